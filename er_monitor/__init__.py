@@ -1,0 +1,19 @@
+"""Watch an entity-resolution pipeline and be alerted as a black-hole cluster forms."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from er_monitor.errors import InputError
+
+if TYPE_CHECKING:
+    from er_monitor.api import Monitor, audit, diff, explain, sample, stability, sweep
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Monitor", "audit", "diff", "explain", "sample", "stability", "sweep"]
+
+
+def __getattr__(name: str) -> Any:
+    # The API loads numba and Arrow, which `er-monitor --help` should not wait for.
+    if name in __all__:
+        return getattr(import_module("er_monitor.api"), name)
+    raise AttributeError(f"module 'er_monitor' has no attribute {name!r}")

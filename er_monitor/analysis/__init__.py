@@ -1,0 +1,1 @@
+"""Questions that are answered on request, away from the hot path."""

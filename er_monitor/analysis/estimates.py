@@ -1,0 +1,191 @@
+"""Estimate the accuracy of all clusters from complete gold on a sample of entities.
+
+The labelled records are known exactly, and so is the number of unlabelled ones in every cluster.
+Only what those unlabelled "remainders" hold is estimated, from sampled entities that sit in remainders of
+the same size class. Intervals come from a Bayesian bootstrap over entities. docs/measures.md has the method.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pyarrow.compute as pc
+
+from er_monitor.analysis.giants import Giants
+from er_monitor.analysis.overlap import Labelled
+from er_monitor.core.snapshot import MEASURES, Estimates, Histogram
+from er_monitor.model import Array
+
+DRAWS = 1000
+GROUPS = 256  # entities are resampled in at most this many groups
+CLASS_STARTS = np.append(1, 3 ** np.arange(20) + 1)  # 1, 2-3, 4-9, 10-27, ...
+
+# The weight, in entities, of an imagined best and an imagined worst case in each class.
+# They keep an interval open when the sample happened to hold no error.
+IMAGINED = 0.5
+
+# What is summed over records: n is a record's own entity's share of its cluster, N all of that entity.
+TRUE_PARTNERS, MISSED_PARTNERS, PRECISION, RECALL, RECORDS, ROOM, ROOM_SHARE, CELLS = range(8)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The six measures: a value for each, and draws from its posterior. NaN is undefined."""
+
+    values: Array
+    draws: Array
+
+    def to_dict(self) -> Estimates:
+        low, high = np.quantile(self.draws, [0.02, 0.98], axis=0)  # a little wide, as the model is only a model
+        bounds = np.column_stack([self.values, np.minimum(low, self.values), np.maximum(high, self.values)])
+        return {
+            measure: {name: None if np.isnan(x) else x for name, x in zip(("value", "low", "high"), row, strict=True)}
+            for measure, row in zip(MEASURES, bounds.tolist(), strict=True)
+        }
+
+
+def _size_class(sizes: Array) -> Array:
+    return np.searchsorted(CLASS_STARTS, sizes, side="right") - 1
+
+
+def _sums(n: Array, entity_size: Array, cluster_size: Array, room: Array) -> Array:
+    """The summed quantities for cells of n records, in a remainder of `room` records."""
+    columns = (n - 1, entity_size - n, n / cluster_size, n / entity_size, 1, room - 1, room / cluster_size, 1 / n)
+    return np.stack(np.broadcast_arrays(*columns), axis=-1) * np.asarray(n)[..., None]
+
+
+@lru_cache(4)
+def _bootstrap(groups: int, shape: float) -> Array:
+    return np.random.default_rng(0).gamma(shape, 1 / shape, (DRAWS, groups))
+
+
+def _draw_rates(weights: Array, seen: Array, records: int) -> Array:
+    """How often each entity is expected to be drawn, scaled so that the sample stands for all records."""
+    low, high = -40.0, 10.0
+    weights = weights / weights.max()
+    distinct, index = np.unique(weights, return_inverse=True)
+    seen = np.bincount(index, seen)
+    for _ in range(40):
+        middle = (low + high) / 2
+        too_many = (seen / -np.expm1(-np.exp(middle) / distinct)).sum() > records
+        low, high = (middle, high) if too_many else (low, middle)
+    return np.exp(low) / weights
+
+
+def _measures(totals: Array, clustered_pairs: float) -> Array:
+    true, missed, precision, recall, records = np.moveaxis(totals[..., :ROOM], -1, 0)
+    measures = []
+    with np.errstate(invalid="ignore", divide="ignore"):
+        for p, r in ((true / (clustered_pairs or np.nan), true / (true + missed)), (precision / records, recall / records)):
+            measures += [p, r, np.where(p + r == 0, 0, 2 * p * r / (p + r))]
+    return np.clip(np.stack(measures, axis=-1), 0, 1)
+
+
+class _Sample:
+    def __init__(self, labelled: Labelled, sizes: Histogram, sampling: str) -> None:
+        cells, gold = labelled.cells, labelled.gold
+        n, seen, size = cells.count.astype(float), cells.size > 0, np.maximum(cells.size, 1).astype(float)
+        entity_size = np.bincount(cells.entity, n, len(gold.names))
+        _, first, touched = np.unique(cells.cluster, return_index=True, return_inverse=True)
+        unlabelled = size[first] - np.bincount(touched, n)
+        room = unlabelled[touched] + n
+        sums = _sums(n, entity_size[cells.entity], size, room)
+        self.known = sums.sum(axis=0)
+
+        # The remainders: every cluster whole, less the touched ones, plus what is left of those.
+        whole, counts = (np.array(list(column), float) for column in (sizes.keys(), sizes.values()))
+        first, unlabelled = first[seen[first]], unlabelled[seen[first]]
+        self.clustered_pairs = float((counts * whole * (whole - 1)).sum())
+        left = np.concatenate([whole, size[first], unlabelled])
+        of = np.concatenate([whole, size[first], size[first]])
+        times = np.concatenate([counts, -np.ones(len(first)), np.ones(len(first))])
+        some = left > 0
+        self.remainders = np.zeros((len(CLASS_STARTS), 8))
+        pure = _sums(left[some], left[some], of[some], left[some])
+        np.add.at(self.remainders, _size_class(left[some]), pure * times[some, None])
+        records = int((counts * whole).sum())
+        self.exact = n[seen].sum() == records
+        if self.exact or not seen.any():
+            return
+
+        weights = gold.weights(sampling)
+        rates = _draw_rates(weights, np.bincount(cells.entity, n * seen, len(weights)), records)
+        odds = 1 / np.expm1(np.minimum(rates, 50))  # how many unsampled entities each stands for
+        self.giants = Giants.fit(entity_size, rates)
+        self.usual_odds = float(np.median(odds))
+        groups = min(GROUPS, len(weights))
+        group = pc.rank(gold.names).to_numpy().astype(np.int64) % groups  # whatever the order of the file
+        # The last class holds the gold records that the log never mentions.
+        by_group = np.zeros((groups, len(CLASS_STARTS) + 1, 8))
+        classes = np.where(seen, _size_class(room), len(CLASS_STARTS))
+        np.add.at(by_group, (group[cells.entity], classes), sums * odds[cells.entity, None])
+        self.by_group, self.touches = by_group, np.bincount(classes, minlength=len(CLASS_STARTS))
+        self.shape = max(0.05, round(1 - n[seen].sum() / records, 1))
+
+    def resampled(self, size_class: int) -> Array:
+        return _bootstrap(len(self.by_group), self.shape) @ self.by_group[:, size_class]
+
+
+def _fill(remainder: Array, sums: Array) -> Array:
+    """What a class's remainders hold, if they are like the sampled cells with these sums."""
+    per_record = sums / np.maximum(sums[..., RECORDS, None], 1e-300) * remainder[RECORDS]
+    for quantity, most in ((TRUE_PARTNERS, ROOM), (PRECISION, ROOM_SHARE)):
+        per_record[..., quantity] = remainder[most] * sums[..., quantity] / np.maximum(sums[..., most], 1e-300)
+    return per_record
+
+
+def _borrowed(remainder: Array, below: Array) -> Array:
+    """Sums for a class that no gold touches: the same entities as in smaller clusters, with more room."""
+    sums = below.copy()
+    for quantity, most in ((TRUE_PARTNERS, ROOM), (PRECISION, ROOM_SHARE)):
+        sums[..., most] = sums[..., RECORDS] * remainder[most] / remainder[RECORDS]
+        own = sums[..., TRUE_PARTNERS] if quantity == TRUE_PARTNERS else sums[..., TRUE_PARTNERS] + sums[..., RECORDS]
+        scale = 1 if quantity == TRUE_PARTNERS else remainder[ROOM_SHARE] / (remainder[ROOM] + remainder[RECORDS])
+        sums[..., quantity] = np.minimum(own * scale, sums[..., most])
+    return sums
+
+
+def _imagined(sample: _Sample, remainder: Array, seen: Array, rng: np.random.Generator) -> Array:
+    """Draws of two cases that the sample might have missed: a flawless entity, and a stray piece of one."""
+    room = np.array(remainder[ROOM] / remainder[RECORDS] + 1)
+    cell = np.clip(seen[TRUE_PARTNERS] / seen[RECORDS] + 1, 1, room)
+    size = room * remainder[RECORDS] / remainder[ROOM_SHARE]
+    piece = np.clip(room / 2, 1, cell)
+    best = _sums(np.minimum(room, 2 * cell), np.minimum(room, 2 * cell), size, room)
+    worst = _sums(piece, piece + sample.giants.large, size, room)
+    return rng.gamma(IMAGINED, sample.usual_odds, (DRAWS, 2)) @ np.stack([best, worst])
+
+
+def estimate(labelled: Labelled, sizes: Histogram, sampling: str) -> Estimate:
+    sample = _Sample(labelled, sizes, sampling)
+    if sample.exact or not (labelled.size > 0).any():
+        values = _measures(sample.known, sample.clustered_pairs) if sample.exact else np.full(6, np.nan)
+        return Estimate(values, np.tile(values, (DRAWS, 1)))
+    by_class = sample.by_group.sum(axis=0)
+    total = sample.known + by_class[-1]
+    draws = sample.known + sample.resampled(-1)
+    below = below_draws = by_class[:-1].sum(axis=0)
+    for size_class in np.flatnonzero(sample.remainders[:, RECORDS] > 0.5).tolist():
+        rng = np.random.default_rng(size_class)  # so that two runs' draws pair up
+        remainder, touches = sample.remainders[size_class], int(sample.touches[size_class])
+        own = by_class[size_class]
+        share = sample.giants.shares(remainder[RECORDS], remainder[CELLS], touches, own[RECORDS], below[RECORDS] / below[CELLS], rng.random(DRAWS))
+        if touches:
+            sums, sums_draws = own, sample.resampled(size_class)
+            below, below_draws = below + own if own[CELLS] < 5 * sample.usual_odds else own, sums_draws
+        else:
+            sums, sums_draws = _borrowed(remainder, below), _borrowed(remainder, below_draws)
+        sums_draws = sums_draws + _imagined(sample, remainder, sums, rng)
+        pairs_share = share ** (1 + 1 / remainder[CELLS])
+        giant = np.column_stack([pairs_share, pairs_share, pairs_share, share, share]) * remainder[:ROOM]
+        typical = by_class[:-1].sum(axis=0)
+        recall = np.clip(typical[RECALL] / typical[RECORDS], 0.3, 1)
+        for result, filled, giant_recall in (
+            (total, _fill(remainder, sums), np.full(DRAWS, recall)),
+            (draws, _fill(remainder, sums_draws), rng.beta(2 * recall, 2.1 - 2 * recall, DRAWS).clip(0.3)),
+        ):
+            mixed = giant + filled[..., :ROOM] * (1 - share[:, None])
+            mixed[:, MISSED_PARTNERS] += giant[:, TRUE_PARTNERS] * (1 / giant_recall - 1)
+            mixed[:, RECALL] -= giant[:, RECALL] * (1 - giant_recall)
+            result[..., :ROOM] += mixed.mean(axis=0) if result is total else mixed
+    return Estimate(_measures(total, sample.clustered_pairs), _measures(draws, sample.clustered_pairs))

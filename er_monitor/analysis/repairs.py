@@ -1,0 +1,156 @@
+"""Ways to break a cluster up, each previewed by what it would leave."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from er_monitor.analysis.cluster_copy import ClusterCopy
+from er_monitor.model import Array
+
+# Louvain takes some seconds at this many links. Past it, quicker label propagation finds the communities.
+LOUVAIN_LINKS = 100_000
+PROPAGATION_LINKS = 1_000_000
+RESOLUTIONS = (1.0, 2.0, 4.0)
+THRESHOLD_QUANTILES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.7)
+
+# Below this modularity a cut has found no structure: the cluster is one dense mass.
+WORTH_CUTTING = 0.3
+
+
+def components(count: int, left: Array, right: Array) -> Array:
+    """The smallest member of each member's connected component."""
+    part = np.arange(count)
+    while len(left):
+        one, other = part[left], part[right]
+        np.minimum.at(part, np.maximum(one, other), np.minimum(one, other))
+        while (part[part] != part).any():
+            part = part[part]
+        apart = part[left] != part[right]
+        left, right = left[apart], right[apart]
+    return part
+
+
+@dataclass(frozen=True)
+class Repair:
+    cluster: ClusterCopy
+    kind: str
+    description: str
+    cut: Array  # the pairs to reject
+
+    @cached_property
+    def parts(self) -> Array:
+        kept = self.cluster.linked & ~self.cut
+        return components(len(self.cluster.names), self.cluster.left[kept], self.cluster.right[kept])
+
+    @cached_property
+    def sizes(self) -> Array:
+        sizes = np.bincount(self.parts[~self.cluster.is_label])
+        return -np.sort(-sizes[sizes > 0])
+
+    @cached_property
+    def modularity(self) -> float:
+        """The share of links that stay inside the parts, less the share that would by chance."""
+        one, other = (self.parts[side[self.cluster.linked]] for side in (self.cluster.left, self.cluster.right))
+        ends = np.bincount(np.append(one, other)) / (2 * len(one))
+        return float((one == other).mean() - (ends**2).sum())
+
+    def events(self) -> Iterator[dict[str, Any]]:
+        names = self.cluster.names
+        for left, right in zip(self.cluster.left[self.cut].tolist(), self.cluster.right[self.cut].tolist(), strict=True):
+            yield {"left": names[left], "right": names[right], "match": False}
+
+    def to_dict(self) -> dict[str, Any]:
+        cluster, ec, ed = self.cluster, None, None
+        if (labelled := cluster.entity >= 0).any():
+            part, entity = np.unique([self.parts[labelled], cluster.entity[labelled]], axis=1)
+            ec, ed = _histogram(np.bincount(part)), _histogram(cluster.entity_ed - 1 + np.bincount(entity))
+        return {
+            "kind": self.kind,
+            "description": self.description,
+            "links_cut": int(self.cut.sum()),
+            "parts": len(self.sizes),
+            "sizes": self.sizes[:20].tolist(),
+            "ec": ec,
+            "ed": ed,
+        }
+
+
+def _histogram(values: Array) -> dict[str, int]:
+    return {str(value): int(count) for value, count in zip(*np.unique(values[values > 0], return_counts=True), strict=True)}
+
+
+def _decided(cluster: ClusterCopy) -> Array:
+    """The links that a rejection can retract: a label is no decision."""
+    return cluster.linked & ~cluster.is_label[cluster.left] & ~cluster.is_label[cluster.right]
+
+
+def _drop_hub(cluster: ClusterCopy) -> Iterator[Repair]:
+    decided = _decided(cluster)
+    hub = int(np.bincount(np.append(cluster.left[decided], cluster.right[decided])).argmax())
+    cut = decided & ((cluster.left == hub) | (cluster.right == hub))
+    yield Repair(cluster, "drop_hub", f"Unlink the hub {cluster.names[hub]!r}", cut)
+
+
+def _raise_threshold(cluster: ClusterCopy) -> Iterator[Repair]:
+    scores = cluster.score[_decided(cluster) & ~np.isnan(cluster.score)]
+    if not len(scores):
+        return
+    distinct = np.unique(scores)
+    above = np.searchsorted(distinct, np.quantile(scores, THRESHOLD_QUANTILES, method="lower"), side="right")
+    repairs = [
+        Repair(cluster, "raise_threshold", f"Raise this cluster's threshold to {t!r}", _decided(cluster) & (cluster.score < t))
+        for t in distinct[np.unique(above[above < len(distinct)])].tolist()
+    ]
+    if repairs:
+        yield max(repairs, key=lambda repair: repair.modularity)
+
+
+def _cut_communities(cluster: ClusterCopy) -> Iterator[Repair]:
+    ends = cluster.left[cluster.linked], cluster.right[cluster.linked]
+    if len(ends[0]) > PROPAGATION_LINKS:
+        return
+    graph = nx.Graph()
+    graph.add_edges_from(zip(*(side.tolist() for side in ends), strict=True))
+
+    def along(communities: Any, description: str) -> Repair:
+        community = np.zeros(len(cluster.names), int)
+        for number, members in enumerate(communities):
+            community[list(members)] = number
+        cut = _decided(cluster) & (community[cluster.left] != community[cluster.right])
+        return Repair(cluster, "cut_communities", description, cut)
+
+    if len(ends[0]) + 3 * len(graph) > LOUVAIN_LINKS:
+        yield along(nx.community.fast_label_propagation_communities(graph, seed=0), "Cut along communities")
+        return
+    for resolution in RESOLUTIONS:
+        communities = nx.community.louvain_communities(graph, resolution=resolution, seed=0)
+        yield (repair := along(communities, f"Cut along communities (resolution {resolution:g})"))
+        if repair.sizes[0] < cluster.usual_limit:
+            return
+
+
+def find_repairs(cluster: ClusterCopy) -> tuple[list[Repair], bool]:
+    """The repairs that would split the cluster, and whether the first is recommended.
+
+    Of those that follow real structure, the first is the one that leaves the least in outsized parts.
+    """
+    if not _decided(cluster).any():
+        return [], False
+    repairs = [*_drop_hub(cluster), *_raise_threshold(cluster), *_cut_communities(cluster)]
+    repairs = [repair for repair in repairs if len(repair.sizes) > 1]
+
+    def sound(repair: Repair) -> bool:
+        placeholder = repair.kind == "drop_hub" and 4 * repair.sizes[0] <= len(cluster.names)
+        return placeholder or repair.modularity >= WORTH_CUTTING
+
+    def rank(repair: Repair) -> tuple[bool, int, bool, float]:
+        outsized = repair.sizes[repair.sizes >= cluster.usual_limit].astype(int)
+        # Communities can be found in any sparse graph; a hub or a gap in the scores is a cause.
+        return not sound(repair), int((outsized**2).sum()), repair.kind == "cut_communities", -repair.modularity
+
+    repairs.sort(key=rank)
+    return repairs, bool(repairs) and sound(repairs[0])

@@ -1,0 +1,1 @@
+"""The hot path: numba functions over the arrays of `tables.State`. Nothing here allocates."""

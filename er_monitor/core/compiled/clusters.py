@@ -1,0 +1,174 @@
+"""Union-find that can unmerge.
+
+Each record names its cluster outright, so a find is one read. A merge relabels the smaller side.
+When a link goes, two searches set out from its ends in step: if one runs out before they meet, what
+it found is a cluster of its own. Either way the cost follows the smaller side.
+"""
+
+import numpy as np
+
+from er_monitor.core.compiled.jit import helper
+from er_monitor.core.compiled.overlap import count, is_labelled
+from er_monitor.core.compiled.pairs import across
+from er_monitor.core.compiled.tables import LIVE, NONE, State
+
+# The detector looks at a cluster again once its size has moved by this part of what it was.
+LOOK_AGAIN = 10
+
+# While a search runs, the records it has reached carry its mark in place of their cluster.
+FROM_LEFT, FROM_RIGHT = -2, -3
+
+
+@helper
+def resize(state: State, cluster: int, records: int) -> None:
+    totals, row = state.totals[0], state.clusters[cluster]
+    state.sizes[row.records] -= row.records > 0
+    state.sizes[records] += records > 0
+    totals.clusters += int(records > 0) - int(row.records > 0)
+    row.records = records
+    totals.largest = max(totals.largest, records)
+    while totals.largest and not state.sizes[totals.largest]:
+        totals.largest -= 1
+
+
+@helper
+def _move(state: State, record: int, origin: int, target: int) -> None:
+    row = state.records[record]
+    row.cluster = target
+    state.clusters[target].sources |= row.source
+    if is_labelled(state, record):
+        count(state, origin, np.int64(row.entity), np.int64(-1))
+        count(state, target, np.int64(row.entity), np.int64(1))
+
+
+@helper
+def _splice(state: State, one: int, other: int) -> None:
+    """Join the rings of two records into one."""
+    records = state.records
+    after_one, after_other = records[one].next, records[other].next
+    records[one].next, records[after_other].previous = after_other, one
+    records[other].next, records[after_one].previous = after_one, other
+
+
+@helper
+def _needs_look(state: State, cluster: int, size_before: int, entities_before: int) -> bool:
+    totals, row = state.totals[0], state.clusters[cluster]
+    if (row.entities >= totals.max_ec) != (entities_before >= totals.max_ec):
+        return True
+    if (row.records > totals.max_size) != (size_before > totals.max_size):
+        return True
+    moved = abs(row.records - row.looked) * LOOK_AGAIN >= row.looked
+    return moved and (row.records >= totals.look_from or row.watched > 0)
+
+
+@helper
+def notify(state: State, cluster: int, other: int, split: bool) -> None:
+    notice = state.notices[state.totals[0].notices]
+    notice.cluster, notice.other, notice.split = cluster, other, split
+    state.totals[0].notices += 1
+
+
+@helper
+def merge(state: State, left: int, right: int) -> None:
+    records, clusters, totals = state.records, state.clusters, state.totals[0]
+    if records[left].cluster == records[right].cluster:
+        return
+    if clusters[records[left].cluster].records < clusters[records[right].cluster].records:
+        left, right = right, left
+    kept, gone = np.int64(records[left].cluster), np.int64(records[right].cluster)
+    large, small = clusters[kept], clusters[gone]
+    size_before, entities_before = np.int64(large.records), np.int64(large.entities)
+    repeats_source = large.sources & small.sources
+    record = right
+    while records[record].cluster == gone:
+        _move(state, record, gone, kept)
+        record = records[record].next
+    _splice(state, left, right)
+    resize(state, kept, large.records + small.records)
+    resize(state, gone, np.int64(0))
+    if (
+        small.watched
+        or totals.notices  # the detector must learn where a cluster went that this event has told it of
+        or (repeats_source and not large.watched)
+        or _needs_look(state, kept, size_before, entities_before)
+    ):
+        notify(state, kept, gone, False)
+    small.looked = small.sources = small.watched = 0
+    small.member, totals.unused_cluster = totals.unused_cluster, gone
+
+
+@helper
+def _step(state: State, search: tuple[int, int, int], way: int, mark: int) -> tuple[tuple[int, int, int], bool]:
+    """Follow one more pair, and say whether that met the other search.
+
+    A search is (the place in the queue of the record it is at, the place of the last it found, the next
+    pair to follow). The two searches fill the queue from opposite ends, each its own `way`.
+    """
+    at, last, pair = search
+    if pair == NONE:
+        at += way
+        return (at, last, np.int64(state.records[state.queue[at]].first_pair)), False
+    other, next_pair = across(state, pair, np.int64(state.queue[at]))
+    if state.pairs[pair].since > 0 and state.records[other].cluster != mark:
+        if state.records[other].cluster < 0:
+            return search, True
+        state.records[other].cluster = mark
+        last += way
+        state.queue[last] = other
+    return (at, last, next_pair), False
+
+
+@helper
+def split_if_parted(state: State, left: int, right: int) -> None:
+    """The link between two records has gone: split their cluster unless another path joins them."""
+    records, queue, end = state.records, state.queue, len(state.queue) - 1
+    cluster = np.int64(records[left].cluster)
+    queue[0], records[left].cluster = left, FROM_LEFT
+    queue[end], records[right].cluster = right, FROM_RIGHT
+    one = (np.int64(0), np.int64(0), np.int64(records[left].first_pair))
+    two = (end, end, np.int64(records[right].first_pair))
+    found = queue[:0]
+    if not records[left].links or not records[right].links:
+        found = queue[end:] if records[left].links else queue[:1]
+    met = False
+    while not met and not len(found):
+        if one[2] == NONE and one[0] == one[1]:
+            found = queue[: one[1] + 1]
+        elif two[2] == NONE and two[0] == two[1]:
+            found = queue[two[1] :]
+        else:
+            one, met = _step(state, one, np.int64(1), np.int64(FROM_LEFT))
+            if not met:
+                two, met = _step(state, two, np.int64(-1), np.int64(FROM_RIGHT))
+    for record in queue[: one[1] + 1]:
+        records[record].cluster = cluster
+    for record in queue[two[1] :]:
+        records[record].cluster = cluster
+    if len(found):
+        _split_off(state, cluster, found, right if found[0] == left else left)
+
+
+@helper
+def _split_off(state: State, cluster: int, members: np.ndarray, staying: int) -> None:
+    records, totals = state.records, state.totals[0]
+    new = totals.unused_cluster
+    rest, piece = state.clusters[cluster], state.clusters[new]
+    size_before, entities_before = np.int64(rest.records), np.int64(rest.entities)
+    totals.unused_cluster = piece.member
+    piece.member, rest.member = members[0], staying
+    moved = 0
+    for member in members:
+        row = records[member]
+        records[row.previous].next, records[row.next].previous = row.next, row.previous
+        row.next = row.previous = member
+        _splice(state, np.int64(members[0]), np.int64(member))
+        _move(state, np.int64(member), cluster, new)
+        moved += row.status == LIVE
+    resize(state, new, moved)
+    resize(state, cluster, rest.records - moved)
+    if (
+        (rest.watched and piece.sources)
+        or _needs_look(state, cluster, size_before, entities_before)
+        or _needs_look(state, new, np.int64(0), np.int64(0))
+    ):
+        notify(state, cluster, new, True)

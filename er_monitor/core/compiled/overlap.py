@@ -1,0 +1,106 @@
+"""Keep n(c,e), and all that follows from it, as labelled records enter and leave clusters.
+
+Every step takes constant time. Sums stay integers, so no rounding error builds up.
+"""
+
+import numpy as np
+
+from er_monitor.core.compiled.hashing import HALF, following, home, tag_of
+from er_monitor.core.compiled.jit import helper, kernel
+from er_monitor.core.compiled.tables import DELETED, LIVE, PURITY_BINS, UNSEEN, State
+from er_monitor.model import Array
+
+
+@helper
+def _add(table: Array, cluster: int, index: int, change: int) -> int:
+    """Change the count under (cluster, index), and return it. A count of zero takes no slot."""
+    key = (np.uint64(cluster) << HALF) | np.uint64(index)
+    at = home(table, tag_of(key))
+    while table[at].count and table[at].key != key:
+        at = following(table, at)
+    table[at].key = key
+    table[at].count += change
+    if table[at].count:
+        return table[at].count
+    # Close the gap, or entries that probed past this slot would be lost.
+    later = following(table, at)
+    while table[later].count:
+        wanted = home(table, tag_of(table[later].key))
+        if (wanted <= at or wanted > later) if at < later else (later < wanted <= at):
+            table[at].key, table[at].count = table[later].key, table[later].count
+            table[later].count = 0
+            at = later
+        later = following(table, later)
+    return 0
+
+
+@helper
+def _tally(state: State, cluster: int, entity: int, sign: int) -> None:
+    """Put a cluster and an entity into the histograms (+1), or take them out (-1)."""
+    totals, overlap = state.totals[0], state.overlap
+    row, truth = state.clusters[cluster], overlap.entities[entity]
+    if row.labelled:
+        purity_bin = (row.top * PURITY_BINS - 1) // row.labelled
+        overlap.composition[row.entities * PURITY_BINS + purity_bin] += sign
+        overlap.cluster_squares[row.labelled] += sign * row.squares
+        totals.clustered_pairs += sign * (row.labelled * (row.labelled - 1) // 2)
+    if truth.labelled:
+        overlap.distribution[truth.clusters] += sign
+        overlap.entity_squares[truth.labelled] += sign * truth.squares
+        totals.true_pairs += sign * (truth.labelled * (truth.labelled - 1) // 2)
+    totals.most_labelled = max(totals.most_labelled, row.labelled, truth.labelled)
+
+
+@helper
+def count(state: State, cluster: int, entity: int, change: int) -> None:
+    """One labelled record of an entity enters a cluster (+1) or leaves it (-1)."""
+    overlap = state.overlap
+    row, truth = state.clusters[cluster], overlap.entities[entity]
+    _tally(state, cluster, entity, np.int64(-1))
+    after = _add(overlap.cells, cluster, entity, change)
+    before = after - change
+    state.totals[0].labelled += change
+    row.labelled += change
+    truth.labelled += change
+    row.squares += after * after - before * before
+    truth.squares += after * after - before * before
+    if not before or not after:
+        row.entities += change
+        truth.clusters += change
+    # Counts move by one, so the largest falls by one just when the last entity at that level leaves it.
+    left_behind = _add(overlap.levels, cluster, before, np.int64(-1)) if before > 1 else row.entities
+    if after > 1:
+        _add(overlap.levels, cluster, after, np.int64(1))
+    if after > row.top or (before == row.top and not left_behind):
+        row.top = after
+    _tally(state, cluster, entity, np.int64(1))
+
+
+@helper
+def is_labelled(state: State, record: int) -> bool:
+    row = state.records[record]
+    return row.entity >= 0 and (row.status == LIVE or (row.status == UNSEEN and state.totals[0].count_unseen))
+
+
+@helper
+def enrol(state: State, record: int, sign: int) -> None:
+    """Count a gold record as it now stands (+1), or take that back (-1) before its status changes."""
+    totals, row = state.totals[0], state.records[record]
+    if row.entity < 0 or row.status == DELETED:
+        return
+    truth = state.overlap.entities[row.entity]
+    totals.gold_entities -= truth.remaining > 0
+    truth.remaining += sign
+    totals.gold_entities += truth.remaining > 0
+    totals.gold_records += sign
+    totals.gold_unseen += sign * (row.status == UNSEEN)
+    if is_labelled(state, record):
+        count(state, np.int64(row.cluster), np.int64(row.entity), sign)
+
+
+@kernel
+def load_gold(state: State, records: Array, entities: Array) -> None:
+    """Fill an empty overlap."""
+    for index in range(len(records)):
+        state.records[records[index]].entity = entities[index]
+        enrol(state, np.int64(records[index]), np.int64(1))

@@ -1,0 +1,34 @@
+"""Tables grow by doubling. Pages that were never written cost no memory, so spare room is free."""
+
+import numpy as np
+
+from er_monitor.core.compiled.hashing import rehash
+from er_monitor.errors import InputError
+from er_monitor.model import Array
+
+# Records and pairs are numbered with 32-bit integers.
+MAX_ENTRIES = 2_000_000_000
+MAX_LOAD = 0.7
+
+
+def with_room(table: Array, rows: int) -> Array:
+    """This table if it has that many rows, or else a longer copy, padded with zeros."""
+    if rows <= len(table):
+        return table
+    longer = np.zeros(max(rows, 2 * len(table)), table.dtype)
+    longer.view(np.uint8)[: table.nbytes] = table.view(np.uint8)  # numpy would copy field by field
+    return longer
+
+
+def with_slots(slots: Array, entries: int) -> Array:
+    """This hash table if it can take that many entries, or else a larger one with the same content."""
+    if entries > MAX_ENTRIES:
+        raise InputError(
+            f"the engine holds at most {MAX_ENTRIES:,} distinct records, and as many distinct pairs; "
+            "split the stream into parts that share no records, with a monitor for each"
+        )
+    if entries <= MAX_LOAD * len(slots):
+        return slots
+    larger = np.zeros(min(max(2 * entries, 2 * len(slots)), 2**32), np.uint64)
+    rehash(slots, larger)
+    return larger

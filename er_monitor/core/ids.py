@@ -1,0 +1,57 @@
+"""The table that turns ids into record numbers, and back."""
+
+import numpy as np
+import pyarrow as pa
+
+from er_monitor.core.compiled.interning import Names, intern
+from er_monitor.core.growth import with_room, with_slots
+from er_monitor.model import Array
+
+
+class Ids:
+    def __init__(self) -> None:
+        self._names = Names(np.zeros(16, np.uint64), np.zeros(16, np.int64), np.zeros(16, np.uint8))
+        self.count = 0
+
+    def add(self, *columns: pa.StringArray) -> Array:
+        """The number of every id, as one row per column. An empty id is -1.
+
+        New ids are numbered event by event, so the numbers do not depend on the size of batches.
+        """
+        return self._numbers(columns, add=True)
+
+    def find(self, ids: pa.StringArray) -> Array:
+        """The number of each id, or -1 where it is unknown."""
+        return self._numbers((ids,), add=False)[0]
+
+    def number(self, name: str) -> int:
+        return int(self.find(pa.array([name], pa.string()))[0])
+
+    def name(self, record: int) -> str:
+        offsets = self._names.offsets
+        return self._names.text[offsets[record] : offsets[record + 1]].tobytes().decode()
+
+    def names(self) -> pa.LargeStringArray:
+        """Every id, by number. Rows are never rewritten, so the result stays valid as the table grows."""
+        buffers = pa.py_buffer(self._names.offsets), pa.py_buffer(self._names.text)
+        return pa.LargeStringArray.from_buffers(self.count, *buffers)
+
+    def _numbers(self, columns: tuple[pa.StringArray, ...], add: bool) -> Array:
+        ids = pa.concat_arrays(columns)
+        numbers = np.empty((len(columns), len(columns[0])), np.int32)
+        if not len(ids):
+            return numbers
+        offsets = np.frombuffer(ids.buffers()[1], np.int32, len(ids) + 1)
+        text = np.frombuffer(ids.buffers()[2], np.uint8)
+        offsets.flags.writeable = text.flags.writeable = False  # one type, and so one compilation
+        if add:
+            names, most = self._names, self.count + len(ids)
+            self._names = Names(
+                with_slots(names.slots, most),
+                with_room(names.offsets, most + 1),
+                with_room(names.text, int(names.offsets[self.count]) + len(text)),
+            )
+        order = np.arange(len(ids), dtype=np.int32).reshape(numbers.shape).T.ravel()
+        tags = np.empty(len(ids), np.uint64)
+        self.count = intern(self._names, self.count, offsets, text, order, tags, numbers.ravel(), add)
+        return numbers

@@ -1,0 +1,34 @@
+"""What size is usual for a cluster in this stream."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from er_monitor.model import Array
+
+SMALLEST_SUSPECT = 10
+TIMES_USUAL = 3.25
+
+# Imagined pairs of records, so that a young stream has a norm and a lone cluster is not its own.
+PRIOR_PAIRS = 10
+
+# The norm counts every larger cluster as one of this size.
+LARGEST_COUNTED = 4096
+
+
+class Norms(NamedTuple):
+    usual: int  # the 90th percentile of the sizes of clusters with two or more records
+    limit: int  # the size from which a cluster is outsized
+
+    @classmethod
+    def of(cls, sizes: Array, clusters: int) -> "Norms":
+        """`sizes[n]` counts the clusters of n records."""
+        at_most = PRIOR_PAIRS + np.cumsum(np.append(0, sizes[2:LARGEST_COUNTED]))
+        total = PRIOR_PAIRS + clusters - int(sizes[1:2].sum())
+        usual = max(2, 1 + int(np.searchsorted(at_most, 0.9 * total)))
+        return cls(usual, max(SMALLEST_SUSPECT, int(np.ceil(TIMES_USUAL * usual))))
+
+
+def next_review(position: int) -> int:
+    """The norms are refreshed at fixed positions, more often while the stream is young."""
+    return position + min(4096, max(16, position // 16))

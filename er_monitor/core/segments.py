@@ -1,0 +1,67 @@
+"""The judged decisions of each segment of a stream, for the stability measures."""
+
+import numpy as np
+import pyarrow as pa
+
+from er_monitor.core.growth import with_room
+from er_monitor.model import Array
+
+JUDGED_ROW = np.dtype([("pair", "i8"), ("score", "f8"), ("verdict", "f8")])
+
+# What a live monitor keeps.
+LIVE_SEGMENTS = 32
+LIVE_ROWS = 100_000
+LIVE_WINDOWS = 10
+
+
+class _Rows:
+    """The latest rows of one segment. Rows are never rewritten, so a view of them stays true."""
+
+    def __init__(self, keep: int | None) -> None:
+        self._keep = keep
+        self._table = np.zeros(0, JUDGED_ROW)
+        self._used = self.total = 0
+
+    def add(self, rows: Array) -> None:
+        if self._keep and self._used > 2 * self._keep:
+            self._table, self._used = self.latest().copy(), self._keep
+        self._table = with_room(self._table, self._used + len(rows))
+        self._table[self._used : self._used + len(rows)] = rows
+        self._used += len(rows)
+        self.total += len(rows)
+
+    def latest(self) -> Array:
+        return self._table[: self._used][-(self._keep or 0) :]
+
+
+class Segments:
+    def __init__(self, window: int, bounded: bool) -> None:
+        self._window, self._bounded = min(window, LIVE_ROWS), bounded
+        self._named: dict[str, _Rows] = {}
+        self._unnamed = _Rows((LIVE_WINDOWS + 1) * self._window if bounded else None)
+        self.left_out = 0  # judged decisions in segments past the bound
+
+    def add(self, segment: pa.StringArray | None, rows: Array) -> None:
+        if segment is None:
+            self._unnamed.add(rows)
+            return
+        coded = segment.dictionary_encode(null_encoding="encode")
+        codes = np.asarray(coded.indices)
+        groups = np.split(rows[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1])
+        for name, group in zip(coded.dictionary.to_pylist(), groups, strict=False):
+            if name is None:
+                self._unnamed.add(group)
+            elif name in self._named or not self._bounded or len(self._named) < LIVE_SEGMENTS:
+                self._named.setdefault(name, _Rows(LIVE_ROWS if self._bounded else None)).add(group)
+            else:
+                self.left_out += len(group)
+
+    def named(self) -> dict[str, Array]:
+        return {name: rows.latest() for name, rows in self._named.items()}
+
+    def windows(self) -> dict[str, Array]:
+        """Full windows of the decisions that name no segment, oldest first. The latest is "1"."""
+        rows = self._unnamed.latest()
+        end = len(rows) - self._unnamed.total % self._window
+        count = min(end // self._window, LIVE_WINDOWS) if self._bounded else end // self._window
+        return {str(age): rows[end - age * self._window :][: self._window] for age in range(count, 0, -1)}

@@ -1,0 +1,142 @@
+"""The state of a monitor at one position. Nothing in a snapshot changes afterwards."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from er_monitor.core.alerts import BLACK_HOLE, Alert
+from er_monitor.core.auc import Curves
+from er_monitor.core.compiled.tables import PURITY_BINS
+from er_monitor.core.graph import Graph
+from er_monitor.model import Array
+from er_monitor.settings import Settings
+
+MEASURES = tuple(f"{kind}_{name}" for kind in ("pair", "bcubed") for name in ("precision", "recall", "f1"))
+
+Histogram = dict[int, int]
+Accuracy = dict[str, float | None]
+Estimates = dict[str, dict[str, float | None]]
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def with_f1(precision: float | None, recall: float | None) -> tuple[float | None, float | None, float | None]:
+    if precision is None or recall is None:
+        return precision, recall, None
+    return precision, recall, ratio(2 * precision * recall, precision + recall) or 0.0
+
+
+def histogram(counts: Array) -> Histogram:
+    values = np.flatnonzero(counts)
+    return dict(zip(values.tolist(), counts[values].tolist(), strict=True))
+
+
+@dataclass(frozen=True)
+class GoldView:
+    """How the clusters overlap the gold entities."""
+
+    records: int
+    entities: int
+    unseen: int
+    ec: Histogram
+    ed: Histogram
+    ec_purity: dict[tuple[int, float], int]
+    observed: Accuracy
+
+    @classmethod
+    def of(cls, graph: Graph) -> "GoldView":
+        totals, overlap = graph.totals, graph.state.overlap
+        labelled, end = int(totals["labelled"]), int(totals["most_labelled"]) + 1
+        composition = overlap.composition[: end * PURITY_BINS]
+        true_clustered = (int(overlap.cluster_squares[:end].sum()) - labelled) // 2
+        pairwise = (ratio(true_clustered, totals[name]) for name in ("clustered_pairs", "true_pairs"))
+        bcubed = (
+            ratio(sum(squares / size for size, squares in histogram(by_size[:end]).items()), labelled)
+            for by_size in (overlap.cluster_squares, overlap.entity_squares)
+        )
+        return cls(
+            records=int(totals["gold_records"]),
+            entities=int(totals["gold_entities"]),
+            unseen=int(totals["gold_unseen"]),
+            ec=histogram(composition.reshape(-1, PURITY_BINS).sum(axis=1)),
+            ed=histogram(overlap.distribution[:end]),
+            ec_purity={
+                (cell // PURITY_BINS, (cell % PURITY_BINS + 1) / PURITY_BINS): clusters
+                for cell, clusters in histogram(composition).items()
+            },
+            observed=dict(zip(MEASURES, (*with_f1(*pairwise), *with_f1(*bcubed)), strict=True)),
+        )
+
+
+@dataclass(frozen=True)
+class PairGoldView:
+    """How the clusters treat the labelled pairs."""
+
+    matches: int
+    matches_together: int
+    non_matches: int
+    non_matches_together: int
+    examples: list[list[str]]  # of non-matches that share a cluster
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    settings: Settings
+    position: int
+    time: float | None  # the latest that an event gave
+    decisions: int
+    accepted: int
+    invalid: int
+    skipped: int
+    records: int
+    clusters: int
+    sizes: Histogram
+    gold: GoldView | None
+    curves: Curves
+    alerts: tuple[Alert, ...]
+    storm: bool  # whether so many clusters are suspect that some have no alert
+    pair_gold: PairGoldView | None = None
+    estimated: Estimates | None = None
+
+    @property
+    def largest_cluster(self) -> int:
+        return max(self.sizes, default=0)
+
+    @property
+    def sampled(self) -> bool:
+        """Whether some records have no label, so that EC is a lower bound."""
+        return self.gold is not None and self.gold.records - self.gold.unseen < self.records
+
+    @property
+    def black_holes(self) -> list[Alert]:
+        """The open ones that nobody has acknowledged, largest first."""
+        firing = (alert for alert in self.alerts if alert.kind == BLACK_HOLE and alert.firing)
+        return sorted(firing, key=lambda alert: -alert.size)
+
+    @property
+    def drifting(self) -> bool:
+        return any(alert.is_open for alert in self.alerts if alert.kind != BLACK_HOLE)
+
+    def to_dict(self) -> dict[str, Any]:
+        gold = self.gold
+        counts = ("position", "decisions", "accepted", "invalid", "skipped", "records", "clusters")
+        return {name: getattr(self, name) for name in counts} | {
+            "largest_cluster": self.largest_cluster,
+            "gold": gold and {"records": gold.records, "entities": gold.entities, "unseen": gold.unseen},
+            "pair_gold": self.pair_gold and asdict(self.pair_gold),
+            "ec": {str(ec): clusters for ec, clusters in gold.ec.items()} if gold else {},
+            "ec_is_lower_bound": self.sampled,
+            "ed": {str(ed): entities for ed, entities in gold.ed.items()} if gold else {},
+            "ec_purity": [
+                {"ec": ec, "purity": purity, "clusters": clusters}
+                for (ec, purity), clusters in (gold.ec_purity if gold else {}).items()
+            ],
+            "observed": gold and dict(gold.observed),
+            "estimated": self.estimated,
+            "auc": {"overall": self.curves.overall.auc(), "rolling": self.curves.rolling_auc},
+            "alerts": [alert.to_dict() for alert in self.alerts],
+            "alert_storm": self.storm,
+        }

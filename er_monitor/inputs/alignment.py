@@ -1,0 +1,41 @@
+"""The Alignment RDF format of the ontology-matching community."""
+
+from typing import IO
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import iterparse
+
+from er_monitor.errors import InputError
+from er_monitor.inputs.chunk import Chunk, as_bytes
+
+LAYOUT = "Alignment RDF"
+_ROLES = {"left": "entity1", "right": "entity2", "score": "measure", "predicate": "relation"}
+
+
+def _local(name: str) -> str:
+    return name.rpartition("}")[2]
+
+
+def _value(element: Element) -> str:
+    named = (value for key, value in element.attrib.items() if _local(key) in ("resource", "about"))
+    return next(named, None) or (element.text or "").strip() or (_value(element[0]) if len(element) == 1 else "")
+
+
+def read_alignment(name: str, stream: IO[bytes]) -> Chunk:
+    cells, is_alignment = [], False
+    try:
+        for _, element in iterparse(stream, forbid_entities=False, forbid_external=True):
+            is_alignment |= _local(element.tag) == "Alignment"
+            if _local(element.tag) == "Cell":
+                cell = {"relation": "="} | {_local(part.tag): _value(part) for part in element}
+                cells.append(cell)
+                element.clear()
+    except DefusedXmlException:
+        raise InputError(f"{name}: the XML refers to an outside entity, which is never resolved") from None
+    except (ParseError, LookupError) as error:
+        raise InputError(f"{name}: the XML is not well formed: {error}") from None
+    if not is_alignment:
+        raise InputError(f"{name}: the XML holds no Alignment element")
+    columns = {role: as_bytes([cell.get(tag) for cell in cells]) for role, tag in _ROLES.items()}
+    return Chunk(LAYOUT, columns, lambda row: f"{name}, cell {row + 1}")

@@ -1,0 +1,144 @@
+"""Read one column as ids, numbers, booleans or times. Each reader also says which rows it could not read."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from er_monitor.model import NO_MATCH_GIVEN, Array
+
+_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0", "match", "wahr", "vrai"), 1) | dict.fromkeys(
+    ("false", "f", "no", "n", "0", "0.0", "0,0", "non-match", "falsch", "faux"), 0
+)
+_MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
+_LAST_TIME = 253402300799  # the end of the year 9999
+_DATES = ("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
+_CLOCKS = (" %H:%M:%S", " %H:%M", " %H:%M:%S.%f", "")
+
+
+def _is_text(column: pa.Array) -> bool:
+    return str(column.type).removeprefix("large_").removesuffix("_view") in ("string", "binary")
+
+
+def content(column: pa.StringArray) -> Array:
+    """The bytes of all the strings, end to end."""
+    if not len(column):
+        return np.zeros(0, np.uint8)
+    offsets = np.frombuffer(column.buffers()[1], np.int32)
+    return np.frombuffer(column.buffers()[2], np.uint8)[offsets[column.offset] : offsets[column.offset + len(column)]]
+
+
+def lengths(column: pa.StringArray) -> Array:
+    return pc.binary_length(column).to_numpy()
+
+
+def _each(column: pa.Array, read: Callable[[Any], Any], missing: Any) -> tuple[list[Any], Array]:
+    values, bad = [], np.zeros(len(column), bool)
+    for row, value in enumerate(column.to_pylist()):
+        try:
+            values.append(read(value) if value else missing)
+        except (ValueError, KeyError, OverflowError):
+            values.append(missing)
+            bad[row] = True
+    return values, bad
+
+
+def texts(column: pa.Array) -> tuple[pa.StringArray, Array]:
+    """Trimmed text, "" where there is none; and the rows that are not Unicode."""
+    bad = np.zeros(len(column), bool)
+    if isinstance(column.type, pa.UuidType):
+        column = pa.array([value and str(value) for value in column.to_pylist()], pa.string())
+    if _is_text(column):
+        column = column.cast(pa.binary())
+    try:
+        column = column.cast(pa.string())
+    except pa.ArrowInvalid:
+        values, bad = _each(column, bytes.decode, "")
+        column = pa.array(values, pa.string())
+    if column.null_count:
+        column = column.fill_null("")
+    if content(column).view(np.int8).min(initial=127) <= ord(" "):  # a space, or a byte beyond ASCII
+        column = pc.utf8_trim_whitespace(column)
+    return column, bad
+
+
+def _or_null(column: pa.StringArray) -> pa.StringArray:
+    empty = lengths(column) == 0
+    return pc.if_else(empty, None, column) if empty.any() else column
+
+
+def _floats(column: pa.Array) -> tuple[Array, Array]:
+    values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    bad = ~np.isfinite(values)
+    if not bad.any():
+        return values, bad
+    return np.where(bad, np.nan, values), bad & column.is_valid().to_numpy(zero_copy_only=False)
+
+
+def numbers(column: pa.Array, decimal_comma: bool = False) -> tuple[Array, Array]:
+    """Finite numbers, NaN where there is none."""
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return _floats(column)
+    column, bad = texts(column)
+    if decimal_comma:
+        column = pc.replace_substring(column, ",", ".")
+    try:
+        values, infinite = _floats(_or_null(column))
+    except pa.ArrowInvalid:
+        numeric = pc.match_substring_regex(column, r"^([-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)?$")
+        values, infinite = _floats(_or_null(pc.if_else(numeric, column, "nan")))
+    return values, bad | infinite
+
+
+def booleans(column: pa.Array) -> tuple[Array, Array]:
+    """1, 0, or NO_MATCH_GIVEN where there is none."""
+    column, bad = texts(column)
+    coded = column.dictionary_encode()
+    values, unknown = _each(coded.dictionary, lambda text: _BOOLEANS[text.lower()], NO_MATCH_GIVEN)
+    codes = coded.indices.to_numpy()
+    return np.array(values, np.int8)[codes], bad | unknown[codes]
+
+
+def parse_time(text: str) -> float:
+    """Seconds since the epoch. A date such as 01/02/2026 could mean two days, and is refused."""
+    if re.fullmatch(r"-?[\d.]+(e\+?\d+)?", text, re.IGNORECASE) and text.count(".") < 2:
+        return float(text) / (1000 if abs(float(text)) >= _MILLISECONDS_FROM else 1)
+    text = re.sub(r" ?(UTC|GMT|z)$", "", text)
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    for spelling in (date + clock for date in _DATES for clock in _CLOCKS):
+        with suppress(ValueError):
+            return datetime.strptime(text, spelling).replace(tzinfo=UTC).timestamp()
+    raise ValueError(text)
+
+
+def _seconds(column: pa.Array) -> Array:
+    ticks = column.cast(pa.timestamp("us", column.type.tz), safe=False).cast(pa.int64())
+    return _floats(ticks)[0] / 1e6
+
+
+def times(column: pa.Array) -> tuple[Array, Array]:
+    """Seconds since the epoch, NaN where there is none."""
+    if not pa.types.is_timestamp(column.type):
+        column, bad = texts(column)
+        for kind in (pa.float64(), pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
+            with suppress(pa.ArrowInvalid):
+                _or_null(column[:1]).cast(kind)  # a failing cast is slow, so try one value first
+                column = _or_null(column).cast(kind)
+                break
+    if pa.types.is_timestamp(column.type):
+        values, bad = _seconds(column), np.zeros(len(column), bool)
+    elif pa.types.is_floating(column.type):
+        values, bad = _floats(column)
+        values = np.where(np.abs(values) >= _MILLISECONDS_FROM, values / 1000, values)
+    else:
+        coded = column.dictionary_encode()
+        seconds, unknown = _each(coded.dictionary, parse_time, np.nan)
+        values, bad = np.array(seconds, float)[coded.indices], bad | unknown[coded.indices]
+    return values, bad | (np.abs(values) > _LAST_TIME) | (values < -6e10)

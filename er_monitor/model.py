@@ -1,0 +1,117 @@
+"""What the layers hand to each other: batches of valid events, and gold."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+DECISION, RECORD, DELETE, ASSIGNMENT = range(4)
+NO_MATCH_GIVEN = -1
+
+# Ids are trimmed, so a leading space keeps cluster labels apart from them in one table of names.
+LABEL_PREFIX = " "
+
+
+@dataclass(frozen=True)
+class Events:
+    """Valid events as columns of one length."""
+
+    kind: Array  # uint8: DECISION, RECORD, DELETE or ASSIGNMENT
+    left: pa.StringArray  # the record
+    right: pa.StringArray  # a decision's other record, LABEL_PREFIX + an assignment's label, or ""
+    score: Array  # float64, NaN where there is none
+    match: Array  # int8: 1, 0 or NO_MATCH_GIVEN
+    time: Array | None = None  # float64 seconds since the epoch, NaN where there is none
+    segment: pa.StringArray | None = None  # null where there is none
+
+    def __len__(self) -> int:
+        return len(self.kind)
+
+    def __getitem__(self, rows: slice) -> Self:
+        columns = (getattr(self, column.name) for column in fields(self))
+        return type(self)(*(None if values is None else values[rows] for values in columns))  # type: ignore[arg-type]
+
+    def to_arrow(self) -> pa.Table:
+        columns = {column.name: getattr(self, column.name) for column in fields(self)}
+        return pa.table({name: values for name, values in columns.items() if values is not None})
+
+    @classmethod
+    def from_arrow(cls, table: pa.Table) -> Self:
+        columns = {name: table[name].combine_chunks() for name in table.column_names}
+        if "time" in columns:
+            columns["time"] = columns["time"].fill_null(np.nan)
+        return cls(**{k: v if pa.types.is_string(v.type) else v.to_numpy() for k, v in columns.items()})
+
+    @classmethod
+    def joined(cls, parts: "list[Events]") -> Self:
+        return cls.from_arrow(pa.concat_tables([part.to_arrow() for part in parts], promote_options="default"))
+
+
+_NO_IDS = pa.array([], pa.string())
+NO_EVENTS = Events(np.zeros(0, np.uint8), _NO_IDS, _NO_IDS, np.zeros(0), np.zeros(0, np.int8))
+
+
+@dataclass(frozen=True)
+class Invalid:
+    """An event that was left out, and why."""
+
+    origin: str  # such as "log.csv, line 7"
+    cause: str
+    text: str = ""  # how the event began
+    after: int = 0  # how many valid events of its batch came before it
+
+    def __str__(self) -> str:
+        return f"{self.origin}: {self.cause}"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A stretch of a log: its valid events, and what was left out of it."""
+
+    events: Events = NO_EVENTS
+    invalid: list[Invalid] = field(default_factory=list)
+    skipped: int = 0  # rows that are no events at all: tombstones, mappings other than equivalence
+    set_aside: int = 0  # invalid events that an earlier run has reported already
+
+
+@dataclass(frozen=True)
+class Gold:
+    """Records labelled with their true entities. No record is listed twice."""
+
+    records: pa.StringArray
+    entity: Array  # int32 per record: an index into `names`
+    names: pa.StringArray
+    weight: Array | None = None  # float64 per entity, where the file gave weights
+
+    def weights(self, sampling: str) -> Array:
+        """The weight w of each entity."""
+        if self.weight is not None:
+            return self.weight
+        if sampling == "by-record":
+            return 1 / np.bincount(self.entity, minlength=len(self.names))
+        return np.ones(len(self.names))
+
+
+@dataclass(frozen=True)
+class PairGold:
+    """Pairs labelled as matches or non-matches. They judge decisions, but say nothing of entities."""
+
+    left: pa.StringArray
+    right: pa.StringArray
+    match: Array  # bool
+    exhaustive: bool = False  # whether every pair that is not listed is a non-match
+
+
+@dataclass(frozen=True)
+class Acknowledgement:
+    """A user's word that the cluster of this record is one true entity."""
+
+    record: str
+
+
+# All that changes a monitor. A journal is a sequence of these.
+Entry = Batch | Gold | PairGold | Acknowledgement
