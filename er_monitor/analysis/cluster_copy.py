@@ -49,7 +49,9 @@ class ClusterCopy:
         found, verdicts = gather(state, start, members, pairs)
         members, pairs = members[:found], pairs[:verdicts]
         rows, order = state.pairs[pairs], np.argsort(members)
-        left, right = (order[np.searchsorted(members, rows[side], sorter=order)] for side in ("left", "right"))
+        left, right = (
+            order[np.searchsorted(members, rows[side], sorter=order)] for side in ("left", "right")
+        )
         is_label = state.records["status"][members] == LABEL
         entities, entity = np.unique(np.append(-1, state.records["entity"][members]), return_inverse=True)
         time = state.pair_times[pairs] if len(state.pair_times) else np.zeros(verdicts)
@@ -59,11 +61,13 @@ class ClusterCopy:
             complete=found - int(is_label.sum()) == graph.size_of(cluster) and verdicts < MOST_PAIRS,
             position=monitor.position,
             usual_limit=monitor.black_holes.norms.limit,
-            alert=alert and monitor.black_holes.refreshed(cluster).to_dict(),
+            alert=monitor.black_holes.refreshed(cluster).to_dict() if alert else None,
             names=graph.ids.names().take(members).to_pylist(),
             is_label=is_label,
             entity=entity[1:] - 1,
-            entity_names=monitor.gold.names.take(entities[1:]).to_pylist() if isinstance(monitor.gold, Gold) else [],
+            entity_names=monitor.gold.names.take(entities[1:]).to_pylist()
+            if isinstance(monitor.gold, Gold)
+            else [],
             entity_ed=state.overlap.entities["clusters"][entities[1:]],
             complete_gold=monitor.settings.complete_gold,
             left=left,

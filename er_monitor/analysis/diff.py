@@ -26,12 +26,18 @@ class _Shared:
         self.runs = before, after
         old = before.graph.live_records()
         names = before.graph.ids.names()
-        found = [after.graph.ids.find(names.take(old[at : at + 2**20]).cast(pa.string())) for at in range(0, len(old), 2**20)]
+        found = [
+            after.graph.ids.find(names.take(old[at : at + 2**20]).cast(pa.string()))
+            for at in range(0, len(old), 2**20)
+        ]
         new = np.concatenate(found or [old])
         both = np.flatnonzero(new >= 0)
         both = both[after.graph.state.records["status"][new[both]] == LIVE]
         self.count = len(both)
-        clusters = [run.graph.state.records["cluster"][records[both]] for run, records in ((before, old), (after, new))]
+        clusters = [
+            run.graph.state.records["cluster"][records[both]]
+            for run, records in ((before, old), (after, new))
+        ]
         keys = clusters[0].astype(np.int64) << 32 | clusters[1]
         _, first, self.piece_size = np.unique(keys, return_index=True, return_counts=True)
         self.piece_record = old[both][first]
@@ -44,7 +50,11 @@ class _Shared:
         group = components(olds + news, old, new + olds)
         before, after = (np.bincount(side, minlength=olds) for side in (group[:olds], group[olds:]))
         records = np.bincount(group[old], self.piece_size, olds).astype(np.int64)
-        shapes = {"merged": (before > 1) & (after == 1), "split": (before == 1) & (after > 1), "regrouped": (before > 1) & (after > 1)}
+        shapes = {
+            "merged": (before > 1) & (after == 1),
+            "split": (before == 1) & (after > 1),
+            "regrouped": (before > 1) & (after > 1),
+        }
         result: dict[str, Any] = {"unchanged": int(((before == 1) & (after == 1)).sum())}
         for shape, groups in shapes.items():
             listed = [at for at in largest(records * groups, LISTED) if groups[at]]
@@ -59,7 +69,10 @@ class _Shared:
         sizes, example = self.piece_size[pieces], dict[str, Any]()
         for run, side in zip(("before", "after"), self.piece_cluster, strict=True):
             parts = np.bincount(np.unique(side[pieces], return_inverse=True)[1], sizes).astype(int)
-            example |= {f"clusters_{run}": len(parts), f"sizes_{run}": sorted(parts.tolist(), reverse=True)[:LISTED]}
+            example |= {
+                f"clusters_{run}": len(parts),
+                f"sizes_{run}": sorted(parts.tolist(), reverse=True)[:LISTED],
+            }
         names = [self.runs[0].graph.ids.name(self.piece_record[pieces[at]]) for at in largest(sizes, 5)]
         return {"records": int(sizes.sum())} | example | {"examples": names}
 
@@ -73,12 +86,16 @@ class _Shared:
             kept = self.piece_size[pieces].max(initial=0)
             # One that has more than doubled is new; one is mended only when no part of it is left.
             if kept < SAME_BLACK_HOLE * run.graph.size_of(cluster) if side else not kept:
-                found.append(describe(run, cluster) | {"reasons": list(run.black_holes.refreshed(cluster).reasons)})
+                found.append(
+                    describe(run, cluster) | {"reasons": list(run.black_holes.refreshed(cluster).reasons)}
+                )
         return found
 
 
 def _shift(before: dict[str, int], after: dict[str, int]) -> dict[str, int]:
-    changes = {value: after.get(value, 0) - before.get(value, 0) for value in sorted({*before, *after}, key=int)}
+    changes = {
+        value: after.get(value, 0) - before.get(value, 0) for value in sorted({*before, *after}, key=int)
+    }
     return {value: change for value, change in changes.items() if change}
 
 
@@ -86,7 +103,11 @@ def _shattered(before: Labelled | None, after: Labelled | None) -> list[dict[str
     if not before or not after or before.gold is not after.gold:
         return []
     rise = after.ed - before.ed
-    return [after.fragments(at) | {"ed_before": int(before.ed[at])} for at in largest(rise, LISTED) if rise[at] > 0]
+    return [
+        after.fragments(at) | {"ed_before": int(before.ed[at])}
+        for at in largest(rise, LISTED)
+        if rise[at] > 0
+    ]
 
 
 def accuracy_change(before: Capture, after: Capture) -> dict[str, Any] | None:
@@ -105,7 +126,8 @@ def accuracy_change(before: Capture, after: Capture) -> dict[str, Any] | None:
     rows = np.column_stack([*values, change, np.minimum(bounds[0], change), np.maximum(bounds[1], change)])
     names = ("before", "after", "change", "low", "high")
     return {
-        measure: {name: None if np.isnan(x) else x for name, x in zip(names, row, strict=True)} | {"significant_loss": row[4] < -1e-12}
+        measure: {name: None if np.isnan(x) else x for name, x in zip(names, row, strict=True)}
+        | {"significant_loss": row[4] < -1e-12}
         for measure, row in zip(MEASURES, rows.tolist(), strict=True)
     }
 
@@ -114,11 +136,19 @@ def diff(before: Monitor, after: Monitor) -> dict[str, Any]:
     shared, captures = _Shared(before, after), (Capture.of(before), Capture.of(after))
     old, new = (capture.summary().to_dict() for capture in captures)
     changes, accuracy = shared.changes(), accuracy_change(*captures)
-    records = {"shared": shared.count, "removed": old["records"] - shared.count, "added": new["records"] - shared.count}
+    records = {
+        "shared": shared.count,
+        "removed": old["records"] - shared.count,
+        "added": new["records"] - shared.count,
+    }
     appeared = shared.black_holes_only_in(1)
-    loss = bool(accuracy) and any((accuracy or {})[measure]["significant_loss"] for measure in ("pair_f1", "bcubed_f1"))
+    loss = bool(accuracy) and any(
+        (accuracy or {})[measure]["significant_loss"] for measure in ("pair_f1", "bcubed_f1")
+    )
     return {
-        "changed": bool(records["removed"] or records["added"] or changes["unchanged"] < len(shared.piece_size)),
+        "changed": bool(
+            records["removed"] or records["added"] or changes["unchanged"] < len(shared.piece_size)
+        ),
         "worse": loss or bool(appeared),
         "significant_loss": loss,
         "records": records,

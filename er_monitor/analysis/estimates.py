@@ -36,10 +36,15 @@ class Estimate:
     draws: Array
 
     def to_dict(self) -> Estimates:
-        low, high = np.quantile(self.draws, [0.02, 0.98], axis=0)  # a little wide, as the model is only a model
+        low, high = np.quantile(
+            self.draws, [0.02, 0.98], axis=0
+        )  # a little wide, as the model is only a model
         bounds = np.column_stack([self.values, np.minimum(low, self.values), np.maximum(high, self.values)])
         return {
-            measure: {name: None if np.isnan(x) else x for name, x in zip(("value", "low", "high"), row, strict=True)}
+            measure: {
+                name: None if np.isnan(x) else x
+                for name, x in zip(("value", "low", "high"), row, strict=True)
+            }
             for measure, row in zip(MEASURES, bounds.tolist(), strict=True)
         }
 
@@ -50,7 +55,16 @@ def _size_class(sizes: Array) -> Array:
 
 def _sums(n: Array, entity_size: Array, cluster_size: Array, room: Array) -> Array:
     """The summed quantities for cells of n records, in a remainder of `room` records."""
-    columns = (n - 1, entity_size - n, n / cluster_size, n / entity_size, 1, room - 1, room / cluster_size, 1 / n)
+    columns = (
+        n - 1,
+        entity_size - n,
+        n / cluster_size,
+        n / entity_size,
+        1,
+        room - 1,
+        room / cluster_size,
+        1 / n,
+    )
     return np.stack(np.broadcast_arrays(*columns), axis=-1) * np.asarray(n)[..., None]
 
 
@@ -76,7 +90,10 @@ def _measures(totals: Array, clustered_pairs: float) -> Array:
     true, missed, precision, recall, records = np.moveaxis(totals[..., :ROOM], -1, 0)
     measures = []
     with np.errstate(invalid="ignore", divide="ignore"):
-        for p, r in ((true / (clustered_pairs or np.nan), true / (true + missed)), (precision / records, recall / records)):
+        for p, r in (
+            (true / (clustered_pairs or np.nan), true / (true + missed)),
+            (precision / records, recall / records),
+        ):
             measures += [p, r, np.where(p + r == 0, 0, 2 * p * r / (p + r))]
     return np.clip(np.stack(measures, axis=-1), 0, 1)
 
@@ -84,7 +101,7 @@ def _measures(totals: Array, clustered_pairs: float) -> Array:
 class _Sample:
     def __init__(self, labelled: Labelled, sizes: Histogram, sampling: str) -> None:
         cells, gold = labelled.cells, labelled.gold
-        n, seen, size = cells.count.astype(float), cells.size > 0, np.maximum(cells.size, 1).astype(float)
+        n, seen, size = cells.shared.astype(float), cells.size > 0, np.maximum(cells.size, 1).astype(float)
         entity_size = np.bincount(cells.entity, n, len(gold.names))
         _, first, touched = np.unique(cells.cluster, return_index=True, return_inverse=True)
         unlabelled = size[first] - np.bincount(touched, n)
@@ -130,7 +147,9 @@ def _fill(remainder: Array, sums: Array) -> Array:
     """What a class's remainders hold, if they are like the sampled cells with these sums."""
     per_record = sums / np.maximum(sums[..., RECORDS, None], 1e-300) * remainder[RECORDS]
     for quantity, most in ((TRUE_PARTNERS, ROOM), (PRECISION, ROOM_SHARE)):
-        per_record[..., quantity] = remainder[most] * sums[..., quantity] / np.maximum(sums[..., most], 1e-300)
+        per_record[..., quantity] = (
+            remainder[most] * sums[..., quantity] / np.maximum(sums[..., most], 1e-300)
+        )
     return per_record
 
 
@@ -139,8 +158,14 @@ def _borrowed(remainder: Array, below: Array) -> Array:
     sums = below.copy()
     for quantity, most in ((TRUE_PARTNERS, ROOM), (PRECISION, ROOM_SHARE)):
         sums[..., most] = sums[..., RECORDS] * remainder[most] / remainder[RECORDS]
-        own = sums[..., TRUE_PARTNERS] if quantity == TRUE_PARTNERS else sums[..., TRUE_PARTNERS] + sums[..., RECORDS]
-        scale = 1 if quantity == TRUE_PARTNERS else remainder[ROOM_SHARE] / (remainder[ROOM] + remainder[RECORDS])
+        own = (
+            sums[..., TRUE_PARTNERS]
+            if quantity == TRUE_PARTNERS
+            else sums[..., TRUE_PARTNERS] + sums[..., RECORDS]
+        )
+        scale = (
+            1 if quantity == TRUE_PARTNERS else remainder[ROOM_SHARE] / (remainder[ROOM] + remainder[RECORDS])
+        )
         sums[..., quantity] = np.minimum(own * scale, sums[..., most])
     return sums
 
@@ -169,7 +194,14 @@ def estimate(labelled: Labelled, sizes: Histogram, sampling: str) -> Estimate:
         rng = np.random.default_rng(size_class)  # so that two runs' draws pair up
         remainder, touches = sample.remainders[size_class], int(sample.touches[size_class])
         own = by_class[size_class]
-        share = sample.giants.shares(remainder[RECORDS], remainder[CELLS], touches, own[RECORDS], below[RECORDS] / below[CELLS], rng.random(DRAWS))
+        share = sample.giants.shares(
+            remainder[RECORDS],
+            remainder[CELLS],
+            touches,
+            own[RECORDS],
+            below[RECORDS] / below[CELLS],
+            rng.random(DRAWS),
+        )
         if touches:
             sums, sums_draws = own, sample.resampled(size_class)
             below, below_draws = below + own if own[CELLS] < 5 * sample.usual_odds else own, sums_draws

@@ -42,7 +42,9 @@ class Explanation:
             "members": sorted(members[:MEMBERS_LISTED]),
             "links": int(cluster.linked.sum()),
             "alert": cluster.alert,
-            "limit": None if cluster.complete else (
+            "limit": None
+            if cluster.complete
+            else (
                 f"Only the {len(members):,} records nearest to this one were studied (the limit is "
                 f"{MOST_RECORDS:,} records and {MOST_PAIRS:,} pairs). Previews describe that part alone."
             ),
@@ -75,7 +77,9 @@ class Explanation:
         pairs = pairs[np.argsort(cluster.since[pairs])]
         parts, sizes = nx.utils.UnionFind(), (~cluster.is_label).astype(int).tolist()
         merges, growth = [], [(-1, 1)]
-        for pair, left, right in zip(pairs.tolist(), cluster.left[pairs].tolist(), cluster.right[pairs].tolist(), strict=True):
+        for pair, left, right in zip(
+            pairs.tolist(), cluster.left[pairs].tolist(), cluster.right[pairs].tolist(), strict=True
+        ):
             one, other = parts[left], parts[right]
             if one != other:
                 merges.append((pair, sizes[one], sizes[other]))
@@ -84,14 +88,18 @@ class Explanation:
                 if size > growth[-1][1]:
                     growth.append((pair, size))
         points = growth[1:]
-        shown = np.unique(np.linspace(0, len(points) - 1, min(len(points), GROWTH_POINTS)).round().astype(int))
+        shown = np.unique(
+            np.linspace(0, len(points) - 1, min(len(points), GROWTH_POINTS)).round().astype(int)
+        )
         runaway = next(((pair, size) for pair, size in points if size >= cluster.usual_limit), None)
         return {
             "runaway": runaway and self._moment(runaway[0]) | {"size": runaway[1]},
             "growth": [self._moment(points[at][0]) | {"size": points[at][1]} for at in shown],
             "merges": [
                 self._pair(pair) | {"left_size": one, "right_size": other}
-                for pair, one, other in nlargest(LISTED, merges, key=lambda merge: (min(merge[1:]), max(merge[1:])))
+                for pair, one, other in nlargest(
+                    LISTED, merges, key=lambda merge: (min(merge[1:]), max(merge[1:]))
+                )
                 if one and other
             ],
         }
@@ -100,7 +108,11 @@ class Explanation:
         cluster = self.cluster
         ends = np.append(cluster.left[cluster.linked], cluster.right[cluster.linked])
         degrees = np.bincount(ends, minlength=len(cluster.names)) * ~cluster.is_label
-        return [{"record": cluster.names[hub], "degree": int(degrees[hub])} for hub in largest(degrees, LISTED) if degrees[hub]]
+        return [
+            {"record": cluster.names[hub], "degree": int(degrees[hub])}
+            for hub in largest(degrees, LISTED)
+            if degrees[hub]
+        ]
 
     def _gold(self, labelled: int, members: int) -> dict[str, Any]:
         cluster = self.cluster
@@ -111,7 +123,11 @@ class Explanation:
             "labelled": labelled,
             "known_foreign": members - labelled if cluster.complete_gold else None,
             "entities": [
-                {"entity": cluster.entity_names[entity], "records": int(counts[entity]), "ed": int(cluster.entity_ed[entity])}
+                {
+                    "entity": cluster.entity_names[entity],
+                    "records": int(counts[entity]),
+                    "ed": int(cluster.entity_ed[entity]),
+                }
                 for entity in largest(counts, 2 * LISTED)
             ],
         }
@@ -122,11 +138,15 @@ class Explanation:
         rejected = np.flatnonzero(~cluster.linked)
         if not len(rejected):
             return []
-        graph = nx.Graph(zip(cluster.left[cluster.linked].tolist(), cluster.right[cluster.linked].tolist(), strict=True))
+        graph = nx.Graph(
+            zip(cluster.left[cluster.linked].tolist(), cluster.right[cluster.linked].tolist(), strict=True)
+        )
         found = []
         for pair in rejected[largest(-np.nan_to_num(cluster.score[rejected], nan=-np.inf), LISTED)].tolist():
             try:
-                path = nx.bidirectional_shortest_path(graph, int(cluster.left[pair]), int(cluster.right[pair]))
+                path = nx.bidirectional_shortest_path(
+                    graph, int(cluster.left[pair]), int(cluster.right[pair])
+                )
             except (nx.NetworkXNoPath, nx.NodeNotFound):  # it runs through links that were not copied
                 continue
             shown = [self._name(member) for member in path[:50]]

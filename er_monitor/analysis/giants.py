@@ -36,13 +36,21 @@ class Giants:
         tail = sizes >= large
         stands_for = 1 / -np.expm1(-rates[tail])
         excess = np.average(np.log(sizes[tail] / max(large - 0.5, 0.5)), weights=stands_for)
-        return cls(large, float(stands_for.sum()), float(1 / excess), slope, float(y.mean() - slope * x.mean()))
+        return cls(
+            large, float(stands_for.sum()), float(1 / excess), slope, float(y.mean() - slope * x.mean())
+        )
 
     def _rate(self, size: Array | float) -> Array:
         return np.exp(self.rate_intercept + self.rate_slope * np.log(np.maximum(size, 1)))
 
     def shares(
-        self, records: float, clusters: float, touches: int, explained: float, usual_cell: float, uniform: Array
+        self,
+        records: float,
+        clusters: float,
+        touches: int,
+        explained: float,
+        usual_cell: float,
+        uniform: Array,
     ) -> Array:
         """Draw the share of a class's unlabelled records that belongs to giants.
 
@@ -59,6 +67,8 @@ class Giants:
         cell = (explained * min(rate, 1) + LIKENESS * usual_cell) / (touches + LIKENESS)
         mean = np.maximum(1 - SHARES, 0.005) * records / cell * float(self._rate(cell))
         shape = LIKENESS + touches
-        log_likelihood = touches * np.log(mean) - (touches + shape) * np.log(mean + shape) - count * self._rate(giant)
+        log_likelihood = (
+            touches * np.log(mean) - (touches + shape) * np.log(mean + shape) - count * self._rate(giant)
+        )
         posterior = np.cumsum(prior * np.exp(np.maximum(log_likelihood - log_likelihood.max(), -700)))
         return SHARES[np.searchsorted(posterior, uniform * posterior[-1])]

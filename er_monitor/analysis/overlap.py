@@ -19,7 +19,7 @@ class Cells(NamedTuple):
 
     cluster: Array
     entity: Array
-    count: Array  # n(c,e)
+    shared: Array  # n(c,e)
     size: Array  # of the cluster; 0 for a record that the log never mentions
     record: Array  # the index in the gold of one such record
 
@@ -39,14 +39,18 @@ class Labelled:
             return None
         graph = monitor.graph
         status = graph.state.records["status"][graph.gold_records]
-        index = np.flatnonzero((status == LIVE) | ((status == UNSEEN) & (monitor.settings.unseen == "singleton")))
+        index = np.flatnonzero(
+            (status == LIVE) | ((status == UNSEEN) & (monitor.settings.unseen == "singleton"))
+        )
         cluster = graph.state.records["cluster"][graph.gold_records[index]]
         return cls(monitor.gold, index, cluster, graph.state.clusters["records"][cluster])
 
     @cached_property
     def cells(self) -> Cells:
         entity = self.gold.entity[self.index]
-        _, first, count = np.unique(self.cluster.astype(np.int64) << 32 | entity, return_index=True, return_counts=True)
+        _, first, count = np.unique(
+            self.cluster.astype(np.int64) << 32 | entity, return_index=True, return_counts=True
+        )
         return Cells(self.cluster[first], entity[first], count, self.size[first], self.index[first])
 
     @cached_property
@@ -56,13 +60,16 @@ class Labelled:
     def fragments(self, entity: int) -> dict[str, Any]:
         cells = self.cells
         own = np.flatnonzero(cells.entity == entity)
-        own = own[np.lexsort((cells.record[own], -cells.count[own]))]
+        own = own[np.lexsort((cells.record[own], -cells.shared[own]))]
         return {
             "entity": self.gold.names[entity].as_py(),
             "ed": len(own),
-            "records": int(cells.count[own].sum()),
+            "records": int(cells.shared[own].sum()),
             "fragments": [
-                {"record": self.gold.records[int(cells.record[cell])].as_py(), "labelled": int(cells.count[cell])}
+                {
+                    "record": self.gold.records[int(cells.record[cell])].as_py(),
+                    "labelled": int(cells.shared[cell]),
+                }
                 for cell in own[:30]
             ],
         }
@@ -92,7 +99,9 @@ def pair_gold_view(monitor: Monitor) -> PairGoldView | None:
         matches_together=int((together & judge.match).sum()),
         non_matches=int((~judge.match).sum()),
         non_matches_together=len(wrong),
-        examples=[[graph.ids.name(judge.left[pair]), graph.ids.name(judge.right[pair])] for pair in wrong[:20]],
+        examples=[
+            [graph.ids.name(judge.left[pair]), graph.ids.name(judge.right[pair])] for pair in wrong[:20]
+        ],
     )
 
 

@@ -54,13 +54,17 @@ class Repair:
     @cached_property
     def modularity(self) -> float:
         """The share of links that stay inside the parts, less the share that would by chance."""
-        one, other = (self.parts[side[self.cluster.linked]] for side in (self.cluster.left, self.cluster.right))
+        one, other = (
+            self.parts[side[self.cluster.linked]] for side in (self.cluster.left, self.cluster.right)
+        )
         ends = np.bincount(np.append(one, other)) / (2 * len(one))
         return float((one == other).mean() - (ends**2).sum())
 
     def events(self) -> Iterator[dict[str, Any]]:
         names = self.cluster.names
-        for left, right in zip(self.cluster.left[self.cut].tolist(), self.cluster.right[self.cut].tolist(), strict=True):
+        for left, right in zip(
+            self.cluster.left[self.cut].tolist(), self.cluster.right[self.cut].tolist(), strict=True
+        ):
             yield {"left": names[left], "right": names[right], "match": False}
 
     def to_dict(self) -> dict[str, Any]:
@@ -80,7 +84,10 @@ class Repair:
 
 
 def _histogram(values: Array) -> dict[str, int]:
-    return {str(value): int(count) for value, count in zip(*np.unique(values[values > 0], return_counts=True), strict=True)}
+    return {
+        str(value): int(count)
+        for value, count in zip(*np.unique(values[values > 0], return_counts=True), strict=True)
+    }
 
 
 def _decided(cluster: ClusterCopy) -> Array:
@@ -102,7 +109,12 @@ def _raise_threshold(cluster: ClusterCopy) -> Iterator[Repair]:
     distinct = np.unique(scores)
     above = np.searchsorted(distinct, np.quantile(scores, THRESHOLD_QUANTILES, method="lower"), side="right")
     repairs = [
-        Repair(cluster, "raise_threshold", f"Raise this cluster's threshold to {t!r}", _decided(cluster) & (cluster.score < t))
+        Repair(
+            cluster,
+            "raise_threshold",
+            f"Raise this cluster's threshold to {t!r}",
+            _decided(cluster) & (cluster.score < t),
+        )
         for t in distinct[np.unique(above[above < len(distinct)])].tolist()
     ]
     if repairs:
@@ -143,14 +155,14 @@ def find_repairs(cluster: ClusterCopy) -> tuple[list[Repair], bool]:
     repairs = [*_drop_hub(cluster), *_raise_threshold(cluster), *_cut_communities(cluster)]
     repairs = [repair for repair in repairs if len(repair.sizes) > 1]
 
-    def sound(repair: Repair) -> bool:
-        placeholder = repair.kind == "drop_hub" and 4 * repair.sizes[0] <= len(cluster.names)
-        return placeholder or repair.modularity >= WORTH_CUTTING
+    def merit(repair: Repair) -> float:
+        # A placeholder holds everything together alone, and leaves no structure to measure.
+        placeholder = repair.kind == "drop_hub" and 10 * repair.sizes[0] <= len(cluster.names)
+        return 1.0 if placeholder else repair.modularity
 
-    def rank(repair: Repair) -> tuple[bool, int, bool, float]:
+    def rank(repair: Repair) -> tuple[bool, int, float]:
         outsized = repair.sizes[repair.sizes >= cluster.usual_limit].astype(int)
-        # Communities can be found in any sparse graph; a hub or a gap in the scores is a cause.
-        return not sound(repair), int((outsized**2).sum()), repair.kind == "cut_communities", -repair.modularity
+        return merit(repair) < WORTH_CUTTING, int((outsized**2).sum()), -merit(repair)
 
     repairs.sort(key=rank)
-    return repairs, bool(repairs) and sound(repairs[0])
+    return repairs, bool(repairs) and merit(repairs[0]) >= WORTH_CUTTING

@@ -24,8 +24,12 @@ def sample(monitor: Monitor, size: int, seed: int = 0) -> dict[str, Any]:
     # The rejected pairs that lead out of a drawn cluster, by cluster and then by falling score.
     cluster_of, pairs = state.records["cluster"], state.pairs[: graph.totals["pairs"]]
     pairs = pairs[pairs["since"] < 0]
-    inside, outside = (np.append(pairs[one], pairs[other]) for one, other in (("left", "right"), ("right", "left")))
-    near = np.flatnonzero(np.isin(cluster_of[inside], cluster_of[drawn]) & (cluster_of[inside] != cluster_of[outside]))
+    inside, outside = (
+        np.append(pairs[one], pairs[other]) for one, other in (("left", "right"), ("right", "left"))
+    )
+    near = np.flatnonzero(
+        np.isin(cluster_of[inside], cluster_of[drawn]) & (cluster_of[inside] != cluster_of[outside])
+    )
     scores = np.tile(pairs["score"], 2)
     near = near[np.lexsort((-scores[near], cluster_of[inside[near]]))]
     near_cluster = cluster_of[inside[near]]
@@ -36,7 +40,10 @@ def sample(monitor: Monitor, size: int, seed: int = 0) -> dict[str, Any]:
         members = buffer[: gather(state, record, buffer, buffer[:0])[0]]
         members = members[state.records["status"][members] == LIVE].tolist()
         cut_short += len(members) < graph.size_of(cluster_of[record])
-        listed = [(record, "drawn", "yes", None), *((mate, "cluster-mate", "yes?", None) for mate in members[1:])]
+        listed: list[tuple[int, str, str, float | None]] = [
+            (record, "drawn", "yes", None),
+            *((mate, "cluster-mate", "yes?", None) for mate in members[1:]),
+        ]
         misses: dict[int, float | None] = {}
         for pair in near[slice(*np.searchsorted(near_cluster, [cluster_of[record], cluster_of[record] + 1]))]:
             misses.setdefault(int(outside[pair]), None if np.isnan(scores[pair]) else float(scores[pair]))

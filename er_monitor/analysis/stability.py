@@ -54,7 +54,9 @@ class DataSet:
         return float(self.good_scores(0)[0]) if len(self.scores) else None
 
     def f_at(self, threshold: float) -> float:
-        return float(np.append(self.f, 0)[np.searchsorted(self.tally.scores, threshold - _ROUNDING * abs(threshold))])
+        return float(
+            np.append(self.f, 0)[np.searchsorted(self.tally.scores, threshold - _ROUNDING * abs(threshold))]
+        )
 
     def relaxed_ct(self, target: float, tolerance: float) -> float:
         scores = self.good_scores(tolerance)
@@ -71,16 +73,21 @@ class DataSet:
 def measure_unit(datasets: Mapping[str, DataSet], tolerance: float = TOLERANCE) -> dict[str, Any]:
     if not 0 <= tolerance <= 1:
         raise InputError("--tolerance must be from 0 to 1")
-    unit = dict.fromkeys(("max_f", "uni_f", "com_f", "std_score", "auc", "mean_ct"), None) | dict[str, Any]()
+    unit: dict[str, Any] = dict.fromkeys(("max_f", "uni_f", "com_f", "std_score", "auc", "mean_ct"))
     sets = list(datasets.values())
     if sets:
         unit["max_f"], unit["uni_f"] = fmean(each.max_f for each in sets), 0.0
         if thresholds := [each.max_f_ct for each in sets if each.max_f_ct is not None]:
             unit["mean_ct"] = mean = fmean(thresholds)
             unit["uni_f"] = fmean(each.f_at(mean) for each in sets)
-            unit["std_score"] = 1 - pstdev(each.relaxed_ct(mean, tolerance) for each in sets if len(each.scores))
+            unit["std_score"] = 1 - pstdev(
+                each.relaxed_ct(mean, tolerance) for each in sets if len(each.scores)
+            )
         unit["com_f"] = (unit["max_f"] + unit["uni_f"]) / 2
-        pooled = np.concatenate([each.scores for each in sets]), np.concatenate([each.verdicts for each in sets])
+        pooled = (
+            np.concatenate([each.scores for each in sets]),
+            np.concatenate([each.verdicts for each in sets]),
+        )
         unit["auc"] = Tally.of(*pooled).auc()
     return unit | {"datasets": {name: each.to_dict() for name, each in datasets.items()}}
 

@@ -8,7 +8,9 @@ import numpy as np
 
 from er_monitor.analysis.overlap import largest
 from er_monitor.analysis.summary import summarise
+from er_monitor.core.alerts import Ledger
 from er_monitor.core.auc import NO_CURVES
+from er_monitor.core.black_holes import BlackHoles
 from er_monitor.core.compiled.events import Rows
 from er_monitor.core.compiled.tables import LABEL
 from er_monitor.core.evidence import examine
@@ -19,19 +21,22 @@ from er_monitor.core.norms import Norms
 from er_monitor.core.rules import verdict
 from er_monitor.core.snapshot import ratio, with_f1
 from er_monitor.errors import InputError
-from er_monitor.model import DECISION, Array, Batch, Entry
+from er_monitor.model import ASSIGNMENT, DECISION, Array, Gold
 
 DEFAULT_THRESHOLDS = 100
 MOST_THRESHOLDS = 10_000
 LARGEST_EXAMINED = 30
-_SHARED = ("records", "clusters", "largest_cluster", "ec", "ec_is_lower_bound", "ed", "observed", "estimated", "pair_gold")
-
-
-def all_rejected(entry: Entry) -> Entry:
-    """A sweep starts from a monitor that knows each pair's latest score, and has linked none."""
-    if not isinstance(entry, Batch):
-        return entry
-    return replace(entry, events=replace(entry.events, match=np.zeros(len(entry.events), np.int8)))
+_SHARED = (
+    "records",
+    "clusters",
+    "largest_cluster",
+    "ec",
+    "ec_is_lower_bound",
+    "ed",
+    "observed",
+    "estimated",
+    "pair_gold",
+)
 
 
 def _default_thresholds(falling: Array) -> list[float]:
@@ -66,13 +71,19 @@ def _closure_f1(entry: dict[str, Any]) -> float | None:
 
 
 def sweep(monitor: Monitor, thresholds: Sequence[float] | None = None) -> dict[str, Any]:
-    """`monitor` has been fed through `all_rejected`, and is used up."""
+    """Take the monitor's clusters apart and link them again by falling score. This uses the monitor up."""
     graph = monitor.graph
+    graph.unlink_all()
+    monitor.black_holes = BlackHoles(graph, Ledger())
+    graph.set_gold(monitor.gold if isinstance(monitor.gold, Gold) else None)
     pairs = graph.state.pairs[: graph.totals["pairs"]]
-    pairs = pairs[(pairs["since"] < 0) & (graph.state.records["status"][pairs["right"]] != LABEL)]
-    scores = np.nan_to_num(pairs["score"], nan=np.inf)  # with no score and no match, a decision is accepted
+    standing = np.flatnonzero(pairs["since"])
+    assigned = graph.state.records["status"][pairs["right"][standing]] == LABEL
+    scores = pairs["score"][standing]
+    scores[assigned | np.isnan(scores)] = np.inf  # they hold at every threshold
     order = np.argsort(-scores)
-    left, right, scores = pairs["left"][order], pairs["right"][order], scores[order]
+    left, right, scores = pairs["left"][standing[order]], pairs["right"][standing[order]], scores[order]
+    kind = np.where(assigned[order], ASSIGNMENT, DECISION).astype(np.uint8)
     if thresholds is None:
         thresholds = _default_thresholds(scores[np.isfinite(scores)])
     if not len(thresholds):
@@ -80,25 +91,36 @@ def sweep(monitor: Monitor, thresholds: Sequence[float] | None = None) -> dict[s
     if len(thresholds) > MOST_THRESHOLDS or not np.isfinite(thresholds).all():
         raise InputError(f"--at takes up to {MOST_THRESHOLDS:,} finite numbers")
 
-    verdicts = monitor.judge(left, right) if monitor.judge else np.zeros(len(left))
+    verdicts = monitor.judge(left, right) * (kind == DECISION) if monitor.judge else np.zeros(len(left))
     true, false = (np.append(0, np.cumsum(np.maximum(sign * verdicts, 0))) for sign in (1, -1))
-    rows = Rows(np.full(len(left), DECISION, np.uint8), left, right, np.ones(len(left), bool), scores, np.zeros(0))
+    rows = Rows(kind, left, right, np.ones(len(left), bool), scores, np.zeros(0))
     graph.totals["look_from"] = graph.totals["max_ec"] = graph.totals["max_size"] = NEVER
-    entries, done = [], 0
+    entries: list[dict[str, Any]] = []
+    done = 0
     for threshold in sorted(set(map(float, thresholds)), reverse=True):
         accepted = len(scores) - int(np.searchsorted(scores[::-1], threshold))
         for _ in graph.apply(rows, done, accepted):
             pass
         done = accepted
-        summary = replace(summarise(monitor), curves=NO_CURVES, alerts=()).to_dict()
+        summary = replace(summarise(monitor), curves=NO_CURVES).to_dict()
         judged = with_f1(ratio(true[done], true[done] + false[done]), ratio(true[done], true[-1]))
         suspects = np.flatnonzero(graph.state.clusters["records"][: graph.ids.count] > 1)
         entry = {"threshold": threshold, "links": done} | {name: summary[name] for name in _SHARED}
-        entry["decision_accuracy"] = monitor.judge and dict(zip(("precision", "recall", "f1"), judged, strict=True))
-        entries.append(entry | {"black_holes": _black_holes(monitor, suspects), "closure_f1": _closure_f1(entry)})
+        entry["decision_accuracy"] = monitor.judge and dict(
+            zip(("precision", "recall", "f1"), judged, strict=True)
+        )
+        entries.append(
+            entry | {"black_holes": _black_holes(monitor, suspects), "closure_f1": _closure_f1(entry)}
+        )
 
     scored = [entry for entry in entries if entry["closure_f1"] is not None]
-    basis = "labelled pairs" if isinstance(monitor.judge, PairJudge) else "estimated" if monitor.settings.complete_gold else "observed"
+    basis = (
+        "labelled pairs"
+        if isinstance(monitor.judge, PairJudge)
+        else "estimated"
+        if monitor.settings.complete_gold
+        else "observed"
+    )
     return {
         "thresholds": entries[::-1],
         "recommended": max(scored, key=lambda entry: entry["closure_f1"])["threshold"] if scored else None,

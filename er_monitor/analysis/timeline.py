@@ -52,4 +52,7 @@ class Timeline:
         return changes
 
     def up_to(self, latest: Snapshot) -> list[Point]:
-        return [*(point for point in self._points if point.snapshot.position < latest.position), Point.of(latest)]
+        return [
+            *(point for point in self._points if point.snapshot.position < latest.position),
+            Point.of(latest),
+        ]

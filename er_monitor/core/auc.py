@@ -92,7 +92,10 @@ class JudgedScores:
         now = self.curves()
         tally = now.overall
         self._earlier = tally.pooled(DISTINCT_SCORES // 2) if len(tally.scores) > DISTINCT_SCORES else tally
-        self._scores, self._verdicts = now.scores[-self._window :].copy(), now.verdicts[-self._window :].copy()
+        self._scores, self._verdicts = (
+            now.scores[-self._window :].copy(),
+            now.verdicts[-self._window :].copy(),
+        )
         self._untallied = self._rows = len(self._scores)
 
 

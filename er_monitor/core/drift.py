@@ -19,16 +19,20 @@ QUANTILES = (np.arange(16) + 0.5) / 16
 SIGNALS = ("level", "spread")
 
 
+def adwin() -> Any:
+    from river.drift import ADWIN  # a second to import, which a short log never needs
+
+    return ADWIN(delta=FALSE_ALARM_RATE, clock=4)
+
+
 class _Reference:
     def __init__(self, blocks: Array) -> None:
-        from river.drift import ADWIN  # a second to import, which a short log never needs
-
         self._edges = np.unique(np.quantile(blocks, QUANTILES, method="nearest"))
         self._middle = self._edges[0] / 2 + self._edges[-1] / 2
         self._reach = self._edges[-1] / 2 - self._edges[0] / 2 or 1.0
         signals = self._signals(blocks)
         self._mean, self._deviation = signals.mean(axis=0), np.maximum(signals.std(axis=0), 0.01)
-        self._detectors: list[Any] = [ADWIN(delta=FALSE_ALARM_RATE, clock=4) for _ in SIGNALS]
+        self._detectors: list[Any] = [adwin() for _ in SIGNALS]
         self.blocks_watched = 0
         for signal in (signals - self._mean) / self._deviation:
             self._shifted(signal)

@@ -104,7 +104,14 @@ class Graph:
         for column in ("labelled", "entities", "top", "squares"):
             clusters[column][records["cluster"][self.gold_records]] = 0
         records["entity"][self.gold_records] = NONE
-        for total in ("gold_records", "gold_entities", "gold_unseen", "labelled", "clustered_pairs", "true_pairs"):
+        for total in (
+            "gold_records",
+            "gold_entities",
+            "gold_unseen",
+            "labelled",
+            "clustered_pairs",
+            "true_pairs",
+        ):
             self.totals[total] = 0
         self.totals["most_labelled"] = 0
         self.gold_records = self.number(gold.records)[0] if gold else np.zeros(0, np.int32)
@@ -112,6 +119,24 @@ class Graph:
         self.state = self.state._replace(overlap=overlap)
         if gold:
             load_gold(self.state, self.gold_records, np.array(gold.entity, np.int32))
+
+    def unlink_all(self) -> None:
+        """Mark every link as rejected, and leave each record alone. Gold must be set again afterwards."""
+        self.set_gold(None)
+        state, rows = self.state, self.ids.count
+        records, clusters, pairs = (
+            state.records[:rows],
+            state.clusters[:rows],
+            state.pairs[: self.totals["pairs"]],
+        )
+        clusters.view(np.uint8)[:] = 0
+        records["cluster"] = records["next"] = records["previous"] = clusters["member"] = np.arange(rows)
+        records["links"], pairs["since"] = 0, -np.abs(pairs["since"])
+        clusters["records"], clusters["sources"] = records["status"] == LIVE, records["source"]
+        state.sizes[:] = 0
+        state.sizes[1:2] = self.totals["clusters"] = self.totals["records"]
+        self.totals["largest"] = min(1, self.totals["records"])
+        self.totals["links"], self.totals["unused_cluster"] = 0, NONE
 
     def record(self, name: str) -> int:
         """The number of a record that has been seen and is not deleted."""

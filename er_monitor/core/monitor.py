@@ -3,12 +3,14 @@
 from contextlib import suppress
 
 import numpy as np
+import pyarrow as pa
 
 from er_monitor.core.alerts import Change, Ledger
 from er_monitor.core.auc import JudgedScores
 from er_monitor.core.black_holes import BlackHoles
 from er_monitor.core.compiled.events import Rows
-from er_monitor.core.drift import Drift
+from er_monitor.core.compiled.shapes import gather
+from er_monitor.core.drift import Drift, adwin
 from er_monitor.core.graph import Graph
 from er_monitor.core.judge import EntityJudge, PairJudge, pair_keys
 from er_monitor.core.segments import JUDGED_ROW, Segments
@@ -114,3 +116,15 @@ class Monitor:
             table["pair"] = pair_keys(rows.left[judged], rows.right[judged])
             table["score"], table["verdict"] = events.score[judged], verdicts[judged]
             self.segments.add(None if events.segment is None else events.segment.take(judged), table)
+
+
+def warm_up() -> None:
+    """Compile or load all that the engine needs, so that a live monitor does not stall on first use."""
+    monitor, (one, other) = (
+        Monitor(Settings(max_size=1, duplicate_free=("a",))),
+        (pa.array([name]) for name in "ab"),
+    )
+    monitor.apply(Gold(one, np.zeros(1, np.int32), one))
+    monitor.apply(Batch(Events(np.zeros(1, np.uint8), one, other, np.ones(1), np.ones(1, np.int8))))
+    gather(monitor.graph.state, 0, np.empty(2, np.int32), np.empty(2, np.int32))
+    adwin()

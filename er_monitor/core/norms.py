@@ -9,8 +9,8 @@ from er_monitor.model import Array
 SMALLEST_SUSPECT = 10
 TIMES_USUAL = 3.25
 
-# Imagined pairs of records, so that a young stream has a norm and a lone cluster is not its own.
-PRIOR_PAIRS = 10
+# In a young stream the black holes would be their own norm, so the few largest clusters never set it.
+NEVER_USUAL = 4
 
 # The norm counts every larger cluster as one of this size.
 LARGEST_COUNTED = 4096
@@ -23,9 +23,9 @@ class Norms(NamedTuple):
     @classmethod
     def of(cls, sizes: Array, clusters: int) -> "Norms":
         """`sizes[n]` counts the clusters of n records."""
-        at_most = PRIOR_PAIRS + np.cumsum(np.append(0, sizes[2:LARGEST_COUNTED]))
-        total = PRIOR_PAIRS + clusters - int(sizes[1:2].sum())
-        usual = max(2, 1 + int(np.searchsorted(at_most, 0.9 * total)))
+        at_most = np.cumsum(np.append(0, sizes[2:LARGEST_COUNTED]))
+        total = clusters - int(sizes[1:2].sum())
+        usual = max(2, 1 + int(np.searchsorted(at_most, min(0.9 * total, total - NEVER_USUAL))))
         return cls(usual, max(SMALLEST_SUSPECT, int(np.ceil(TIMES_USUAL * usual))))
 
 

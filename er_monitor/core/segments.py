@@ -35,14 +35,15 @@ class _Rows:
 
 
 class Segments:
-    def __init__(self, window: int, bounded: bool) -> None:
-        self._window, self._bounded = min(window, LIVE_ROWS), bounded
+    def __init__(self, window: int, bounded: bool, by_name: bool = True) -> None:
+        self._window = min(window, LIVE_ROWS) if bounded else window
+        self._bounded, self._by_name = bounded, by_name
         self._named: dict[str, _Rows] = {}
         self._unnamed = _Rows((LIVE_WINDOWS + 1) * self._window if bounded else None)
         self.left_out = 0  # judged decisions in segments past the bound
 
     def add(self, segment: pa.StringArray | None, rows: Array) -> None:
-        if segment is None:
+        if segment is None or not self._by_name:
             self._unnamed.add(rows)
             return
         coded = segment.dictionary_encode(null_encoding="encode")
@@ -58,6 +59,9 @@ class Segments:
 
     def named(self) -> dict[str, Array]:
         return {name: rows.latest() for name, rows in self._named.items()}
+
+    def unnamed(self) -> Array:
+        return self._unnamed.latest()
 
     def windows(self) -> dict[str, Array]:
         """Full windows of the decisions that name no segment, oldest first. The latest is "1"."""

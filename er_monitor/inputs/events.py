@@ -10,9 +10,21 @@ from er_monitor.inputs.chunk import Chunk
 from er_monitor.inputs.options import Reading
 from er_monitor.inputs.rows import Rows
 from er_monitor.inputs.values import lengths
-from er_monitor.model import ASSIGNMENT, DECISION, DELETE, LABEL_PREFIX, NO_MATCH_GIVEN, RECORD, Array, Batch, Events
+from er_monitor.model import (
+    ASSIGNMENT,
+    DECISION,
+    DELETE,
+    LABEL_PREFIX,
+    NO_MATCH_GIVEN,
+    RECORD,
+    Array,
+    Batch,
+    Events,
+)
 
-_EQUIVALENCE = r"^(=|(.*[:#/])?(exactMatch|equivalentClass|equivalentProperty|sameAs|Equiv(alence|Relation)))$"
+_EQUIVALENCE = (
+    r"^(=|(.*[:#/])?(exactMatch|equivalentClass|equivalentProperty|sameAs|Equiv(alence|Relation)))$"
+)
 _NO_RECORD = r"[:/](NoTermFound|NoMapping)$"
 _OWN_LAYOUTS = ("pairs", "assignments", "records", "entities", "")
 
@@ -31,7 +43,9 @@ def to_batch(chunk: Chunk, reading: Reading) -> Batch:
     rows = Rows(chunk, reading)
     left, right = rows.ids("left", "left_source"), rows.ids("right", "right_source")
     score, match = rows.numbers("score"), rows.booleans("match")
-    kind = np.where((lengths(right) > 0) & _mask(pc.not_equal(left, right)), DECISION, RECORD).astype(np.uint8)
+    kind = np.where((lengths(right) > 0) & _mask(pc.not_equal(left, right)), DECISION, RECORD).astype(
+        np.uint8
+    )
     if "record" in rows.columns:
         assigned, label = (lengths(left) == 0) & (lengths(right) == 0), rows.ids("cluster")
         kind[assigned] = ASSIGNMENT
@@ -68,11 +82,19 @@ def to_batch(chunk: Chunk, reading: Reading) -> Batch:
 
 
 def _check(
-    rows: Rows, used: Array, kind: Array, left: pa.StringArray, right: pa.StringArray, score: Array, match: Array
+    rows: Rows,
+    used: Array,
+    kind: Array,
+    left: pa.StringArray,
+    right: pa.StringArray,
+    score: Array,
+    match: Array,
 ) -> None:
     unmatched = match == NO_MATCH_GIVEN
     nameless, right_length = used & (lengths(left) == 0), lengths(right)
-    rows.refuse(nameless & (kind == ASSIGNMENT) & (right_length > len(LABEL_PREFIX)), "record is missing or empty")
+    rows.refuse(
+        nameless & (kind == ASSIGNMENT) & (right_length > len(LABEL_PREFIX)), "record is missing or empty"
+    )
     rows.refuse(nameless, "left is missing or empty")
     rows.refuse((kind == ASSIGNMENT) & (right_length == len(LABEL_PREFIX)), "cluster is missing or empty")
     has_verdict = ~(unmatched & np.isnan(score))

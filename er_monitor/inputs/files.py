@@ -41,7 +41,9 @@ def parts_of(path: Path) -> list[Path]:
     return sorted(parts, key=lambda part: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(part)))
 
 
-def read_chunks(source: Any, catalogue: Catalogue, reading: Reading, progress: Progress | None = None) -> Iterator[Chunk]:
+def read_chunks(
+    source: Any, catalogue: Catalogue, reading: Reading, progress: Progress | None = None
+) -> Iterator[Chunk]:
     catalogue.check(reading.columns)
     if hasattr(source, "__arrow_c_stream__"):
         from er_monitor.inputs.tables import read_frame
@@ -90,7 +92,9 @@ def _read_format(path: Path, file: IO[bytes], catalogue: Catalogue, reading: Rea
         yield from _read_text(str(path), stream, kind in JSON_SUFFIXES, catalogue, reading)
 
 
-def _read_text(name: str, stream: IO[bytes], is_json: bool, catalogue: Catalogue, reading: Reading) -> Iterator[Chunk]:
+def _read_text(
+    name: str, stream: IO[bytes], is_json: bool, catalogue: Catalogue, reading: Reading
+) -> Iterator[Chunk]:
     parser = TextParser(name, catalogue, reading.columns, is_json)
     decoder = codecs.getincrementaldecoder(reading.encoding)()
     final = False
@@ -100,5 +104,7 @@ def _read_text(name: str, stream: IO[bytes], is_json: bool, catalogue: Catalogue
         try:
             text = data if reading.is_utf8 else decoder.decode(data, final).encode()
         except UnicodeError as error:
-            raise InputError(f"{name}: this is not {reading.encoding} text ({error}); check --encoding") from None
+            raise InputError(
+                f"{name}: this is not {reading.encoding} text ({error}); check --encoding"
+            ) from None
         yield from parser.feed(text, final)

@@ -49,7 +49,9 @@ class JsonLines:
         if np.diff(ends, prepend=0).max(initial=0) > _LONGEST_IN_BULK or not text.startswith(b"{"):
             return carefully()
         try:
-            table = pyarrow.json.read_json(pa.py_buffer(text), pyarrow.json.ReadOptions(False, len(text) + 1))
+            table = pyarrow.json.read_json(
+                pa.py_buffer(text), pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
+            )
             layout = self._layout(tuple(table.column_names))
         except (pa.ArrowException, InputError, UnicodeError):
             return carefully()
@@ -90,7 +92,9 @@ class JsonLines:
         except UnicodeError:
             raise InputError("the line is not valid UTF-8; another encoding needs --encoding") from None
         except json.JSONDecodeError as error:
-            raise InputError(f"the line is not JSON ({error.msg}, column {error.colno}); expected one object a line") from None
+            raise InputError(
+                f"the line is not JSON ({error.msg}, column {error.colno}); expected one object a line"
+            ) from None
         except RecursionError:
             raise InputError("the line nests too deeply") from None
 
@@ -106,7 +110,9 @@ class JsonLines:
         values, row = list(item.values()), {}
         for role, index in layout.columns.items():
             value = values[index]
-            if isinstance(value, list | dict | tuple | bytes) or (isinstance(value, bool) and role != "match"):
+            if isinstance(value, list | dict | tuple | bytes) or (
+                isinstance(value, bool) and role != "match"
+            ):
                 raise InputError(f"{role} must be text or a number, not {quoted(value)}")
             row[role] = None if value is None else str(value)
         return layout.name, row

@@ -23,7 +23,9 @@ class Rows:
         }
         for role, column in self.columns.items():
             if pa.types.is_nested(column.type):
-                raise InputError(f"{chunk.origin(0)}: the {role} column holds {column.type}, not single values")
+                raise InputError(
+                    f"{chunk.origin(0)}: the {role} column holds {column.type}, not single values"
+                )
         self.invalid = np.zeros(len(chunk), bool)
         self._causes: dict[int, str] = {}
 
@@ -104,7 +106,10 @@ class Rows:
         if not self._causes and not self.chunk.unreadable:
             return []
         before = np.append(0, np.cumsum(kept)).tolist()
-        found = [(bad.after, Invalid(bad.origin, bad.cause, bad.text, before[bad.after])) for bad in self.chunk.unreadable]
+        found = [
+            (bad.after, Invalid(bad.origin, bad.cause, bad.text, before[bad.after]))
+            for bad in self.chunk.unreadable
+        ]
         for row, cause in self._causes.items():
             given = (role for role, column in self.columns.items() if column[row].is_valid)
             text = " ".join(f"{role}={self._shown(role, row)[:200]}" for role in given)

@@ -22,7 +22,9 @@ def confirmed_rows(name: str, sheet: pa.Table, reading: Reading) -> pa.Table:
     same, unknown = booleans(pc.utf8_rtrim(marks, "?"))
     if (unclear := unknown | (same == NO_MATCH_GIVEN)).any():
         row = int(unclear.argmax())
-        raise InputError(f"{name}: `same` must be yes or no for {quoted(sheet['record'][row])}, not {quoted(marks[row])}")
+        raise InputError(
+            f"{name}: `same` must be yes or no for {quoted(sheet['record'][row])}, not {quoted(marks[row])}"
+        )
     if guesses := pc.sum(pc.ends_with(marks, "?")).as_py():
         reading.note(
             f"{name}: {guesses:,} rows still end in a question mark. They are the pipeline's own guesses, "
@@ -34,4 +36,6 @@ def confirmed_rows(name: str, sheet: pa.Table, reading: Reading) -> pa.Table:
     for record, draw in zip(records, draws, strict=True):
         entities.union(first_draw.setdefault(record, draw), draw)
     names = {draw: min(group) for group in entities.to_sets() for draw in group}
-    return pa.table({"record": kept["record"], "entity": pa.array([names[draw] for draw in draws], pa.string())})
+    return pa.table(
+        {"record": kept["record"], "entity": pa.array([names[draw] for draw in draws], pa.string())}
+    )

@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 from er_monitor.inputs.chunk import MAX_LINE_BYTES, TOO_LONG, Chunk
 from er_monitor.inputs.delimited import Delimited, find_header
@@ -16,7 +17,9 @@ JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 class TextParser:
     """Feed it UTF-8. `consumed` and `line` say how far the chunks that it has given reach."""
 
-    def __init__(self, name: str, catalogue: Catalogue, chosen: Mapping[str, str], is_json: bool = False) -> None:
+    def __init__(
+        self, name: str, catalogue: Catalogue, chosen: Mapping[str, str], is_json: bool = False
+    ) -> None:
         self._name, self._catalogue, self._chosen = name, catalogue, chosen
         self.format: Delimited | JsonLines | None = JsonLines(catalogue, chosen) if is_json else None
         self._pending = b""
@@ -45,12 +48,15 @@ class TextParser:
             elif not first_end or not (form := self.format or self._recognise(final)):
                 return
             elif whole := form.whole_rows(self._pending[: self._pending.rfind(b"\n") + 1]):
-                first = self.line + 1
-                yield form.parse(self._take(whole), lambda line, first=first: f"{self._name}, line {first + line}")  # type: ignore[misc]
+                origin = partial(self._origin, self.line)
+                yield form.parse(self._take(whole), origin)
             elif b"\n" in self._pending and (final or len(self._pending) > MAX_LINE_BYTES):
                 yield self._unreadable("a quoted field is never closed", self._pending.find(b"\n") + 1)
             else:
                 return
+
+    def _origin(self, lines_before: int, line: int) -> str:
+        return f"{self._name}, line {lines_before + line + 1}"
 
     def _take(self, count: int) -> bytes:
         taken, self._pending = self._pending[:count], self._pending[count:]
@@ -59,7 +65,9 @@ class TextParser:
         return taken
 
     def _unreadable(self, cause: str, length: int) -> Chunk:
-        invalid = Invalid(f"{self._name}, line {self.line + 1}", cause, self._pending[:200].decode(errors="replace"))
+        invalid = Invalid(
+            self._origin(self.line, 0), cause, self._pending[:200].decode(errors="replace")
+        )
         self._take(length)
         return Chunk("", {}, str, [invalid])
 

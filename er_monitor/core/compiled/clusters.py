@@ -5,12 +5,11 @@ When a link goes, two searches set out from its ends in step: if one runs out be
 it found is a cluster of its own. Either way the cost follows the smaller side.
 """
 
-import numpy as np
-
-from er_monitor.core.compiled.jit import helper
+from er_monitor.core.compiled.jit import helper, wide
 from er_monitor.core.compiled.overlap import count, is_labelled
 from er_monitor.core.compiled.pairs import across
 from er_monitor.core.compiled.tables import LIVE, NONE, State
+from er_monitor.model import Array
 
 # The detector looks at a cluster again once its size has moved by this part of what it was.
 LOOK_AGAIN = 10
@@ -37,8 +36,8 @@ def _move(state: State, record: int, origin: int, target: int) -> None:
     row.cluster = target
     state.clusters[target].sources |= row.source
     if is_labelled(state, record):
-        count(state, origin, np.int64(row.entity), np.int64(-1))
-        count(state, target, np.int64(row.entity), np.int64(1))
+        count(state, origin, wide(row.entity), wide(-1))
+        count(state, target, wide(row.entity), wide(1))
 
 
 @helper
@@ -75,9 +74,9 @@ def merge(state: State, left: int, right: int) -> None:
         return
     if clusters[records[left].cluster].records < clusters[records[right].cluster].records:
         left, right = right, left
-    kept, gone = np.int64(records[left].cluster), np.int64(records[right].cluster)
+    kept, gone = wide(records[left].cluster), wide(records[right].cluster)
     large, small = clusters[kept], clusters[gone]
-    size_before, entities_before = np.int64(large.records), np.int64(large.entities)
+    size_before, entities_before = wide(large.records), wide(large.entities)
     repeats_source = large.sources & small.sources
     record = right
     while records[record].cluster == gone:
@@ -85,7 +84,7 @@ def merge(state: State, left: int, right: int) -> None:
         record = records[record].next
     _splice(state, left, right)
     resize(state, kept, large.records + small.records)
-    resize(state, gone, np.int64(0))
+    resize(state, gone, wide(0))
     if (
         small.watched
         or totals.notices  # the detector must learn where a cluster went that this event has told it of
@@ -98,7 +97,9 @@ def merge(state: State, left: int, right: int) -> None:
 
 
 @helper
-def _step(state: State, search: tuple[int, int, int], way: int, mark: int) -> tuple[tuple[int, int, int], bool]:
+def _step(
+    state: State, search: tuple[int, int, int], way: int, mark: int
+) -> tuple[tuple[int, int, int], bool]:
     """Follow one more pair, and say whether that met the other search.
 
     A search is (the place in the queue of the record it is at, the place of the last it found, the next
@@ -107,8 +108,8 @@ def _step(state: State, search: tuple[int, int, int], way: int, mark: int) -> tu
     at, last, pair = search
     if pair == NONE:
         at += way
-        return (at, last, np.int64(state.records[state.queue[at]].first_pair)), False
-    other, next_pair = across(state, pair, np.int64(state.queue[at]))
+        return (at, last, wide(state.records[state.queue[at]].first_pair)), False
+    other, next_pair = across(state, pair, wide(state.queue[at]))
     if state.pairs[pair].since > 0 and state.records[other].cluster != mark:
         if state.records[other].cluster < 0:
             return search, True
@@ -122,11 +123,11 @@ def _step(state: State, search: tuple[int, int, int], way: int, mark: int) -> tu
 def split_if_parted(state: State, left: int, right: int) -> None:
     """The link between two records has gone: split their cluster unless another path joins them."""
     records, queue, end = state.records, state.queue, len(state.queue) - 1
-    cluster = np.int64(records[left].cluster)
+    cluster = wide(records[left].cluster)
     queue[0], records[left].cluster = left, FROM_LEFT
     queue[end], records[right].cluster = right, FROM_RIGHT
-    one = (np.int64(0), np.int64(0), np.int64(records[left].first_pair))
-    two = (end, end, np.int64(records[right].first_pair))
+    one = (wide(0), wide(0), wide(records[left].first_pair))
+    two = (end, end, wide(records[right].first_pair))
     found = queue[:0]
     if not records[left].links or not records[right].links:
         found = queue[end:] if records[left].links else queue[:1]
@@ -137,9 +138,9 @@ def split_if_parted(state: State, left: int, right: int) -> None:
         elif two[2] == NONE and two[0] == two[1]:
             found = queue[two[1] :]
         else:
-            one, met = _step(state, one, np.int64(1), np.int64(FROM_LEFT))
+            one, met = _step(state, one, wide(1), wide(FROM_LEFT))
             if not met:
-                two, met = _step(state, two, np.int64(-1), np.int64(FROM_RIGHT))
+                two, met = _step(state, two, wide(-1), wide(FROM_RIGHT))
     for record in queue[: one[1] + 1]:
         records[record].cluster = cluster
     for record in queue[two[1] :]:
@@ -149,11 +150,11 @@ def split_if_parted(state: State, left: int, right: int) -> None:
 
 
 @helper
-def _split_off(state: State, cluster: int, members: np.ndarray, staying: int) -> None:
+def _split_off(state: State, cluster: int, members: Array, staying: int) -> None:
     records, totals = state.records, state.totals[0]
     new = totals.unused_cluster
     rest, piece = state.clusters[cluster], state.clusters[new]
-    size_before, entities_before = np.int64(rest.records), np.int64(rest.entities)
+    size_before, entities_before = wide(rest.records), wide(rest.entities)
     totals.unused_cluster = piece.member
     piece.member, rest.member = members[0], staying
     moved = 0
@@ -161,14 +162,14 @@ def _split_off(state: State, cluster: int, members: np.ndarray, staying: int) ->
         row = records[member]
         records[row.previous].next, records[row.next].previous = row.next, row.previous
         row.next = row.previous = member
-        _splice(state, np.int64(members[0]), np.int64(member))
-        _move(state, np.int64(member), cluster, new)
+        _splice(state, wide(members[0]), wide(member))
+        _move(state, wide(member), cluster, new)
         moved += row.status == LIVE
     resize(state, new, moved)
     resize(state, cluster, rest.records - moved)
     if (
         (rest.watched and piece.sources)
         or _needs_look(state, cluster, size_before, entities_before)
-        or _needs_look(state, new, np.int64(0), np.int64(0))
+        or _needs_look(state, new, wide(0), wide(0))
     ):
         notify(state, cluster, new, True)

@@ -2,11 +2,9 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from er_monitor.core.compiled.clusters import merge, notify, resize, split_if_parted
 from er_monitor.core.compiled.hashing import home
-from er_monitor.core.compiled.jit import helper, kernel, prefetch
+from er_monitor.core.compiled.jit import helper, kernel, prefetch, wide
 from er_monitor.core.compiled.overlap import enrol
 from er_monitor.core.compiled.pairs import across, pair_between, pair_tag
 from er_monitor.core.compiled.tables import DELETED, LABEL, LIVE, NONE, State
@@ -41,12 +39,12 @@ def _set_status(state: State, record: int, status: int) -> None:
     """The record is alone in its cluster whenever its status changes."""
     row = state.records[record]
     if row.status != status:
-        enrol(state, record, np.int64(-1))
+        enrol(state, record, wide(-1))
         state.totals[0].records += int(status == LIVE) - int(row.status == LIVE)
         row.status = status
         state.clusters[row.cluster].sources = row.source
-        resize(state, np.int64(row.cluster), np.int64(status == LIVE))
-        enrol(state, record, np.int64(1))
+        resize(state, wide(row.cluster), wide(status == LIVE))
+        enrol(state, record, wide(1))
 
 
 @helper
@@ -60,22 +58,22 @@ def _set_verdict(state: State, pair: int, since: int) -> None:
         state.records[row.left].links += change
         state.records[row.right].links += change
         if change > 0:
-            merge(state, np.int64(row.left), np.int64(row.right))
+            merge(state, wide(row.left), wide(row.right))
         else:
-            split_if_parted(state, np.int64(row.left), np.int64(row.right))
+            split_if_parted(state, wide(row.left), wide(row.right))
 
 
 @helper
 def _delete(state: State, record: int) -> None:
     row = state.records[record]
-    pair = np.int64(row.first_pair)
+    pair = wide(row.first_pair)
     while pair != NONE:
-        _set_verdict(state, pair, np.int64(0))
+        _set_verdict(state, pair, wide(0))
         pair = across(state, pair, record)[1]
     row.assignment = NONE
-    _set_status(state, record, np.int64(DELETED))
+    _set_status(state, record, wide(DELETED))
     if state.clusters[row.cluster].watched:
-        notify(state, np.int64(row.cluster), np.int64(row.cluster), True)
+        notify(state, wide(row.cluster), wide(row.cluster), True)
 
 
 @kernel
@@ -85,25 +83,25 @@ def apply(state: State, rows: Rows, start: int, stop: int) -> int:
     totals.notices = 0
     for at in range(start, stop):
         if at + 2 * AHEAD < len(rows.kind):
-            left, right = np.int64(rows.left[at + 2 * AHEAD]), np.int64(rows.right[at + 2 * AHEAD])
+            left, right = wide(rows.left[at + 2 * AHEAD]), wide(rows.right[at + 2 * AHEAD])
             prefetch(records, left)
             prefetch(records, right)
             prefetch(state.pair_slots, home(state.pair_slots, pair_tag(left, right)))
             prefetch(state.clusters, records[rows.left[at + AHEAD]].cluster)
             prefetch(state.clusters, records[max(rows.right[at + AHEAD], 0)].cluster)
         totals.position += 1
-        kind, left, right = rows.kind[at], np.int64(rows.left[at]), np.int64(rows.right[at])
+        kind, left, right = rows.kind[at], wide(rows.left[at]), wide(rows.right[at])
         if kind == DELETE:
             _delete(state, left)
         else:
-            _set_status(state, left, np.int64(LIVE))
+            _set_status(state, left, wide(LIVE))
         if kind in (DECISION, ASSIGNMENT):
             # A cluster label is a record of no weight, to which each of its holders is linked.
-            _set_status(state, right, np.int64(LIVE if kind == DECISION else LABEL))
+            _set_status(state, right, wide(LIVE if kind == DECISION else LABEL))
             pair = pair_between(state, left, right)
             if kind == ASSIGNMENT:
                 if records[left].assignment not in (NONE, pair):
-                    _set_verdict(state, np.int64(records[left].assignment), np.int64(0))
+                    _set_verdict(state, wide(records[left].assignment), wide(0))
                 records[left].assignment = pair
             linked = kind == ASSIGNMENT or rows.accepted[at]
             if len(state.pair_times) and state.pairs[pair].since <= 0:

@@ -6,7 +6,7 @@ The tag alone places an entry, so a table grows without its keys being read agai
 
 import numpy as np
 
-from er_monitor.core.compiled.jit import helper, kernel
+from er_monitor.core.compiled.jit import helper, kernel, wide
 from er_monitor.model import Array
 
 HALF = np.uint64(32)
@@ -26,19 +26,19 @@ def tag_of(value: np.uint64) -> np.uint64:
 
 
 @helper
-def home(slots: Array, tag: np.uint64) -> np.int64:
-    return np.int64((tag * np.uint64(len(slots))) >> HALF)
+def home(slots: Array, tag: np.uint64) -> int:
+    return wide((tag * np.uint64(len(slots))) >> HALF)
 
 
 @helper
-def following(slots: Array, at: np.int64) -> np.int64:
-    return np.int64(at + 1 if at + 1 < len(slots) else 0)
+def following(slots: Array, at: int) -> int:
+    return wide(at + 1 if at + 1 < len(slots) else 0)
 
 
 @helper
-def entry_in(slot: np.uint64) -> np.int64:
+def entry_in(slot: np.uint64) -> int:
     """The index that a slot holds, or -1 if it is free."""
-    return np.int64(slot & LOW_HALF) - 1
+    return wide(slot & LOW_HALF) - 1
 
 
 @helper

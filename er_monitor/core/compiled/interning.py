@@ -33,7 +33,7 @@ def _tag(text: Array, start: int, end: int) -> np.uint64:
 
 
 @helper
-def _holds(names: Names, number: np.int64, text: Array, start: int, end: int) -> bool:
+def _holds(names: Names, number: int, text: Array, start: int, end: int) -> bool:
     shift = names.offsets[number] - start
     if names.offsets[number + 1] != end + shift:
         return False
@@ -50,7 +50,14 @@ def _holds(names: Names, number: np.int64, text: Array, start: int, end: int) ->
 
 @kernel
 def intern(
-    names: Names, count: int, offsets: Array, text: Array, order: Array, tags: Array, numbers: Array, add: bool
+    names: Names,
+    count: int,
+    offsets: Array,
+    text: Array,
+    order: Array,
+    tags: Array,
+    numbers: Array,
+    add: bool,
 ) -> int:
     """Write the number of each id of an Arrow column to `numbers`, and return the new count of names.
 

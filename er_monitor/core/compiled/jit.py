@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
@@ -11,6 +12,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels never allocate, so reference counting (`_nrt`) would only add atomic operations to each call.
 OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+# Arguments are widened to one integer type, or numba would compile a helper again for each type and literal.
+wide: Any = np.int64
 
 
 def kernel(function: Function) -> Function:

@@ -6,7 +6,7 @@ Every step takes constant time. Sums stay integers, so no rounding error builds 
 import numpy as np
 
 from er_monitor.core.compiled.hashing import HALF, following, home, tag_of
-from er_monitor.core.compiled.jit import helper, kernel
+from er_monitor.core.compiled.jit import helper, kernel, wide
 from er_monitor.core.compiled.tables import DELETED, LIVE, PURITY_BINS, UNSEEN, State
 from er_monitor.model import Array
 
@@ -56,7 +56,7 @@ def count(state: State, cluster: int, entity: int, change: int) -> None:
     """One labelled record of an entity enters a cluster (+1) or leaves it (-1)."""
     overlap = state.overlap
     row, truth = state.clusters[cluster], overlap.entities[entity]
-    _tally(state, cluster, entity, np.int64(-1))
+    _tally(state, cluster, entity, wide(-1))
     after = _add(overlap.cells, cluster, entity, change)
     before = after - change
     state.totals[0].labelled += change
@@ -68,12 +68,12 @@ def count(state: State, cluster: int, entity: int, change: int) -> None:
         row.entities += change
         truth.clusters += change
     # Counts move by one, so the largest falls by one just when the last entity at that level leaves it.
-    left_behind = _add(overlap.levels, cluster, before, np.int64(-1)) if before > 1 else row.entities
+    left_behind = _add(overlap.levels, cluster, before, wide(-1)) if before > 1 else row.entities
     if after > 1:
-        _add(overlap.levels, cluster, after, np.int64(1))
+        _add(overlap.levels, cluster, after, wide(1))
     if after > row.top or (before == row.top and not left_behind):
         row.top = after
-    _tally(state, cluster, entity, np.int64(1))
+    _tally(state, cluster, entity, wide(1))
 
 
 @helper
@@ -95,7 +95,7 @@ def enrol(state: State, record: int, sign: int) -> None:
     totals.gold_records += sign
     totals.gold_unseen += sign * (row.status == UNSEEN)
     if is_labelled(state, record):
-        count(state, np.int64(row.cluster), np.int64(row.entity), sign)
+        count(state, wide(row.cluster), wide(row.entity), sign)
 
 
 @kernel
@@ -103,4 +103,4 @@ def load_gold(state: State, records: Array, entities: Array) -> None:
     """Fill an empty overlap."""
     for index in range(len(records)):
         state.records[records[index]].entity = entities[index]
-        enrol(state, np.int64(records[index]), np.int64(1))
+        enrol(state, wide(records[index]), wide(1))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from er_monitor.core.compiled.hashing import HALF, entry_in, following, home, slot_for, tag_of
-from er_monitor.core.compiled.jit import helper
+from er_monitor.core.compiled.jit import helper, wide
 from er_monitor.core.compiled.tables import State
 
 
@@ -13,7 +13,7 @@ def pair_tag(left: int, right: int) -> np.uint64:
 
 
 @helper
-def pair_between(state: State, left: int, right: int) -> np.int64:
+def pair_between(state: State, left: int, right: int) -> int:
     """The row of this unordered pair. A new row starts with no verdict."""
     slots, tag = state.pair_slots, pair_tag(left, right)
     at = home(slots, tag)
@@ -38,5 +38,5 @@ def across(state: State, pair: int, record: int) -> tuple[int, int]:
     """Seen from one end of a pair: the other end, and the next pair in this end's list."""
     row = state.pairs[pair]
     if row.left == record:
-        return np.int64(row.right), np.int64(row.next_of_left)
-    return np.int64(row.left), np.int64(row.next_of_right)
+        return wide(row.right), wide(row.next_of_left)
+    return wide(row.left), wide(row.next_of_right)

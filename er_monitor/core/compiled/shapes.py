@@ -1,8 +1,6 @@
 """Measure how a cluster is held together, and list what it is made of."""
 
-import numpy as np
-
-from er_monitor.core.compiled.jit import kernel
+from er_monitor.core.compiled.jit import kernel, wide
 from er_monitor.core.compiled.pairs import across
 from er_monitor.core.compiled.tables import LIVE, NONE, State
 from er_monitor.model import Array
@@ -22,7 +20,7 @@ def inspect(state: State, cluster: int) -> tuple[int, int, float, int, int]:
     records = state.records
     inspected = assigned = 0
     groups = 0.0
-    first = member = hub = np.int64(state.clusters[cluster].member)
+    first = member = hub = wide(state.clusters[cluster].member)
     while inspected < MEMBERS_INSPECTED:
         row = records[member]
         if row.status == LIVE:
@@ -30,7 +28,7 @@ def inspect(state: State, cluster: int) -> tuple[int, int, float, int, int]:
             assigned += row.assignment != NONE
             if records[hub].status != LIVE or row.links > records[hub].links:
                 hub = member
-            pair, rejected, scanned = np.int64(row.first_pair), 0, 0
+            pair, rejected, scanned = wide(row.first_pair), 0, 0
             while pair != NONE and scanned < PAIRS_INSPECTED:
                 other, following = across(state, pair, member)
                 if records[other].cluster == cluster and records[other].status == LIVE:
@@ -39,7 +37,7 @@ def inspect(state: State, cluster: int) -> tuple[int, int, float, int, int]:
                         hub = other
                 pair, scanned = following, scanned + 1
             groups += 1 / (1 + row.links + rejected)
-        member = np.int64(row.next)
+        member = wide(row.next)
         if member == first:
             break
     return inspected, assigned, groups, hub, records[hub].links
@@ -70,8 +68,8 @@ def gather(state: State, record: int, members: Array, pairs: Array) -> tuple[int
     members[0], records[record].cluster = record, NONE  # NONE marks a member that has been gathered
     at, found, verdicts = 0, 1, 0
     while at < found:
-        member = np.int64(members[at])
-        pair = np.int64(records[member].first_pair)
+        member = wide(members[at])
+        pair = wide(records[member].first_pair)
         while pair != NONE and found < len(members):
             other, following = across(state, pair, member)
             if state.pairs[pair].since > 0 and records[other].cluster == cluster:
@@ -80,8 +78,8 @@ def gather(state: State, record: int, members: Array, pairs: Array) -> tuple[int
             pair = following
         at += 1
     for at in range(found):
-        member = np.int64(members[at])
-        pair = np.int64(records[member].first_pair)
+        member = wide(members[at])
+        pair = wide(records[member].first_pair)
         while pair != NONE and verdicts < len(pairs):
             other, following = across(state, pair, member)
             if state.pairs[pair].since and other > member and records[other].cluster == NONE:

@@ -1,0 +1,40 @@
+"""The command line. A command's module is imported only to run it, so that `--help` is quick."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from er_monitor.cli.arguments import parse
+from er_monitor.errors import InputError
+
+
+class _Log(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in record.getMessage())
+        level = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        print(f"er-monitor: {level}{text}", file=sys.stderr, flush=True)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    log = logging.getLogger("er_monitor")
+    log.handlers, log.level = [_Log()], logging.INFO
+    os.environ.setdefault(
+        "OPENBLAS_NUM_THREADS", "1"
+    )  # its idle threads spin, and the second core is the reader's
+    try:
+        args = parse(sys.argv[1:] if argv is None else list(argv))
+        return import_module(f"er_monitor.cli.{args.command}").run(args) or 0
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except InputError as error:
+        log.error("%s", error)
+    except OSError as error:
+        log.error("%s%s", f"{error.filename}: " if error.filename else "", error.strerror or error)
+    except MemoryError:
+        log.error("out of memory; docs/performance.md gives the bytes that each record and pair needs")
+    except KeyboardInterrupt:
+        return 130
+    return 2

@@ -1,0 +1,1 @@
+"""Show results: to Prometheus, in a browser, in a terminal and in files."""

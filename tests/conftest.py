@@ -1,0 +1,68 @@
+import json
+from typing import NamedTuple
+
+import pytest
+
+from er_monitor.cli import main
+from er_monitor.core.monitor import warm_up
+from tests.helpers import DATA, Watcher, require
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _compiled():
+    """Compile once, so that the processes that tests start find the engine in the cache."""
+    warm_up()
+
+
+@pytest.fixture(scope="session")
+def data():
+    require(DATA.is_dir(), "the real logs (set ER_MONITOR_DATA; see docs/development.md)")
+    return DATA
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status in (0, 1), self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        try:
+            status = main(list(map(str, arguments)))
+        except SystemExit as stop:
+            status = stop.code
+        return Result(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(name, content):
+        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def watch(tmp_path):
+    started = []
+
+    def start(*arguments, **options):
+        started.append(Watcher(tmp_path / f"watch-{len(started)}.log", *arguments, **options))
+        return started[-1]
+
+    yield start
+    for watcher in started:
+        watcher.kill()
+        assert "Traceback" not in watcher.log

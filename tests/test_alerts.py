@@ -1,0 +1,165 @@
+import random
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pytest
+
+from er_monitor import InputError, Monitor, audit
+from er_monitor.core.norms import Norms
+from er_monitor.core.rules import Evidence, verdict
+from er_monitor.core.storm import PER_SIZE_CLASS
+from er_monitor.settings import Settings
+from tests import reference
+from tests.helpers import chain, clique, links, monitor_of, random_events, random_gold, summary_of
+
+USUAL = Evidence(size=40, norms=Norms(usual=4, limit=13), settings=Settings())
+COMPLETE = Settings(sampling="entities")
+
+
+@pytest.mark.parametrize(
+    ("evidence", "status", "reason"),
+    [
+        ({}, None, "large, but all were compared"),
+        ({"groups": 5}, "suspected", "never compared"),
+        ({"groups": 5, "size": 12}, None, "not outsized"),
+        ({"groups": 5, "size": 12, "alerting": True}, "suspected", "usual size"),
+        ({"groups": 19, "hub": "h", "hub_links": 39}, "suspected", "the hub 'h'"),
+        ({"assigned": True}, "suspected", "10.0 times"),
+        ({"size": 5, "labelled": 5, "entities": 5}, "confirmed", "at least 5 entities"),
+        ({"size": 5, "labelled": 5, "entities": 4}, None, "too few entities"),
+        ({"groups": 5, "labelled": 40, "entities": 1, "settings": COMPLETE}, None, "gold clears it"),
+        ({"groups": 5, "labelled": 25, "entities": 1, "settings": COMPLETE}, "suspected", "never compared"),
+        ({"labelled": 2, "entities": 1, "settings": COMPLETE}, "suspected", "38 of its records are known to be foreign"),
+        ({"labelled": 2, "entities": 1}, None, "partial gold knows nothing of the rest"),
+        ({"size": 4, "settings": Settings(max_size=3)}, "suspected", "declared maximum of 3"),
+        ({"size": 3, "settings": Settings(max_size=3)}, None, "at the maximum"),
+        ({"size": 3, "repeated_source": "A"}, "suspected", "duplicate-free"),
+    ],
+)
+def test_rules(evidence, status, reason):
+    found = verdict(replace(USUAL, **evidence))
+    assert (found and found[0]) == status
+    assert not found or reason in "; ".join(found[1])
+
+
+def told(changes):
+    return [change["change"] for change in changes]
+
+
+def test_a_placeholder_id_gives_one_alert_that_names_it():
+    (alert,) = summary_of([{"left": f"u{n}", "right": "undefined"} for n in range(100)])["alerts"]
+    assert (alert["size"], alert["record"], alert["status"]) == (101, "undefined", "suspected")
+    assert "the hub 'undefined' is linked to 100" in " ".join(alert["reasons"])
+
+
+def test_a_long_chain_gives_one_alert():
+    (alert,) = summary_of(chain(100_000))["alerts"]
+    assert alert["size"] == 100_000
+
+
+def test_a_fully_compared_giant_gives_none():
+    assert summary_of(clique(80))["alerts"] == []
+
+
+def test_an_alert_escalates_is_confirmed_and_resolves():
+    monitor = monitor_of([], "r1 r2 r3 r4 r30")
+    changes = monitor.extend(chain(50))
+    assert told(changes) == ["opened", "escalated", "confirmed", "escalated"]
+    assert {change["id"] for change in changes} == {"bh-9"}
+    assert told(monitor.extend(chain(50, match=False)))[-1] == "resolved"
+    assert monitor.snapshot().black_holes == []
+
+
+def test_two_alerts_become_the_older_one():
+    monitor = monitor_of(chain(20, "a") + chain(60, "b"))
+    older, newer = (alert.id for alert in monitor.snapshot().alerts)
+    merged = monitor.add(left="a0", right="b0")[0]
+    assert (merged["change"], merged["id"], merged["merged_into"]) == ("merged", newer, older)
+    assert [(alert.id, alert.size) for alert in monitor.snapshot().black_holes] == [(older, 80)]
+
+
+def test_an_alert_follows_the_trouble_through_a_split():
+    monitor = monitor_of(clique(60, "g") + chain(15, "c") + links("g0-c0"))
+    (before,) = monitor.snapshot().black_holes
+    monitor.add(left="g0", right="c0", match=False)
+    assert [(alert.id, alert.size) for alert in monitor.snapshot().black_holes] == [(before.id, 15)]
+
+
+def test_deleting_the_hub_resolves_its_alert():
+    monitor = monitor_of([{"left": f"u{n}", "right": "hub"} for n in range(100)])
+    assert told(monitor.add(op="delete", left="hub")) == ["resolved"]
+
+
+def test_a_link_that_comes_and_goes_does_not_flap():
+    monitor = monitor_of(chain(6, "a") + chain(6, "b"))
+    changes = monitor.extend([{"left": "a5", "right": "b0", "match": n % 2 == 0} for n in range(200)])
+    assert told(changes) == ["opened", "resolved", "reopened"]
+    assert told(monitor.extend([{"left": "idle"}] * 1500)) == ["resolved"]
+    assert len(monitor.snapshot().alerts) == 1
+
+
+def test_an_acknowledgement_holds_until_marked_growth():
+    monitor = monitor_of(chain(100))
+    assert told(monitor.acknowledge("r57")) == ["acknowledged"]
+    assert monitor.extend(chain(140)) == []
+    assert monitor.snapshot().black_holes == []
+    assert "outgrew its acknowledgement" in told(monitor.extend(chain(180)))
+    with pytest.raises(InputError, match="no open alert"):
+        monitor_of(links("a-b")).acknowledge("a")
+
+
+def test_a_duplicate_free_source_is_flagged_without_gold():
+    monitor = monitor_of(links("A:1-B:1"), duplicate_free=["A"])
+    assert "'A', a source declared duplicate-free" in monitor.add(left="B:1", right="A:2")[0]["reasons"][0]
+    assert told(monitor.add(left="B:1", right="A:2", match=False)) == ["resolved"]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_every_cluster_that_breaks_a_declared_rule_has_one_open_alert(seed):
+    rng = random.Random(seed)
+    events, gold = random_events(rng, 400, 40), random_gold(rng, 40)
+    monitor = monitor_of([], gold, max_size=4, max_ec=3)
+    for done in range(20, 401, 20):
+        monitor.extend(events[done - 20 : done])
+        graph, holes = monitor._engine.graph, monitor._engine.black_holes
+        for cluster in reference.clusters(events[:done])[0]:
+            if len(cluster) > 4 or len({gold[record] for record in cluster if record in gold}) >= 3:
+                assert holes.alert_on(graph.cluster_of(graph.record(min(cluster))))
+        assert len(holes.open_clusters()) == len(monitor.snapshot().black_holes)
+
+
+def test_a_storm_is_bounded_and_hides_no_larger_black_hole():
+    monitor = monitor_of([event for n in range(1000) for event in chain(3, f"s{n}/")], max_size=2)
+    now = monitor.snapshot()
+    assert now.storm
+    assert len(now.alerts) == PER_SIZE_CLASS
+    monitor.extend(chain(500, "big"))
+    assert monitor.snapshot().black_holes[0].size == 500
+
+
+def stream_of(scores):
+    names = np.arange(len(scores)).astype(str)
+    return pa.table({"left": names, "right": np.char.add(names, "'"), "score": scores})
+
+
+def test_drift_opens_and_resolves_at_any_batch_size():
+    rng = np.random.default_rng(0)
+    events = stream_of(np.append(rng.beta(2, 5, 30_000), rng.beta(3, 5, 40_000)))
+    (alert,) = audit(events).to_dict()["alerts"]
+    assert alert["kind"] == "score_drift"
+    assert 30_000 < alert["opened_at"] < 35_000 < alert["resolved_at"]
+    monitor = Monitor()
+    for batch in events.to_batches(777):
+        monitor.extend(pa.table(batch))
+    assert monitor.snapshot().to_dict()["alerts"] == [alert]
+
+
+def test_the_splice_raises_both_alerts_and_unchanged_logs_no_drift(data):
+    good, bad = (pyarrow.csv.read_csv(data / "logs" / f"historical_50k{end}.csv.gz") for end in ("", "_no_tf"))
+    alerts = audit(pa.concat_tables([good[:200_000], bad[200_000:]]), threshold=0.9).alerts
+    assert any(200_000 < alert.opened_at <= 210_000 for alert in alerts if alert.kind == "black_hole")
+    assert any(200_000 < alert.opened_at <= 225_000 for alert in alerts if alert.kind == "score_drift")
+    for log in (data / "logs").iterdir():
+        assert {alert.kind for alert in audit(log).alerts} <= {"black_hole"}, log.name
