@@ -1,11 +1,14 @@
 import json
+import os
 from typing import NamedTuple
 
 import pytest
+from confluent_kafka import Producer
 
 from er_monitor.cli import main
 from er_monitor.core.monitor import warm_up
 from tests.helpers import DATA, Watcher, require
+from tests.servers import ApacheKafka, Topic
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -66,3 +69,24 @@ def watch(tmp_path):
     for watcher in started:
         watcher.kill()
         assert "Traceback" not in watcher.log
+
+
+@pytest.fixture(scope="session")
+def apache_kafka(tmp_path_factory):
+    broker = ApacheKafka(tmp_path_factory.mktemp("kafka"))
+    broker.start()
+    yield broker
+    broker.kill()
+
+
+@pytest.fixture
+def topic():
+    """A topic of four partitions: on librdkafka's mock, or on the broker that ER_MONITOR_TEST_BROKER names."""
+    if address := os.environ.get("ER_MONITOR_TEST_BROKER"):
+        yield Topic(address, partitions=4)
+        return
+    host = Producer({"test.mock.num.brokers": 1, "log_level": 0})
+    (broker,) = host.list_topics(timeout=10).brokers.values()
+    made = Topic(f"{broker.host}:{broker.port}", create=False)
+    host.list_topics(made.name, timeout=10)  # the mock makes a topic when it is first named
+    yield made

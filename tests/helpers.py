@@ -81,7 +81,9 @@ def random_events(rng, count, records, kinds="ddddddrxa"):
 
 
 def random_gold(rng, records):
-    return {"r0": "e0"} | {f"r{n}": f"e{n // rng.choice([3, 3, 5])}" for n in range(1, records + 3) if rng.random() < 0.7}
+    return {"r0": "e0"} | {
+        f"r{n}": f"e{n // rng.choice([3, 3, 5])}" for n in range(1, records + 3) if rng.random() < 0.7
+    }
 
 
 def assert_holds(actual, expected, where=""):
@@ -90,7 +92,9 @@ def assert_holds(actual, expected, where=""):
         for key, value in expected.items():
             assert_holds(actual[key], value, f"{where}/{key}")
     else:
-        assert actual == (pytest.approx(expected, abs=1e-9) if isinstance(expected, float) else expected), where
+        assert actual == (pytest.approx(expected, abs=1e-9) if isinstance(expected, float) else expected), (
+            where
+        )
 
 
 def write_lines(path, events):

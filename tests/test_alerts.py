@@ -31,7 +31,11 @@ COMPLETE = Settings(sampling="entities")
         ({"size": 5, "labelled": 5, "entities": 4}, None, "too few entities"),
         ({"groups": 5, "labelled": 40, "entities": 1, "settings": COMPLETE}, None, "gold clears it"),
         ({"groups": 5, "labelled": 25, "entities": 1, "settings": COMPLETE}, "suspected", "never compared"),
-        ({"labelled": 2, "entities": 1, "settings": COMPLETE}, "suspected", "38 of its records are known to be foreign"),
+        (
+            {"labelled": 2, "entities": 1, "settings": COMPLETE},
+            "suspected",
+            "38 of its records are known to be foreign",
+        ),
         ({"labelled": 2, "entities": 1}, None, "partial gold knows nothing of the rest"),
         ({"size": 4, "settings": Settings(max_size=3)}, "suspected", "declared maximum of 3"),
         ({"size": 3, "settings": Settings(max_size=3)}, None, "at the maximum"),
@@ -157,7 +161,9 @@ def test_drift_opens_and_resolves_at_any_batch_size():
 
 
 def test_the_splice_raises_both_alerts_and_unchanged_logs_no_drift(data):
-    good, bad = (pyarrow.csv.read_csv(data / "logs" / f"historical_50k{end}.csv.gz") for end in ("", "_no_tf"))
+    good, bad = (
+        pyarrow.csv.read_csv(data / "logs" / f"historical_50k{end}.csv.gz") for end in ("", "_no_tf")
+    )
     alerts = audit(pa.concat_tables([good[:200_000], bad[200_000:]]), threshold=0.9).alerts
     assert any(200_000 < alert.opened_at <= 210_000 for alert in alerts if alert.kind == "black_hole")
     assert any(200_000 < alert.opened_at <= 225_000 for alert in alerts if alert.kind == "score_drift")

@@ -8,7 +8,16 @@ from river.metrics import RollingROCAUC
 from er_monitor import InputError, Monitor, audit
 from er_monitor.core import auc, growth
 from tests import reference
-from tests.helpers import assert_holds, chain, gold_table, links, monitor_of, random_events, random_gold, summary_of
+from tests.helpers import (
+    assert_holds,
+    chain,
+    gold_table,
+    links,
+    monitor_of,
+    random_events,
+    random_gold,
+    summary_of,
+)
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -61,7 +70,9 @@ def test_figure_4_of_michelson_and_macskassy():
     #   A - X          A - X
     #       |          |
     #   Y - B          Y   B
-    merged = summary_of(links("A-X", score=0.9) + links("B-Y", score=0.8) + links("B-X", score=0.6), "A,X B,Y")
+    merged = summary_of(
+        links("A-X", score=0.9) + links("B-Y", score=0.8) + links("B-X", score=0.6), "A,X B,Y"
+    )
     observed = {"pair_precision": 1 / 3, "pair_recall": 1.0, "bcubed_precision": 0.5, "bcubed_f1": 2 / 3}
     assert_holds(merged, {"ec": {"2": 1}, "ed": {"1": 2}, "observed": observed, "auc": {"overall": 1.0}})
     assert merged["ec_purity"] == [{"ec": 2, "purity": 0.5, "clusters": 1}]
@@ -80,8 +91,13 @@ def test_the_real_logs_give_the_expected_summaries(data):
 
 def test_a_loose_threshold_chains_true_pairs():
     gold = " ".join(f"a{n},b{n}" for n in range(50))
-    events = links(gold.replace(",", "-"), score=0.99) + links(" ".join(f"b{n}-a{n + 1}" for n in range(49)), score=0.55)
-    assert_holds(summary_of(events, gold), {"ec": {"50": 1}, "ed": {"1": 50}, "observed": {"pair_precision": 50 / 4950}})
+    events = links(gold.replace(",", "-"), score=0.99) + links(
+        " ".join(f"b{n}-a{n + 1}" for n in range(49)), score=0.55
+    )
+    assert_holds(
+        summary_of(events, gold),
+        {"ec": {"50": 1}, "ed": {"1": 50}, "observed": {"pair_precision": 50 / 4950}},
+    )
     assert summary_of(events, gold, threshold=0.9)["ec"] == {"1": 50}
 
 
@@ -97,12 +113,17 @@ def test_blocking_misses_count_against_recall():
 
 @pytest.mark.parametrize(("sampling", "judged", "overall"), [("partial", 1, None), ("entities", 2, 1.0)])
 def test_sampling_decides_what_is_judged(sampling, judged, overall):
-    now = monitor_of(links("a-b", score=0.9) + links("a-x y-z", score=0.6), "a,b", sampling=sampling).snapshot()
+    now = monitor_of(
+        links("a-b", score=0.9) + links("a-x y-z", score=0.6), "a,b", sampling=sampling
+    ).snapshot()
     assert (now.curves.judged, now.to_dict()["auc"]["overall"]) == (judged, overall)
 
 
 def scored_by(labels, scores):
-    events = [{"left": "a", "right": "b" if true else "x", "score": s} for true, s in zip(labels, scores, strict=True)]
+    events = [
+        {"left": "a", "right": "b" if true else "x", "score": s}
+        for true, s in zip(labels, scores, strict=True)
+    ]
     return summary_of(events, "a,b x", window=200)["auc"]
 
 
@@ -132,7 +153,19 @@ def test_pooling_bounds_the_scores_that_are_kept(monkeypatch):
 
 
 def test_ids_are_opaque():
-    ids = [123, "123", " 123 ", "007", "7", "NA", "null", 9007199254740993, 9007199254740992, "é" * 9, "é" * 8]
+    ids = [
+        123,
+        "123",
+        " 123 ",
+        "007",
+        "7",
+        "NA",
+        "null",
+        9007199254740993,
+        9007199254740992,
+        "é" * 9,
+        "é" * 8,
+    ]
     assert summary_of([{"left": name} for name in ids])["records"] == 9
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from er_monitor.analysis.estimates import TAIL
 from er_monitor.analysis.overlap import Labelled, largest
 from er_monitor.analysis.repairs import components
 from er_monitor.analysis.summary import Capture, describe
@@ -116,7 +117,8 @@ def accuracy_change(before: Capture, after: Capture) -> dict[str, Any] | None:
         return None
     old, new = before.estimate(), after.estimate()
     if old and new:
-        values, bounds = (old.values, new.values), np.quantile(new.draws - old.draws, [0.025, 0.975], axis=0)
+        values = old.values, new.values
+        bounds = np.quantile((new.draws - old.draws).reshape(-1, 6), [TAIL, 1 - TAIL], axis=0)
     else:
         views = before.snapshot.gold, after.snapshot.gold
         values = tuple(np.array(list(view.observed.values()), float) for view in views)  # type: ignore[assignment]

@@ -11,18 +11,25 @@ from functools import lru_cache
 import numpy as np
 import pyarrow.compute as pc
 
-from er_monitor.analysis.giants import Giants
+from er_monitor.analysis.giants import DRAWS, Giants
 from er_monitor.analysis.overlap import Labelled
 from er_monitor.core.snapshot import MEASURES, Estimates, Histogram
 from er_monitor.model import Array
 
-DRAWS = 1000
 GROUPS = 256  # entities are resampled in at most this many groups
 CLASS_STARTS = np.append(1, 3 ** np.arange(20) + 1)  # 1, 2-3, 4-9, 10-27, ...
 
 # The weight, in entities, of an imagined best and an imagined worst case in each class.
 # They keep an interval open when the sample happened to hold no error.
-IMAGINED = 0.5
+IMAGINED = 0.7
+
+# The weight, in entities, of the guess that a class is like the one below it. It decides where no gold falls.
+BORROWED = 0.1
+WELL_TOUCHED = 5
+LEAST_RECALL = 0.3
+
+# Each end of an interval leaves out a little less than 2.5%, as the model is only a model.
+TAIL = 0.015
 
 # What is summed over records: n is a record's own entity's share of its cluster, N all of that entity.
 TRUE_PARTNERS, MISSED_PARTNERS, PRECISION, RECALL, RECORDS, ROOM, ROOM_SHARE, CELLS = range(8)
@@ -33,12 +40,10 @@ class Estimate:
     """The six measures: a value for each, and draws from its posterior. NaN is undefined."""
 
     values: Array
-    draws: Array
+    draws: Array  # three sets: with the imagined worst cases, with none, and with the best
 
     def to_dict(self) -> Estimates:
-        low, high = np.quantile(
-            self.draws, [0.02, 0.98], axis=0
-        )  # a little wide, as the model is only a model
+        low, high = np.quantile(self.draws[0], TAIL, axis=0), np.quantile(self.draws[2], 1 - TAIL, axis=0)
         bounds = np.column_stack([self.values, np.minimum(low, self.values), np.maximum(high, self.values)])
         return {
             measure: {
@@ -69,8 +74,13 @@ def _sums(n: Array, entity_size: Array, cluster_size: Array, room: Array) -> Arr
 
 
 @lru_cache(4)
-def _bootstrap(groups: int, shape: float) -> Array:
-    return np.random.default_rng(0).gamma(shape, 1 / shape, (DRAWS, groups))
+def _exponentials(groups: int) -> Array:
+    return np.random.default_rng(0).exponential(size=(DRAWS, groups))
+
+
+def _bootstrap(odds: Array) -> Array:
+    """Weights of mean 1. The number of unsampled entities like a sampled one is geometric, and may be none."""
+    return np.floor(_exponentials(len(odds)) / np.log1p(1 / odds)) / odds + 1e-9
 
 
 def _draw_rates(weights: Array, seen: Array, records: int) -> Array:
@@ -129,18 +139,25 @@ class _Sample:
         rates = _draw_rates(weights, np.bincount(cells.entity, n * seen, len(weights)), records)
         odds = 1 / np.expm1(np.minimum(rates, 50))  # how many unsampled entities each stands for
         self.giants = Giants.fit(entity_size, rates)
-        self.usual_odds = float(np.median(odds))
+        self.usual_odds = max(float(np.median(odds)), 1e-6)
         groups = min(GROUPS, len(weights))
         group = pc.rank(gold.names).to_numpy().astype(np.int64) % groups  # whatever the order of the file
         # The last class holds the gold records that the log never mentions.
         by_group = np.zeros((groups, len(CLASS_STARTS) + 1, 8))
         classes = np.where(seen, _size_class(room), len(CLASS_STARTS))
         np.add.at(by_group, (group[cells.entity], classes), sums * odds[cells.entity, None])
-        self.by_group, self.touches = by_group, np.bincount(classes, minlength=len(CLASS_STARTS))
-        self.shape = max(0.05, round(1 - n[seen].sum() / records, 1))
+        self.by_group = by_group
+        # An entity that was bound to be drawn says little of those that were not.
+        self.touches = np.bincount(classes, np.exp(-rates[cells.entity]) > 0.1, len(CLASS_STARTS))
+        self.weights = _bootstrap(np.bincount(group, odds, groups) / np.bincount(group, minlength=groups))
+
+    def odds(self, cell: Array) -> float:
+        """How many unsampled entities would be stood for by one with this cell."""
+        rate = self.giants.rate(cell[RECORDS] + cell[MISSED_PARTNERS] / cell[RECORDS])
+        return float(1 / np.expm1(np.minimum(rate, 50)))
 
     def resampled(self, size_class: int) -> Array:
-        return _bootstrap(len(self.by_group), self.shape) @ self.by_group[:, size_class]
+        return self.weights @ self.by_group[:, size_class]
 
 
 def _fill(remainder: Array, sums: Array) -> Array:
@@ -154,70 +171,68 @@ def _fill(remainder: Array, sums: Array) -> Array:
 
 
 def _borrowed(remainder: Array, below: Array) -> Array:
-    """Sums for a class that no gold touches: the same entities as in smaller clusters, with more room."""
-    sums = below.copy()
-    for quantity, most in ((TRUE_PARTNERS, ROOM), (PRECISION, ROOM_SHARE)):
-        sums[..., most] = sums[..., RECORDS] * remainder[most] / remainder[RECORDS]
-        own = (
-            sums[..., TRUE_PARTNERS]
-            if quantity == TRUE_PARTNERS
-            else sums[..., TRUE_PARTNERS] + sums[..., RECORDS]
-        )
-        scale = (
-            1 if quantity == TRUE_PARTNERS else remainder[ROOM_SHARE] / (remainder[ROOM] + remainder[RECORDS])
-        )
-        sums[..., quantity] = np.minimum(own * scale, sums[..., most])
+    """Sums for one record of a class, were its entities like those of smaller clusters, with more room."""
+    sums = below / below[..., RECORDS, None]
+    room, room_share = remainder[[ROOM, ROOM_SHARE]] / remainder[RECORDS]
+    sums[..., ROOM], sums[..., ROOM_SHARE] = room, room_share
+    sums[..., TRUE_PARTNERS] = np.minimum(sums[..., TRUE_PARTNERS], room)
+    sums[..., PRECISION] = (sums[..., TRUE_PARTNERS] + 1) * room_share / (room + 1)
     return sums
 
 
 def _imagined(sample: _Sample, remainder: Array, seen: Array, rng: np.random.Generator) -> Array:
-    """Draws of two cases that the sample might have missed: a flawless entity, and a stray piece of one."""
+    """Draws of what the sample might have missed: a stray piece of an entity, nothing, or a flawless entity."""
     room = np.array(remainder[ROOM] / remainder[RECORDS] + 1)
     cell = np.clip(seen[TRUE_PARTNERS] / seen[RECORDS] + 1, 1, room)
     size = room * remainder[RECORDS] / remainder[ROOM_SHARE]
-    piece = np.clip(room / 2, 1, cell)
-    best = _sums(np.minimum(room, 2 * cell), np.minimum(room, 2 * cell), size, room)
-    worst = _sums(piece, piece + sample.giants.large, size, room)
-    return rng.gamma(IMAGINED, sample.usual_odds, (DRAWS, 2)) @ np.stack([best, worst])
+    piece, whole = np.clip(room / 2, 1, cell), np.minimum(room, 2 * cell)
+    worst, best = _sums(piece, piece + sample.giants.large, size, room), _sums(whole, whole, size, room)
+    cases = np.stack([worst * sample.odds(worst), np.zeros(8), best * sample.odds(best)])
+    return cases[:, None] * rng.gamma(IMAGINED, 1, (DRAWS, 1))
+
+
+def _with_giants(filled: Array, remainder: Array, share: Array, recall: Array | float) -> Array:
+    """Hand a share of the records to giants, of which this part was found."""
+    pairs_share = share ** (1 + 1 / remainder[CELLS])
+    shares = np.stack([pairs_share, share, pairs_share, share, share], axis=-1)
+    giants = shares * remainder[:ROOM]
+    giants[..., MISSED_PARTNERS] = giants[..., TRUE_PARTNERS] * (1 / recall - 1)
+    giants[..., RECALL] *= recall
+    return giants + filled[..., :ROOM] * (1 - shares)
 
 
 def estimate(labelled: Labelled, sizes: Histogram, sampling: str) -> Estimate:
     sample = _Sample(labelled, sizes, sampling)
     if sample.exact or not (labelled.size > 0).any():
         values = _measures(sample.known, sample.clustered_pairs) if sample.exact else np.full(6, np.nan)
-        return Estimate(values, np.tile(values, (DRAWS, 1)))
+        return Estimate(values, np.tile(values, (3, DRAWS, 1)))
     by_class = sample.by_group.sum(axis=0)
-    total = sample.known + by_class[-1]
-    draws = sample.known + sample.resampled(-1)
+    total = (sample.known + by_class[-1])[:ROOM]
+    draws = (sample.known + sample.resampled(-1))[:, :ROOM]
     below = below_draws = by_class[:-1].sum(axis=0)
+    recall = float(np.clip(below[RECALL] / below[RECORDS], LEAST_RECALL, 1))
     for size_class in np.flatnonzero(sample.remainders[:, RECORDS] > 0.5).tolist():
-        rng = np.random.default_rng(size_class)  # so that two runs' draws pair up
-        remainder, touches = sample.remainders[size_class], int(sample.touches[size_class])
-        own = by_class[size_class]
-        share = sample.giants.shares(
-            remainder[RECORDS],
-            remainder[CELLS],
-            touches,
-            own[RECORDS],
-            below[RECORDS] / below[CELLS],
-            rng.random(DRAWS),
+        rng = np.random.default_rng(size_class)  # so that the draws of two runs pair up
+        remainder, own, touches = (
+            sample.remainders[size_class],
+            by_class[size_class],
+            sample.touches[size_class],
         )
-        if touches:
-            sums, sums_draws = own, sample.resampled(size_class)
-            below, below_draws = below + own if own[CELLS] < 5 * sample.usual_odds else own, sums_draws
+        usual_cell = below[RECORDS] / below[CELLS]
+        share, share_draws = sample.giants.shares(
+            remainder[RECORDS], remainder[CELLS], touches, own[RECORDS], usual_cell, rng
+        )
+        own_draws = sample.resampled(size_class)
+        borrowed = BORROWED * usual_cell * sample.usual_odds * max(np.exp(-2 * touches), 1e-9)
+        sums = own + borrowed * _borrowed(remainder, below)
+        sums_draws = own_draws + borrowed * _borrowed(remainder, below_draws)
+        total = total + _with_giants(_fill(remainder, sums), remainder, share, recall).mean(axis=0)
+        filled = _fill(remainder, sums_draws + _imagined(sample, remainder, sums, rng))
+        recalls = rng.beta(2 * recall, 2.1 - 2 * recall, DRAWS).clip(LEAST_RECALL)
+        shares = np.stack([share_draws, share_draws, share_draws > 0])  # at best, a giant fills its cluster
+        draws = draws + _with_giants(filled, remainder, shares, recalls)
+        if touches >= WELL_TOUCHED:
+            below, below_draws = sums, sums_draws
         else:
-            sums, sums_draws = _borrowed(remainder, below), _borrowed(remainder, below_draws)
-        sums_draws = sums_draws + _imagined(sample, remainder, sums, rng)
-        pairs_share = share ** (1 + 1 / remainder[CELLS])
-        giant = np.column_stack([pairs_share, pairs_share, pairs_share, share, share]) * remainder[:ROOM]
-        typical = by_class[:-1].sum(axis=0)
-        recall = np.clip(typical[RECALL] / typical[RECORDS], 0.3, 1)
-        for result, filled, giant_recall in (
-            (total, _fill(remainder, sums), np.full(DRAWS, recall)),
-            (draws, _fill(remainder, sums_draws), rng.beta(2 * recall, 2.1 - 2 * recall, DRAWS).clip(0.3)),
-        ):
-            mixed = giant + filled[..., :ROOM] * (1 - share[:, None])
-            mixed[:, MISSED_PARTNERS] += giant[:, TRUE_PARTNERS] * (1 / giant_recall - 1)
-            mixed[:, RECALL] -= giant[:, RECALL] * (1 - giant_recall)
-            result[..., :ROOM] += mixed.mean(axis=0) if result is total else mixed
+            below, below_draws = below + own, below_draws + own_draws
     return Estimate(_measures(total, sample.clustered_pairs), _measures(draws, sample.clustered_pairs))

@@ -10,13 +10,23 @@ import numpy as np
 
 from er_monitor.model import Array
 
+DRAWS = 1000
 SHARES = np.linspace(0, 1, 41)
+
+# Where there is a giant, it usually fills most of its cluster, and often all of it.
+SHARE_PRIOR = SHARES**4 / (SHARES**4).sum() + (SHARES == 1)
 
 # No sample can rule a giant out.
 LEAST_BELIEF = 0.002
 
 # How closely, in cells, the entities of large clusters are expected to resemble those of smaller ones.
 LIKENESS = 3.0
+
+# A giant draws small strays into its cluster, which gold touches as if they were this share of it.
+STRAYS = 0.1
+
+# Intervals give the touches this much of their weight, in case large clusters are unlike small ones.
+DOUBTING = 0.5
 
 
 @dataclass(frozen=True)
@@ -40,19 +50,19 @@ class Giants:
             large, float(stands_for.sum()), float(1 / excess), slope, float(y.mean() - slope * x.mean())
         )
 
-    def _rate(self, size: Array | float) -> Array:
+    def rate(self, size: Array | float) -> Array:
         return np.exp(self.rate_intercept + self.rate_slope * np.log(np.maximum(size, 1)))
 
     def shares(
         self,
         records: float,
         clusters: float,
-        touches: int,
+        touches: float,
         explained: float,
         usual_cell: float,
-        uniform: Array,
-    ) -> Array:
-        """Draw the share of a class's unlabelled records that belongs to giants.
+        rng: np.random.Generator,
+    ) -> tuple[Array, Array]:
+        """Draw the share of a class's unlabelled records that belongs to giants: for values, and for intervals.
 
         Sampled cells have touched the class `touches` times, and stand for `explained` of its `records`.
         """
@@ -61,14 +71,19 @@ class Giants:
         count = SHARES * records / giant
         expected = self.tail_entities * np.minimum(1, self.large / giant) ** self.tail_index
         belief = np.clip(expected / np.maximum(count, 1), LEAST_BELIEF, 1) * (giant > self.large)
-        prior = np.append(1, belief[1:] * SHARES[1:] ** 2 / (SHARES**2).sum() * 2)
+        prior = np.append(1, (belief * SHARE_PRIOR)[1:])
         # Were the rest ordinary entities, the touches would follow a negative binomial law.
-        rate = float(self._rate(usual_cell))
+        rate = float(self.rate(usual_cell))
         cell = (explained * min(rate, 1) + LIKENESS * usual_cell) / (touches + LIKENESS)
-        mean = np.maximum(1 - SHARES, 0.005) * records / cell * float(self._rate(cell))
+        mean = np.maximum(1 - SHARES, STRAYS) * records / cell * float(self.rate(cell))
         shape = LIKENESS + touches
         log_likelihood = (
-            touches * np.log(mean) - (touches + shape) * np.log(mean + shape) - count * self._rate(giant)
+            touches * np.log(mean) - (touches + shape) * np.log(mean + shape) - count * self.rate(giant)
         )
-        posterior = np.cumsum(prior * np.exp(np.maximum(log_likelihood - log_likelihood.max(), -700)))
-        return SHARES[np.searchsorted(posterior, uniform * posterior[-1])]
+        log_likelihood = np.maximum(log_likelihood - log_likelihood.max(), -700)
+        posteriors = (np.cumsum(prior * np.exp(log_likelihood * trust)) for trust in (1, DOUBTING))
+        uniform = rng.random(DRAWS)
+        plain, doubting = (
+            SHARES[np.searchsorted(posterior, uniform * posterior[-1])] for posterior in posteriors
+        )
+        return plain, doubting

@@ -12,6 +12,9 @@ TIMES_USUAL = 3.25
 # In a young stream the black holes would be their own norm, so the few largest clusters never set it.
 NEVER_USUAL = 4
 
+# It takes this many outsized clusters to show that the stream's sizes have a long tail.
+LONG_TAIL_CLUSTERS = 10
+
 # The norm counts every larger cluster as one of this size.
 LARGEST_COUNTED = 4096
 
@@ -19,6 +22,7 @@ LARGEST_COUNTED = 4096
 class Norms(NamedTuple):
     usual: int  # the 90th percentile of the sizes of clusters with two or more records
     limit: int  # the size from which a cluster is outsized
+    rare: int = 0  # the 99th percentile, where that is so far out that outsized clusters are common; else 0
 
     @classmethod
     def of(cls, sizes: Array, clusters: int) -> "Norms":
@@ -26,7 +30,9 @@ class Norms(NamedTuple):
         at_most = np.cumsum(np.append(0, sizes[2:LARGEST_COUNTED]))
         total = clusters - int(sizes[1:2].sum())
         usual = max(2, 1 + int(np.searchsorted(at_most, min(0.9 * total, total - NEVER_USUAL))))
-        return cls(usual, max(SMALLEST_SUSPECT, int(np.ceil(TIMES_USUAL * usual))))
+        limit = max(SMALLEST_SUSPECT, int(np.ceil(TIMES_USUAL * usual)))
+        rare = 1 + int(np.searchsorted(at_most, min(0.99 * total, total - LONG_TAIL_CLUSTERS)))
+        return cls(usual, limit, rare if rare >= limit else 0)
 
 
 def next_review(position: int) -> int:

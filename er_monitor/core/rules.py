@@ -11,6 +11,10 @@ SUSPECTED, CONFIRMED = "suspected", "confirmed"
 
 STRANGER_GROUPS = 2.0
 
+# A tree has at least a third as many groups as members. Its size is the only sign, and so must be clearer.
+TREE_GROUPS = 1 / 3
+TREE_TIMES_USUAL = 4
+
 # An open alert holds until its cluster is this far under the limits that opened it.
 HYSTERESIS = 0.75
 
@@ -95,6 +99,15 @@ def mostly_foreign(cluster: Evidence) -> str | None:
     return f"{cluster.unlabelled:,} of its records are known to be foreign to the gold entities in it"
 
 
+def ordinary_for_its_kind(cluster: Evidence) -> bool:
+    """Whether a matcher that limits its comparisons could have made this of one entity."""
+    usual, _, rare = cluster.norms
+    size = cluster.size / cluster.slack
+    if cluster.groups >= TREE_GROUPS * cluster.size:  # best matches only: never being compared means nothing
+        return not has_hub(cluster) and size < TREE_TIMES_USUAL * usual
+    return bool(rare) and cluster.size / cluster.groups > 2 * usual / cluster.slack  # a cap on candidates
+
+
 def cleared_by_gold(cluster: Evidence) -> bool:
     """Even if each unlabelled record were an entity of its own, there would be too few."""
     return (
@@ -111,7 +124,7 @@ def verdict(cluster: Evidence) -> tuple[str, tuple[str, ...]] | None:
 
     found = reasons(many_entities, over_declared_size, duplicate_in_source)
     # Size alone cries wolf on true giants, so it needs a second sign wherever one can be had.
-    if (size := outsized(cluster)) and not cleared_by_gold(cluster):
+    if (size := outsized(cluster)) and not cleared_by_gold(cluster) and not ordinary_for_its_kind(cluster):
         signs = reasons(has_hub, never_compared, mostly_foreign)
         if signs or cluster.assigned:
             found += (size, *signs)

@@ -35,7 +35,7 @@ class TextParser:
         self._pending += data.replace(b"\r", b"\n") if self._bare_returns else data
         if not self.consumed and self._pending.startswith(codecs.BOM_UTF8):
             self._take(len(codecs.BOM_UTF8))
-        if final and not self._pending.endswith(b"\n"):
+        if final and self._pending and not self._pending.endswith(b"\n"):
             self._pending += b"\n"
         while self._pending:
             first_end = self._pending.find(b"\n") + 1
@@ -65,9 +65,7 @@ class TextParser:
         return taken
 
     def _unreadable(self, cause: str, length: int) -> Chunk:
-        invalid = Invalid(
-            self._origin(self.line, 0), cause, self._pending[:200].decode(errors="replace")
-        )
+        invalid = Invalid(self._origin(self.line, 0), cause, self._pending[:200].decode(errors="replace"))
         self._take(length)
         return Chunk("", {}, str, [invalid])
 

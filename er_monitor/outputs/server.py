@@ -168,9 +168,13 @@ def _record_asked_for(board: Board) -> str:
     if record := request.args.get("record"):
         return record
     holes, name = board.monitor.black_holes, request.args.get("alert", "")
+    now = board.monitor.snapshot()
+    if status := request.args.get("status"):
+        largest = next((hole for hole in now.black_holes if hole.status == status), None)
+        name = largest.id if largest else abort(404, "No black hole has that status now.")
     if not name:
         abort(400, "Name a record or an alert: ?record=ID or ?alert=ID.")
-    alerts = {alert.id: alert for alert in board.monitor.snapshot().alerts}
+    alerts = {alert.id: alert for alert in now.alerts}
     while name in alerts and (into := alerts[name].merged_into):
         name = into
     if (cluster := holes.open_clusters().get(name)) is not None:

@@ -1,0 +1,187 @@
+# promtool test rules dashboards/alerts.test.yml
+# A case with no exp_alerts expects silence.
+rule_files: [alerts.yml]
+tests:
+  - name: ERBlackHoleSuspected
+    interval: 1m
+    external_labels: &links { er_monitor_url: "http://monitor", er_monitor_docs: "http://docs" }
+    input_series:
+      - { series: 'er_black_holes{status="suspected"}', values: 0 2 0 }
+      - { series: 'er_black_holes{status="confirmed"}', values: 1 0 1 }
+    alert_rule_test:
+      - { alertname: ERBlackHoleSuspected, eval_time: 0m }
+      - { alertname: ERBlackHoleSuspected, eval_time: 2m }
+      - alertname: ERBlackHoleSuspected
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: warning, status: suspected }
+            exp_annotations:
+              summary: "Clusters that look like black holes: 2"
+              explain_url: http://monitor/explain?status=suspected
+              runbook_url: http://docs/alerts.md#erblackholesuspected
+
+  - name: ERBlackHoleConfirmed
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'er_black_holes{status="confirmed"}', values: 0 1 0 }
+      - { series: 'er_black_holes{status="suspected"}', values: 1 0 1 }
+    alert_rule_test:
+      - { alertname: ERBlackHoleConfirmed, eval_time: 0m }
+      - { alertname: ERBlackHoleConfirmed, eval_time: 2m }
+      - alertname: ERBlackHoleConfirmed
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: critical, status: confirmed }
+            exp_annotations:
+              summary: "Clusters that gold shows to hold many entities: 1"
+              explain_url: http://monitor/explain?status=confirmed
+              runbook_url: http://docs/alerts.md#erblackholeconfirmed
+
+  - name: ERBlackHoleGrowing
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'er_black_hole_records{alert="bh-7"}', values: 20+5x6 50x40 }
+    alert_rule_test:
+      - { alertname: ERBlackHoleGrowing, eval_time: 3m }
+      - { alertname: ERBlackHoleGrowing, eval_time: 45m }
+      - alertname: ERBlackHoleGrowing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical, alert: bh-7 }
+            exp_annotations:
+              summary: "Black hole bh-7 has doubled within 30 minutes, to 45 records"
+              explain_url: http://monitor/explain?alert=bh-7
+              runbook_url: http://docs/alerts.md#erblackholegrowing
+
+  - name: ERRollingAUCLow
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'er_rolling_auc', values: 0.97x5 0.7x20 }
+    alert_rule_test:
+      - { alertname: ERRollingAUCLow, eval_time: 5m }
+      - { alertname: ERRollingAUCLow, eval_time: 12m }
+      - alertname: ERRollingAUCLow
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: "Scores rank pairs poorly: the rolling AUC is 70%"
+              runbook_url: http://docs/alerts.md#errollingauclow
+
+  - name: ERScoreDrift
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'er_score_drift', values: 0 1 0 }
+    alert_rule_test:
+      - { alertname: ERScoreDrift, eval_time: 0m }
+      - { alertname: ERScoreDrift, eval_time: 2m }
+      - alertname: ERScoreDrift
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: "The distribution of match scores has shifted"
+              runbook_url: http://docs/alerts.md#erscoredrift
+
+  - name: ERInvalidInput
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'er_events_total', values: 0+10000x60 }
+      - { series: 'er_invalid_events_total', values: 0+1x29 30+500x30 }
+    alert_rule_test:
+      - { alertname: ERInvalidInput, eval_time: 29m }
+      - alertname: ERInvalidInput
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: "More than one event in a thousand is invalid"
+              runbook_url: http://docs/alerts.md#erinvalidinput
+
+  - name: ERGoldBroken
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'er_gold_file_ok', values: 1x5 0x10 }
+    alert_rule_test:
+      - { alertname: ERGoldBroken, eval_time: 5m }
+      - { alertname: ERGoldBroken, eval_time: 8m }
+      - alertname: ERGoldBroken
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: "The gold file cannot be read, and an older gold is in force"
+              runbook_url: http://docs/alerts.md#ergoldbroken
+
+  - name: ERLagging
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'er_source_lag{unit="messages"}', values: 500000x4 10x10 200000x20 }
+      - { series: 'er_source_lag{unit="bytes"}', values: 200000x40 }
+    alert_rule_test:
+      - { alertname: ERLagging, eval_time: 4m }
+      - { alertname: ERLagging, eval_time: 15m }
+      - alertname: ERLagging
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: warning, unit: messages }
+            exp_annotations:
+              summary: "The monitor is 200k messages behind"
+              runbook_url: http://docs/alerts.md#erlagging
+
+  - name: ERSourceDown
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'er_source_up', values: 1 0 1 0x5 }
+    alert_rule_test:
+      - { alertname: ERSourceDown, eval_time: 1m }
+      - { alertname: ERSourceDown, eval_time: 2m }
+      - alertname: ERSourceDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: "The monitor cannot read its source"
+              runbook_url: http://docs/alerts.md#ersourcedown
+
+  - name: ERMonitorAbsent when one of two dies
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'er_ready{job="er",instance="a"}', values: 1x10 stale }
+      - { series: 'up{job="er",instance="a"}', values: 1x10 0x20 }
+      - { series: 'er_ready{job="er",instance="b"}', values: 1x30 }
+      - { series: 'up{job="other",instance="c"}', values: 0x30 }
+    alert_rule_test:
+      - { alertname: ERMonitorAbsent, eval_time: 10m }
+      - { alertname: ERMonitorAbsent, eval_time: 13m }
+      - alertname: ERMonitorAbsent
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: er, instance: a }
+            exp_annotations:
+              summary: "The monitor is down, or is not ready"
+              runbook_url: http://docs/alerts.md#ermonitorabsent
+
+  - name: ERMonitorAbsent when none was ever seen
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'up{job="other"}', values: 1x30 }
+    alert_rule_test:
+      - { alertname: ERMonitorAbsent, eval_time: 2m }
+      - alertname: ERMonitorAbsent
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: "The monitor is down, or is not ready"
+              runbook_url: http://docs/alerts.md#ermonitorabsent

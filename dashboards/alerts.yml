@@ -1,0 +1,89 @@
+# Prometheus alert rules for er-monitor. docs/alerts.md is their runbook.
+# For the links to work, set the external labels er_monitor_url and
+# er_monitor_docs in prometheus.yml, as docker/prometheus.yml does.
+groups:
+  - name: er-monitor
+    rules:
+      - alert: ERBlackHoleSuspected
+        expr: er_black_holes{status="suspected"} > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Clusters that look like black holes: {{ $value }}"
+          explain_url: "{{ $externalLabels.er_monitor_url }}/explain?status=suspected"
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#erblackholesuspected"
+
+      - alert: ERBlackHoleConfirmed
+        expr: er_black_holes{status="confirmed"} > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "Clusters that gold shows to hold many entities: {{ $value }}"
+          explain_url: "{{ $externalLabels.er_monitor_url }}/explain?status=confirmed"
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#erblackholeconfirmed"
+
+      - alert: ERBlackHoleGrowing
+        expr: er_black_hole_records >= 2 * min_over_time(er_black_hole_records[30m])
+        labels: { severity: critical }
+        annotations:
+          summary: "Black hole {{ $labels.alert }} has doubled within 30 minutes, to {{ $value }} records"
+          explain_url: "{{ $externalLabels.er_monitor_url }}/explain?alert={{ $labels.alert }}"
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#erblackholegrowing"
+
+      - alert: ERRollingAUCLow
+        expr: er_rolling_auc < 0.85
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Scores rank pairs poorly: the rolling AUC is {{ $value | humanizePercentage }}"
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#errollingauclow"
+
+      - alert: ERScoreDrift
+        expr: er_score_drift == 1
+        labels: { severity: warning }
+        annotations:
+          summary: The distribution of match scores has shifted
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#erscoredrift"
+
+      - alert: ERInvalidInput
+        expr: >-
+          rate(er_invalid_events_total[10m])
+          > 0.001 * (rate(er_invalid_events_total[10m]) + rate(er_events_total[10m]))
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: More than one event in a thousand is invalid
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#erinvalidinput"
+
+      - alert: ERGoldBroken
+        expr: er_gold_file_ok == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The gold file cannot be read, and an older gold is in force
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#ergoldbroken"
+
+      - alert: ERLagging
+        expr: er_source_lag{unit="messages"} > 100000 or er_source_lag{unit="bytes"} > 50000000
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The monitor is {{ $value | humanize }} {{ $labels.unit }} behind"
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#erlagging"
+
+      - alert: ERSourceDown
+        expr: er_source_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: The monitor cannot read its source
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#ersourcedown"
+
+      - alert: ERMonitorAbsent
+        expr: >-
+          er_ready == 0
+          or (up == 0 and on (job, instance) last_over_time(er_ready[1d]))
+          or (absent(er_ready) unless on () (up == 0 and on (job, instance) last_over_time(er_ready[1d])))
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: The monitor is down, or is not ready
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#ermonitorabsent"

@@ -1,0 +1,322 @@
+"""Generate the Grafana dashboard: python -m dashboards.generate"""
+
+import json
+from pathlib import Path
+
+from grafana_foundation_sdk.builders import (
+    bargauge,
+    common,
+    dashboard,
+    heatmap,
+    prometheus,
+    stat,
+    table,
+    timeseries,
+)
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models import common as kinds
+from grafana_foundation_sdk.models import dashboard as models
+from grafana_foundation_sdk.models.heatmap import HeatmapColorMode
+from grafana_foundation_sdk.models.prometheus import PromQueryFormat
+
+PATH = Path(__file__).with_name("er-monitor.json")
+SOURCE = kinds.DataSourceRef(type_val="prometheus", uid="${datasource}")
+
+
+def series(name, *labels):
+    return name + "{" + ",".join(['job="$job"', *labels]) + "}"
+
+
+def query(expression, legend=""):
+    return prometheus.Dataquery().datasource(SOURCE).expr(expression).legend_format(legend or "__auto")
+
+
+def panel(module, title, about, unit, queries, width=8, height=8):
+    built = (
+        module.Panel()
+        .title(title)
+        .description(about)
+        .datasource(SOURCE)
+        .unit(unit)
+        .span(width)
+        .height(height)
+    )
+    for name, each in zip("ABCDEF", queries, strict=False):
+        built.with_target(each.ref_id(name))
+    return built
+
+
+def status(title, about, expression, *colours, unit="short", names=None, missing="No data"):
+    """`colours` alternates a colour and the value from which the next one applies."""
+    steps = [
+        models.Threshold(value=v, color=c) for v, c in zip((None, *colours[1::2]), colours[::2], strict=True)
+    ]
+    steps = dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE).steps(steps)
+    built = (
+        panel(stat, title, about, unit, [query(expression).instant()], 3, 4)
+        .thresholds(steps)
+        .no_value(missing)
+    )
+    if names:
+        built.mappings(
+            [
+                models.ValueMap(
+                    options={str(n): models.ValueMappingResult(text=t) for n, t in enumerate(names)}
+                )
+            ]
+        )
+    last = common.ReduceDataOptions().calcs(["lastNotNull"])
+    return (
+        built.reduce_options(last)
+        .color_mode(kinds.BigValueColorMode.BACKGROUND)
+        .graph_mode(kinds.BigValueGraphMode.NONE)
+    )
+
+
+def lines(title, about, unit, *queries, width=8):
+    return panel(timeseries, title, about, unit, queries, width).legend(
+        common.VizLegendOptions().show_legend(True)
+    )
+
+
+def buckets(metric):
+    """Gauge histograms can fall, so their buckets are shown as they are, with no rate()."""
+    return query(f"sum by (le) ({series(metric + '_bucket')})", "{{le}}").format(PromQueryFormat.HEATMAP)
+
+
+def histogram_now(title, about, metric):
+    built = panel(
+        bargauge, title, f"{about} Each bar is labelled with the top of its band.", "short", [buckets(metric)]
+    )
+    blue = dashboard.FieldColor().mode(models.FieldColorModeId.FIXED).fixed_color("blue")
+    last = common.ReduceDataOptions().calcs(["lastNotNull"])
+    return built.reduce_options(last).color_scheme(blue).orientation(kinds.VizOrientation.HORIZONTAL).min(0)
+
+
+def histogram_over_time(title, about, metric):
+    colour = (
+        heatmap.HeatmapColorOptions().mode(HeatmapColorMode.SCHEME).scheme("Oranges").steps(64).exponent(0.2)
+    )
+    return panel(heatmap, title, about, "short", [buckets(metric)], 12).calculate(False).color(colour)
+
+
+def estimate(title, measure):
+    queries = query(series("er_estimated_accuracy", f'measure="{measure}"'), "{{bound}}")
+    about = "For all records, with a 95% interval. It needs --sampling entities or by-record."
+    return lines(title, about, "percentunit", queries)
+
+
+def rows():
+    def holes(state):
+        return f"sum({series('er_black_holes', f'status={json.dumps(state)}')})"
+
+    ec, ed = "er_entity_composition", "er_entity_distribution"
+    purity = (
+        query(f"sum by (ec, purity) ({series('er_clusters_by_purity')})")
+        .instant()
+        .format(PromQueryFormat.TABLE)
+    )
+    matrix = {"rowField": "ec", "columnField": "purity", "valueField": "Value"}
+    rate = "rate({}[$__rate_interval])".format
+    return {
+        "Is anything wrong?": [
+            status(
+                "Confirmed black holes",
+                "Clusters in which gold shows many entities.",
+                holes("confirmed"),
+                "green",
+                1,
+                "red",
+            ),
+            status(
+                "Suspected black holes",
+                "Clusters flagged by their size and shape.",
+                holes("suspected"),
+                "green",
+                1,
+                "orange",
+            ),
+            status(
+                "Largest cluster",
+                "Records in the largest cluster.",
+                f"max({series('er_largest_cluster_records')})",
+                "blue",
+            ),
+            status(
+                "Highest EC",
+                "Most entities in one cluster; a lower bound on sampled gold.",
+                f"max({series(ec + '_max')})",
+                "green",
+                3,
+                "orange",
+                5,
+                "red",
+                missing="No gold",
+            ),
+            status(
+                "Rolling AUC",
+                "How well the latest scores rank pairs.",
+                f"min({series('er_rolling_auc')})",
+                "orange",
+                0.85,
+                "green",
+                unit="percentunit",
+            ),
+            status(
+                "Scores",
+                "Whether the scores have drifted.",
+                f"max({series('er_score_drift')})",
+                "green",
+                1,
+                "orange",
+                names=["Steady", "Drifting"],
+            ),
+            status(
+                "Source",
+                "Whether the log can be read.",
+                f"min({series('er_source_up')})",
+                "red",
+                1,
+                "green",
+                names=["Down", "Up"],
+                missing="No monitor",
+            ),
+            status(
+                "Invalid events",
+                "Skipped in the last hour.",
+                f"sum(increase({series('er_invalid_events_total')}[1h]))",
+                "green",
+                1,
+                "orange",
+            ),
+        ],
+        "Black holes": [
+            lines(
+                "Black-hole growth",
+                "Records in each of the 20 largest open alerts.",
+                "short",
+                query(series("er_black_hole_records"), "{{alert}}"),
+                width=12,
+            ),
+            lines(
+                "Largest cluster and highest EC",
+                "A jump means that clusters have merged. EC is a lower bound on sampled gold.",
+                "short",
+                query(series("er_largest_cluster_records"), "records"),
+                query(series(ec + "_max"), "EC"),
+                width=12,
+            ),
+        ],
+        "Clusters against gold": [
+            histogram_now(
+                "Entity Composition now",
+                "Clusters by the entities in them; a lower bound on sampled gold.",
+                ec,
+            ),
+            histogram_now(
+                "Entity Distribution now", "Entities by the clusters that they are spread over.", ed
+            ),
+            panel(
+                table,
+                "EC by purity",
+                "Clusters by EC (a lower bound on sampled gold) and by the share of their main entity.",
+                "short",
+                [purity],
+            ).with_transformation(models.DataTransformerConfig(id_val="groupingToMatrix", options=matrix)),
+            histogram_over_time(
+                "Entity Composition over time",
+                "Colour above the lowest band is false merges; a lower bound on sampled gold.",
+                ec,
+            ),
+            histogram_over_time(
+                "Entity Distribution over time", "Colour above the lowest band is missed matches.", ed
+            ),
+        ],
+        "Accuracy": [
+            estimate("Estimated pairwise precision", "pair_precision"),
+            estimate("Estimated pairwise recall", "pair_recall"),
+            estimate("Estimated B-cubed F1", "bcubed_f1"),
+            lines(
+                "Rolling AUC",
+                "ROC-AUC of the latest judged decisions.",
+                "percentunit",
+                query(series("er_rolling_auc"), "AUC"),
+            ),
+            lines(
+                "Observed accuracy",
+                "On labelled records alone. Precision is optimistic on a sample.",
+                "percentunit",
+                query(series("er_observed_accuracy"), "{{measure}}"),
+            ),
+            lines(
+                "Gold coverage",
+                "Few gold records seen means that the ids differ, or that the stream is young.",
+                "percentunit",
+                query(series("er_gold_seen_ratio"), "gold records seen"),
+                query(series("er_gold_labelled_ratio"), "records labelled"),
+            ),
+            lines(
+                "Stability",
+                "maxF, uniF, comF, the STD score and AUC, across segments or windows.",
+                "percentunit",
+                query(series("er_stability"), "{{measure}}"),
+                width=12,
+            ),
+            lines(
+                "Best F by segment",
+                "A segment far below the others needs a model or threshold of its own.",
+                "percentunit",
+                query(series("er_segment_max_f"), "{{segment}}"),
+                width=12,
+            ),
+        ],
+        "The monitor": [
+            lines(
+                "Throughput",
+                "Decisions a second.",
+                "ops",
+                query(rate(series("er_decisions_total")), "{{outcome}}"),
+            ),
+            lines(
+                "Lag",
+                "What the source holds that is not read yet. A gap means that it is unknown.",
+                "short",
+                query(series("er_source_lag"), "{{unit}}"),
+            ),
+            lines(
+                "Memory and journal",
+                "Both grow with the number of distinct records and pairs.",
+                "bytes",
+                query(series("process_resident_memory_bytes"), "memory"),
+                query(series("er_journal_bytes"), "journal"),
+            ),
+        ],
+    }
+
+
+def generate():
+    job = (
+        dashboard.QueryVariable("job").label("Job").datasource(SOURCE).query("label_values(er_records, job)")
+    )
+    board = (
+        dashboard.Dashboard("er-monitor")
+        .uid("er-monitor")
+        .description("Black holes and accuracy in an entity-resolution pipeline.")
+        .refresh("10s")
+        .time("now-30m", "now")
+        .tooltip(models.DashboardCursorSync.CROSSHAIR)
+        .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
+        .with_variable(job.refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED))
+    )
+    for title, panels in rows().items():
+        board.with_row(dashboard.Row(title))
+        for each in panels:
+            board.with_panel(each)
+    model = json.loads(JSONEncoder().encode(board.build()))
+    for number, each in enumerate(model["panels"], 1):  # the SDK assigns no ids
+        each["id"] = number
+    return json.dumps(model, indent=1, sort_keys=True) + "\n"
+
+
+if __name__ == "__main__":
+    PATH.write_text(generate())

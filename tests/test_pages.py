@@ -1,0 +1,134 @@
+"""The report and the live page, in Chromium."""
+
+import hashlib
+import json
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from er_monitor import audit
+from er_monitor.cli import main
+from tests.helpers import chain, links, require, write_lines
+
+AWKWARD = ["</script><b id=made>", "=1+1", "[red]x[/red]\x1b[2J", '"><img src=x id=made>', "{{7*7}}%{x}"]
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = (
+        os.environ.get("ER_MONITOR_TEST_CHROMIUM")
+        or shutil.which("chromium")
+        or shutil.which("google-chrome")
+    )
+    require(path, "Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a page. The test fails on any console error or outside request."""
+    page, trouble, own = browser.new_page(), [], []
+    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    page.on("pageerror", trouble.append)
+    page.on(
+        "request",
+        lambda request: request.url.startswith((*own, "data:", "blob:")) or trouble.append(request.url),
+    )
+
+    def go(url, width=1280):
+        own.append(url)
+        page.set_viewport_size({"width": width, "height": 900})
+        page.goto(url)
+        return page
+
+    yield go
+    page.close()
+    assert trouble == []
+
+
+def assert_readable(page, charts):
+    expect(page.locator(".chart:has(.trace)")).to_have_count(charts, timeout=30_000)
+    assert page.locator(".chart").count() == charts
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert page.locator("#made").count() == 0
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    main(["demo", "--write-log", str(folder / "log.jsonl"), "--write-gold", str(folder / "gold.csv")])
+    return folder / "log.jsonl", "--gold", folder / "gold.csv", "--sampling", "entities", "--until", 25_000
+
+
+def test_the_audit_is_reproducible_and_says_what_it_read(cli, demo, tmp_path):
+    printed = [cli("replay", *demo, "--out", tmp_path / name, "--json").json for name in "ab"]
+    for name in ("report.html", "summary.json", "alerts.jsonl", "timeline.csv", "clusters.parquet"):
+        assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
+    assert (
+        json.loads((tmp_path / "a/summary.json").read_text())
+        == printed[0]
+        == cli("replay", *demo, "--json").json
+    )
+    assert hashlib.sha256(demo[0].read_bytes()).hexdigest() in (tmp_path / "a/report.html").read_text("utf-8")
+    assert audit(tmp_path / "a/clusters.parquet").sizes == audit(demo[0], until=25_000).sizes
+
+
+@pytest.mark.parametrize("width", [375, 1280])
+def test_the_report_draws_every_chart(cli, demo, visit, tmp_path, width):
+    cli("replay", *demo, "--out", tmp_path)
+    page = visit((tmp_path / "report.html").as_uri(), width)
+    assert_readable(page, 13)
+    expect(page.locator("h1")).to_contain_text("black hole")
+
+
+def test_the_other_reports(cli, demo, visit, tmp_path):
+    for arguments, charts in (
+        (["sweep"], 2),
+        (["stability", "--by", "segment"], 1),
+        (["diff", "--after-threshold", 0.9, demo[0]], 2),
+    ):
+        assert cli(*arguments, *demo, "--out", tmp_path / arguments[0]).status == 0
+        assert_readable(visit((tmp_path / arguments[0] / "report.html").as_uri(), 375), charts)
+
+
+def star(hub):
+    return [{"left": hub, "right": other} for other in (*AWKWARD, *"abcdefghijkl")]
+
+
+def test_awkward_ids_stay_text_in_a_report_with_no_gold_or_scores(cli, visit, tmp_path):
+    log = write_lines(tmp_path / "log.jsonl", star(AWKWARD[0]))
+    cli("replay", log, "--out", tmp_path)
+    page = visit((tmp_path / "report.html").as_uri())
+    assert_readable(page, 4)
+    assert all(name in page.inner_text("main") for name in AWKWARD[:2])
+
+
+def test_awkward_ids_stay_text_in_the_terminal(cli, tmp_path):
+    log = write_lines(tmp_path / "log.jsonl", star(AWKWARD[2]))
+    for result in (cli("replay", log), cli("explain", log, "--record", "a")):
+        assert r"[red]x[/red]\x1b[2J" in result.out
+        assert "\x1b" not in result.out + result.err
+
+
+@pytest.mark.parametrize("width", [375, 1280])
+def test_the_live_page_refreshes_explains_and_searches(watch, visit, tmp_path, width):
+    log = write_lines(tmp_path / "log.jsonl", links("x-y"))
+    watcher = watch(log)
+    watcher.wait_for("er_events_total", 1)
+    page = visit(watcher.url, width)
+    expect(page.locator("h1")).to_have_text("No black hole found.")
+    write_lines(log, star(AWKWARD[0]) + chain(3))
+    expect(page.locator("h1")).to_have_text("1 suspected black hole.", timeout=30_000)
+    assert_readable(page, 2)
+    page.get_by_role("link", name="bh-").click()
+    expect(page.locator("h1")).to_have_text(f"The cluster of {AWKWARD[0]}", timeout=30_000)
+    page.get_by_label("Record id").fill(AWKWARD[3])
+    page.get_by_role("button", name="Explain").click()
+    expect(page.locator("h1")).to_have_text(f"The cluster of {AWKWARD[3]}", timeout=30_000)
+    assert_readable(page, 2)
+    page.get_by_role("button", name="acknowledge").click()
+    expect(page.locator("h2")).to_contain_text("acknowledged", timeout=30_000)
