@@ -39,18 +39,14 @@ class Score:
         """Each opening is (the cluster that it ends in, its true EC then), in order."""
         self.holes += sum(ec >= 10 for ec in final_ec.values())
         self.false_alarms += len({cluster for cluster, _ in openings if final_ec[cluster] <= 2})
-        self.ec_at_opening += [
-            ec for cluster, ec in dict(reversed(openings)).items() if final_ec[cluster] >= 10
-        ]
+        self.ec_at_opening += [ec for cluster, ec in dict(reversed(openings)).items() if final_ec[cluster] >= 10]
 
     def __str__(self) -> str:
         ec = median(self.ec_at_opening or [float("nan")])
         return f"{len(self.ec_at_opening):4}/{self.holes:<4} {self.false_alarms:5} {ec:6.1f}"
 
 
-def score(
-    events: Events, truth: Gold, threshold: float, gold: Gold | None, ours: Score, baseline: Score
-) -> None:
+def score(events: Events, truth: Gold, threshold: float, gold: Gold | None, ours: Score, baseline: Score) -> None:
     monitor = Monitor(Settings(threshold, "entities"))
     if gold:
         monitor.apply(gold)
@@ -72,9 +68,7 @@ def score(
             record = parent[record]
         return record
 
-    for row in np.flatnonzero(
-        (events.score >= threshold) | np.isin(np.arange(len(events)) + 1, list(opened))
-    ).tolist():
+    for row in np.flatnonzero((events.score >= threshold) | np.isin(np.arange(len(events)) + 1, list(opened))).tolist():
         small, large = sorted((find(left[row]), find(right[row])), key=size.__getitem__)
         if small != large and events.score[row] >= threshold:
             sizes.subtract([size[small], size[large]])
@@ -140,11 +134,7 @@ def simulated(seed: int, exponent: float, compared: int) -> tuple[Events, Gold]:
 def report(name: str, cases: list[tuple[Events, Gold, float]], gold_share: float = 0) -> None:
     ours, baseline, rng = Score(), Score(), np.random.default_rng(0)
     for events, truth, threshold in cases:
-        gold = (
-            draw_gold(truth, max(1, int(gold_share * len(truth.names))), "entities", rng)
-            if gold_share
-            else None
-        )
+        gold = draw_gold(truth, max(1, int(gold_share * len(truth.names))), "entities", rng) if gold_share else None
         score(events, truth, threshold, gold, ours, baseline)
     print(f"{name:46}{ours}   |{baseline}", flush=True)
 

@@ -39,9 +39,7 @@ def plain_ratio(capture: Capture) -> tuple[float, float]:
 
 
 def accuracy(draws: int) -> None:
-    print(
-        f"{'run':28}{'sampling':10}  truth   RMSE  plain  ratio  width  plain  intervals that hold the truth, %"
-    )
+    print(f"{'run':28}{'sampling':10}  truth   RMSE  plain  ratio  width  plain  intervals that hold the truth, %")
     for sampling in ("entities", "by-record"):
         ratios, widths, least = [], [], 1.0
         for log, threshold in runs():
@@ -49,14 +47,12 @@ def accuracy(draws: int) -> None:
             truth = np.array(list(under(monitor, truth_of(log)).snapshot.gold.observed.values()))
             ours, plain = [], []
             for _ in range(draws):
-                capture = under(
-                    monitor, draw_gold(truth_of(log), 30 if log == "patstat" else 200, sampling, rng)
-                )
+                capture = under(monitor, draw_gold(truth_of(log), 30 if log == "patstat" else 200, sampling, rng))
                 ours.append([list(bounds.values()) for bounds in capture.estimate().to_dict().values()])
                 plain.append(plain_ratio(capture))
             (value, low, high), (plain_value, plain_width) = np.array(ours).T, np.array(plain).T
             errors = [np.sqrt(np.mean((each - truth[0]) ** 2)) for each in (value[0], plain_value)]
-            held = ((low.T <= truth + 1e-9) & (truth - 1e-9 <= high.T)).mean(axis=0)
+            held = ((truth + 1e-9 >= low.T) & (truth - 1e-9 <= high.T)).mean(axis=0)
             figures = truth[0], *errors, errors[0] / errors[1], (high - low)[0].mean(), plain_width.mean()
             ratios.append(figures[3])
             widths.append(figures[4] / figures[5])
@@ -68,7 +64,8 @@ def accuracy(draws: int) -> None:
                 *(f"{x:4.0%}" for x in held),
             )
         print(
-            f"{sampling}: error ratio {np.exp(np.log(ratios).mean()):.2f} in geometric mean, {max(ratios):.2f} at worst; "
+            f"{sampling}: error ratio {np.exp(np.log(ratios).mean()):.2f} in geometric mean, "
+            f"{max(ratios):.2f} at worst; "
             f"width ratio {np.exp(np.log(widths).mean()):.2f}; least coverage {least:.0%}\n"
         )
 

@@ -32,15 +32,7 @@ def query(expression, legend=""):
 
 
 def panel(module, title, about, unit, queries, width=8, height=8):
-    built = (
-        module.Panel()
-        .title(title)
-        .description(about)
-        .datasource(SOURCE)
-        .unit(unit)
-        .span(width)
-        .height(height)
-    )
+    built = module.Panel().title(title).description(about).datasource(SOURCE).unit(unit).span(width).height(height)
     for name, each in zip("ABCDEF", queries, strict=False):
         built.with_target(each.ref_id(name))
     return built
@@ -48,22 +40,12 @@ def panel(module, title, about, unit, queries, width=8, height=8):
 
 def status(title, about, expression, *colours, unit="short", names=None, missing="No data"):
     """`colours` alternates a colour and the value from which the next one applies."""
-    steps = [
-        models.Threshold(value=v, color=c) for v, c in zip((None, *colours[1::2]), colours[::2], strict=True)
-    ]
+    steps = [models.Threshold(value=v, color=c) for v, c in zip((None, *colours[1::2]), colours[::2], strict=True)]
     steps = dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE).steps(steps)
-    built = (
-        panel(stat, title, about, unit, [query(expression).instant()], 3, 4)
-        .thresholds(steps)
-        .no_value(missing)
-    )
+    built = panel(stat, title, about, unit, [query(expression).instant()], 3, 4).thresholds(steps).no_value(missing)
     if names:
         built.mappings(
-            [
-                models.ValueMap(
-                    options={str(n): models.ValueMappingResult(text=t) for n, t in enumerate(names)}
-                )
-            ]
+            [models.ValueMap(options={str(n): models.ValueMappingResult(text=t) for n, t in enumerate(names)})]
         )
     last = common.ReduceDataOptions().calcs(["lastNotNull"])
     return (
@@ -74,9 +56,7 @@ def status(title, about, expression, *colours, unit="short", names=None, missing
 
 
 def lines(title, about, unit, *queries, width=8):
-    return panel(timeseries, title, about, unit, queries, width).legend(
-        common.VizLegendOptions().show_legend(True)
-    )
+    return panel(timeseries, title, about, unit, queries, width).legend(common.VizLegendOptions().show_legend(True))
 
 
 def buckets(metric):
@@ -94,9 +74,7 @@ def histogram_now(title, about, metric):
 
 
 def histogram_over_time(title, about, metric):
-    colour = (
-        heatmap.HeatmapColorOptions().mode(HeatmapColorMode.SCHEME).scheme("Oranges").steps(64).exponent(0.2)
-    )
+    colour = heatmap.HeatmapColorOptions().mode(HeatmapColorMode.SCHEME).scheme("Oranges").steps(64).exponent(0.2)
     return panel(heatmap, title, about, "short", [buckets(metric)], 12).calculate(False).color(colour)
 
 
@@ -111,11 +89,7 @@ def rows():
         return f"sum({series('er_black_holes', f'status={json.dumps(state)}')})"
 
     ec, ed = "er_entity_composition", "er_entity_distribution"
-    purity = (
-        query(f"sum by (ec, purity) ({series('er_clusters_by_purity')})")
-        .instant()
-        .format(PromQueryFormat.TABLE)
-    )
+    purity = query(f"sum by (ec, purity) ({series('er_clusters_by_purity')})").instant().format(PromQueryFormat.TABLE)
     matrix = {"rowField": "ec", "columnField": "purity", "valueField": "Value"}
     rate = "rate({}[$__rate_interval])".format
     return {
@@ -213,9 +187,7 @@ def rows():
                 "Clusters by the entities in them; a lower bound on sampled gold.",
                 ec,
             ),
-            histogram_now(
-                "Entity Distribution now", "Entities by the clusters that they are spread over.", ed
-            ),
+            histogram_now("Entity Distribution now", "Entities by the clusters that they are spread over.", ed),
             panel(
                 table,
                 "EC by purity",
@@ -228,9 +200,7 @@ def rows():
                 "Colour above the lowest band is false merges; a lower bound on sampled gold.",
                 ec,
             ),
-            histogram_over_time(
-                "Entity Distribution over time", "Colour above the lowest band is missed matches.", ed
-            ),
+            histogram_over_time("Entity Distribution over time", "Colour above the lowest band is missed matches.", ed),
         ],
         "Accuracy": [
             estimate("Estimated pairwise precision", "pair_precision"),
@@ -295,9 +265,7 @@ def rows():
 
 
 def generate():
-    job = (
-        dashboard.QueryVariable("job").label("Job").datasource(SOURCE).query("label_values(er_records, job)")
-    )
+    job = dashboard.QueryVariable("job").label("Job").datasource(SOURCE).query("label_values(er_records, job)")
     board = (
         dashboard.Dashboard("er-monitor")
         .uid("er-monitor")

@@ -55,9 +55,7 @@ def sweep(source: Any, *, at: Sequence[float] | None = None, **options: Any) -> 
     return sweep_monitor(_replayed(source, replace(Job(**options), threshold=0.5)), at)
 
 
-def stability(
-    source: Any, *, by: str = "file", tolerance: float = TOLERANCE, **options: Any
-) -> dict[str, Any]:
+def stability(source: Any, *, by: str = "file", tolerance: float = TOLERANCE, **options: Any) -> dict[str, Any]:
     """The measures of Niu et al., for folders of runs or for the segments of logs."""
     return measure_units(_listed(source), Job(**options), by, tolerance)
 
@@ -79,9 +77,7 @@ class Monitor:
     def __init__(self, *, gold: Any = None, **options: Any) -> None:
         self._job = Job(gold=gold, **options)
         if self._job.until is not None or self._job.acknowledge:
-            raise InputError(
-                "a Monitor takes neither `until` nor `acknowledge`; it has an acknowledge method"
-            )
+            raise InputError("a Monitor takes neither `until` nor `acknowledge`; it has an acknowledge method")
         self._engine = offline.replay([], self._job, check_gold=False).monitor
         self._reading = self._job.reading(self._engine.settings)
         self._objects = JsonLines(LOGS, self._reading.columns)

@@ -46,9 +46,7 @@ def encode(entry: Entry) -> tuple[str, bytes]:
         facts = {"invalid": len(entry.invalid) + entry.set_aside, "skipped": entry.skipped}
     elif isinstance(entry, Gold):
         kind = "gold"
-        table = pa.table(
-            {"record": entry.records, "entity": pa.DictionaryArray.from_arrays(entry.entity, entry.names)}
-        )
+        table = pa.table({"record": entry.records, "entity": pa.DictionaryArray.from_arrays(entry.entity, entry.names)})
         if entry.weight is not None:
             table = table.append_column("weight", pa.array(entry.weight[entry.entity]))
     elif isinstance(entry, PairGold):
@@ -99,13 +97,10 @@ class JournalReader:
     def __init__(self, folder: Path) -> None:
         self._path = folder / FILE_NAME
         with self._checked():
-            self._db = sqlite3.connect(
-                f"{self._path.resolve().as_uri()}?mode=ro", uri=True, check_same_thread=False
-            )
+            self._db = sqlite3.connect(f"{self._path.resolve().as_uri()}?mode=ro", uri=True, check_same_thread=False)
             self._db.execute("BEGIN")
             application, version = (
-                self._db.execute(f"PRAGMA {name}").fetchone()[0]
-                for name in ("application_id", "user_version")
+                self._db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
             )
             if application != APPLICATION_ID:
                 raise sqlite3.DatabaseError("it is not a journal of er-monitor")
@@ -207,18 +202,8 @@ class Journal:
         assert self._db
         count, small = self._count, self._small
         with self._writing(), self._db:
-            if (
-                not isinstance(entry, Batch)
-                or len(entry.events)
-                or entry.invalid
-                or entry.skipped
-                or entry.set_aside
-            ):
-                small = (
-                    [*small, entry]
-                    if isinstance(entry, Batch) and len(entry.events) < SMALL_ENTRY_EVENTS
-                    else []
-                )
+            if not isinstance(entry, Batch) or len(entry.events) or entry.invalid or entry.skipped or entry.set_aside:
+                small = [*small, entry] if isinstance(entry, Batch) and len(entry.events) < SMALL_ENTRY_EVENTS else []
                 if len(small) == SMALL_ENTRIES:
                     count, entry, small = count - (SMALL_ENTRIES - 1), _joined(small), []
                     self._db.execute("DELETE FROM entries WHERE number > ?", [count])
@@ -229,9 +214,7 @@ class Journal:
                 )
             for name, note in (notes | {"entries": count}).items():
                 text = json.dumps(note)
-                self._db.execute(
-                    "REPLACE INTO notes VALUES (?, ?, ?)", [name, text, _checksum(name, text.encode())]
-                )
+                self._db.execute("REPLACE INTO notes VALUES (?, ?, ?)", [name, text, _checksum(name, text.encode())])
         self._count, self._small = count, small
 
     def size(self) -> int:

@@ -33,9 +33,7 @@ def open_source(name: str, reading: Reading, accept_loss: bool) -> Source:
 
         return KafkaTopic(name, reading, follow=True, accept_loss=accept_loss)
     if is_state_folder(name):
-        return Finished(
-            "state folder", lambda: (e for e in read_entries(name, reading) if isinstance(e, Batch))
-        )
+        return Finished("state folder", lambda: (e for e in read_entries(name, reading) if isinstance(e, Batch)))
     if name != "-" and not is_plain_text(Path(name)):
         if not Path(name).exists():
             raise InputError(f"{name}: no such file or folder")
@@ -60,9 +58,7 @@ class Watch:
         before = self._stored.settings if self._stored else None
         self.settings = job.settings(before)
         if before and before != self.settings:
-            log.warning(
-                "the settings differ from the last run's, so the whole journal is judged again by the new ones"
-            )
+            log.warning("the settings differ from the last run's, so the whole journal is judged again by the new ones")
         monitor = Monitor(self.settings, Segments(self.settings.window, bounded=True))
         self.board = Board(monitor, self._health, self.acknowledge)
         self._alerts = AlertFile(state / "alerts.jsonl") if state else None
@@ -85,13 +81,9 @@ class Watch:
             self._load_gold()
             if self._job.initial is not None:
                 if self.board.monitor.position and "bookmark initial" not in self._notes:
-                    raise InputError(
-                        "--initial only starts a new state folder, and this one holds events already"
-                    )
+                    raise InputError("--initial only starts a new state folder, and this one holds events already")
                 self._consume(
-                    finished_file(
-                        "initial", Path(self._job.initial), self._job.initial_reading(self.settings)
-                    )
+                    finished_file("initial", Path(self._job.initial), self._job.initial_reading(self.settings))
                 )
             self.board.publish(ready=True)
             Thread(target=self.board.analyse, args=[self.stop], name="analyst", daemon=True).start()

@@ -48,9 +48,7 @@ class Events:
 
     @classmethod
     def joined(cls, parts: "list[Events]") -> Self:
-        return cls.from_arrow(
-            pa.concat_tables([part.to_arrow() for part in parts], promote_options="default")
-        )
+        return cls.from_arrow(pa.concat_tables([part.to_arrow() for part in parts], promote_options="default"))
 
 
 _NO_IDS = pa.array([], pa.string())

@@ -55,9 +55,7 @@ class _Until:
             try:
                 self.time = parse_time(str(until)) if not str(until).startswith("-") else parse_time("")
             except ValueError:
-                raise InputError(
-                    f"--until takes a position or an ISO 8601 time, not {quoted(until)}"
-                ) from None
+                raise InputError(f"--until takes a position or an ISO 8601 time, not {quoted(until)}") from None
 
     def clip(self, batch: Batch, position: int) -> Batch:
         count = int(min(len(batch.events), self.position - position))
@@ -67,9 +65,7 @@ class _Until:
         self.reached = len(late) > 0 or position + count == self.position
         if not self.reached:
             return batch
-        return replace(
-            batch, events=batch.events[:count], invalid=[bad for bad in batch.invalid if bad.after < count]
-        )
+        return replace(batch, events=batch.events[:count], invalid=[bad for bad in batch.invalid if bad.after < count])
 
 
 @dataclass
@@ -115,9 +111,7 @@ def replay(
                 run.invalid += entry.invalid[: INVALID_KEPT - len(run.invalid)]
                 run.events_per_source[index] += len(entry.events)
                 matched = matched or bool((entry.events.match >= 0).any())
-                run.scored = (
-                    run.scored or not np.isnan(entry.events.score[entry.events.kind == DECISION]).all()
-                )
+                run.scored = run.scored or not np.isnan(entry.events.score[entry.events.kind == DECISION]).all()
             if not (job.labels and isinstance(entry, Gold | PairGold)):
                 apply(entry)
             if until.reached:

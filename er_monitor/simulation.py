@@ -37,9 +37,7 @@ def simulate(seed: int = 0, entities: int = 5000) -> Simulation:
     sizes = rng.choices(list(ENTITY_SIZES), list(ENTITY_SIZES.values()), k=entities)
     sampled = set(rng.sample(range(entities), int(GOLD_SHARE * entities)))
     arrivals = sorted(
-        (entity + rng.uniform(0, entities / 20), entity)
-        for entity, size in enumerate(sizes)
-        for _ in range(size)
+        (entity + rng.uniform(0, entities / 20), entity) for entity, size in enumerate(sizes) for _ in range(size)
     )
     events: list[dict[str, Any]] = []
     known: dict[int, list[str]] = {}
@@ -50,9 +48,7 @@ def simulate(seed: int = 0, entities: int = 5000) -> Simulation:
     def decide(left: str, right: str, score: float) -> None:
         segment = "/".join(sorted(name.partition("-")[0] for name in (left, right)))
         time = START + len(seen) * SECONDS_PER_RECORD
-        events.append(
-            {"left": left, "right": right, "score": round(score, 4), "time": time, "segment": segment}
-        )
+        events.append({"left": left, "right": right, "score": round(score, 4), "time": time, "segment": segment})
 
     for number, (_, entity) in enumerate(arrivals):
         record = f"{rng.choice(SYSTEMS)}-{number + 100_000}"

@@ -44,20 +44,14 @@ def _data_set(file: Path, gold: Path, job: Job) -> DataSet:
 def _folder_unit(folder: Path, gold: dict[str, Path], job: Job, tolerance: float) -> dict[str, Any]:
     files = _by_name(folder)
     if not files.keys() & gold.keys():
-        raise InputError(
-            f"no file in {folder} has the name of a gold file, such as {next(iter(gold), 'none')!r}"
-        )
+        raise InputError(f"no file in {folder} has the name of a gold file, such as {next(iter(gold), 'none')!r}")
     if extra := files.keys() - gold.keys():
         job.warn(f"{folder}: {len(extra)} files have no gold file and are left out, such as {min(extra)!r}")
     if missing := gold.keys() - files.keys():
-        job.warn(
-            f"{folder}: {len(missing)} gold files have no run and are left out, such as {min(missing)!r}"
-        )
+        job.warn(f"{folder}: {len(missing)} gold files have no run and are left out, such as {min(missing)!r}")
     paired = {name: file for name, file in files.items() if name in gold}
     stem = {name: file.name[: len(name)] for name, file in paired.items()}
-    return measure_unit(
-        {stem[name]: _data_set(file, gold[name], job) for name, file in paired.items()}, tolerance
-    )
+    return measure_unit({stem[name]: _data_set(file, gold[name], job) for name, file in paired.items()}, tolerance)
 
 
 def _segment_unit(source: Any, job: Job, by: str, tolerance: float) -> dict[str, Any]:
@@ -66,7 +60,8 @@ def _segment_unit(source: Any, job: Job, by: str, tolerance: float) -> dict[str,
         raise InputError("stability needs --gold")
     if not (found := segments.named() if by == "segment" else segments.windows()):
         raise InputError(
-            f"{source_name(source)}: no judged, scored decision names a segment (see --columns segment=NAME, or --by window)"
+            f"{source_name(source)}: no judged, scored decision names a segment (see --columns segment=NAME, "
+            "or --by window)"
             if by == "segment"
             else f"{source_name(source)}: there are fewer judged decisions than --window"
         )

@@ -92,9 +92,7 @@ def assert_holds(actual, expected, where=""):
         for key, value in expected.items():
             assert_holds(actual[key], value, f"{where}/{key}")
     else:
-        assert actual == (pytest.approx(expected, abs=1e-9) if isinstance(expected, float) else expected), (
-            where
-        )
+        assert actual == (pytest.approx(expected, abs=1e-9) if isinstance(expected, float) else expected), where
 
 
 def write_lines(path, events):

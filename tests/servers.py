@@ -28,9 +28,7 @@ class ApacheKafka:
     """One KRaft node, with a plain listener and one for SASL over TLS."""
 
     def __init__(self, folder):
-        libs = require(
-            os.environ.get("ER_MONITOR_TEST_KAFKA_LIBS"), "Apache Kafka (ER_MONITOR_TEST_KAFKA_LIBS)"
-        )
+        libs = require(os.environ.get("ER_MONITOR_TEST_KAFKA_LIBS"), "Apache Kafka (ER_MONITOR_TEST_KAFKA_LIBS)")
         self._java = [
             program("java"),
             "-Xmx768m",
@@ -76,6 +74,7 @@ class ApacheKafka:
             process.roles=broker,controller
             controller.quorum.bootstrap.servers=127.0.0.1:{controller}
             controller.listener.names=CONTROLLER
+            listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL
             listeners=PLAINTEXT://{self.address},SASL_SSL://{self.secure_address},CONTROLLER://127.0.0.1:{controller}
             listener.name.sasl_ssl.plain.sasl.jaas.config={login}
             sasl.enabled.mechanisms=PLAIN
@@ -108,9 +107,7 @@ class ApacheKafka:
 
     def start(self):
         with (self._folder / "broker.log").open("a") as log:
-            self._process = subprocess.Popen(
-                [*self._java, "kafka.Kafka", self._config], stdout=log, stderr=log
-            )
+            self._process = subprocess.Popen([*self._java, "kafka.Kafka", self._config], stdout=log, stderr=log)
         wait_for(self._listening)
 
     def _listening(self):
@@ -143,9 +140,7 @@ class Topic:
     def producer(self, **settings):
         from confluent_kafka import Producer
 
-        return Producer(
-            {"bootstrap.servers": self.address, "log_level": 0, "enable.idempotence": True} | settings
-        )
+        return Producer({"bootstrap.servers": self.address, "log_level": 0, "enable.idempotence": True} | settings)
 
     def send(self, messages, partition=0, producer=None, **settings):
         producer = producer or self.producer(**settings)

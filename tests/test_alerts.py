@@ -161,9 +161,7 @@ def test_drift_opens_and_resolves_at_any_batch_size():
 
 
 def test_the_splice_raises_both_alerts_and_unchanged_logs_no_drift(data):
-    good, bad = (
-        pyarrow.csv.read_csv(data / "logs" / f"historical_50k{end}.csv.gz") for end in ("", "_no_tf")
-    )
+    good, bad = (pyarrow.csv.read_csv(data / "logs" / f"historical_50k{end}.csv.gz") for end in ("", "_no_tf"))
     alerts = audit(pa.concat_tables([good[:200_000], bad[200_000:]]), threshold=0.9).alerts
     assert any(200_000 < alert.opened_at <= 210_000 for alert in alerts if alert.kind == "black_hole")
     assert any(200_000 < alert.opened_at <= 225_000 for alert in alerts if alert.kind == "score_drift")

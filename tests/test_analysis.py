@@ -74,9 +74,7 @@ def test_given_weights_replace_those_of_the_sampling():
     weighted = monitor_of(events, sampling="entities")
     weighted.set_gold(gold_table(gold).append_column("weight", pa.array(weights)))
     by_record = summary_of(events, gold, sampling="by-record")["estimated"]
-    assert weighted.snapshot().estimated["pair_f1"]["value"] == pytest.approx(
-        by_record["pair_f1"]["value"], abs=1e-6
-    )
+    assert weighted.snapshot().estimated["pair_f1"]["value"] == pytest.approx(by_record["pair_f1"]["value"], abs=1e-6)
 
 
 def test_a_flawless_sample_leaves_room_and_an_untouched_giant_leaves_more():
@@ -114,10 +112,7 @@ def test_a_sweep_equals_separate_replays(tmp_path, seed):
         replayed = audit(scores_only, gold=gold, sampling="entities", threshold=entry["threshold"]).to_dict()
         assert_holds(
             entry,
-            {
-                name: replayed[name]
-                for name in ("largest_cluster", "clusters", "ec", "ed", "observed", "estimated")
-            },
+            {name: replayed[name] for name in ("largest_cluster", "clusters", "ec", "ed", "observed", "estimated")},
         )
 
 
@@ -149,9 +144,7 @@ def test_stability_of_segments_matches_the_definition(tmp_path, seed):
             )
         datasets.append((scores, {pair for pair in scores if pair[0] // 4 == pair[1] // 4}))
     gold = gold_table({f"r{n}": f"e{n // 4}" for n in range(9)})
-    units = stability(write_lines(tmp_path / "log.jsonl", events), gold=gold, by="segment", tolerance=0.1)[
-        "units"
-    ]
+    units = stability(write_lines(tmp_path / "log.jsonl", events), gold=gold, by="segment", tolerance=0.1)["units"]
     assert_holds(units["log.jsonl"], reference.stability(datasets, Fraction(1, 10)))
 
 
@@ -160,16 +153,14 @@ def test_a_data_set_with_no_decisions_scores_zero(file, tmp_path):
         file(f"run/{name}.csv", f"left,right,score\n{rows}")
         file(f"gold/{name}.tsv", "left\tright\na\tb\n")
     unit = stability(tmp_path / "run", gold=tmp_path / "gold")["units"]["run"]
-    assert_holds(
-        unit, {"max_f": 0.5, "uni_f": 0.5, "std_score": 1.0, "datasets": {"two": {"fn": 1, "max_f_ct": None}}}
-    )
+    assert_holds(unit, {"max_f": 0.5, "uni_f": 0.5, "std_score": 1.0, "datasets": {"two": {"fn": 1, "max_f_ct": None}}})
 
 
 def test_stability_reproduces_the_published_counts(data):
     folder = data / "oaei/conference"
-    units = stability(
-        [folder / name for name in ("AML", "Lily", "LogMap", "LogMapLt")], gold=folder / "reference"
-    )["units"]
+    units = stability([folder / name for name in ("AML", "Lily", "LogMap", "LogMapLt")], gold=folder / "reference")[
+        "units"
+    ]
     published = list(csv.DictReader((folder / "melt-per-pair.csv").read_text().splitlines()))
     assert len(published) == 84
     for row in published:
@@ -181,9 +172,7 @@ def test_stability_reproduces_the_published_counts(data):
 
 
 def table_of(clusters):
-    members = [
-        (record, f"{group[0]}{n}") for n, group in enumerate(clusters.split()) for record in group.split(",")
-    ]
+    members = [(record, f"{group[0]}{n}") for n, group in enumerate(clusters.split()) for record in group.split(",")]
     return pa.table(dict(zip(("record", "cluster"), zip(*members, strict=True), strict=True)))
 
 
@@ -194,12 +183,9 @@ def test_new_cluster_ids_are_no_change():
 def test_changes_are_named_by_their_shape():
     found = diff(table_of("a b c,d e,f g,h i,j gone"), table_of("a,b c d e,g f,h i,j,new"))
     counts = {
-        shape: {"count": 1, "records": records}
-        for shape, records in (("merged", 2), ("split", 2), ("regrouped", 4))
+        shape: {"count": 1, "records": records} for shape, records in (("merged", 2), ("split", 2), ("regrouped", 4))
     }
-    assert_holds(
-        found, counts | {"unchanged": 1, "records": {"shared": 10, "added": 1, "removed": 1}, "worse": False}
-    )
+    assert_holds(found, counts | {"unchanged": 1, "records": {"shared": 10, "added": 1, "removed": 1}, "worse": False})
 
 
 def test_an_entity_that_shatters_is_named():
@@ -223,17 +209,14 @@ def test_diff_gates_a_release(cli, tmp_path):
         write_lines(tmp_path / "bad.jsonl", chain(40)),
     )
     worse, better, same = (
-        cli("diff", *runs, "--fail-on-regression", "--json")
-        for runs in ((good, bad), (bad, good), (bad, bad))
+        cli("diff", *runs, "--fail-on-regression", "--json") for runs in ((good, bad), (bad, good), (bad, bad))
     )
     assert (worse.status, better.status, same.status) == (1, 0, 0)
     assert worse.json["new_black_holes"][0]["size"] == better.json["mended_black_holes"][0]["size"] == 40
 
 
 def test_diff_names_the_black_hole_of_a_real_model_change(data):
-    found = diff(
-        data / "logs/historical_50k.csv.gz", data / "logs/historical_50k_no_tf.csv.gz", threshold=0.9
-    )
+    found = diff(data / "logs/historical_50k.csv.gz", data / "logs/historical_50k_no_tf.csv.gz", threshold=0.9)
     assert found["new_black_holes"][0]["size"] == 666
 
 
@@ -259,12 +242,7 @@ def test_a_sheet_lists_mates_and_near_misses_and_reads_back(cli, tmp_path):
 
 def test_draws_are_uniform_over_records_and_seeded():
     log = table_of(" ".join([",".join(f"big{n}" for n in range(50)), *(f"lone{n}" for n in range(50))]))
-    drawn = [
-        row["record"]
-        for seed in range(20)
-        for row in sample(log, 10, seed=seed)["rows"]
-        if row["why"] == "drawn"
-    ]
+    drawn = [row["record"] for seed in range(20) for row in sample(log, 10, seed=seed)["rows"] if row["why"] == "drawn"]
     assert 80 <= sum(name.startswith("big") for name in drawn) <= 120
     assert sample(log, 5, seed=1) == sample(log, 5, seed=1)
     with pytest.raises(InputError, match="--size"):

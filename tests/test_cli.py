@@ -16,9 +16,7 @@ def log(tmp_path):
 
 def test_help_loads_no_heavy_library():
     code = "import sys; from er_monitor.cli.arguments import build; build(); print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    ).stdout.split()
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "numba", "pyarrow", "rich"} & set(loaded)
 
 
@@ -32,8 +30,7 @@ def test_the_summary_draws_histograms_and_names_the_worst_cluster(cli, log, file
 
 def test_fail_on_alert(cli, log):
     statuses = [
-        cli("replay", log, "--fail-on-alert", *more).status
-        for more in ([], ["--until", 5], ["--acknowledge", "r3"])
+        cli("replay", log, "--fail-on-alert", *more).status for more in ([], ["--until", 5], ["--acknowledge", "r3"])
     ]
     assert statuses == [1, 0, 0]
 

@@ -70,9 +70,7 @@ def test_figure_4_of_michelson_and_macskassy():
     #   A - X          A - X
     #       |          |
     #   Y - B          Y   B
-    merged = summary_of(
-        links("A-X", score=0.9) + links("B-Y", score=0.8) + links("B-X", score=0.6), "A,X B,Y"
-    )
+    merged = summary_of(links("A-X", score=0.9) + links("B-Y", score=0.8) + links("B-X", score=0.6), "A,X B,Y")
     observed = {"pair_precision": 1 / 3, "pair_recall": 1.0, "bcubed_precision": 0.5, "bcubed_f1": 2 / 3}
     assert_holds(merged, {"ec": {"2": 1}, "ed": {"1": 2}, "observed": observed, "auc": {"overall": 1.0}})
     assert merged["ec_purity"] == [{"ec": 2, "purity": 0.5, "clusters": 1}]
@@ -113,17 +111,12 @@ def test_blocking_misses_count_against_recall():
 
 @pytest.mark.parametrize(("sampling", "judged", "overall"), [("partial", 1, None), ("entities", 2, 1.0)])
 def test_sampling_decides_what_is_judged(sampling, judged, overall):
-    now = monitor_of(
-        links("a-b", score=0.9) + links("a-x y-z", score=0.6), "a,b", sampling=sampling
-    ).snapshot()
+    now = monitor_of(links("a-b", score=0.9) + links("a-x y-z", score=0.6), "a,b", sampling=sampling).snapshot()
     assert (now.curves.judged, now.to_dict()["auc"]["overall"]) == (judged, overall)
 
 
 def scored_by(labels, scores):
-    events = [
-        {"left": "a", "right": "b" if true else "x", "score": s}
-        for true, s in zip(labels, scores, strict=True)
-    ]
+    events = [{"left": "a", "right": "b" if true else "x", "score": s} for true, s in zip(labels, scores, strict=True)]
     return summary_of(events, "a,b x", window=200)["auc"]
 
 

@@ -21,10 +21,7 @@ def test_the_largest_merge_has_its_position_time_score_and_sizes():
     events = clique(6, "a") + clique(7, "b") + links("a0-b0", score=0.6, time="2026-01-01T00:00:00Z")
     found = monitor_of(events).explain("a3")
     sizes = {"left_size": 6, "right_size": 7}
-    assert (
-        found["merges"][0]
-        == {"left": "a0", "right": "b0", "score": 0.6, "position": 37, "time": 1767225600} | sizes
-    )
+    assert found["merges"][0] == {"left": "a0", "right": "b0", "score": 0.6, "position": 37, "time": 1767225600} | sizes
     assert found["hubs"][0] == {"record": "b0", "degree": 7}
     assert found["growth"][-1]["size"] == found["size"] == 13
     assert found["repairs"][0]["recommended"]
@@ -90,9 +87,7 @@ def test_an_unknown_or_deleted_record_is_named():
 def test_the_terminal_view_tells_the_story(cli, tmp_path):
     log = write_lines(tmp_path / "log.jsonl", chain(30, score=0.9) + links("r0-r9", score=0.1))
     out = cli("explain", log, "--record", "r3").out
-    assert all(
-        words in out for words in ("began to run away", "Largest merges", "Contradictions", "(recommended)")
-    )
+    assert all(words in out for words in ("began to run away", "Largest merges", "Contradictions", "(recommended)"))
 
 
 def test_the_recommended_repair_restores_precision_on_a_real_log(cli, data, tmp_path):

@@ -168,7 +168,10 @@ def test_unreadable_files_are_named(cli, file, name, content, cause):
 def test_other_encodings_and_column_names(cli, file):
     log = file("log.csv", "Von,Nach,P\nJosé,Zoë,0.9\n".encode("cp1252"))
     gold = file("gold.csv", "id,who\nJosé,1\nZoë,1\n".encode("utf-16"))
-    options = "--columns left=von,right=nach,score=p --gold-columns record=id,entity=who --encoding cp1252 --gold-encoding utf-16"
+    options = (
+        "--columns left=von,right=nach,score=p --gold-columns record=id,entity=who --encoding cp1252 "
+        "--gold-encoding utf-16"
+    )
     assert cli("replay", log, "--gold", gold, "--json", *options.split()).json["ed"] == {"1": 1}
 
 
@@ -196,7 +199,9 @@ def test_times(file, time):
 
 
 def test_json_numbers_and_dates_as_ids_stay_as_written(file):
-    lines = '{"left": 9007199254740993, "right": "2026-01-01"}\n{"left": 123456789012345678901234, "right": "2026-01-02"}\n'
+    lines = (
+        '{"left": 9007199254740993, "right": "2026-01-01"}\n{"left": 123456789012345678901234, "right": "2026-01-02"}\n'
+    )
     gold = gold_table("9007199254740993,2026-01-01 123456789012345678901234,2026-01-02")
     assert audit(file("log.jsonl", lines), gold=gold).gold.ed == {1: 2}
 
@@ -241,10 +246,7 @@ def test_known_layouts(cli, file, layout, text, clusters):
 
 def test_files_as_splink_wrote_them(data):
     native = data / "native"
-    assert (
-        audit(native / "splink_link_pairs.csv").to_dict()
-        == audit(native / "splink_link_pairs.parquet").to_dict()
-    )
+    assert audit(native / "splink_link_pairs.csv").to_dict() == audit(native / "splink_link_pairs.parquet").to_dict()
     assert (
         audit(native / "splink_dedupe_pairs.parquet").decisions
         == pq.read_metadata(native / "splink_dedupe_pairs.parquet").num_rows

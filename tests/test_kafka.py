@@ -70,12 +70,7 @@ def test_new_partitions_are_read_and_offsets_reach_the_group(apache_kafka, watch
 
     def committed():
         request = [ConsumerGroupTopicPartitions("er-monitor", [TopicPartition(topic.name, 1)])]
-        return (
-            topic.admin.list_consumer_group_offsets(request)["er-monitor"]
-            .result(60)
-            .topic_partitions[0]
-            .offset
-        )
+        return topic.admin.list_consumer_group_offsets(request)["er-monitor"].result(60).topic_partitions[0].offset
 
     wait_for(lambda: committed() == 2)
 
@@ -91,9 +86,7 @@ def test_aborted_transactions_are_not_read(apache_kafka):
     assert wait_for(lambda: (found := audit(topic.url)).position == 2 and found).records == 2
 
 
-@pytest.mark.parametrize(
-    ("loss", "message"), [("retention", "lost to retention"), ("recreation", "recreated")]
-)
+@pytest.mark.parametrize(("loss", "message"), [("retention", "lost to retention"), ("recreation", "recreated")])
 def test_lost_offsets_stop_it_until_told_to_go_on(apache_kafka, watch, tmp_path, loss, message):
     topic = Topic(apache_kafka.address)
     arguments = topic.url, "--state", tmp_path / "state"

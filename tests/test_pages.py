@@ -18,11 +18,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 @pytest.fixture(scope="module")
 def browser():
-    path = (
-        os.environ.get("ER_MONITOR_TEST_CHROMIUM")
-        or shutil.which("chromium")
-        or shutil.which("google-chrome")
-    )
+    path = os.environ.get("ER_MONITOR_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
     require(path, "Chromium on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=QUIET)
@@ -68,11 +64,7 @@ def test_the_audit_is_reproducible_and_says_what_it_read(cli, demo, tmp_path):
     printed = [cli("replay", *demo, "--out", tmp_path / name, "--json").json for name in "ab"]
     for name in ("report.html", "summary.json", "alerts.jsonl", "timeline.csv", "clusters.parquet"):
         assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
-    assert (
-        json.loads((tmp_path / "a/summary.json").read_text())
-        == printed[0]
-        == cli("replay", *demo, "--json").json
-    )
+    assert json.loads((tmp_path / "a/summary.json").read_text()) == printed[0] == cli("replay", *demo, "--json").json
     assert hashlib.sha256(demo[0].read_bytes()).hexdigest() in (tmp_path / "a/report.html").read_text("utf-8")
     assert audit(tmp_path / "a/clusters.parquet").sizes == audit(demo[0], until=25_000).sizes
 
@@ -104,7 +96,7 @@ def test_awkward_ids_stay_text_in_a_report_with_no_gold_or_scores(cli, visit, tm
     cli("replay", log, "--out", tmp_path)
     page = visit((tmp_path / "report.html").as_uri())
     assert_readable(page, 4)
-    assert all(name in page.inner_text("main") for name in AWKWARD[:2])
+    assert AWKWARD[0] in page.inner_text(".hole h2")
 
 
 def test_awkward_ids_stay_text_in_the_terminal(cli, tmp_path):

@@ -71,9 +71,7 @@ def test_a_scrape_matches_the_reference_and_holds_no_id(busy):
     assert "secret" not in text
     assert 'er_entity_composition_bucket{le="2.0"} 1.0' in text
     served = {
-        name
-        for name in re.findall(r"^# TYPE (er_\w+)", text, re.MULTILINE)
-        if not name.endswith(("_gcount", "_gsum"))
+        name for name in re.findall(r"^# TYPE (er_\w+)", text, re.MULTILINE) if not name.endswith(("_gcount", "_gsum"))
     }
     documented = set(re.findall(r"^\| `(er_\w+)", (ROOT / "docs/reference.md").read_text(), re.MULTILINE))
     assert served == documented - {"er_non_matches_clustered"}  # which needs labelled pairs
@@ -94,11 +92,7 @@ def test_explain_and_repair_over_http_while_idle_clients_hang_on(busy, tmp_path)
         for _ in range(50):
             idle.enter_context(socket.create_connection(("127.0.0.1", busy.port))).send(b"GET /metrics HT")
         assert json.loads(fetch(f"{busy.url}/api/explain?alert=bh-9")[1])["size"] == 40
-        assert (
-            fetch(f"{busy.url}/api/explain?record=nobody")[0]
-            == fetch(f"{busy.url}/explain?alert=bh-0")[0]
-            == 404
-        )
+        assert fetch(f"{busy.url}/api/explain?record=nobody")[0] == fetch(f"{busy.url}/explain?alert=bh-0")[0] == 404
         write_lines(
             tmp_path / "log.jsonl",
             map(json.loads, fetch(f"{busy.url}/api/repair?record=secret3")[1].splitlines()),

@@ -29,9 +29,7 @@ def test_the_committed_dashboard_is_current_and_every_panel_is_explained():
 
 def test_every_rule_has_a_test_and_a_runbook_entry():
     tested = {
-        case["alertname"]
-        for test in load("dashboards/alerts.test.yml")["tests"]
-        for case in test["alert_rule_test"]
+        case["alertname"] for test in load("dashboards/alerts.test.yml")["tests"] for case in test["alert_rule_test"]
     }
     assert tested == {rule["alert"] for rule in RULES}
     for rule in RULES:
@@ -108,15 +106,14 @@ def test_a_black_hole_pages_and_resolves_through_the_whole_stack(apache_kafka, w
         stack.callback(hook.shutdown)
         routing["receivers"][0]["webhook_configs"] = [{"url": f"http://127.0.0.1:{hook.server_port}/"}]
         (tmp_path / "alertmanager.yml").write_text(json.dumps(routing))
-        flags = f"--config.file={tmp_path}/alertmanager.yml --storage.path={tmp_path}/am --web.listen-address={alertmanager}"
+        flags = (
+            f"--config.file={tmp_path}/alertmanager.yml --storage.path={tmp_path}/am "
+            f"--web.listen-address={alertmanager}"
+        )
         binary = program("prometheus-alertmanager", "alertmanager")
         stack.enter_context(running(tmp_path / "am.log", binary, *flags.split(), "--cluster.listen-address="))
         ask = stack.enter_context(prometheus(tmp_path, config))
-        wait_for(
-            lambda: (
-                ask("query", query="er_ready == 1")["result"] and ask("alertmanagers")["activeAlertmanagers"]
-            )
-        )
+        wait_for(lambda: ask("query", query="er_ready == 1")["result"] and ask("alertmanagers")["activeAlertmanagers"])
         producer = stack.enter_context(running(tmp_path / "producer.log", *COMMAND, *command_of("producer")))
 
         assert fetch(wait_for(lambda: heard("firing"))["annotations"]["explain_url"])[0] == 200
@@ -125,9 +122,7 @@ def test_a_black_hole_pages_and_resolves_through_the_whole_stack(apache_kafka, w
         now = ask("query", query="time()")["result"][0]
         for target in (target for panel in PANELS for target in panel["targets"]):
             expression = target["expr"].replace("$job", "er-monitor").replace("$__rate_interval", "20s")
-            assert ask("query_range", query=expression, start=now - 120, end=now, step=1)["result"], (
-                expression
-            )
+            assert ask("query_range", query=expression, start=now - 120, end=now, step=1)["result"], expression
 
 
 def test_a_backfilled_replay_can_be_queried(cli, tmp_path):
@@ -142,9 +137,9 @@ def test_a_backfilled_replay_can_be_queried(cli, tmp_path):
 
         def at_the_end(query):
             return float(
-                ask("query", query=query, time=json.loads(log.read_text().splitlines()[-1])["time"])[
-                    "result"
-                ][0]["value"][1]
+                ask("query", query=query, time=json.loads(log.read_text().splitlines()[-1])["time"])["result"][0][
+                    "value"
+                ][1]
             )
 
         assert at_the_end("er_records") == summary["records"]

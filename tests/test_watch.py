@@ -132,9 +132,7 @@ def test_a_full_disk_stops_it_and_loses_nothing(watch, tmp_path):
         write_lines(tmp_path / "log.jsonl", random_events(random.Random(0), 100_000, 10**6)),
         tmp_path / "state",
     )
-    full = watch(
-        log, "--state", state, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300_000,) * 2)
-    )
+    full = watch(log, "--state", state, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300_000,) * 2))
     assert full.process.wait(60) == 2
     assert "Is the disk full?" in full.log
     assert watch(log, "--state", state).summary_at(100_000) == audit(log).to_dict()
@@ -195,6 +193,4 @@ def test_the_demo_alerts_recovers_and_ends(watch):
     demo = watch("--duration", 4, command="demo")
     wait_for(lambda: demo.metrics().get("er_events_total"))
     assert demo.process.wait(60) == 0
-    assert all(
-        words in demo.log for words in (demo.url, " opened at ", " resolved at ", "No black hole found")
-    )
+    assert all(words in demo.log for words in (demo.url, " opened at ", " resolved at ", "No black hole found"))

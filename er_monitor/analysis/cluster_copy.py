@@ -49,9 +49,7 @@ class ClusterCopy:
         found, verdicts = gather(state, start, members, pairs)
         members, pairs = members[:found], pairs[:verdicts]
         rows, order = state.pairs[pairs], np.argsort(members)
-        left, right = (
-            order[np.searchsorted(members, rows[side], sorter=order)] for side in ("left", "right")
-        )
+        left, right = (order[np.searchsorted(members, rows[side], sorter=order)] for side in ("left", "right"))
         is_label = state.records["status"][members] == LABEL
         entities, entity = np.unique(np.append(-1, state.records["entity"][members]), return_inverse=True)
         time = state.pair_times[pairs] if len(state.pair_times) else np.zeros(verdicts)
@@ -65,9 +63,7 @@ class ClusterCopy:
             names=graph.ids.names().take(members).to_pylist(),
             is_label=is_label,
             entity=entity[1:] - 1,
-            entity_names=monitor.gold.names.take(entities[1:]).to_pylist()
-            if isinstance(monitor.gold, Gold)
-            else [],
+            entity_names=monitor.gold.names.take(entities[1:]).to_pylist() if isinstance(monitor.gold, Gold) else [],
             entity_ed=state.overlap.entities["clusters"][entities[1:]],
             complete_gold=monitor.settings.complete_gold,
             left=left,

@@ -28,17 +28,13 @@ class _Shared:
         old = before.graph.live_records()
         names = before.graph.ids.names()
         found = [
-            after.graph.ids.find(names.take(old[at : at + 2**20]).cast(pa.string()))
-            for at in range(0, len(old), 2**20)
+            after.graph.ids.find(names.take(old[at : at + 2**20]).cast(pa.string())) for at in range(0, len(old), 2**20)
         ]
         new = np.concatenate(found or [old])
         both = np.flatnonzero(new >= 0)
         both = both[after.graph.state.records["status"][new[both]] == LIVE]
         self.count = len(both)
-        clusters = [
-            run.graph.state.records["cluster"][records[both]]
-            for run, records in ((before, old), (after, new))
-        ]
+        clusters = [run.graph.state.records["cluster"][records[both]] for run, records in ((before, old), (after, new))]
         keys = clusters[0].astype(np.int64) << 32 | clusters[1]
         _, first, self.piece_size = np.unique(keys, return_index=True, return_counts=True)
         self.piece_record = old[both][first]
@@ -87,16 +83,12 @@ class _Shared:
             kept = self.piece_size[pieces].max(initial=0)
             # One that has more than doubled is new; one is mended only when no part of it is left.
             if kept < SAME_BLACK_HOLE * run.graph.size_of(cluster) if side else not kept:
-                found.append(
-                    describe(run, cluster) | {"reasons": list(run.black_holes.refreshed(cluster).reasons)}
-                )
+                found.append(describe(run, cluster) | {"reasons": list(run.black_holes.refreshed(cluster).reasons)})
         return found
 
 
 def _shift(before: dict[str, int], after: dict[str, int]) -> dict[str, int]:
-    changes = {
-        value: after.get(value, 0) - before.get(value, 0) for value in sorted({*before, *after}, key=int)
-    }
+    changes = {value: after.get(value, 0) - before.get(value, 0) for value in sorted({*before, *after}, key=int)}
     return {value: change for value, change in changes.items() if change}
 
 
@@ -104,11 +96,7 @@ def _shattered(before: Labelled | None, after: Labelled | None) -> list[dict[str
     if not before or not after or before.gold is not after.gold:
         return []
     rise = after.ed - before.ed
-    return [
-        after.fragments(at) | {"ed_before": int(before.ed[at])}
-        for at in largest(rise, LISTED)
-        if rise[at] > 0
-    ]
+    return [after.fragments(at) | {"ed_before": int(before.ed[at])} for at in largest(rise, LISTED) if rise[at] > 0]
 
 
 def accuracy_change(before: Capture, after: Capture) -> dict[str, Any] | None:
@@ -144,13 +132,9 @@ def diff(before: Monitor, after: Monitor) -> dict[str, Any]:
         "added": new["records"] - shared.count,
     }
     appeared = shared.black_holes_only_in(1)
-    loss = bool(accuracy) and any(
-        (accuracy or {})[measure]["significant_loss"] for measure in ("pair_f1", "bcubed_f1")
-    )
+    loss = bool(accuracy) and any((accuracy or {})[measure]["significant_loss"] for measure in ("pair_f1", "bcubed_f1"))
     return {
-        "changed": bool(
-            records["removed"] or records["added"] or changes["unchanged"] < len(shared.piece_size)
-        ),
+        "changed": bool(records["removed"] or records["added"] or changes["unchanged"] < len(shared.piece_size)),
         "worse": loss or bool(appeared),
         "significant_loss": loss,
         "records": records,

@@ -21,15 +21,15 @@ CLASS_STARTS = np.append(1, 3 ** np.arange(20) + 1)  # 1, 2-3, 4-9, 10-27, ...
 
 # The weight, in entities, of an imagined best and an imagined worst case in each class.
 # They keep an interval open when the sample happened to hold no error.
-IMAGINED = 0.7
+IMAGINED = 1.0
 
 # The weight, in entities, of the guess that a class is like the one below it. It decides where no gold falls.
 BORROWED = 0.1
 WELL_TOUCHED = 5
 LEAST_RECALL = 0.3
 
-# Each end of an interval leaves out a little less than 2.5%, as the model is only a model.
-TAIL = 0.015
+# Each end of an interval leaves out less than 2.5%, as the model is only a model.
+TAIL = 0.01
 
 # What is summed over records: n is a record's own entity's share of its cluster, N all of that entity.
 TRUE_PARTNERS, MISSED_PARTNERS, PRECISION, RECALL, RECORDS, ROOM, ROOM_SHARE, CELLS = range(8)
@@ -44,12 +44,11 @@ class Estimate:
 
     def to_dict(self) -> Estimates:
         low, high = np.quantile(self.draws[0], TAIL, axis=0), np.quantile(self.draws[2], 1 - TAIL, axis=0)
+        if (low < high).any():  # the truth may lie right at an end, so round outwards
+            low, high = np.floor(low * 1e4) / 1e4, np.ceil(high * 1e4) / 1e4
         bounds = np.column_stack([self.values, np.minimum(low, self.values), np.maximum(high, self.values)])
         return {
-            measure: {
-                name: None if np.isnan(x) else x
-                for name, x in zip(("value", "low", "high"), row, strict=True)
-            }
+            measure: {name: None if np.isnan(x) else x for name, x in zip(("value", "low", "high"), row, strict=True)}
             for measure, row in zip(MEASURES, bounds.tolist(), strict=True)
         }
 
@@ -138,6 +137,7 @@ class _Sample:
         weights = gold.weights(sampling)
         rates = _draw_rates(weights, np.bincount(cells.entity, n * seen, len(weights)), records)
         odds = 1 / np.expm1(np.minimum(rates, 50))  # how many unsampled entities each stands for
+        self.largest = entity_size.max()
         self.giants = Giants.fit(entity_size, rates)
         self.usual_odds = max(float(np.median(odds)), 1e-6)
         groups = min(GROUPS, len(weights))
@@ -152,9 +152,9 @@ class _Sample:
         self.weights = _bootstrap(np.bincount(group, odds, groups) / np.bincount(group, minlength=groups))
 
     def odds(self, cell: Array) -> float:
-        """How many unsampled entities would be stood for by one with this cell."""
+        """How many unsampled entities one with this cell would stand for: at the least, itself."""
         rate = self.giants.rate(cell[RECORDS] + cell[MISSED_PARTNERS] / cell[RECORDS])
-        return float(1 / np.expm1(np.minimum(rate, 50)))
+        return max(1.0, float(1 / np.expm1(np.minimum(rate, 50))))
 
     def resampled(self, size_class: int) -> Array:
         return self.weights @ self.by_group[:, size_class]
@@ -164,9 +164,7 @@ def _fill(remainder: Array, sums: Array) -> Array:
     """What a class's remainders hold, if they are like the sampled cells with these sums."""
     per_record = sums / np.maximum(sums[..., RECORDS, None], 1e-300) * remainder[RECORDS]
     for quantity, most in ((TRUE_PARTNERS, ROOM), (PRECISION, ROOM_SHARE)):
-        per_record[..., quantity] = (
-            remainder[most] * sums[..., quantity] / np.maximum(sums[..., most], 1e-300)
-        )
+        per_record[..., quantity] = remainder[most] * sums[..., quantity] / np.maximum(sums[..., most], 1e-300)
     return per_record
 
 
@@ -185,7 +183,7 @@ def _imagined(sample: _Sample, remainder: Array, seen: Array, rng: np.random.Gen
     room = np.array(remainder[ROOM] / remainder[RECORDS] + 1)
     cell = np.clip(seen[TRUE_PARTNERS] / seen[RECORDS] + 1, 1, room)
     size = room * remainder[RECORDS] / remainder[ROOM_SHARE]
-    piece, whole = np.clip(room / 2, 1, cell), np.minimum(room, 2 * cell)
+    piece, whole = np.clip(room / 2, 1, cell), np.minimum(room, max(2 * cell, sample.largest))
     worst, best = _sums(piece, piece + sample.giants.large, size, room), _sums(whole, whole, size, room)
     cases = np.stack([worst * sample.odds(worst), np.zeros(8), best * sample.odds(best)])
     return cases[:, None] * rng.gamma(IMAGINED, 1, (DRAWS, 1))

@@ -88,18 +88,14 @@ class Explanation:
                 if size > growth[-1][1]:
                     growth.append((pair, size))
         points = growth[1:]
-        shown = np.unique(
-            np.linspace(0, len(points) - 1, min(len(points), GROWTH_POINTS)).round().astype(int)
-        )
+        shown = np.unique(np.linspace(0, len(points) - 1, min(len(points), GROWTH_POINTS)).round().astype(int))
         runaway = next(((pair, size) for pair, size in points if size >= cluster.usual_limit), None)
         return {
             "runaway": runaway and self._moment(runaway[0]) | {"size": runaway[1]},
             "growth": [self._moment(points[at][0]) | {"size": points[at][1]} for at in shown],
             "merges": [
                 self._pair(pair) | {"left_size": one, "right_size": other}
-                for pair, one, other in nlargest(
-                    LISTED, merges, key=lambda merge: (min(merge[1:]), max(merge[1:]))
-                )
+                for pair, one, other in nlargest(LISTED, merges, key=lambda merge: (min(merge[1:]), max(merge[1:])))
                 if one and other
             ],
         }
@@ -144,9 +140,7 @@ class Explanation:
         found = []
         for pair in rejected[largest(-np.nan_to_num(cluster.score[rejected], nan=-np.inf), LISTED)].tolist():
             try:
-                path = nx.bidirectional_shortest_path(
-                    graph, int(cluster.left[pair]), int(cluster.right[pair])
-                )
+                path = nx.bidirectional_shortest_path(graph, int(cluster.left[pair]), int(cluster.right[pair]))
             except (nx.NetworkXNoPath, nx.NodeNotFound):  # it runs through links that were not copied
                 continue
             shown = [self._name(member) for member in path[:50]]

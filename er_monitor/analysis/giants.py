@@ -46,9 +46,7 @@ class Giants:
         tail = sizes >= large
         stands_for = 1 / -np.expm1(-rates[tail])
         excess = np.average(np.log(sizes[tail] / max(large - 0.5, 0.5)), weights=stands_for)
-        return cls(
-            large, float(stands_for.sum()), float(1 / excess), slope, float(y.mean() - slope * x.mean())
-        )
+        return cls(large, float(stands_for.sum()), float(1 / excess), slope, float(y.mean() - slope * x.mean()))
 
     def rate(self, size: Array | float) -> Array:
         return np.exp(self.rate_intercept + self.rate_slope * np.log(np.maximum(size, 1)))
@@ -77,13 +75,9 @@ class Giants:
         cell = (explained * min(rate, 1) + LIKENESS * usual_cell) / (touches + LIKENESS)
         mean = np.maximum(1 - SHARES, STRAYS) * records / cell * float(self.rate(cell))
         shape = LIKENESS + touches
-        log_likelihood = (
-            touches * np.log(mean) - (touches + shape) * np.log(mean + shape) - count * self.rate(giant)
-        )
+        log_likelihood = touches * np.log(mean) - (touches + shape) * np.log(mean + shape) - count * self.rate(giant)
         log_likelihood = np.maximum(log_likelihood - log_likelihood.max(), -700)
         posteriors = (np.cumsum(prior * np.exp(log_likelihood * trust)) for trust in (1, DOUBTING))
         uniform = rng.random(DRAWS)
-        plain, doubting = (
-            SHARES[np.searchsorted(posterior, uniform * posterior[-1])] for posterior in posteriors
-        )
+        plain, doubting = (SHARES[np.searchsorted(posterior, uniform * posterior[-1])] for posterior in posteriors)
         return plain, doubting

@@ -39,18 +39,14 @@ class Labelled:
             return None
         graph = monitor.graph
         status = graph.state.records["status"][graph.gold_records]
-        index = np.flatnonzero(
-            (status == LIVE) | ((status == UNSEEN) & (monitor.settings.unseen == "singleton"))
-        )
+        index = np.flatnonzero((status == LIVE) | ((status == UNSEEN) & (monitor.settings.unseen == "singleton")))
         cluster = graph.state.records["cluster"][graph.gold_records[index]]
         return cls(monitor.gold, index, cluster, graph.state.clusters["records"][cluster])
 
     @cached_property
     def cells(self) -> Cells:
         entity = self.gold.entity[self.index]
-        _, first, count = np.unique(
-            self.cluster.astype(np.int64) << 32 | entity, return_index=True, return_counts=True
-        )
+        _, first, count = np.unique(self.cluster.astype(np.int64) << 32 | entity, return_index=True, return_counts=True)
         return Cells(self.cluster[first], entity[first], count, self.size[first], self.index[first])
 
     @cached_property
@@ -99,9 +95,7 @@ def pair_gold_view(monitor: Monitor) -> PairGoldView | None:
         matches_together=int((together & judge.match).sum()),
         non_matches=int((~judge.match).sum()),
         non_matches_together=len(wrong),
-        examples=[
-            [graph.ids.name(judge.left[pair]), graph.ids.name(judge.right[pair])] for pair in wrong[:20]
-        ],
+        examples=[[graph.ids.name(judge.left[pair]), graph.ids.name(judge.right[pair])] for pair in wrong[:20]],
     )
 
 
@@ -122,5 +116,8 @@ def gold_warning(monitor: Monitor) -> str | None:
     if log_sourced and not gold_sourced:
         return f"{warning} The log's ids have sources and the gold's do not: add --gold-columns source=NAME"
     if gold_sourced and log_sourced is False:
-        return f"{warning} The gold's ids have sources and the log's do not: add --columns left_source=NAME,right_source=NAME"
+        return (
+            f"{warning} The gold's ids have sources and the log's do not: "
+            "add --columns left_source=NAME,right_source=NAME"
+        )
     return warning

@@ -54,9 +54,7 @@ class Repair:
     @cached_property
     def modularity(self) -> float:
         """The share of links that stay inside the parts, less the share that would by chance."""
-        one, other = (
-            self.parts[side[self.cluster.linked]] for side in (self.cluster.left, self.cluster.right)
-        )
+        one, other = (self.parts[side[self.cluster.linked]] for side in (self.cluster.left, self.cluster.right))
         ends = np.bincount(np.append(one, other)) / (2 * len(one))
         return float((one == other).mean() - (ends**2).sum())
 
@@ -85,8 +83,7 @@ class Repair:
 
 def _histogram(values: Array) -> dict[str, int]:
     return {
-        str(value): int(count)
-        for value, count in zip(*np.unique(values[values > 0], return_counts=True), strict=True)
+        str(value): int(count) for value, count in zip(*np.unique(values[values > 0], return_counts=True), strict=True)
     }
 
 

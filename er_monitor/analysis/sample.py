@@ -24,12 +24,8 @@ def sample(monitor: Monitor, size: int, seed: int = 0) -> dict[str, Any]:
     # The rejected pairs that lead out of a drawn cluster, by cluster and then by falling score.
     cluster_of, pairs = state.records["cluster"], state.pairs[: graph.totals["pairs"]]
     pairs = pairs[pairs["since"] < 0]
-    inside, outside = (
-        np.append(pairs[one], pairs[other]) for one, other in (("left", "right"), ("right", "left"))
-    )
-    near = np.flatnonzero(
-        np.isin(cluster_of[inside], cluster_of[drawn]) & (cluster_of[inside] != cluster_of[outside])
-    )
+    inside, outside = (np.append(pairs[one], pairs[other]) for one, other in (("left", "right"), ("right", "left")))
+    near = np.flatnonzero(np.isin(cluster_of[inside], cluster_of[drawn]) & (cluster_of[inside] != cluster_of[outside]))
     scores = np.tile(pairs["score"], 2)
     near = near[np.lexsort((-scores[near], cluster_of[inside[near]]))]
     near_cluster = cluster_of[inside[near]]

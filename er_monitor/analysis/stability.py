@@ -54,9 +54,7 @@ class DataSet:
         return float(self.good_scores(0)[0]) if len(self.scores) else None
 
     def f_at(self, threshold: float) -> float:
-        return float(
-            np.append(self.f, 0)[np.searchsorted(self.tally.scores, threshold - _ROUNDING * abs(threshold))]
-        )
+        return float(np.append(self.f, 0)[np.searchsorted(self.tally.scores, threshold - _ROUNDING * abs(threshold))])
 
     def relaxed_ct(self, target: float, tolerance: float) -> float:
         scores = self.good_scores(tolerance)
@@ -80,9 +78,7 @@ def measure_unit(datasets: Mapping[str, DataSet], tolerance: float = TOLERANCE) 
         if thresholds := [each.max_f_ct for each in sets if each.max_f_ct is not None]:
             unit["mean_ct"] = mean = fmean(thresholds)
             unit["uni_f"] = fmean(each.f_at(mean) for each in sets)
-            unit["std_score"] = 1 - pstdev(
-                each.relaxed_ct(mean, tolerance) for each in sets if len(each.scores)
-            )
+            unit["std_score"] = 1 - pstdev(each.relaxed_ct(mean, tolerance) for each in sets if len(each.scores))
         unit["com_f"] = (unit["max_f"] + unit["uni_f"]) / 2
         pooled = (
             np.concatenate([each.scores for each in sets]),

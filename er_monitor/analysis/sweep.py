@@ -106,12 +106,8 @@ def sweep(monitor: Monitor, thresholds: Sequence[float] | None = None) -> dict[s
         judged = with_f1(ratio(true[done], true[done] + false[done]), ratio(true[done], true[-1]))
         suspects = np.flatnonzero(graph.state.clusters["records"][: graph.ids.count] > 1)
         entry = {"threshold": threshold, "links": done} | {name: summary[name] for name in _SHARED}
-        entry["decision_accuracy"] = monitor.judge and dict(
-            zip(("precision", "recall", "f1"), judged, strict=True)
-        )
-        entries.append(
-            entry | {"black_holes": _black_holes(monitor, suspects), "closure_f1": _closure_f1(entry)}
-        )
+        entry["decision_accuracy"] = monitor.judge and dict(zip(("precision", "recall", "f1"), judged, strict=True))
+        entries.append(entry | {"black_holes": _black_holes(monitor, suspects), "closure_f1": _closure_f1(entry)})
 
     scored = [entry for entry in entries if entry["closure_f1"] is not None]
     basis = (

@@ -20,9 +20,7 @@ class _Log(logging.Handler):
 def main(argv: Sequence[str] | None = None) -> int:
     log = logging.getLogger("er_monitor")
     log.handlers, log.level = [_Log()], logging.INFO
-    os.environ.setdefault(
-        "OPENBLAS_NUM_THREADS", "1"
-    )  # its idle threads spin, and the second core is the reader's
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and the second core is the reader's
     try:
         args = parse(sys.argv[1:] if argv is None else list(argv))
         return import_module(f"er_monitor.cli.{args.command}").run(args) or 0

@@ -44,9 +44,7 @@ def _shared(command: argparse.ArgumentParser, finished: bool = True) -> None:
     add = command.add_argument_group("the gold").add_argument
     add("--gold", metavar="FILE", help="records with their true entities, or labelled pairs")
     add("--sampling", choices=SAMPLINGS, help="how the gold was made (default partial)")
-    add(
-        "--unseen", choices=UNSEEN, help="what to do with gold records that the log lacks (default singleton)"
-    )
+    add("--unseen", choices=UNSEEN, help="what to do with gold records that the log lacks (default singleton)")
     add("--gold-columns", type=_roles, metavar="ROLE=NAME,...", help="such as record=id,entity=person")
     add("--gold-encoding", metavar="NAME", help="where it differs from --encoding")
     add("--window", type=int, metavar="N", help="judged decisions in the rolling AUC (default 10000)")
@@ -76,9 +74,7 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, about: str, sources: bool = True) -> Any:
-        added = commands.add_parser(
-            name, help=about, description=f"{about[0].upper()}{about[1:]}.", allow_abbrev=False
-        )
+        added = commands.add_parser(name, help=about, description=f"{about[0].upper()}{about[1:]}.", allow_abbrev=False)
         if sources:
             added.add_argument("sources", nargs="+", metavar="SOURCE", help=_SOURCE)
         return added.add_argument
@@ -102,9 +98,7 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
 
     add = command("replay", "audit a finished log")
     add("--out", **out)
-    add(
-        "--openmetrics", action="store_true", help="with --out, also write metrics that promtool can backfill"
-    )
+    add("--openmetrics", action="store_true", help="with --out, also write metrics that promtool can backfill")
     add("--fail-on-alert", action="store_true", help="exit 1 if an alert is open at the end")
 
     add = command("explain", "show how a record's cluster came to be, and what would mend it")

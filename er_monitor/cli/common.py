@@ -35,9 +35,7 @@ event.register("numba:compile", _CompileNotice())
 
 
 def job_from(args: Namespace) -> Job:
-    return Job(
-        **{option.name: getattr(args, option.name) for option in fields(Job) if hasattr(args, option.name)}
-    )
+    return Job(**{option.name: getattr(args, option.name) for option in fields(Job) if hasattr(args, option.name)})
 
 
 @contextmanager
@@ -48,9 +46,7 @@ def _progress_bar(sources: Sequence[str]) -> Iterator[Progress | None]:
     from rich.console import Console
     from rich.progress import Progress as Bar
 
-    sizes = [
-        part.stat().st_size if part.is_file() else 0 for source in sources for part in parts_of(Path(source))
-    ]
+    sizes = [part.stat().st_size if part.is_file() else 0 for source in sources for part in parts_of(Path(source))]
     with Bar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Replaying", total=sum(sizes) if all(sizes) else None)
         yield lambda count: bar.advance(task, count)

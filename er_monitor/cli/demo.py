@@ -56,9 +56,7 @@ def _produce(simulation: Simulation, url: str, seconds: float) -> None:
         for events in _paced(simulation.events, seconds):
             for first in range(0, len(events), 500):
                 lines = "\n".join(map(json.dumps, events[first : first + 500]))
-                producer.send(address.topic, lines.encode(), key=b"demo").get(
-                    60
-                )  # one key keeps the story in order
+                producer.send(address.topic, lines.encode(), key=b"demo").get(60)  # one key keeps the story in order
         producer.close()
     except KafkaError as error:
         raise InputError(f"cannot produce to {address.topic!r} at {address.servers}: {error}") from None

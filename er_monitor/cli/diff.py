@@ -18,8 +18,6 @@ def run(args: Namespace) -> int:
     if args.json:
         print_json(result)
     else:
-        verdict = terminal.sentences(
-            words.diff_verdict(result), "bold red" if result["worse"] else "bold green"
-        )
+        verdict = terminal.sentences(words.diff_verdict(result), "bold red" if result["worse"] else "bold green")
         terminal.show(verdict, *map(terminal.table, tables.diff(result) if result["changed"] else []))
     return int(args.fail_on_regression and result["worse"])

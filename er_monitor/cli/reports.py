@@ -37,9 +37,7 @@ def _sha256(source: str) -> str:
 
 
 def _provenance(sources: Sequence[str], job: Job, runs: Sequence[Run]) -> dict[str, Any]:
-    counts: list[Any] = [count for run in runs for count in run.events_per_source[:-1]] or [None] * len(
-        sources
-    )
+    counts: list[Any] = [count for run in runs for count in run.events_per_source[:-1]] or [None] * len(sources)
     inputs = [("log", source, count) for source, count in zip(sources, counts, strict=True)]
     if job.initial:
         inputs.append(("initial clusters", job.initial, runs[0].events_per_source[-1] if runs else None))
@@ -55,7 +53,10 @@ def _provenance(sources: Sequence[str], job: Job, runs: Sequence[Run]) -> dict[s
     if len(runs) == 2:
         shown["after_threshold"] = runs[1].monitor.settings.cutoff
     ends = [run.monitor.snapshot() for run in runs]
-    left_out = f"Invalid rows skipped: {sum(end.invalid for end in ends):,}. Rows that are no events: {sum(end.skipped for end in ends):,}."
+    left_out = (
+        f"Invalid rows skipped: {sum(end.invalid for end in ends):,}. Rows that are no events: "
+        f"{sum(end.skipped for end in ends):,}."
+    )
     rows: list[Sequence[str]] = [
         [role, Path(name).name or name, words.count(count), _sha256(name)] for role, name, count in inputs
     ]
@@ -82,9 +83,7 @@ def _write_page(out: Path, html: str) -> None:
     log.info("wrote %s", out / "report.html")
 
 
-def write_result(
-    out: Path, args: Namespace, job: Job, result: dict[str, Any], runs: Sequence[Run] = ()
-) -> None:
+def write_result(out: Path, args: Namespace, job: Job, result: dict[str, Any], runs: Sequence[Run] = ()) -> None:
     sources = args.sources if "sources" in args else [args.before, args.after]
     exports.write_json(out / f"{args.command}.json", result)
     _write_page(out, pages.result_report(args.command, result, _provenance(sources, job, runs)))
@@ -97,11 +96,7 @@ def write_audit(out: Path, args: Namespace, job: Job, run: Run, view: View) -> N
     exports.write_timeline(out / "timeline.csv", view.points)
     exports.write_clusters(out / "clusters.parquet", monitor.graph)
     provenance, clusters = _provenance(args.sources, job, [run]), monitor.black_holes.open_clusters()
-    members = [
-        monitor.black_holes.refreshed(clusters[hole.id]).member for hole in view.now.black_holes[:EXPLAINED]
-    ]
-    explanations = [
-        explain_with_drawing(ClusterCopy.of(monitor, member, EXPLAINED_RECORDS)) for member in members
-    ]
+    members = [monitor.black_holes.refreshed(clusters[hole.id]).member for hole in view.now.black_holes[:EXPLAINED]]
+    explanations = [explain_with_drawing(ClusterCopy.of(monitor, member, EXPLAINED_RECORDS)) for member in members]
     view = replace(view, explanations=explanations, sweep=sweep(monitor) if run.scored else None)
     _write_page(out, pages.audit_report(view, provenance))

@@ -22,9 +22,7 @@ def run(args: Namespace) -> None:
     elif not args.out:
         write_sheet(sys.stdout, result["rows"])
     if result["clusters_cut_short"]:
-        log.warning(
-            "%d draws list only their %d nearest cluster-mates", result["clusters_cut_short"], MOST_MATES
-        )
+        log.warning("%d draws list only their %d nearest cluster-mates", result["clusters_cut_short"], MOST_MATES)
     log.info(
         "drew %d records. In the column `same`, put yes or no for whether each record is the drawn one's entity, and "
         "add rows for any that are missing. Then use the sheet with --gold SHEET --sampling by-record",

@@ -61,9 +61,7 @@ def over_declared_size(cluster: Evidence) -> str | None:
 def duplicate_in_source(cluster: Evidence) -> str | None:
     if cluster.repeated_source is None:
         return None
-    return (
-        f"it holds two or more records of {quoted(cluster.repeated_source)}, a source declared duplicate-free"
-    )
+    return f"it holds two or more records of {quoted(cluster.repeated_source)}, a source declared duplicate-free"
 
 
 def outsized(cluster: Evidence) -> str | None:
@@ -84,11 +82,7 @@ def never_compared(cluster: Evidence) -> str | None:
 
 
 def has_hub(cluster: Evidence) -> str | None:
-    if (
-        not never_compared(cluster)
-        or cluster.hub_links < 0.5 * cluster.size
-        or cluster.groups < cluster.size / 4
-    ):
+    if not never_compared(cluster) or cluster.hub_links < 0.5 * cluster.size or cluster.groups < cluster.size / 4:
         return None
     return f"the hub {quoted(cluster.hub)} is linked to {cluster.hub_links:,} of its records"
 
@@ -110,10 +104,7 @@ def ordinary_for_its_kind(cluster: Evidence) -> bool:
 
 def cleared_by_gold(cluster: Evidence) -> bool:
     """Even if each unlabelled record were an entity of its own, there would be too few."""
-    return (
-        cluster.labelled > cluster.unlabelled
-        and cluster.entities + cluster.unlabelled < cluster.settings.max_ec
-    )
+    return cluster.labelled > cluster.unlabelled and cluster.entities + cluster.unlabelled < cluster.settings.max_ec
 
 
 def verdict(cluster: Evidence) -> tuple[str, tuple[str, ...]] | None:

@@ -19,9 +19,7 @@ def _local(name: str) -> str:
 
 def _value(element: Element) -> str:
     named = (value for key, value in element.attrib.items() if _local(key) in ("resource", "about"))
-    return (
-        next(named, None) or (element.text or "").strip() or (_value(element[0]) if len(element) == 1 else "")
-    )
+    return next(named, None) or (element.text or "").strip() or (_value(element[0]) if len(element) == 1 else "")
 
 
 def read_alignment(name: str, stream: IO[bytes]) -> Chunk:

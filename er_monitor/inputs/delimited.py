@@ -91,12 +91,8 @@ class Delimited:
                     continue
                 fields = f"the row has {len(fields)} fields, but the header has {self.width}"
             unreadable.append(Invalid(origin(number), fields, line[:200].rstrip(), len(rows)))
-        columns = {
-            role: as_bytes([row[index] for row in rows]) for role, index in self.layout.columns.items()
-        }
-        return Chunk(
-            self.layout.name, columns, lambda row: origin(lines[row]), unreadable, self.delimiter != ","
-        )
+        columns = {role: as_bytes([row[index] for row in rows]) for role, index in self.layout.columns.items()}
+        return Chunk(self.layout.name, columns, lambda row: origin(lines[row]), unreadable, self.delimiter != ",")
 
 
 def find_header(
@@ -110,13 +106,10 @@ def find_header(
         line = raw.decode(errors="replace").strip("\r\n")
         if "\0" in line:
             raise InputError(f"{name}: this is not UTF-8 text; if it is UTF-16, add --encoding utf-16")
-        if not line.strip(DELIMITERS + " ") or (
-            line.lstrip('"').startswith("#") and not line.startswith("#,")
-        ):
+        if not line.strip(DELIMITERS + " ") or (line.lstrip('"').startswith("#") and not line.startswith("#,")):
             continue
         splits = {
-            d: next(csv.reader([line.replace("\r", " ")], delimiter=d, skipinitialspace=True))
-            for d in DELIMITERS
+            d: next(csv.reader([line.replace("\r", " ")], delimiter=d, skipinitialspace=True)) for d in DELIMITERS
         }
         for delimiter, header in splits.items():
             if layout := catalogue.match(header, chosen):

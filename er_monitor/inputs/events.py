@@ -22,9 +22,7 @@ from er_monitor.model import (
     Events,
 )
 
-_EQUIVALENCE = (
-    r"^(=|(.*[:#/])?(exactMatch|equivalentClass|equivalentProperty|sameAs|Equiv(alence|Relation)))$"
-)
+_EQUIVALENCE = r"^(=|(.*[:#/])?(exactMatch|equivalentClass|equivalentProperty|sameAs|Equiv(alence|Relation)))$"
 _NO_RECORD = r"[:/](NoTermFound|NoMapping)$"
 _OWN_LAYOUTS = ("pairs", "assignments", "records", "entities", "")
 
@@ -43,9 +41,7 @@ def to_batch(chunk: Chunk, reading: Reading) -> Batch:
     rows = Rows(chunk, reading)
     left, right = rows.ids("left", "left_source"), rows.ids("right", "right_source")
     score, match = rows.numbers("score"), rows.booleans("match")
-    kind = np.where((lengths(right) > 0) & _mask(pc.not_equal(left, right)), DECISION, RECORD).astype(
-        np.uint8
-    )
+    kind = np.where((lengths(right) > 0) & _mask(pc.not_equal(left, right)), DECISION, RECORD).astype(np.uint8)
     if "record" in rows.columns:
         assigned, label = (lengths(left) == 0) & (lengths(right) == 0), rows.ids("cluster")
         kind[assigned] = ASSIGNMENT
@@ -92,9 +88,7 @@ def _check(
 ) -> None:
     unmatched = match == NO_MATCH_GIVEN
     nameless, right_length = used & (lengths(left) == 0), lengths(right)
-    rows.refuse(
-        nameless & (kind == ASSIGNMENT) & (right_length > len(LABEL_PREFIX)), "record is missing or empty"
-    )
+    rows.refuse(nameless & (kind == ASSIGNMENT) & (right_length > len(LABEL_PREFIX)), "record is missing or empty")
     rows.refuse(nameless, "left is missing or empty")
     rows.refuse((kind == ASSIGNMENT) & (right_length == len(LABEL_PREFIX)), "cluster is missing or empty")
     has_verdict = ~(unmatched & np.isnan(score))

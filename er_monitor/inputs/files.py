@@ -92,9 +92,7 @@ def _read_format(path: Path, file: IO[bytes], catalogue: Catalogue, reading: Rea
         yield from _read_text(str(path), stream, kind in JSON_SUFFIXES, catalogue, reading)
 
 
-def _read_text(
-    name: str, stream: IO[bytes], is_json: bool, catalogue: Catalogue, reading: Reading
-) -> Iterator[Chunk]:
+def _read_text(name: str, stream: IO[bytes], is_json: bool, catalogue: Catalogue, reading: Reading) -> Iterator[Chunk]:
     parser = TextParser(name, catalogue, reading.columns, is_json)
     decoder = codecs.getincrementaldecoder(reading.encoding)()
     final = False
@@ -104,7 +102,5 @@ def _read_text(
         try:
             text = data if reading.is_utf8 else decoder.decode(data, final).encode()
         except UnicodeError as error:
-            raise InputError(
-                f"{name}: this is not {reading.encoding} text ({error}); check --encoding"
-            ) from None
+            raise InputError(f"{name}: this is not {reading.encoding} text ({error}); check --encoding") from None
         yield from parser.feed(text, final)

@@ -45,9 +45,7 @@ def _pair_gold(name: str, chunks: list[Chunk], reading: Reading) -> PairGold:
     exhaustive = chunks[0].layout in _EXHAUSTIVE
     if not exhaustive and (unlabelled := (events.match == NO_MATCH_GIVEN) & np.isnan(events.score)).any():
         row = int(unlabelled.argmax())
-        raise InputError(
-            f"{name}: the pair {quoted(events.left[row])}, {quoted(events.right[row])} has no label"
-        )
+        raise InputError(f"{name}: the pair {quoted(events.left[row])}, {quoted(events.right[row])} has no label")
     match = np.where(events.match == NO_MATCH_GIVEN, exhaustive | (events.score >= 0.5), events.match == 1)
     return PairGold(events.left, events.right, match, exhaustive)
 
@@ -95,7 +93,5 @@ def _entity_gold(name: str, table: pa.Table) -> Gold:
         given = table["weight"].fill_null(1.0).to_numpy()
         weight = given[_first_rows(entity)]
         if (clash := given != weight[entity]).any():
-            raise InputError(
-                f"{name}: the entity {quoted(table['entity'][int(clash.argmax())])} has two weights"
-            )
+            raise InputError(f"{name}: the entity {quoted(table['entity'][int(clash.argmax())])} has two weights")
     return Gold(records.dictionary, entity[first], pc.cast(entities.dictionary, pa.string()), weight)

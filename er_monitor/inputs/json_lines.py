@@ -110,9 +110,7 @@ class JsonLines:
         values, row = list(item.values()), {}
         for role, index in layout.columns.items():
             value = values[index]
-            if isinstance(value, list | dict | tuple | bytes) or (
-                isinstance(value, bool) and role != "match"
-            ):
+            if isinstance(value, list | dict | tuple | bytes) or (isinstance(value, bool) and role != "match"):
                 raise InputError(f"{role} must be text or a number, not {quoted(value)}")
             row[role] = None if value is None else str(value)
         return layout.name, row

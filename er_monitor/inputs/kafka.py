@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from itertools import accumulate
+from threading import Thread
 from typing import Any
 
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
@@ -93,7 +94,6 @@ class KafkaTopic(Source):
             metrics_enabled=False,
         )
         try:
-            consumer.bootstrap(TIMEOUT_MS)
             partitions = self._partitions(consumer)
             self._assign(consumer, partitions)
             if not self.up and self._follow:
@@ -121,10 +121,22 @@ class KafkaTopic(Source):
 
     def _partitions(self, consumer: KafkaConsumer) -> list[TopicPartition]:
         topic = self._address.topic
-        if not (numbers := consumer.partitions_for_topic(topic)):
+        answers: list[set[int]] = []
+
+        def ask() -> None:
+            with suppress(Exception):  # the consumer is closed under it when no answer comes
+                consumer.bootstrap()
+                answers.append(consumer.partitions_for_topic(topic))
+
+        asking = Thread(target=ask, daemon=True)  # neither call heeds a timeout
+        asking.start()
+        asking.join(TIMEOUT_MS / 1000)
+        if not answers:
             raise _Unavailable(
-                f"the topic {topic!r} does not exist at {self._address.servers}, or may not be read"
+                f"Kafka at {self._address.servers} cannot be read: there is no answer, or TLS or SASL failed"
             )
+        if not (numbers := answers[0]):
+            raise _Unavailable(f"the topic {topic!r} does not exist at {self._address.servers}, or may not be read")
         return [TopicPartition(topic, number) for number in sorted(numbers)]
 
     def _behind(self) -> int:
@@ -132,9 +144,7 @@ class KafkaTopic(Source):
 
     def _lost(self, cause: str) -> None:
         if not self._accept_loss:
-            raise InputError(
-                f"{self.name}: {cause}. To go on from the oldest message there is, add --accept-data-loss"
-            )
+            raise InputError(f"{self.name}: {cause}. To go on from the oldest message there is, add --accept-data-loss")
         log.warning("%s: %s; going on from the oldest message there is", self.name, cause)
 
     def _assign(self, consumer: KafkaConsumer, partitions: list[TopicPartition]) -> None:
@@ -164,7 +174,8 @@ class KafkaTopic(Source):
                 mark = marks[key]
                 if polled[0].offset == mark.get("last", [None])[0] and _identity(polled[0]) != mark["last"]:
                     self._lost(
-                        f"offset {polled[0].offset} of partition {key} holds another message than before, so it was recreated"
+                        f"offset {polled[0].offset} of partition {key} holds another message than before, "
+                        "so it was recreated"
                     )
                     self._marks = {}
                     raise errors.OffsetOutOfRangeError(key)
@@ -184,17 +195,13 @@ class KafkaTopic(Source):
         marks = {partition: self.stored.get(str(partition.partition)) for partition in partitions}
         if self._settings["group_id"] and any(marks.values()):
             with suppress(errors.KafkaError):
-                consumer.commit_async(
-                    {p: OffsetAndMetadata(mark["next"], "", -1) for p, mark in marks.items() if mark}
-                )
+                consumer.commit_async({p: OffsetAndMetadata(mark["next"], "", -1) for p, mark in marks.items() if mark})
 
     def _batch(self, messages: list[Any]) -> Batch:
         kept = [message for message in messages if message.value is not None]
         values = [message.value.rstrip(b"\n") for message in kept]
         if max(map(len, values), default=0) > MAX_LINE_BYTES:
-            values = [
-                value.replace(b"\n", b" ") if len(value) > MAX_LINE_BYTES else value for value in values
-            ]
+            values = [value.replace(b"\n", b" ") if len(value) > MAX_LINE_BYTES else value for value in values]
         first_lines = cache(lambda: [0, *accumulate(value.count(b"\n") + 1 for value in values)])
 
         def origin(line: int) -> str:

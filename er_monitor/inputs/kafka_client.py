@@ -36,15 +36,9 @@ class Address:
     @classmethod
     def parse(cls, url: str) -> "Address":
         server = r"(?:[\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}"
-        if not (
-            found := re.fullmatch(
-                rf"({server}(?:,{server})*)/([\w.-]{{1,249}})", url[len(SCHEME) :], re.ASCII
-            )
-        ):
+        if not (found := re.fullmatch(rf"({server}(?:,{server})*)/([\w.-]{{1,249}})", url[len(SCHEME) :], re.ASCII)):
             # The address is not repeated, as it may hold a password.
-            raise InputError(
-                "a Kafka address reads kafka://HOST:PORT[,HOST:PORT]/TOPIC; credentials go in --config"
-            )
+            raise InputError("a Kafka address reads kafka://HOST:PORT[,HOST:PORT]/TOPIC; credentials go in --config")
         return cls(*found.groups())
 
 
@@ -52,9 +46,7 @@ def client_settings(address: Address, configured: Mapping[str, Any]) -> dict[str
     """Arguments for a kafka-python client: the config file's [kafka] table, under the environment."""
     logging.getLogger("kafka").setLevel(logging.CRITICAL)  # it logs every retry of an outage
     environment = {
-        k.removeprefix(ENVIRONMENT_PREFIX).lower(): v
-        for k, v in os.environ.items()
-        if k.startswith(ENVIRONMENT_PREFIX)
+        k.removeprefix(ENVIRONMENT_PREFIX).lower(): v for k, v in os.environ.items() if k.startswith(ENVIRONMENT_PREFIX)
     }
     settings = {"api_version": DEFAULT_API_VERSION, "client_id": "er-monitor", **configured, **environment}
     if unknown := [name for name in settings if name not in SETTINGS]:

@@ -67,9 +67,7 @@ class Catalogue:
         roles = dict.fromkeys(role for known in self.known for role in known.needed | known.optional)
         for role in chosen:
             if role not in roles:
-                raise InputError(
-                    f"{self.flag}: no role is called {quoted(role)}; there are {', '.join(roles)}"
-                )
+                raise InputError(f"{self.flag}: no role is called {quoted(role)}; there are {', '.join(roles)}")
 
     def match(self, header: Sequence[str], chosen: Mapping[str, str], fixed: bool = True) -> Layout | None:
         """A table's columns are `fixed`; JSON objects each bring only the fields that they need."""
@@ -80,9 +78,7 @@ class Catalogue:
         free = [name for name in names if name not in given.values()]
         for known in (*self.known, *_recordlinkage(names, self)):
             wanted = known.optional | known.needed
-            found = {
-                role: next((n for n in choice.split("|") if n in free), "") for role, choice in wanted.items()
-            }
+            found = {role: next((n for n in choice.split("|") if n in free), "") for role, choice in wanted.items()}
             found = {role: name for role, name in (found | given).items() if name and name in names}
             lone_record = known.name == "records" and fixed and len(found) < len(names)
             if known.needed.keys() <= found.keys() and not lone_record:
@@ -127,9 +123,7 @@ LOGS = Catalogue(
         Known(
             "Splink pairs",
             _SPLINK_PAIR,
-            _SPLINK_SOURCES
-            | {"score": "match_probability|match_weight|score"}
-            | _own("match op time segment"),
+            _SPLINK_SOURCES | {"score": "match_probability|match_weight|score"} | _own("match op time segment"),
         ),
         _SSSOM,
         Known("assignments", _own("record cluster"), _EVENT),
@@ -153,9 +147,7 @@ GOLD = Catalogue(
         *_cluster_tables("entity"),
         Known("Splink labels", _SPLINK_PAIR | {"score": "clerical_match_score"}, _SPLINK_SOURCES),
         _SSSOM,
-        Known(
-            "labelled pairs", _own("left right") | {"match": "match|label"}, _own("left_source right_source")
-        ),
+        Known("labelled pairs", _own("left right") | {"match": "match|label"}, _own("left_source right_source")),
         Known("matching pairs", _own("left right"), _own("score left_source right_source")),
     ],
 )

@@ -23,9 +23,7 @@ class Reading:
         try:
             "".encode(self.encoding)
         except LookupError:
-            raise InputError(
-                f"--encoding {quoted(self.encoding)} is no text encoding; try cp1252 or utf-16"
-            ) from None
+            raise InputError(f"--encoding {quoted(self.encoding)} is no text encoding; try cp1252 or utf-16") from None
 
     @property
     def is_utf8(self) -> bool:

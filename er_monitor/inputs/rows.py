@@ -23,9 +23,7 @@ class Rows:
         }
         for role, column in self.columns.items():
             if pa.types.is_nested(column.type):
-                raise InputError(
-                    f"{chunk.origin(0)}: the {role} column holds {column.type}, not single values"
-                )
+                raise InputError(f"{chunk.origin(0)}: the {role} column holds {column.type}, not single values")
         self.invalid = np.zeros(len(chunk), bool)
         self._causes: dict[int, str] = {}
 
@@ -107,8 +105,7 @@ class Rows:
             return []
         before = np.append(0, np.cumsum(kept)).tolist()
         found = [
-            (bad.after, Invalid(bad.origin, bad.cause, bad.text, before[bad.after]))
-            for bad in self.chunk.unreadable
+            (bad.after, Invalid(bad.origin, bad.cause, bad.text, before[bad.after])) for bad in self.chunk.unreadable
         ]
         for row, cause in self._causes.items():
             given = (role for role, column in self.columns.items() if column[row].is_valid)

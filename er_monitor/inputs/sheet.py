@@ -36,6 +36,4 @@ def confirmed_rows(name: str, sheet: pa.Table, reading: Reading) -> pa.Table:
     for record, draw in zip(records, draws, strict=True):
         entities.union(first_draw.setdefault(record, draw), draw)
     names = {draw: min(group) for group in entities.to_sets() for draw in group}
-    return pa.table(
-        {"record": kept["record"], "entity": pa.array([names[draw] for draw in draws], pa.string())}
-    )
+    return pa.table({"record": kept["record"], "entity": pa.array([names[draw] for draw in draws], pa.string())})

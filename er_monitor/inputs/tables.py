@@ -13,22 +13,16 @@ from er_monitor.inputs.delimited import TITLE_LINES
 from er_monitor.inputs.layouts import Catalogue, Layout
 
 
-def _chunks(
-    name: str, layout: Layout, header: list[str], batches: Iterable[pa.RecordBatch]
-) -> Iterator[Chunk]:
+def _chunks(name: str, layout: Layout, header: list[str], batches: Iterable[pa.RecordBatch]) -> Iterator[Chunk]:
     first = 1
     for batch in batches:
         for start in range(0, len(batch), ROWS):
-            columns = {
-                role: batch.column(header[at])[start : start + ROWS] for role, at in layout.columns.items()
-            }
+            columns = {role: batch.column(header[at])[start : start + ROWS] for role, at in layout.columns.items()}
             yield Chunk(layout.name, columns, lambda row, first=first + start: f"{name}, row {first + row}")  # type: ignore[misc]
         first += len(batch)
 
 
-def read_parquet(
-    name: str, stream: IO[bytes], catalogue: Catalogue, chosen: Mapping[str, str]
-) -> Iterator[Chunk]:
+def read_parquet(name: str, stream: IO[bytes], catalogue: Catalogue, chosen: Mapping[str, str]) -> Iterator[Chunk]:
     file = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
     header = file.schema_arrow.names
     layout = catalogue.require(name, header, chosen)
@@ -41,9 +35,7 @@ def read_frame(frame: Any, catalogue: Catalogue, chosen: Mapping[str, str]) -> I
     try:
         reader = pa.RecordBatchReader.from_stream(frame)
     except (pa.ArrowException, UnicodeError, OverflowError) as error:
-        raise InputError(
-            f"{name} cannot be read as Arrow columns; give each column one type: {error!a}"
-        ) from None
+        raise InputError(f"{name} cannot be read as Arrow columns; give each column one type: {error!a}") from None
     return _chunks(name, catalogue.require(name, reader.schema.names, chosen), reader.schema.names, reader)
 
 
@@ -59,9 +51,7 @@ def read_workbook(path: Path, catalogue: Catalogue, chosen: Mapping[str, str]) -
 
     try:
         book = CalamineWorkbook.from_path(str(path))
-        sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names
-        }
+        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
     except CalamineError as error:
         raise InputError(f"{path}: the workbook cannot be read: {error}") from None
     found, widest = [], list[str]()
@@ -76,11 +66,7 @@ def read_workbook(path: Path, catalogue: Catalogue, chosen: Mapping[str, str]) -
     if not found:
         raise catalogue.refusal(str(path), widest, chosen)
     if len(found) > 1:
-        raise InputError(
-            f"{path}: the sheets {found[0][0]!r} and {found[1][0]!r} both hold a table; keep one"
-        )
+        raise InputError(f"{path}: the sheets {found[0][0]!r} and {found[1][0]!r} both hold a table; keep one")
     sheet, layout, rows, numbers = found[0]
-    columns = {
-        role: as_bytes([rows[number][at] for number in numbers]) for role, at in layout.columns.items()
-    }
+    columns = {role: as_bytes([rows[number][at] for number in numbers]) for role, at in layout.columns.items()}
     return Chunk(layout.name, columns, lambda row: f"{path}, row {numbers[row]}")

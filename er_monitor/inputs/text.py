@@ -17,9 +17,7 @@ JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 class TextParser:
     """Feed it UTF-8. `consumed` and `line` say how far the chunks that it has given reach."""
 
-    def __init__(
-        self, name: str, catalogue: Catalogue, chosen: Mapping[str, str], is_json: bool = False
-    ) -> None:
+    def __init__(self, name: str, catalogue: Catalogue, chosen: Mapping[str, str], is_json: bool = False) -> None:
         self._name, self._catalogue, self._chosen = name, catalogue, chosen
         self.format: Delimited | JsonLines | None = JsonLines(catalogue, chosen) if is_json else None
         self._pending = b""

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from er_monitor.model import NO_MATCH_GIVEN, Array
 
-_BOOLEANS = dict.fromkeys(
-    ("true", "t", "yes", "y", "1", "1.0", "1,0", "match", "wahr", "vrai"), 1
-) | dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", "non-match", "falsch", "faux"), 0)
+_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0", "match", "wahr", "vrai"), 1) | dict.fromkeys(
+    ("false", "f", "no", "n", "0", "0.0", "0,0", "non-match", "falsch", "faux"), 0
+)
 _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
 _LAST_TIME = 253402300799  # the end of the year 9999
 _DATES = ("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
@@ -30,9 +30,7 @@ def content(column: pa.StringArray) -> Array:
     if not len(column):
         return np.zeros(0, np.uint8)
     offsets = np.frombuffer(column.buffers()[1], np.int32)
-    return np.frombuffer(column.buffers()[2], np.uint8)[
-        offsets[column.offset] : offsets[column.offset + len(column)]
-    ]
+    return np.frombuffer(column.buffers()[2], np.uint8)[offsets[column.offset] : offsets[column.offset + len(column)]]
 
 
 def lengths(column: pa.StringArray) -> Array:

@@ -41,9 +41,7 @@ class Analysis:
 class Board:
     """Scrapes read only `snapshot` and `analysis`, which never change once set. All else needs `lock`."""
 
-    def __init__(
-        self, monitor: Monitor, health: Callable[[], Health], acknowledge: Callable[[str], None]
-    ) -> None:
+    def __init__(self, monitor: Monitor, health: Callable[[], Health], acknowledge: Callable[[str], None]) -> None:
         self.monitor, self.health, self.acknowledge = monitor, health, acknowledge
         self.lock, self.timeline = Lock(), Timeline()
         self.snapshot: Snapshot | None = None  # None until the journal is replayed

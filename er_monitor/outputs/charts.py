@@ -61,9 +61,7 @@ def _figure(
     }
 
 
-def _line(
-    x: Sequence[Any], y: Sequence[Any], colour: str, name: str | None = None, **line: Any
-) -> dict[str, Any]:
+def _line(x: Sequence[Any], y: Sequence[Any], colour: str, name: str | None = None, **line: Any) -> dict[str, Any]:
     trace = {
         "x": list(x),
         "y": list(y),
@@ -88,9 +86,7 @@ def _rule(x: float, colour: str, label: str = "") -> dict[str, Any]:
 
 def timeline(points: list[Point], now: Snapshot) -> list[Chart]:
     rows = [point.to_dict() for point in points]
-    marked = sorted(now.alerts, key=lambda alert: (bool(alert.status), not alert.is_open, -alert.size))[
-        :MARKED_ALERTS
-    ]
+    marked = sorted(now.alerts, key=lambda alert: (bool(alert.status), not alert.is_open, -alert.size))[:MARKED_ALERTS]
     first_of_kind = {alert.kind: alert for alert in marked}.values()
     rules = [
         _rule(
@@ -120,10 +116,7 @@ def timeline(points: list[Point], now: Snapshot) -> list[Chart]:
             title,
             caption,
             _figure(
-                [
-                    _line([row["position"] for row in rows], [row[key] for row in rows], BLUE)
-                    | {"showlegend": False}
-                ],
+                [_line([row["position"] for row in rows], [row[key] for row in rows], BLUE) | {"showlegend": False}],
                 "Events",
                 unit,
                 xaxis={"range": [0, max(1, now.position)]},
@@ -206,7 +199,8 @@ def histograms(now: Snapshot) -> list[Chart]:
         ),
         Chart(
             "EC by purity",
-            "Purity is the share of a cluster's labelled records that its main entity holds. Larger circles stand for more "
+            "Purity is the share of a cluster's labelled records that its main entity holds. "
+            "Larger circles stand for more "
             "clusters. Top left is healthy; black holes lie to the lower right, in red.",
             _figure(
                 [bubbles],
@@ -250,17 +244,16 @@ def accuracy(now: Snapshot) -> list[Chart]:
         charts.append(Chart("Estimates for all records", "Each bar is a 95% interval.", figure))
     tally = now.curves.overall
     if (auc := tally.auc()) is not None:
-        true, false = (
-            np.append(0, np.cumsum(weights[::-1])) / weights.sum() for weights in (tally.true, tally.false)
-        )
-        kept = np.unique(
-            np.searchsorted(true + false, np.linspace(0, 2, 300)).clip(1, len(true) - 1)[:, None] - [0, 1]
-        )
+        true, false = (np.append(0, np.cumsum(weights[::-1])) / weights.sum() for weights in (tally.true, tally.false))
+        kept = np.unique(np.searchsorted(true + false, np.linspace(0, 2, 300)).clip(1, len(true) - 1)[:, None] - [0, 1])
         traces = [
             _line([0, 1], [0, 1], GREY, dash="dot"),
             _line(false[kept].round(4).tolist(), true[kept].round(4).tolist(), BLUE),
         ]
-        caption = f"AUC is {auc:.3f} over {now.curves.judged:,} judged decisions. The nearer the curve to the top left, the better the scores."
+        caption = (
+            f"AUC is {auc:.3f} over {now.curves.judged:,} judged decisions. The nearer the curve to the top left, "
+            "the better the scores."
+        )
         charts.append(
             Chart(
                 "ROC curve",
@@ -296,7 +289,10 @@ def sweep(result: dict[str, Any]) -> list[Chart]:
             _line(x, [entry["closure_f1"] for entry in entries], BLUE, "After closure"),
             _line(x, [entry["decision_accuracy"]["f1"] for entry in entries], GREY, "Decisions alone"),
         ]
-        caption = "Decisions can look good at a threshold where the clusters that they build are poor. Trust the F1 after closure."
+        caption = (
+            "Decisions can look good at a threshold where the clusters that they build are poor. "
+            "Trust the F1 after closure."
+        )
         charts.insert(
             0,
             Chart(

@@ -54,6 +54,4 @@ def write_sheet(file: IO[str], rows: list[dict[str, Any]]) -> None:
     writer = csv.DictWriter(file, SHEET_COLUMNS, lineterminator="\n")
     writer.writeheader()
     for row in rows:
-        writer.writerow(
-            row | {name: f"'{row[name]}" for name in ("drawn", "record") if _AT_RISK.match(row[name])}
-        )
+        writer.writerow(row | {name: f"'{row[name]}" for name in ("drawn", "record") if _AT_RISK.match(row[name])})

@@ -78,7 +78,6 @@ class DeadLetters:
             if self._path.exists() and self._path.stat().st_size > DEAD_LETTER_BYTES:
                 self._path.replace(self._path.with_name(self._path.name + ".1"))
             rows = (
-                {"origin": bad.origin, "cause": bad.cause, "text": bad.text}
-                for bad in invalid[start : start + 500]
+                {"origin": bad.origin, "cause": bad.cause, "text": bad.text} for bad in invalid[start : start + 500]
             )
             _append(self._path, (json.dumps(row) + "\n" for row in rows))

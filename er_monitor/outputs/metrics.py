@@ -33,9 +33,7 @@ def _gauge(name: str, about: str, value: float | None) -> Iterator[Metric]:
         yield GaugeMetricFamily(name, about, value)
 
 
-def _labelled(
-    name: str, about: str, labels: list[str], values: Mapping[Any, float | None]
-) -> Iterator[Metric]:
+def _labelled(name: str, about: str, labels: list[str], values: Mapping[Any, float | None]) -> Iterator[Metric]:
     family = GaugeMetricFamily(name, about, labels=labels)
     for key, value in values.items():
         if value is not None:
@@ -46,9 +44,7 @@ def _labelled(
 
 def _histogram(name: str, about: str, histogram: Histogram) -> Metric:
     buckets = list(zip(map(floatToGoString, BOUNDS), accumulate(banded(histogram)), strict=True))
-    return GaugeHistogramMetricFamily(
-        name, about, buckets, sum(value * count for value, count in histogram.items())
-    )
+    return GaugeHistogramMetricFamily(name, about, buckets, sum(value * count for value, count in histogram.items()))
 
 
 def snapshot_metrics(now: Snapshot, rolling_auc: float | None) -> Iterator[Metric]:
@@ -58,9 +54,7 @@ def snapshot_metrics(now: Snapshot, rolling_auc: float | None) -> Iterator[Metri
     yield decisions
     yield CounterMetricFamily("er_events", "Valid events of all kinds: the position.", now.position)
     yield CounterMetricFamily("er_invalid_events", "Invalid events, which were skipped.", now.invalid)
-    yield CounterMetricFamily(
-        "er_skipped_events", "Tombstones, and mappings that are no equivalence.", now.skipped
-    )
+    yield CounterMetricFamily("er_skipped_events", "Tombstones, and mappings that are no equivalence.", now.skipped)
     yield from _gauge("er_records", "Records seen and not deleted.", now.records)
     yield from _gauge("er_clusters", "Clusters, singletons included.", now.clusters)
     yield from _gauge("er_largest_cluster_records", "Records in the largest cluster.", now.largest_cluster)
@@ -68,20 +62,12 @@ def snapshot_metrics(now: Snapshot, rolling_auc: float | None) -> Iterator[Metri
     yield from _gauge("er_rolling_auc", "ROC-AUC of the latest judged decisions.", rolling_auc)
     holes = now.black_holes
     statuses = {(status,): sum(hole.status == status for hole in holes) for status in (SUSPECTED, CONFIRMED)}
-    yield from _labelled(
-        "er_black_holes", "Open black-hole alerts that are not acknowledged.", ["status"], statuses
-    )
+    yield from _labelled("er_black_holes", "Open black-hole alerts that are not acknowledged.", ["status"], statuses)
     sizes = {(hole.id,): hole.size for hole in holes[:LARGEST_ALERTS]}
-    yield from _labelled(
-        "er_black_hole_records", "Records in each of the 20 largest black holes.", ["alert"], sizes
-    )
+    yield from _labelled("er_black_hole_records", "Records in each of the 20 largest black holes.", ["alert"], sizes)
     acknowledged = sum(alert.is_open and not alert.firing for alert in now.alerts)
-    yield from _gauge(
-        "er_black_holes_acknowledged", "Open alerts that a user has acknowledged.", acknowledged
-    )
-    yield from _gauge(
-        "er_alert_storm", "1 while so many clusters are suspect that some get no alert.", now.storm
-    )
+    yield from _gauge("er_black_holes_acknowledged", "Open alerts that a user has acknowledged.", acknowledged)
+    yield from _gauge("er_alert_storm", "1 while so many clusters are suspect that some get no alert.", now.storm)
     yield from _gauge("er_score_drift", "1 while a score-drift alert is open.", now.drifting)
     if now.gold:
         yield from _gold_metrics(now.gold, now.records)
@@ -94,15 +80,11 @@ def _gold_metrics(gold: GoldView, records: int) -> Iterator[Metric]:
         "The share of gold records that the log has mentioned.",
         ratio(seen, gold.records),
     )
-    yield from _gauge(
-        "er_gold_labelled_ratio", "The share of seen records that have a label.", ratio(seen, records)
-    )
+    yield from _gauge("er_gold_labelled_ratio", "The share of seen records that have a label.", ratio(seen, records))
     yield _histogram(
         "er_entity_composition", "Clusters by gold entities in them; a lower bound on sampled gold.", gold.ec
     )
-    yield _histogram(
-        "er_entity_distribution", "Gold entities by the clusters that they are spread over.", gold.ed
-    )
+    yield _histogram("er_entity_distribution", "Gold entities by the clusters that they are spread over.", gold.ed)
     yield from _gauge(
         "er_entity_composition_max",
         "The highest EC; a lower bound on sampled gold.",
@@ -112,9 +94,7 @@ def _gold_metrics(gold: GoldView, records: int) -> Iterator[Metric]:
     cells: Counter[tuple[str, ...]] = Counter()
     for (ec, purity), clusters in gold.ec_purity.items():
         cells[BAND_NAMES[bisect_left(BOUNDS, ec)], f"{purity:.1f}"] += clusters
-    yield from _labelled(
-        "er_clusters_by_purity", "Clusters by band of EC and by purity.", ["ec", "purity"], cells
-    )
+    yield from _labelled("er_clusters_by_purity", "Clusters by band of EC and by purity.", ["ec", "purity"], cells)
     observed = {(measure,): value for measure, value in gold.observed.items()}
     yield from _labelled(
         "er_observed_accuracy",
@@ -126,9 +106,7 @@ def _gold_metrics(gold: GoldView, records: int) -> Iterator[Metric]:
 
 def _analysis_metrics(analysis: Analysis) -> Iterator[Metric]:
     estimated = analysis.summary.estimated or {}
-    values = {
-        (measure, bound): value for measure, bounds in estimated.items() for bound, value in bounds.items()
-    }
+    values = {(measure, bound): value for measure, bounds in estimated.items() for bound, value in bounds.items()}
     yield from _labelled(
         "er_estimated_accuracy",
         "Accuracy of all clusters, with a 95% interval.",

@@ -37,9 +37,7 @@ _templates.tests |= {
 
 
 def _render(template: str, live: bool = False, **values: Any) -> str:
-    return _templates.get_template(template).render(
-        {"live": live, "provenance": None, "explained": (), **values}
-    )
+    return _templates.get_template(template).render({"live": live, "provenance": None, "explained": (), **values})
 
 
 def live_page(view: View) -> str:

@@ -30,9 +30,7 @@ PUBLIC_ROUTES = ("/metrics", "/healthz", "/readyz")
 # Requests that show ids may take seconds. They get only some of the threads, so scrapes never wait.
 THREADS, SLOW_THREADS, EXPLAINING = 12, 8, 2
 
-_POLICY = (
-    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; frame-ancestors 'none'"
-)
+_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; frame-ancestors 'none'"
 
 log = logging.getLogger("er_monitor")
 
@@ -52,11 +50,7 @@ def _check_access(loopback: bool, password: str) -> None:
     if password:
         given = request.authorization.password if request.authorization else None
         if not hmac.compare_digest((given or "").encode(errors="replace"), password.encode(errors="replace")):
-            abort(
-                Response(
-                    "This page needs the password.\n", 401, {"WWW-Authenticate": 'Basic realm="er-monitor"'}
-                )
-            )
+            abort(Response("This page needs the password.\n", 401, {"WWW-Authenticate": 'Basic realm="er-monitor"'}))
     elif not loopback:
         abort(
             403,
@@ -97,9 +91,7 @@ def create_app(board: Board, loopback: bool, password: str) -> Flask:
     @app.errorhandler(HTTPException)
     @app.errorhandler(InputError)
     def refuse(error: HTTPException | InputError) -> Response:
-        status, message = (
-            (404, str(error)) if isinstance(error, InputError) else (error.code or 500, error.description)
-        )
+        status, message = (404, str(error)) if isinstance(error, InputError) else (error.code or 500, error.description)
         if request.path.startswith("/api/"):
             return _json({"error": message}, status)
         return Response(pages.message_page(str(message), retry=status == 503), status)
@@ -149,9 +141,7 @@ def create_app(board: Board, loopback: bool, password: str) -> Flask:
     def repair() -> Response:
         events = explained(request.args.get("number", 1, int)) or abort(404, "There is no such repair.")
         headers = {"Content-Disposition": "attachment; filename=repair.jsonl"}
-        return Response(
-            "".join(json.dumps(event) + "\n" for event in events), 200, headers, "application/x-ndjson"
-        )
+        return Response("".join(json.dumps(event) + "\n" for event in events), 200, headers, "application/x-ndjson")
 
     @app.post("/api/acknowledge")
     def acknowledge() -> Response:
@@ -191,13 +181,9 @@ def serve(board: Board, listen: str) -> str:
     if not port.isdecimal() or int(port) > 65535:
         raise InputError(f"--listen takes HOST:PORT, such as 127.0.0.1:9464, not {quoted(listen)}")
     try:
-        listener = socket.create_server(
-            (host, int(port)), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, int(port)), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, UnicodeError) as error:
-        raise InputError(
-            f"cannot listen on {quoted(listen)} ({error}); choose another address with --listen"
-        ) from None
+        raise InputError(f"cannot listen on {quoted(listen)} ({error}); choose another address with --listen") from None
     bound, port = listener.getsockname()[:2]
     loopback, password = _is_loopback(bound), os.environ.get(PASSWORD_VARIABLE, "")
     if not loopback and not password:

@@ -163,9 +163,7 @@ def evidence(found: dict[str, Any], most: int = 5) -> list[Table]:
         for c in found["contradictions"][:most]
     ]
     return [
-        Table(
-            "Largest merges", [">Event", *["Time"] * timed, "Record", "Record", ">Score", ">Sizes"], merges
-        ),
+        Table("Largest merges", [">Event", *["Time"] * timed, "Record", "Record", ">Score", ">Sizes"], merges),
         Table(
             "Hubs",
             ["Record", ">Links"],
@@ -216,9 +214,7 @@ def sweep(result: dict[str, Any], most: int = 20) -> Table:
                 ]
             )
     gold = (
-        [">F1 of decisions", ">Precision", ">Recall", ">F1", ">Top EC", ">Top ED"]
-        if result["recommended_by"]
-        else []
+        [">F1 of decisions", ">Precision", ">Recall", ">F1", ">Top EC", ">Top ED"] if result["recommended_by"] else []
     )
     note = (
         "Precision, recall and F1 are pairwise, after closure. " * bool(gold)
@@ -234,9 +230,7 @@ def sweep(result: dict[str, Any], most: int = 20) -> Table:
 
 def stability(units: dict[str, Any]) -> list[Table]:
     names = words.STABILITY_NAMES
-    overview: list[Sequence[str]] = [
-        [name, *(share(unit[key]) for key in names)] for name, unit in units.items()
-    ]
+    overview: list[Sequence[str]] = [[name, *(share(unit[key]) for key in names)] for name, unit in units.items()]
     details = [
         _first(
             f"Data sets of {name}",

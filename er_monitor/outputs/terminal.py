@@ -28,9 +28,7 @@ def show(*parts: RenderableType) -> None:
 
 
 def sentences(lines: Iterable[str], first_style: str = "bold") -> Group:
-    return Group(
-        *(_text(line, "" if index else first_style) for index, line in enumerate(filter(None, lines)))
-    )
+    return Group(*(_text(line, "" if index else first_style) for index, line in enumerate(filter(None, lines))))
 
 
 def table(source: tables.Table) -> Group:
@@ -38,14 +36,10 @@ def table(source: tables.Table) -> Group:
         return Group()
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
     for name in source.header:
-        drawn.add_column(
-            name.lstrip(">"), justify="right" if name.startswith(">") else "left", overflow="fold"
-        )
+        drawn.add_column(name.lstrip(">"), justify="right" if name.startswith(">") else "left", overflow="fold")
     for row in source.rows:
         drawn.add_row(*map(_text, row))
-    return Group(
-        "", _text(source.title, "bold"), drawn, *([_text(source.note, "dim")] if source.note else [])
-    )
+    return Group("", _text(source.title, "bold"), drawn, *([_text(source.note, "dim")] if source.note else []))
 
 
 def histogram(title: str, values: Histogram, style: str, note: str = "") -> Group:
@@ -81,7 +75,8 @@ def _composition(now: Snapshot) -> Group:
 def summary(now: Snapshot, worst: list[dict[str, Any]], fragmented: list[dict[str, Any]]) -> Group:
     auc = now.curves.overall.auc()
     scores = (
-        f"AUC is {auc:.3f} over {now.curves.judged:,} judged decisions, and {words.share(now.curves.rolling_auc)} over the latest {min(now.curves.judged, now.curves.window):,}."
+        f"AUC is {auc:.3f} over {now.curves.judged:,} judged decisions, and "
+        f"{words.share(now.curves.rolling_auc)} over the latest {min(now.curves.judged, now.curves.window):,}."
         if auc is not None
         else ""
     )
@@ -107,7 +102,10 @@ def sparkline(values: list[int]) -> str:
 
 
 def live(now: Snapshot, story: str, largest: list[int]) -> Group:
-    figures = f"{now.position:,} events   {now.records:,} records   {now.clusters:,} clusters   rolling AUC {words.share(now.curves.rolling_auc)}"
+    figures = (
+        f"{now.position:,} events   {now.records:,} records   {now.clusters:,} clusters   rolling AUC "
+        f"{words.share(now.curves.rolling_auc)}"
+    )
     return Group(
         sentences([words.headline(now), story, figures], _headline(now)),
         Text.assemble(
@@ -128,8 +126,7 @@ def explanation(found: dict[str, Any]) -> Group:
                 alert and f"Alert {alert['id']}, {alert['status']}: {'; '.join(alert['reasons'])}.",
                 words.cluster_gold(found),
                 found["limit"],
-                (len(growth) > 1 and f"Growth, merge by merge: {sparkline(growth[:: -(-len(growth) // 50)])}")
-                or "",
+                (len(growth) > 1 and f"Growth, merge by merge: {sparkline(growth[:: -(-len(growth) // 50)])}") or "",
             ]
         ),
         *map(table, tables.evidence(found)),

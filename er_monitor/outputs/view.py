@@ -23,16 +23,12 @@ class View:
 
     @classmethod
     def _from(cls, capture: Capture, points: list[Point], worst: list[dict[str, Any]]) -> "View":
-        return cls(
-            capture.summary(), points, worst, capture.labelled.most_fragmented() if capture.labelled else []
-        )
+        return cls(capture.summary(), points, worst, capture.labelled.most_fragmented() if capture.labelled else [])
 
     @classmethod
     def of(cls, monitor: Monitor, timeline: Timeline | None) -> "View":
         capture = Capture.of(monitor)
-        return cls._from(
-            capture, timeline.up_to(capture.snapshot) if timeline else [], worst_clusters(monitor)
-        )
+        return cls._from(capture, timeline.up_to(capture.snapshot) if timeline else [], worst_clusters(monitor))
 
     @classmethod
     def live(cls, board: Board) -> "View":
@@ -40,7 +36,5 @@ class View:
             capture = Capture.of(board.monitor)
             points, worst = board.timeline.up_to(capture.snapshot), worst_clusters(board.monitor)
         analysis = board.analysis
-        stability = (
-            {f"{analysis.stability_by}s": analysis.stability} if analysis and analysis.stability else None
-        )
+        stability = {f"{analysis.stability_by}s": analysis.stability} if analysis and analysis.stability else None
         return replace(cls._from(capture, points, worst), stability=stability, health=board.health())

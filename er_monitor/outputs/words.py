@@ -56,9 +56,7 @@ def interval(estimate: dict[str, Any] | None) -> str:
 
 
 def moment(seconds: float | None) -> str:
-    return (
-        NOTHING if seconds is None else datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
-    )
+    return NOTHING if seconds is None else datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
 
 
 def sizes(values: list[int], parts: int, shown: int = 6) -> str:
@@ -74,11 +72,7 @@ def headline(now: Snapshot) -> str:
         confirmed = sum(hole.status == CONFIRMED for hole in holes)
         found = counted(
             len(holes),
-            "black hole"
-            if confirmed == len(holes)
-            else "suspected black hole"
-            if not confirmed
-            else "black hole",
+            "black hole" if confirmed == len(holes) else "suspected black hole" if not confirmed else "black hole",
         )
         mixed = f", {confirmed:,} of them confirmed by gold" if 0 < confirmed < len(holes) else ""
         return f"{'At least ' if now.storm else ''}{found}{mixed}."
@@ -96,12 +90,8 @@ def verdict(now: Snapshot) -> list[str]:
             f"The largest here holds {holes[0].size:,} records, and was first flagged at event {holes[0].opened_at:,}."
         )
     if now.storm:
-        lines.append(
-            "So many clusters are suspect that not all have an alert. The threshold is probably far too low."
-        )
-    if mended := sum(
-        alert.status != "" and not alert.is_open and not alert.merged_into for alert in now.alerts
-    ):
+        lines.append("So many clusters are suspect that not all have an alert. The threshold is probably far too low.")
+    if mended := sum(alert.status != "" and not alert.is_open and not alert.merged_into for alert in now.alerts):
         lines.append(f"{counted(mended, 'earlier black-hole alert')} resolved.")
     if drift := next((alert for alert in reversed(now.alerts) if not alert.status), None):
         settled = "have not settled" if drift.is_open else f"settled by event {drift.resolved_at:,}"
@@ -118,8 +108,10 @@ def verdict(now: Snapshot) -> list[str]:
 def _accuracy(now: Snapshot) -> list[str]:
     if pairs := now.pair_gold:
         return [
-            f"Of {counted(pairs.non_matches, 'labelled non-match', 'labelled non-matches')}, {pairs.non_matches_together:,} share a "
-            f"cluster. Of {counted(pairs.matches, 'labelled match', 'labelled matches')}, {pairs.matches_together:,} do. "
+            f"Of {counted(pairs.non_matches, 'labelled non-match', 'labelled non-matches')}, "
+            f"{pairs.non_matches_together:,} share a "
+            f"cluster. Of {counted(pairs.matches, 'labelled match', 'labelled matches')}, "
+            f"{pairs.matches_together:,} do. "
             "Labelled pairs cannot give EC or ED."
         ]
     if not now.gold:
@@ -134,9 +126,7 @@ def _accuracy(now: Snapshot) -> list[str]:
         ("pair_precision", "the pairs of records that share a cluster", "are the same entity"),
         ("pair_recall", "the pairs that are the same entity", "share a cluster"),
     ):
-        found = (
-            now.estimated[measure] if now.sampled and now.estimated else {"value": now.gold.observed[measure]}
-        )
+        found = now.estimated[measure] if now.sampled and now.estimated else {"value": now.gold.observed[measure]}
         if found["value"] is not None:
             spread = f" (95% interval: {found['low']:.1%} to {found['high']:.1%})" if "low" in found else ""
             lines.append(f"Of {subject}, {'about ' if spread else ''}{found['value']:.1%} {claim}{spread}.")
@@ -153,7 +143,10 @@ def cluster_gold(explanation: dict[str, Any]) -> str:
     if not (gold := explanation["gold"]):
         return ""
     bound = "at least " if gold["ec_is_lower_bound"] else ""
-    text = f"EC is {bound}{gold['ec']:,}{' (a lower bound)' if bound else ''}: {gold['labelled']:,} of {explanation['size']:,} records are labelled."
+    text = (
+        f"EC is {bound}{gold['ec']:,}{' (a lower bound)' if bound else ''}: "
+        f"{gold['labelled']:,} of {explanation['size']:,} records are labelled."
+    )
     return text + (
         f" The other {gold['known_foreign']:,} are known to be foreign to those entities."
         if gold["known_foreign"]
@@ -165,7 +158,9 @@ def cluster_story(explanation: dict[str, Any]) -> str:
     text = f"It holds {counted(explanation['size'], 'record')}, joined by {counted(explanation['links'], 'link')}."
     if runaway := explanation["runaway"]:
         when = f" ({moment(runaway['time'])})" if runaway["time"] is not None else ""
-        text += f" It began to run away at event {runaway['position']:,}{when}, on reaching {runaway['size']:,} records."
+        text += (
+            f" It began to run away at event {runaway['position']:,}{when}, on reaching {runaway['size']:,} records."
+        )
     return text
 
 
@@ -175,15 +170,12 @@ def sweep_verdict(sweep: dict[str, Any]) -> list[str]:
         lines.append("Without gold, no threshold can be recommended.")
     else:
         f1 = next(entry["closure_f1"] for entry in sweep["thresholds"] if entry["threshold"] == best)
-        basis = {"labelled pairs": "on the labelled pairs"}.get(
-            sweep["recommended_by"], sweep["recommended_by"]
-        )
-        lines.append(
-            f"Recommended threshold: {score(best)}, with a pairwise F1 after closure of {f1:.3f} ({basis})."
-        )
+        basis = {"labelled pairs": "on the labelled pairs"}.get(sweep["recommended_by"], sweep["recommended_by"])
+        lines.append(f"Recommended threshold: {score(best)}, with a pairwise F1 after closure of {f1:.3f} ({basis}).")
         if sweep["recommended_by"] == "observed" and sweep["thresholds"][0]["ec_is_lower_bound"]:
             lines.append(
-                "Partial gold hides false matches, so this is probably too low. Prefer --sampling entities or by-record."
+                "Partial gold hides false matches, so this is probably too low. "
+                "Prefer --sampling entities or by-record."
             )
     onset = sweep["black_holes_from"]
     return [
@@ -198,16 +190,13 @@ def diff_verdict(diff: dict[str, Any]) -> list[str]:
     if not diff["changed"]:
         return ["No change: the same records are together in both runs."]
     new, mended, records = len(diff["new_black_holes"]), len(diff["mended_black_holes"]), diff["records"]
-    causes = [counted(new, "new black hole")] * bool(new) + ["a significant loss of F1"] * diff[
-        "significant_loss"
-    ]
+    causes = [counted(new, "new black hole")] * bool(new) + ["a significant loss of F1"] * diff["significant_loss"]
     shapes = ", ".join(f"{diff[shape]['count']:,} {shape}" for shape in ("merged", "split", "regrouped"))
     return [
-        f"Worse: {' and '.join(causes)}."
-        if causes
-        else "Changed, with no new black hole and no significant loss.",
+        f"Worse: {' and '.join(causes)}." if causes else "Changed, with no new black hole and no significant loss.",
         f"{counted(diff['unchanged'], 'cluster')} stayed as they were. Groups of clusters: {shapes}.",
-        f"{counted(records['shared'], 'record')} are in both runs; {records['added']:,} came and {records['removed']:,} went.",
+        f"{counted(records['shared'], 'record')} are in both runs; "
+        f"{records['added']:,} came and {records['removed']:,} went.",
         *[f"{counted(mended, 'black hole')} mended."] * bool(mended),
     ]
 
@@ -219,5 +208,6 @@ def stability_verdict(units: dict[str, Any]) -> list[str]:
         if len(units) > 1
         else f"{name} has a comF of {share(best['com_f'])}.",
         f"With its own best threshold for each data set, its F averages {share(best['max_f'])}. "
-        f"With one threshold for all ({score(best['mean_ct'] and round(best['mean_ct'], 6))}), it averages {share(best['uni_f'])}.",
+        f"With one threshold for all ({score(best['mean_ct'] and round(best['mean_ct'], 6))}), "
+        f"it averages {share(best['uni_f'])}.",
     ]

@@ -97,9 +97,7 @@ def merge(state: State, left: int, right: int) -> None:
 
 
 @helper
-def _step(
-    state: State, search: tuple[int, int, int], way: int, mark: int
-) -> tuple[tuple[int, int, int], bool]:
+def _step(state: State, search: tuple[int, int, int], way: int, mark: int) -> tuple[tuple[int, int, int], bool]:
     """Follow one more pair, and say whether that met the other search.
 
     A search is (the place in the queue of the record it is at, the place of the last it found, the next

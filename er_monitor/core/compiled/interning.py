@@ -76,9 +76,7 @@ def intern(
         row, tag = order[step], tags[step]
         start, end = offsets[row], offsets[row + 1]
         at = home(slots, tag)
-        while slots[at] and not (
-            slots[at] >> HALF == tag and _holds(names, entry_in(slots[at]), text, start, end)
-        ):
+        while slots[at] and not (slots[at] >> HALF == tag and _holds(names, entry_in(slots[at]), text, start, end)):
             at = following(slots, at)
         if add and not slots[at] and end > start:
             first = names.offsets[count]

@@ -1,0 +1,104 @@
+"""Time and peak memory of whole processes, each beside its peer.
+
+    python -m benchmarks.speed FOLDER [formats] [shapes] [small] [peers] [scale]
+
+FOLDER keeps the generated logs, about 4 GB with `scale`.
+"""
+
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pyarrow as pa
+
+from benchmarks import real, workloads
+from er_monitor import Monitor
+
+USUAL = 10_000_000
+ER_MONITOR = [sys.executable, "-m", "er_monitor"]
+
+# A child's peak memory starts from its parent's, so a small process stands between this one and the measured one.
+MEASURE = """
+import os, subprocess, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=-3, stderr=-3).pid, 0)
+print(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9)
+sys.exit(bool(status))
+"""
+
+
+def measure(name: str, *command: object, against: tuple[float, float] | None = None, runs: int = 2, **environment: str):
+    """The better of some runs, in seconds and GB."""
+    line = [sys.executable, "-c", MEASURE, *map(str, command)]
+    outputs = (subprocess.check_output(line, env=os.environ | environment) for _ in range(runs))
+    seconds, memory = min(tuple(map(float, output.split())) for output in outputs)
+    ratios = f"   {seconds / against[0]:.2f} of the time, {memory / against[1]:.2f} of the memory" if against else ""
+    print(f"{name:44}{seconds:7.2f} s {memory:6.2f} GB{ratios}", flush=True)
+    return seconds, memory
+
+
+def replay(folder: Path, shape: str = "usual", total: int = USUAL, suffix: str = "parquet", percent: int = 1) -> list:
+    log, gold = workloads.log(folder, shape, total, suffix), workloads.gold(folder, total, percent)
+    return [*ER_MONITOR, "replay", log, "--gold", gold, "--sampling", "entities", "--json"]
+
+
+def peer(folder: Path, name: str, suffix: str = "parquet") -> list:
+    inputs = workloads.log(folder, "usual", USUAL, suffix), workloads.gold(folder, USUAL, 1)
+    return [sys.executable, "-m", "benchmarks.peers", name, *inputs]
+
+
+def formats(folder: Path) -> None:
+    for suffix in ("parquet", "csv", "jsonl"):
+        theirs = measure(f"pyarrow and scipy, {suffix}", *peer(folder, "batch", suffix))
+        measure(f"er-monitor, {suffix}", *replay(folder, suffix=suffix), against=theirs)
+
+
+def shapes(folder: Path) -> None:
+    usual = measure("the usual workload", *replay(folder))
+    measure("full gold", *replay(folder, percent=100), against=usual)
+    for shape in ("giant", "star", "rescored"):
+        measure(shape, *replay(folder, shape), against=usual)
+
+
+def peers(folder: Path) -> None:
+    usual = measure("the usual workload", *replay(folder))
+    measure("networkx and river in a loop", *peer(folder, "obvious"), against=usual, runs=1)
+    measure("Splink's clustering", *peer(folder, "splink"), against=usual, runs=1)
+
+
+def scale(folder: Path) -> None:
+    usual = measure("the usual workload", *replay(folder))
+    measure("100M decisions", *replay(folder, total=10 * USUAL), against=usual, runs=1)
+
+
+def retraction(records: int) -> float:
+    links = [{"left": f"r{n}", "right": f"r{n + 1}"} for n in range(records - 1)]
+    (monitor := Monitor()).extend(links)
+    random.Random(0).shuffle(links)
+    rejections = pa.Table.from_pylist([link | {"match": False} for link in links])
+    started = time.perf_counter()
+    monitor.extend(rejections)
+    return time.perf_counter() - started
+
+
+def small(folder: Path) -> None:
+    measure("--help", *ER_MONITOR, "--help")
+    measure("ten rows", *replay(folder, total=10, suffix="csv"))
+    with tempfile.TemporaryDirectory() as cache:
+        measure("ten rows, compiling", *replay(folder, total=10, suffix="csv"), runs=1, NUMBA_CACHE_DIR=cache)
+    short, long = (min(retraction(records) for _ in range(3)) for records in (20_000, 200_000))
+    print(f"retracting a chain of 20,000: {short:.3f} s; of 200,000: {long:.3f} s, {long / short:.1f} times as long")
+    inputs = real.log_path("historical_50k"), "--gold", real.DATA / "labels/historical_50k.csv.gz", "--json"
+    once = measure("historical_50k, replay", *ER_MONITOR, "replay", *inputs)
+    measure("historical_50k, sweep of 100 thresholds", *ER_MONITOR, "sweep", *inputs, against=once)
+
+
+if __name__ == "__main__":
+    (folder := Path(sys.argv[1])).mkdir(exist_ok=True)
+    parts = {part.__name__: part for part in (formats, shapes, small, peers, scale)}
+    for chosen in sys.argv[2:] or parts:
+        parts[chosen](folder)
