@@ -138,7 +138,7 @@ class Watch:
     def _consume(self, source: Source) -> None:
         key = f"bookmark {source.name}"
         source.stored = self._notes.get(key, {})
-        with closing(read_ahead(source.read(source.stored), IDLE_SECONDS)) as batches:  # type: ignore[type-var]
+        with closing(read_ahead(source.read(source.stored), IDLE_SECONDS)) as batches:
             try:
                 for item in batches:
                     if item:

@@ -1,6 +1,6 @@
 """What the layers hand to each other: batches of valid events, and gold."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -32,12 +32,10 @@ class Events:
         return len(self.kind)
 
     def __getitem__(self, rows: slice) -> Self:
-        columns = (getattr(self, column.name) for column in fields(self))
-        return type(self)(*(None if values is None else values[rows] for values in columns))  # type: ignore[arg-type]
+        return replace(self, **{name: values[rows] for name, values in vars(self).items() if values is not None})
 
     def to_arrow(self) -> pa.Table:
-        columns = {column.name: getattr(self, column.name) for column in fields(self)}
-        return pa.table({name: values for name, values in columns.items() if values is not None})
+        return pa.table({name: values for name, values in vars(self).items() if values is not None})
 
     @classmethod
     def from_arrow(cls, table: pa.Table) -> Self:

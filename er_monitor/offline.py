@@ -98,11 +98,19 @@ def replay(
         for index, source in enumerate(sources):
             yield from ((index, entry) for entry in read_entries(source, job.reading(settings), progress))
 
+    def numbered() -> Iterator[tuple[int, Entry]]:
+        """Numbering ids takes as long as clustering, so it gets a thread too. A journal's gold would race with it."""
+        ahead = not any(map(is_state_folder, (job.initial, *sources)))
+        for index, entry in filter(None, read_ahead(entries())):
+            if ahead and isinstance(entry, Batch):
+                entry = replace(entry, events=monitor.graph.ids.numbered(entry.events))
+            yield index, entry
+
     if job.labels:
         apply(job.labels)
     run.events_per_source = [0] * (len(sources) + 1)  # the last is for --initial
     matched = False
-    with closing(read_ahead(entries())) as ahead:  # type: ignore[type-var]
+    with closing(read_ahead(numbered())) as ahead:
         for index, entry in filter(None, ahead):
             if isinstance(entry, Batch):
                 entry = until.clip(entry, monitor.position)

@@ -31,7 +31,7 @@ class _Shared:
             after.graph.ids.find(names.take(old[at : at + 2**20]).cast(pa.string())) for at in range(0, len(old), 2**20)
         ]
         new = np.concatenate(found or [old])
-        both = np.flatnonzero(new >= 0)
+        both = np.flatnonzero((new >= 0) & (new < after.graph.rows))
         both = both[after.graph.state.records["status"][new[both]] == LIVE]
         self.count = len(both)
         clusters = [run.graph.state.records["cluster"][records[both]] for run, records in ((before, old), (after, new))]

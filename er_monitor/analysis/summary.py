@@ -51,7 +51,7 @@ def describe(monitor: Monitor, cluster: int) -> dict[str, Any]:
 
 def worst_clusters(monitor: Monitor, count: int = 5) -> list[dict[str, Any]]:
     """The clusters with the highest EC, and the largest."""
-    clusters = monitor.graph.state.clusters[: monitor.graph.ids.count]
+    clusters = monitor.graph.state.clusters[: monitor.graph.rows]
     sizes, entities = clusters["records"].astype(np.int64), clusters["entities"].astype(np.int64)
     mixed = [cluster for cluster in largest(entities << 32 | sizes, count) if entities[cluster] > 1]
     large = [cluster for cluster in largest(sizes, count) if sizes[cluster] > 1]

@@ -104,7 +104,7 @@ def sweep(monitor: Monitor, thresholds: Sequence[float] | None = None) -> dict[s
         done = accepted
         summary = replace(summarise(monitor), curves=NO_CURVES).to_dict()
         judged = with_f1(ratio(true[done], true[done] + false[done]), ratio(true[done], true[-1]))
-        suspects = np.flatnonzero(graph.state.clusters["records"][: graph.ids.count] > 1)
+        suspects = np.flatnonzero(graph.state.clusters["records"][: graph.rows] > 1)
         entry = {"threshold": threshold, "links": done} | {name: summary[name] for name in _SHARED}
         entry["decision_accuracy"] = monitor.judge and dict(zip(("precision", "recall", "f1"), judged, strict=True))
         entries.append(entry | {"black_holes": _black_holes(monitor, suspects), "closure_f1": _closure_f1(entry)})

@@ -1,5 +1,7 @@
 """The command line. A command's module is imported only to run it, so that `--help` is quick."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -21,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log = logging.getLogger("er_monitor")
     log.handlers, log.level = [_Log()], logging.INFO
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and the second core is the reader's
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own holds on to what was freed
+    atexit.register(gc.freeze)  # or the last collection would walk all of numba
     try:
         args = parse(sys.argv[1:] if argv is None else list(argv))
         return import_module(f"er_monitor.cli.{args.command}").run(args) or 0

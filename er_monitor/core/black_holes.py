@@ -3,8 +3,6 @@
 from collections import deque
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from er_monitor.core.alerts import BLACK_HOLE, Alert, Ledger
 from er_monitor.core.evidence import examine
 from er_monitor.core.graph import NEVER, Graph
@@ -25,6 +23,7 @@ LARGEST_REFRESHED = 20
 class _Case:
     alert: Alert
     admitted_size: int
+    member: int
     relapsed: bool = False
     downgraded: bool = False  # a status falls only once, so that it cannot flap
     calm_since: int | None = None
@@ -75,7 +74,7 @@ class BlackHoles:
 
     def gold_changed(self) -> None:
         graph = self._graph
-        touched = np.unique(graph.state.records["cluster"][graph.gold_records])
+        touched = graph.state.records["cluster"][graph.gold_records]
         rows = graph.state.clusters[touched]
         suspect = (rows["entities"] >= graph.settings.max_ec) | (rows["records"] >= self.norms.limit)
         for cluster in sorted({*self._cases, *touched[suspect].tolist()}):
@@ -153,17 +152,17 @@ class BlackHoles:
             recent = graph.position - (alert.resolved_at or 0) <= RELAPSE_EVENTS
             if recent and graph.cluster_of(member) == cluster:
                 self._mended.remove((alert, member))
-                self._cases[cluster] = _Case(alert, size, relapsed=True)
+                self._cases[cluster] = _Case(alert, size, evidence.hub_number, relapsed=True)
                 self._write(self._cases[cluster], "reopened", resolved_at=None, acknowledged_size=None, **now)
                 return
         name = self._ledger.new_id("bh", graph.position)
         alert = Alert(name, BLACK_HOLE, graph.position, reasons, record=evidence.hub, opened_size=size)
-        self._cases[cluster] = _Case(alert, size)
+        self._cases[cluster] = _Case(alert, size, evidence.hub_number)
         self._write(self._cases[cluster], "opened", **now)
 
     def _update(self, case: _Case, evidence: Evidence, status: str, reasons: tuple[str, ...]) -> None:
         before, size = case.alert, evidence.size
-        case.calm_since = None
+        case.calm_since, case.member = None, evidence.hub_number
         self._write(case, None, reasons=reasons, size=size, member=evidence.hub)
         if before.acknowledged_size and size >= MARKED_GROWTH * before.acknowledged_size:
             self._write(case, "outgrew its acknowledgement", acknowledged_size=None)
@@ -183,4 +182,4 @@ class BlackHoles:
         del self._cases[cluster]
         self.storm.release(case.admitted_size)
         self._write(case, "resolved", resolved_at=position)
-        self._mended.append((case.alert, self._graph.ids.number(case.alert.member)))
+        self._mended.append((case.alert, case.member))

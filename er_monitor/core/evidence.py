@@ -22,6 +22,7 @@ def examine(graph: Graph, cluster: int, norms: Norms, alerting: bool = False) ->
         groups=groups * size / inspected,
         assigned=2 * assigned > inspected,
         hub=graph.ids.name(hub),
+        hub_number=hub,
         hub_links=hub_links,
         repeated_source=settings.duplicate_free[source_bit.bit_length() - 1] if source_bit else None,
         alerting=alerting,

@@ -1,6 +1,7 @@
 """The records, their pairs and their clusters: the owner of the compiled state."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from er_monitor.core.compiled.events import Rows, admit, apply
 from er_monitor.core.compiled.overlap import load_gold
 from er_monitor.core.compiled.tables import LIVE, NONE, Overlap, State
 from er_monitor.core.growth import with_room, with_slots
-from er_monitor.core.ids import Ids
+from er_monitor.core.ids import Ids, NumberedEvents
 from er_monitor.errors import InputError, quoted
 from er_monitor.model import DECISION, NO_MATCH_GIVEN, Array, Events, Gold
 from er_monitor.settings import Settings
@@ -57,29 +58,33 @@ class Graph:
     def position(self) -> int:
         return int(self.totals["position"])
 
+    @property
+    def rows(self) -> int:
+        return int(self.totals["rows"])
+
     def number(self, *columns: pa.StringArray) -> Array:
         """The record numbers of these ids, one row per column. New ones start as unseen."""
-        known = self.ids.count
         numbers = self.ids.add(*columns)
-        state, rows = self.state, self.ids.count
-        if rows + 2 > len(state.records):
-            records = with_room(state.records, rows + 2)
-            self.state = state = state._replace(records=records)
-            self.state = state._replace(
-                clusters=with_room(state.clusters, len(records)),
-                sizes=with_room(state.sizes, len(records)),
-                queue=np.empty(len(records), np.int32),
-                notices=np.empty(len(records), tables.NOTICE_ROW),
-            )
+        self._admit(self.ids.count)
+        return numbers
+
+    def _admit(self, rows: int) -> None:
+        known = self.rows
+        if rows <= known:
+            return
+        for name in ("records", "clusters", "sizes", "queue", "notices"):  # one at a time, to spare memory
+            table: Any = with_room(getattr(self.state, name), rows + 2)
+            self.state = self.state._replace(**{name: table})
         admit(self.state, rows)
         for bit, source in enumerate(self.settings.duplicate_free):
-            from_source = pc.starts_with(self.ids.names()[known:], f"{source}:")
+            from_source = pc.starts_with(self.ids.names()[known:rows], f"{source}:")
             self.state.records["source"][known:rows][np.asarray(from_source)] = 1 << bit
-        return numbers
 
     def prepare(self, events: Events) -> Rows:
         """Number a batch, settle its verdicts, and make room for all that it could add."""
-        left, right = self.number(events.left, events.right)
+        numbered = events if isinstance(events, NumberedEvents) else self.ids.numbered(events)
+        left, right = numbered.left_number, numbered.right_number
+        self._admit(int(max(left.max(), right.max())) + 1)
         state, most = self.state, int(self.totals["pairs"]) + len(events)
         timed = events.time is not None or len(state.pair_times)
         self.state = state = state._replace(pair_slots=with_slots(state.pair_slots, most))
@@ -123,7 +128,7 @@ class Graph:
     def unlink_all(self) -> None:
         """Mark every link as rejected, and leave each record alone. Gold must be set again afterwards."""
         self.set_gold(None)
-        state, rows = self.state, self.ids.count
+        state, rows = self.state, self.rows
         records, clusters, pairs = (
             state.records[:rows],
             state.clusters[:rows],
@@ -133,7 +138,7 @@ class Graph:
         records["cluster"] = records["next"] = records["previous"] = clusters["member"] = np.arange(rows)
         records["links"], pairs["since"] = 0, -np.abs(pairs["since"])
         clusters["records"], clusters["sources"] = records["status"] == LIVE, records["source"]
-        state.sizes[:] = 0
+        state.sizes[: rows + 1] = 0
         state.sizes[1:2] = self.totals["clusters"] = self.totals["records"]
         self.totals["largest"] = min(1, self.totals["records"])
         self.totals["links"], self.totals["unused_cluster"] = 0, NONE
@@ -143,7 +148,7 @@ class Graph:
         name = name.strip()
         text = name.encode(errors="replace").decode()
         record = self.ids.number(text)
-        if record == NONE or text != name or self.state.records[record]["status"] != LIVE:
+        if not 0 <= record < self.rows or text != name or self.state.records[record]["status"] != LIVE:
             raise InputError(
                 f"no record {quoted(name)} is in the clusters: it was never seen, or it was deleted "
                 "(where the log has source columns, an id reads source:id)"
@@ -157,4 +162,4 @@ class Graph:
         return int(self.state.clusters[cluster]["records"])
 
     def live_records(self) -> Array:
-        return np.flatnonzero(self.state.records["status"][: self.ids.count] == LIVE)
+        return np.flatnonzero(self.state.records["status"][: self.rows] == LIVE)

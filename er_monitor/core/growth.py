@@ -1,4 +1,4 @@
-"""Tables grow by doubling. Pages that were never written cost no memory, so spare room is free."""
+"""How tables grow. Pages that were never written cost no memory, so spare room is free."""
 
 import numpy as np
 
@@ -10,12 +10,24 @@ from er_monitor.model import Array
 MAX_ENTRIES = 2_000_000_000
 MAX_LOAD = 0.7
 
+# Copying is the cost of growth, so a table takes a great deal of room at a time, where the system allows.
+GROWTH = 32
+CACHE_LINE = 64
+
+
+def _zeros(rows: int, dtype: np.dtype) -> Array:
+    raw = np.zeros(rows * dtype.itemsize + CACHE_LINE, np.uint8)
+    return raw[-raw.ctypes.data % CACHE_LINE :][: rows * dtype.itemsize].view(dtype)
+
 
 def with_room(table: Array, rows: int) -> Array:
     """This table if it has that many rows, or else a longer copy, padded with zeros."""
     if rows <= len(table):
         return table
-    longer = np.zeros(max(rows, 2 * len(table)), table.dtype)
+    try:
+        longer = _zeros(max(rows, GROWTH * len(table)), table.dtype)
+    except MemoryError:
+        longer = _zeros(max(rows, 2 * len(table)), table.dtype)
     longer.view(np.uint8)[: table.nbytes] = table.view(np.uint8)  # numpy would copy field by field
     return longer
 

@@ -1,14 +1,24 @@
 """The table that turns ids into record numbers, and back."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pyarrow as pa
 
 from er_monitor.core.compiled.interning import Names, intern
 from er_monitor.core.growth import with_room, with_slots
-from er_monitor.model import Array
+from er_monitor.model import Array, Events
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumberedEvents(Events):
+    left_number: Array
+    right_number: Array
 
 
 class Ids:
+    """Names are only ever appended, so one thread may number events ahead while another reads names."""
+
     def __init__(self) -> None:
         self._names = Names(np.zeros(16, np.uint64), np.zeros(16, np.int64), np.zeros(16, np.uint8))
         self.count = 0
@@ -19,6 +29,10 @@ class Ids:
         New ids are numbered event by event, so the numbers do not depend on the size of batches.
         """
         return self._numbers(columns, add=True)
+
+    def numbered(self, events: Events) -> NumberedEvents:
+        left, right = self.add(events.left, events.right)
+        return NumberedEvents(**vars(events), left_number=left, right_number=right)
 
     def find(self, ids: pa.StringArray) -> Array:
         """The number of each id, or -1 where it is unknown."""
@@ -33,8 +47,8 @@ class Ids:
 
     def names(self) -> pa.LargeStringArray:
         """Every id, by number. Rows are never rewritten, so the result stays valid as the table grows."""
-        buffers = pa.py_buffer(self._names.offsets), pa.py_buffer(self._names.text)
-        return pa.LargeStringArray.from_buffers(self.count, *buffers)
+        count, names = self.count, self._names
+        return pa.LargeStringArray.from_buffers(count, pa.py_buffer(names.offsets), pa.py_buffer(names.text))
 
     def _numbers(self, columns: tuple[pa.StringArray, ...], add: bool) -> Array:
         ids = pa.concat_arrays(columns)

@@ -29,6 +29,7 @@ class Evidence:
     groups: float = 1.0  # at least about this many members were never compared with each other
     assigned: bool = False  # whether labels hold it together, so that its comparisons are unknown
     hub: str = ""  # the member with the most links
+    hub_number: int = 0
     hub_links: int = 0
     repeated_source: str | None = None
     alerting: bool = False

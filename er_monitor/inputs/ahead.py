@@ -1,6 +1,6 @@
 """Read on another thread, so that decoding overlaps with the engine's work."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import suppress
 from queue import Empty, Full, Queue
 from threading import Event, Thread
@@ -10,7 +10,7 @@ Item = TypeVar("Item")
 _END = object()
 
 
-def read_ahead(items: Iterable[Item], patience: float | None = None) -> Iterator[Item | None]:
+def read_ahead(items: Iterable[Item], patience: float | None = None) -> Generator[Item | None, None, None]:
     """The same items and errors, in order; and None whenever `patience` seconds pass without one."""
     queue: Queue[tuple[Any, BaseException | None]] = Queue(2)
     abandoned = Event()
@@ -28,6 +28,9 @@ def read_ahead(items: Iterable[Item], patience: float | None = None) -> Iterator
                 put(_END)
         except BaseException as error:
             put(None, error)
+        finally:
+            if isinstance(items, Generator):
+                items.close()
 
     reader = Thread(target=read, name="reader", daemon=True)
     reader.start()

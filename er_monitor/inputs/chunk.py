@@ -9,7 +9,7 @@ from er_monitor.model import Invalid
 
 MAX_LINE_BYTES = 16 * 2**20
 TOO_LONG = "the line is over 16 MiB"
-ROWS = 2**17
+ROWS = 2**16
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ When a link goes, two searches set out from its ends in step: if one runs out be
 it found is a cluster of its own. Either way the cost follows the smaller side.
 """
 
-from er_monitor.core.compiled.jit import helper, wide
+from er_monitor.core.compiled.jit import helper, rare_helper, wide
 from er_monitor.core.compiled.overlap import count, is_labelled
 from er_monitor.core.compiled.pairs import across
 from er_monitor.core.compiled.tables import LIVE, NONE, State
@@ -117,7 +117,7 @@ def _step(state: State, search: tuple[int, int, int], way: int, mark: int) -> tu
     return (at, last, next_pair), False
 
 
-@helper
+@rare_helper
 def split_if_parted(state: State, left: int, right: int) -> None:
     """The link between two records has gone: split their cluster unless another path joins them."""
     records, queue, end = state.records, state.queue, len(state.queue) - 1

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from er_monitor.core.compiled.clusters import merge, notify, resize, split_if_parted
 from er_monitor.core.compiled.hashing import home
-from er_monitor.core.compiled.jit import helper, kernel, prefetch, wide
+from er_monitor.core.compiled.jit import helper, kernel, prefetch, rare_helper, wide
 from er_monitor.core.compiled.overlap import enrol
 from er_monitor.core.compiled.pairs import across, pair_between, pair_tag
 from er_monitor.core.compiled.tables import DELETED, LABEL, LIVE, NONE, State
@@ -63,7 +63,7 @@ def _set_verdict(state: State, pair: int, since: int) -> None:
             split_if_parted(state, wide(row.left), wide(row.right))
 
 
-@helper
+@rare_helper
 def _delete(state: State, record: int) -> None:
     row = state.records[record]
     pair = wide(row.first_pair)
@@ -87,8 +87,10 @@ def apply(state: State, rows: Rows, start: int, stop: int) -> int:
             prefetch(records, left)
             prefetch(records, right)
             prefetch(state.pair_slots, home(state.pair_slots, pair_tag(left, right)))
-            prefetch(state.clusters, records[rows.left[at + AHEAD]].cluster)
-            prefetch(state.clusters, records[max(rows.right[at + AHEAD], 0)].cluster)
+            for soon in (wide(rows.left[at + AHEAD]), wide(max(rows.right[at + AHEAD], 0))):
+                if rows.accepted[at + AHEAD] or records[soon].status != LIVE:
+                    prefetch(state.clusters, records[soon].cluster)
+                    prefetch(records, records[soon].next)
         totals.position += 1
         kind, left, right = rows.kind[at], wide(rows.left[at]), wide(rows.right[at])
         if kind == DELETE:

@@ -26,7 +26,12 @@ def kernel(function: Function) -> Function:
 
 
 def helper(function: Function) -> Function:
-    """Compile a function that only kernels call."""
+    """Compile a function into the kernels that call it: a real call would copy every array's description."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)(function)
+
+
+def rare_helper(function: Function) -> Function:
+    """Compile a long function that few events need. It stays a call, which keeps compiling quick."""
     return numba.njit(no_cpython_wrapper=True, **OPTIONS)(function)
 
 

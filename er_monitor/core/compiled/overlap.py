@@ -6,7 +6,7 @@ Every step takes constant time. Sums stay integers, so no rounding error builds 
 import numpy as np
 
 from er_monitor.core.compiled.hashing import HALF, following, home, tag_of
-from er_monitor.core.compiled.jit import helper, kernel, wide
+from er_monitor.core.compiled.jit import helper, kernel, rare_helper, wide
 from er_monitor.core.compiled.tables import DELETED, LIVE, PURITY_BINS, UNSEEN, State
 from er_monitor.model import Array
 
@@ -51,7 +51,7 @@ def _tally(state: State, cluster: int, entity: int, sign: int) -> None:
     totals.most_labelled = max(totals.most_labelled, row.labelled, truth.labelled)
 
 
-@helper
+@rare_helper
 def count(state: State, cluster: int, entity: int, change: int) -> None:
     """One labelled record of an entity enters a cluster (+1) or leaves it (-1)."""
     overlap = state.overlap

@@ -6,7 +6,7 @@ from er_monitor.core.compiled.tables import LIVE, NONE, State
 from er_monitor.model import Array
 
 # A larger cluster is judged by this many of its members, and a member by this many of its latest pairs.
-MEMBERS_INSPECTED = 1000
+MEMBERS_INSPECTED = 300
 PAIRS_INSPECTED = 500
 
 
