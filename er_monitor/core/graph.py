@@ -72,8 +72,9 @@ class Graph:
         known = self.rows
         if rows <= known:
             return
-        for name in ("records", "clusters", "sizes", "queue", "notices"):  # one at a time, to spare memory
-            table: Any = with_room(getattr(self.state, name), rows + 2)
+        used = {"records": known, "clusters": known, "sizes": int(self.totals["largest"]) + 1, "queue": 0, "notices": 0}
+        for name, kept in used.items():  # one at a time, to spare memory
+            table: Any = with_room(getattr(self.state, name), rows + 2, kept)
             self.state = self.state._replace(**{name: table})
         admit(self.state, rows)
         for bit, source in enumerate(self.settings.duplicate_free):

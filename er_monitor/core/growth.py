@@ -20,15 +20,16 @@ def _zeros(rows: int, dtype: np.dtype) -> Array:
     return raw[-raw.ctypes.data % CACHE_LINE :][: rows * dtype.itemsize].view(dtype)
 
 
-def with_room(table: Array, rows: int) -> Array:
-    """This table if it has that many rows, or else a longer copy, padded with zeros."""
+def with_room(table: Array, rows: int, used: int | None = None) -> Array:
+    """This table if it has that many rows, or else a longer copy of its `used` rows, padded with zeros."""
     if rows <= len(table):
         return table
     try:
         longer = _zeros(max(rows, GROWTH * len(table)), table.dtype)
     except MemoryError:
         longer = _zeros(max(rows, 2 * len(table)), table.dtype)
-    longer.view(np.uint8)[: table.nbytes] = table.view(np.uint8)  # numpy would copy field by field
+    content = table[:used].view(np.uint8)
+    longer.view(np.uint8)[: len(content)] = content  # numpy would copy field by field
     return longer
 
 

@@ -12,7 +12,7 @@ _END = object()
 
 def read_ahead(items: Iterable[Item], patience: float | None = None) -> Generator[Item | None, None, None]:
     """The same items and errors, in order; and None whenever `patience` seconds pass without one."""
-    queue: Queue[tuple[Any, BaseException | None]] = Queue(2)
+    queue: Queue[tuple[Any, BaseException | None]] = Queue(1)
     abandoned = Event()
 
     def put(item: Any, error: BaseException | None = None) -> bool:

@@ -10,7 +10,7 @@ from er_monitor.inputs.json_lines import JsonLines
 from er_monitor.inputs.layouts import Catalogue
 from er_monitor.model import Invalid
 
-READ_BYTES = 4 * 2**20
+READ_BYTES = 2 * 2**20
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 

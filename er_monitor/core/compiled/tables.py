@@ -12,8 +12,8 @@ NONE = -1
 UNSEEN, LIVE, DELETED, LABEL = range(4)
 
 
-def _row(**columns: str) -> np.dtype:
-    return np.dtype(list(columns.items()), align=True)
+def _row(*, align: bool = True, **columns: str) -> np.dtype:
+    return np.dtype(list(columns.items()), align=align)
 
 
 RECORD_ROW = _row(
@@ -29,6 +29,7 @@ RECORD_ROW = _row(
 )
 
 CLUSTER_ROW = _row(
+    align=False,  # padding would add 5 bytes to 35
     records="i4",  # live ones: labels, and unseen or deleted records, weigh nothing
     member="i4",  # any row of its ring; in an unused cluster, the next unused one
     looked="i4",  # its size when the detector last looked at it
