@@ -23,7 +23,7 @@ from er_monitor.inputs.options import Reading
 from er_monitor.inputs.values import parse_time
 from er_monitor.job import Job
 from er_monitor.journal import JournalReader, is_state_folder
-from er_monitor.model import DECISION, Acknowledgement, Batch, Entry, Gold, Invalid, PairGold
+from er_monitor.model import DECISION, NO_MATCH_GIVEN, Acknowledgement, Batch, Entry, Gold, Invalid, PairGold
 
 INVALID_KEPT = 100
 
@@ -109,7 +109,7 @@ def replay(
     if job.labels:
         apply(job.labels)
     run.events_per_source = [0] * (len(sources) + 1)  # the last is for --initial
-    matched = False
+    bare = 0  # decisions with neither a score nor a match
     with closing(read_ahead(numbered())) as ahead:
         for index, entry in filter(None, ahead):
             if isinstance(entry, Batch):
@@ -118,8 +118,9 @@ def replay(
                     raise InputError(f"{entry.invalid[0]} (--on-invalid skip counts such events and goes on)")
                 run.invalid += entry.invalid[: INVALID_KEPT - len(run.invalid)]
                 run.events_per_source[index] += len(entry.events)
-                matched = matched or bool((entry.events.match >= 0).any())
-                run.scored = run.scored or not np.isnan(entry.events.score[entry.events.kind == DECISION]).all()
+                decided, unscored = entry.events.kind == DECISION, np.isnan(entry.events.score)
+                bare += int(np.count_nonzero(decided & unscored & (entry.events.match == NO_MATCH_GIVEN)))
+                run.scored = run.scored or bool((decided & ~unscored).any())
             if not (job.labels and isinstance(entry, Gold | PairGold)):
                 apply(entry)
             if until.reached:
@@ -127,20 +128,19 @@ def replay(
     for record in job.acknowledge or ():
         monitor.black_holes.acknowledgeable(record)
         apply(Acknowledgement(record))
-    _warn(run, job, matched, until)
+    _warn(run, job, bare, until)
     if check_gold:
         job.warn(gold_warning(monitor) if monitor.position else "the log holds no events")
     return run
 
 
-def _warn(run: Run, job: Job, matched: bool, until: _Until) -> None:
+def _warn(run: Run, job: Job, bare: int, until: _Until) -> None:
     now = run.monitor.snapshot()
     if until.time < float("inf") and now.time is None and not until.reached:
         raise InputError("--until names a time, but no event has one; give a position instead")
-    if now.decisions and not run.scored and not matched:
-        job.warn(
-            "no decision has a score or a match, so all were accepted; name such a column with --columns score=NAME"
-        )
+    if bare:
+        hint = "; name such a column with --columns score=NAME" if bare == now.decisions else ""
+        job.warn(f"{bare:,} of {now.decisions:,} decisions have no score and no match, and so were accepted{hint}")
     if run.invalid:
         job.warn(f"{now.invalid:,} invalid events were skipped. The first: {run.invalid[0]}")
 

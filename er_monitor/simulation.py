@@ -56,7 +56,7 @@ def simulate(seed: int = 0, entities: int = 5000) -> Simulation:
             bug_at = len(events)
         if number == int(BUG_UNTIL * len(arrivals)):
             repair_at = len(events)
-            for left, right in false_links:
+            for left, right in reversed(false_links):
                 decide(left, right, rng.betavariate(2, 12) / 2)
         if not seen:
             events.append({"left": record, "time": START})

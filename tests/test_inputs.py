@@ -198,6 +198,15 @@ def test_times(file, time):
     assert audit(file("log.csv", f"left,right,time\na,b,\nc,d,{time}\n")).time == 1767322800
 
 
+def test_a_date_with_slashes_is_read_where_it_can_mean_only_one_day(file):
+    for time in ("15/01/2026 13:00", "1/15/2026 1:00 PM"):
+        assert audit(file("log.csv", f"left,right,time\na,b,{time}\n")).time == 1768482000
+
+
+def test_a_missing_score_among_scores_is_pointed_out(cli, file):
+    assert "1 of 4 decisions have no score" in cli("replay", file("log.csv", LOG + "A,Y,\n")).err
+
+
 def test_json_numbers_and_dates_as_ids_stay_as_written(file):
     lines = (
         '{"left": 9007199254740993, "right": "2026-01-01"}\n{"left": 123456789012345678901234, "right": "2026-01-02"}\n'

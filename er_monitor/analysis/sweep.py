@@ -39,6 +39,11 @@ _SHARED = (
 )
 
 
+def _shortened(score: float) -> float:
+    """Four digits, counted after the leading nines of a probability near 1."""
+    return round(1 - float(f"{1 - score:.3g}"), 15) if 0.9 < score < 1 else float(f"{score:.4g}")
+
+
 def _default_thresholds(falling: Array) -> list[float]:
     """Every distinct score if there are few. Else even steps, and as many again where the scores crowd."""
     distinct = np.unique(falling)
@@ -47,7 +52,7 @@ def _default_thresholds(falling: Array) -> list[float]:
     steps = np.linspace(0, 1, DEFAULT_THRESHOLDS // 2 + 1)[:-1]
     low, high = (0, 1) if distinct[0] >= 0 and distinct[-1] <= 1 else distinct[[0, -1]]
     even = [float(f"{low * (1 - step) + high * step:.4g}") for step in steps[1:]]
-    return [*even, *distinct[(steps * len(distinct)).astype(int)].tolist(), float(distinct[-1])]
+    return [*even, *map(_shortened, distinct[(steps * len(distinct)).astype(int)].tolist()), float(distinct[-1])]
 
 
 def _black_holes(monitor: Monitor, suspects: Array) -> int:

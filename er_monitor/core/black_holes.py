@@ -24,6 +24,7 @@ class _Case:
     alert: Alert
     admitted_size: int
     member: int
+    worst: tuple[int, tuple[str, ...]]  # the size and reasons at its largest, which a resolved alert keeps
     relapsed: bool = False
     downgraded: bool = False  # a status falls only once, so that it cannot flap
     calm_since: int | None = None
@@ -152,17 +153,17 @@ class BlackHoles:
             recent = graph.position - (alert.resolved_at or 0) <= RELAPSE_EVENTS
             if recent and graph.cluster_of(member) == cluster:
                 self._mended.remove((alert, member))
-                self._cases[cluster] = _Case(alert, size, evidence.hub_number, relapsed=True)
+                self._cases[cluster] = _Case(alert, size, evidence.hub_number, (size, reasons), relapsed=True)
                 self._write(self._cases[cluster], "reopened", resolved_at=None, acknowledged_size=None, **now)
                 return
         name = self._ledger.new_id("bh", graph.position)
         alert = Alert(name, BLACK_HOLE, graph.position, reasons, record=evidence.hub, opened_size=size)
-        self._cases[cluster] = _Case(alert, size, evidence.hub_number)
+        self._cases[cluster] = _Case(alert, size, evidence.hub_number, (size, reasons))
         self._write(self._cases[cluster], "opened", **now)
 
     def _update(self, case: _Case, evidence: Evidence, status: str, reasons: tuple[str, ...]) -> None:
         before, size = case.alert, evidence.size
-        case.calm_since, case.member = None, evidence.hub_number
+        case.calm_since, case.member, case.worst = None, evidence.hub_number, max(case.worst, (size, reasons))
         self._write(case, None, reasons=reasons, size=size, member=evidence.hub)
         if before.acknowledged_size and size >= MARKED_GROWTH * before.acknowledged_size:
             self._write(case, "outgrew its acknowledgement", acknowledged_size=None)
@@ -181,5 +182,5 @@ class BlackHoles:
             return
         del self._cases[cluster]
         self.storm.release(case.admitted_size)
-        self._write(case, "resolved", resolved_at=position)
+        self._write(case, "resolved", resolved_at=position, size=case.worst[0], reasons=case.worst[1])
         self._mended.append((case.alert, case.member))

@@ -93,8 +93,8 @@ class Rows:
             return None
         column, bad = values.times(self.columns["time"])
         cause = (
-            "time {} is not ISO 8601 (2026-01-31T12:00:00Z) or epoch seconds or milliseconds, and a date with "
-            "slashes is ambiguous; `--columns time=` ignores the column"
+            "time {} is not ISO 8601 (2026-01-31T12:00:00Z) or epoch seconds or milliseconds, or it is "
+            "ambiguous as 01/02/2026 is; `--columns time=` ignores the column"
         )
         self.refuse(bad, cause, "time")
         return column

@@ -17,8 +17,19 @@ _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0", "match", 
 )
 _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
 _LAST_TIME = 253402300799  # the end of the year 9999
-_DATES = ("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
-_CLOCKS = (" %H:%M:%S", " %H:%M", " %H:%M:%S.%f", "")
+_DATES = (
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d.%m.%Y",
+    "%d %b %Y",
+    "%d-%b-%Y",
+    "%d %B %Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+)
+_CLOCKS = (" %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", "")
 
 
 def _is_text(column: pa.Array) -> bool:
@@ -104,6 +115,10 @@ def booleans(column: pa.Array) -> tuple[Array, Array]:
     return np.array(values, np.int8)[codes], bad | unknown[codes]
 
 
+def _marks(text: str) -> str:
+    return re.sub(r"[%\w]+", "x", text)
+
+
 def parse_time(text: str) -> float:
     """Seconds since the epoch. A date such as 01/02/2026 could mean two days, and is refused."""
     if re.fullmatch(r"-?[\d.]+(e\+?\d+)?", text, re.IGNORECASE) and text.count(".") < 2:
@@ -112,10 +127,14 @@ def parse_time(text: str) -> float:
     with suppress(ValueError):
         moment = datetime.fromisoformat(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    for spelling in (date + clock for date in _DATES for clock in _CLOCKS):
+    readings = set()
+    spellings = (date + clock for date in _DATES for clock in _CLOCKS)
+    for spelling in (each for each in spellings if _marks(each) == _marks(text)):  # a failing strptime is slow
         with suppress(ValueError):
-            return datetime.strptime(text, spelling).replace(tzinfo=UTC).timestamp()
-    raise ValueError(text)
+            readings.add(datetime.strptime(text, spelling).replace(tzinfo=UTC).timestamp())
+    if len(readings) != 1:
+        raise ValueError(text)
+    return readings.pop()
 
 
 def _seconds(column: pa.Array) -> Array:

@@ -30,6 +30,9 @@ PALETTE = (
 )
 MARKED_ALERTS = 40
 
+# An axis fitted to the data would make a wobble in the fourth decimal look like a collapse.
+_AUC_AXIS = {"autorangeoptions": {"include": [0.95, 1]}}
+
 
 class Chart(NamedTuple):
     title: str
@@ -84,6 +87,10 @@ def _rule(x: float, colour: str, label: str = "") -> dict[str, Any]:
     return shape | ({"name": label, "showlegend": True} if label else {})
 
 
+def _count_axis(values: list[int | None]) -> dict[str, Any]:
+    return {"rangemode": "tozero"} | ({"dtick": 1} if max(value or 0 for value in values) < 6 else {})
+
+
 def timeline(points: list[Point], now: Snapshot) -> list[Chart]:
     rows = [point.to_dict() for point in points]
     marked = sorted(now.alerts, key=lambda alert: (bool(alert.status), not alert.is_open, -alert.size))[:MARKED_ALERTS]
@@ -120,7 +127,7 @@ def timeline(points: list[Point], now: Snapshot) -> list[Chart]:
                 "Events",
                 unit,
                 xaxis={"range": [0, max(1, now.position)]},
-                yaxis={} if key == "rolling_auc" else {"rangemode": "tozero"},
+                yaxis=_AUC_AXIS if key == "rolling_auc" else _count_axis([row[key] for row in rows]),
                 shapes=rules,
                 showlegend=bool(rules),
             ),
@@ -176,7 +183,7 @@ def histograms(now: Snapshot) -> list[Chart]:
         "hoverinfo": "text",
         "mode": "markers",
         "marker": {
-            "size": [7 + 26 * log(number) / log(top + 1) for number in cells.values()],
+            "size": [10 + 24 * log(number) / log(top + 1) for number in cells.values()],
             "color": [RED if ec >= now.settings.max_ec else BLUE for ec, _ in cells],
             "opacity": 0.65,
         },
@@ -340,7 +347,7 @@ def cluster(found: dict[str, Any]) -> list[Chart]:
             "Links",
             f"{part}, coloured by {drawing['by']}. All but the {len(PALETTE)} largest groups are grey.",
             _figure(
-                [_line(x, y, "#d5dae0", width=0.6) | {"hoverinfo": "skip"}, members],
+                [_line(x, y, "#c3cad3", width=0.6) | {"hoverinfo": "skip"}, members],
                 "",
                 "",
                 xaxis=hidden,

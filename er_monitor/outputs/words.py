@@ -46,7 +46,7 @@ def signed(value: float | None) -> str:
 
 
 def score(value: float | None) -> str:
-    return NOTHING if value is None else f"{value:.10g}"
+    return NOTHING if value is None else f"{value:.12g}"
 
 
 def interval(estimate: dict[str, Any] | None) -> str:
@@ -177,6 +177,8 @@ def sweep_verdict(sweep: dict[str, Any]) -> list[str]:
                 "Partial gold hides false matches, so this is probably too low. "
                 "Prefer --sampling entities or by-record."
             )
+        if holes := next(entry["black_holes"] for entry in sweep["thresholds"] if entry["threshold"] == best):
+            lines.append(f"It still leaves {counted(holes, 'suspect cluster')}, which a repair can mend one by one.")
     onset = sweep["black_holes_from"]
     return [
         *lines,
