@@ -29,9 +29,9 @@ GOLD_CHECK_SECONDS = 1
 
 def open_source(name: str, reading: Reading, accept_loss: bool) -> Source:
     if is_kafka(name):
-        from er_monitor.inputs.kafka import KafkaTopic
+        from er_monitor.inputs.kafka_process import KafkaProcess
 
-        return KafkaTopic(name, reading, follow=True, accept_loss=accept_loss)
+        return KafkaProcess(name, reading, accept_loss)
     if is_state_folder(name):
         return Finished("state folder", lambda: (e for e in read_entries(name, reading) if isinstance(e, Batch)))
     if name != "-" and not is_plain_text(Path(name)):

@@ -13,7 +13,7 @@ from er_monitor.outputs.server import serve
 def start(watch: Watch, listen: str) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: watch.stop.set())
-    sys.setswitchinterval(0.001)  # the Kafka client is pure Python, and would keep scrapes waiting
+    sys.setswitchinterval(0.001)  # or a page being rendered would keep scrapes waiting
     url = serve(watch.board, listen)
     log.info("the live page is at %s and the metrics at %smetrics", url, url)
 
