@@ -58,13 +58,13 @@ def splink(log: str, _: str) -> None:
     )
     api = DuckDBAPI(connection)
     found = cluster_pairwise_predictions_at_threshold(
-        api.register("nodes"),
-        api.register("edges"),
+        "nodes",
+        "edges",
         db_api=api,
         node_id_column_name="unique_id",
         threshold_match_probability=0.5,
     )
-    print(connection.sql(f"SELECT count(DISTINCT cluster_id) FROM {found.physical_name}").fetchone())
+    print(connection.sql(f"SELECT count(DISTINCT cluster_id) FROM {found.physical_name}").fetchall())
 
 
 if __name__ == "__main__":

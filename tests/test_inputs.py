@@ -1,8 +1,9 @@
 import codecs
 import gzip
-import io
 import json
+import os
 import random
+import subprocess
 
 import openpyxl
 import pandas as pd
@@ -17,7 +18,7 @@ from er_monitor.inputs.layouts import LOGS
 from er_monitor.inputs.options import Reading
 from er_monitor.inputs.text import TextParser
 from tests import reference
-from tests.helpers import assert_holds, gold_table, random_events, random_gold, write_lines
+from tests.helpers import COMMAND, assert_holds, gold_table, random_events, random_gold, write_lines
 
 LOG = "left,right,score\nA,X,0.9\nB,Y,0.8\nB,X,0.4\n"
 GOLD = "record,entity\nA,1\nX,1\nB,2\nY,2\n"
@@ -76,9 +77,10 @@ def test_every_container_gives_one_result(file, clean, tmp_path):
         assert audit(source, gold=file("gold.csv", GOLD)).to_dict() == clean
 
 
-def test_standard_input(cli, monkeypatch):
-    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(LOG.encode())))
-    assert cli("replay", "-", "--json").json["clusters"] == 2
+def test_standard_input_into_a_terminal_that_knows_only_ascii():
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    shown = subprocess.check_output([*COMMAND, "replay", "-"], input=LOG, text=True, env=environment)
+    assert "4 records into 2 clusters" in shown
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -66,7 +66,7 @@ def _produce(simulation: Simulation, url: str, seconds: float) -> None:
 def _show(watch: Watch, simulation: Simulation) -> None:
     """Keep the terminal up to date, and stop the watch when the story ends."""
     console, story, largest = Console(), "", list[int]()
-    with Live(console=console, transient=True, auto_refresh=False) as screen:
+    with Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False) as screen:
         while not watch.stop.wait(STEP_SECONDS):
             if not (now := watch.board.snapshot):
                 continue

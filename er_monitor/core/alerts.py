@@ -69,7 +69,7 @@ class Change(NamedTuple):
         start = f"{alert.kind.replace('_', ' ')} {alert.id} {self.what} at position {self.position:,}"
         if not alert.is_open:
             return f"{start} into {alert.merged_into}" if alert.merged_into else start
-        return f"{start}: {'; '.join(alert.reasons)}"
+        return f"{start}: {'; '.join(alert.reasons if self.what == 'opened' else alert.reasons[:1])}"
 
 
 class Ledger:

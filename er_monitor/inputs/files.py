@@ -52,7 +52,9 @@ def read_chunks(
     elif not isinstance(source, str | os.PathLike):
         raise InputError(f"expected a path or a pandas, Polars or Arrow table, not {type(source).__name__}")
     elif source == "-":
-        yield from _read_text("standard input", sys.stdin.buffer, False, catalogue, reading)
+        # Not sys.stdin itself: Python aborts at exit if a reading thread is still waiting on that.
+        with open(sys.stdin.fileno(), "rb", closefd=False) as stream:
+            yield from _read_text("standard input", stream, False, catalogue, reading)
     elif not (parts := parts_of(Path(source))):
         raise InputError(f"{source}: the folder holds no files")
     else:

@@ -1,5 +1,7 @@
 """Draw results in a terminal. All text goes through `_text`, so users' ids are never markup."""
 
+import io
+import sys
 from collections.abc import Iterable
 from math import log1p
 from typing import Any
@@ -22,6 +24,8 @@ def _text(text: object, style: str = "") -> Text:
 
 
 def show(*parts: RenderableType) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # for a terminal that lacks some characters
     console = Console()
     console.width = console.width if console.is_terminal else 120
     console.print(Group(*parts))
