@@ -66,7 +66,7 @@ def accuracy(draws: int) -> None:
         print(
             f"{sampling}: error ratio {np.exp(np.log(ratios).mean()):.2f} in geometric mean, "
             f"{max(ratios):.2f} at worst; "
-            f"width ratio {np.exp(np.log(widths).mean()):.2f}; least coverage {least:.0%}\n"
+            f"width ratio {np.exp(np.log(widths).mean()):.2f}; least coverage {least:.1%}\n"
         )
 
 

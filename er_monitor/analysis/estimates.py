@@ -44,8 +44,8 @@ class Estimate:
 
     def to_dict(self) -> Estimates:
         low, high = np.quantile(self.draws[0], TAIL, axis=0), np.quantile(self.draws[2], 1 - TAIL, axis=0)
-        if (low < high).any():  # the truth may lie right at an end, so round outwards
-            low, high = np.floor(low * 1e4) / 1e4, np.ceil(high * 1e4) / 1e4
+        if (low < high).any():  # the truth may lie right at an end, so round outwards, to the digits that are shown
+            low, high = np.floor(low * 1000) / 1000, np.ceil(high * 1000) / 1000
         bounds = np.column_stack([self.values, np.minimum(low, self.values), np.maximum(high, self.values)])
         return {
             measure: {name: None if np.isnan(x) else x for name, x in zip(("value", "low", "high"), row, strict=True)}

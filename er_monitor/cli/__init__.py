@@ -21,7 +21,8 @@ class _Log(logging.Handler):
 
 def main(argv: Sequence[str] | None = None) -> int:
     log = logging.getLogger("er_monitor")
-    log.handlers, log.level = [_Log()], logging.INFO
+    log.handlers = [_Log()]
+    log.setLevel(logging.INFO)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and the second core is the reader's
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own holds on to what was freed
     atexit.register(gc.freeze)  # or the last collection would walk all of numba

@@ -79,7 +79,8 @@ def _report(topic: KafkaTopic) -> None:
 
 def _work() -> None:
     arguments, bookmark = pickle.load(sys.stdin.buffer)
-    log.handlers, log.level, topic = [_Forward()], logging.INFO, KafkaTopic(*arguments)
+    log.handlers, topic = [_Forward()], KafkaTopic(*arguments)
+    log.setLevel(logging.INFO)
     gc.set_threshold(100_000)  # every message is a few objects, none of them in a cycle
     (reporter := Thread(target=_report, args=[topic], daemon=True)).start()
     try:
