@@ -48,7 +48,7 @@ def accuracy(draws: int) -> None:
             ours, plain = [], []
             for _ in range(draws):
                 capture = under(monitor, draw_gold(truth_of(log), 30 if log == "patstat" else 200, sampling, rng))
-                ours.append([list(bounds.values()) for bounds in capture.estimate().to_dict().values()])
+                ours.append([list(bounds.values()) for bounds in capture.estimate.to_dict().values()])
                 plain.append(plain_ratio(capture))
             (value, low, high), (plain_value, plain_width) = np.array(ours).T, np.array(plain).T
             errors = [np.sqrt(np.mean((each - truth[0]) ** 2)) for each in (value[0], plain_value)]

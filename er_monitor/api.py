@@ -1,7 +1,6 @@
 """The Python API. docs/python.md lists the options, which are those of the commands."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -52,7 +51,7 @@ def explain(source: Any, record: object, **options: Any) -> dict[str, Any]:
 
 def sweep(source: Any, *, at: Sequence[float] | None = None, **options: Any) -> dict[str, Any]:
     """The outcome at every threshold, or at those given."""
-    return sweep_monitor(_replayed(source, replace(Job(**options), threshold=0.5)), at)
+    return sweep_monitor(_replayed(source, Job(**options).for_any_scores()), at)
 
 
 def stability(source: Any, *, by: str = "file", tolerance: float = TOLERANCE, **options: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from er_monitor.inputs.layouts import GOLD, LOGS
 from er_monitor.inputs.options import Reading, log
 from er_monitor.journal import JournalReader, is_state_folder
 from er_monitor.model import Gold, PairGold
-from er_monitor.settings import Settings
+from er_monitor.settings import DEFAULT_THRESHOLD, Settings
 
 SETTING_NAMES = tuple(setting.name for setting in fields(Settings))
 
@@ -63,8 +63,12 @@ class Job:
         any_score = settings.threshold is not None
         return Reading(self.columns or {}, self.encoding or "utf-8", any_score, self.kafka or {}, self.notes)
 
+    def for_any_scores(self) -> "Job":
+        """For work that uses no threshold. Giving one lets in scores of any range."""
+        return replace(self, threshold=DEFAULT_THRESHOLD)
+
     def initial_reading(self, settings: Settings) -> Reading:
-        """Only the roles of a cluster table apply to --initial, and only if the log is not such a table."""
+        """Only the roles of a cluster table apply to --initial."""
         reading = self.reading(settings)
         return replace(
             reading,

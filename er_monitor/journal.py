@@ -43,7 +43,7 @@ def encode(entry: Entry) -> tuple[str, bytes]:
     facts: dict[str, Any] = {}
     if isinstance(entry, Batch):
         kind, table = "events", entry.events.to_arrow()
-        facts = {"invalid": len(entry.invalid) + entry.set_aside, "skipped": entry.skipped}
+        facts = {"invalid": entry.invalid_count, "skipped": entry.skipped}
     elif isinstance(entry, Gold):
         kind = "gold"
         table = pa.table({"record": entry.records, "entity": pa.DictionaryArray.from_arrays(entry.entity, entry.names)})
@@ -87,7 +87,7 @@ def _joined(batches: list[Batch]) -> Batch:
     return Batch(
         Events.joined([batch.events for batch in batches]),
         skipped=sum(batch.skipped for batch in batches),
-        set_aside=sum(len(batch.invalid) + batch.set_aside for batch in batches),
+        set_aside=sum(batch.invalid_count for batch in batches),
     )
 
 
@@ -202,7 +202,7 @@ class Journal:
         assert self._db
         count, small = self._count, self._small
         with self._writing(), self._db:
-            if not isinstance(entry, Batch) or len(entry.events) or entry.invalid or entry.skipped or entry.set_aside:
+            if not isinstance(entry, Batch) or len(entry.events) or entry.invalid_count or entry.skipped:
                 small = [*small, entry] if isinstance(entry, Batch) and len(entry.events) < SMALL_ENTRY_EVENTS else []
                 if len(small) == SMALL_ENTRIES:
                     count, entry, small = count - (SMALL_ENTRIES - 1), _joined(small), []

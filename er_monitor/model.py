@@ -75,6 +75,10 @@ class Batch:
     skipped: int = 0  # rows that are no events at all: tombstones, mappings other than equivalence
     set_aside: int = 0  # invalid events that an earlier run has reported already
 
+    @property
+    def invalid_count(self) -> int:
+        return len(self.invalid) + self.set_aside
+
 
 @dataclass(frozen=True)
 class Gold:

@@ -53,7 +53,9 @@ class _Until:
             self.position = int(str(until))
         elif until is not None:
             try:
-                self.time = parse_time(str(until)) if not str(until).startswith("-") else parse_time("")
+                if str(until).startswith("-"):  # a negative position, which would parse as an epoch time
+                    raise ValueError(until)
+                self.time = parse_time(str(until))
             except ValueError:
                 raise InputError(f"--until takes a position or an ISO 8601 time, not {quoted(until)}") from None
 

@@ -72,7 +72,7 @@ def measure_units(sources: Sequence[Any], job: Job, by: str, tolerance: float) -
     if by not in ("file", "segment", "window"):
         raise InputError("--by must be file, segment or window")
     if job.threshold is None:
-        job = replace(job, threshold=0.5)  # no measure here uses it, so any score will do
+        job = job.for_any_scores()
     names = [Path(source_name(source)).resolve().name for source in sources]
     if len(set(names)) < len(names):
         names = [source_name(source) for source in sources]

@@ -103,7 +103,7 @@ def accuracy_change(before: Capture, after: Capture) -> dict[str, Any] | None:
     """Both runs are resampled with the same weights, so that what they share cancels out."""
     if not before.snapshot.gold or not after.snapshot.gold:
         return None
-    old, new = before.estimate(), after.estimate()
+    old, new = before.estimate, after.estimate
     if old and new:
         values = old.values, new.values
         bounds = np.quantile((new.draws - old.draws).reshape(-1, 6), [TAIL, 1 - TAIL], axis=0)

@@ -1,6 +1,7 @@
 """A snapshot with the figures added that take a walk over the gold."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,14 +24,14 @@ class Capture:
     def of(cls, monitor: Monitor) -> "Capture":
         return cls(replace(monitor.snapshot(), pair_gold=pair_gold_view(monitor)), Labelled.of(monitor))
 
+    @cached_property
     def estimate(self) -> Estimate | None:
         if not self.labelled or not self.snapshot.settings.complete_gold:
             return None
         return estimate(self.labelled, self.snapshot.sizes, self.snapshot.settings.sampling)
 
     def summary(self) -> Snapshot:
-        found = self.estimate()
-        return replace(self.snapshot, estimated=found.to_dict() if found else None)
+        return replace(self.snapshot, estimated=self.estimate.to_dict() if self.estimate else None)
 
 
 def summarise(monitor: Monitor) -> Snapshot:

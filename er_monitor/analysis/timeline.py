@@ -9,6 +9,9 @@ from er_monitor.core.monitor import Monitor
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.model import Batch, Entry
 
+POINTS = 160
+BACKFILL_POINTS = 1000
+
 
 class Point(NamedTuple):
     snapshot: Snapshot  # without its scores and its resolved alerts
@@ -31,7 +34,7 @@ class Point(NamedTuple):
 
 
 class Timeline:
-    def __init__(self, most: int = 160) -> None:
+    def __init__(self, most: int = POINTS) -> None:
         self._most, self._step = most, 1
         self._points: list[Point] = []
 

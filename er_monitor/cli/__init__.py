@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from er_monitor.cli.arguments import parse
-from er_monitor.errors import InputError
+from er_monitor.errors import InputError, printable
 
 
 class _Log(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in record.getMessage())
         level = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        print(f"er-monitor: {level}{text}", file=sys.stderr, flush=True)
+        print(f"er-monitor: {level}{printable(record.getMessage())}", file=sys.stderr, flush=True)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

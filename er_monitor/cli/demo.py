@@ -27,7 +27,6 @@ from er_monitor.job import Job
 from er_monitor.live import Watch
 from er_monitor.model import Batch
 from er_monitor.outputs import exports, terminal
-from er_monitor.outputs.view import View
 from er_monitor.simulation import Simulation, simulate
 
 STEP_SECONDS = 0.2
@@ -101,8 +100,7 @@ def _watch(simulation: Simulation, args: Namespace) -> None:
     screen.start()
     watch.run(Finished("demo", batches))
     screen.join()
-    view = View.of(watch.board.monitor, None)
-    terminal.show(terminal.summary(view.now, [], []))
+    terminal.show(terminal.summary(watch.board.summary(), [], []))
 
 
 def run(args: Namespace) -> None:

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from er_monitor.analysis.summary import summarise
-from er_monitor.analysis.timeline import Timeline
+from er_monitor.analysis.timeline import BACKFILL_POINTS, POINTS, Timeline
 from er_monitor.cli.common import job_from, out_folder, print_json, replayed
 from er_monitor.core.alerts import Change
 from er_monitor.errors import InputError
@@ -18,7 +18,7 @@ def run(args: Namespace) -> int:
     if args.out and is_state_folder(args.out):
         raise InputError(f"--out {args.out} is the state folder of a watch; choose another")
     job, out = job_from(args), out_folder(args)
-    timeline = Timeline(1000 if args.openmetrics else 160) if out else None
+    timeline = Timeline(BACKFILL_POINTS if args.openmetrics else POINTS) if out else None
     changes: list[Change] = []
     done = replayed(args, job, timeline=timeline, on_changes=changes.extend)
     lines = Throttle("alert changes", lines=5)

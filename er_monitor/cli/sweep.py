@@ -1,7 +1,6 @@
 """`er-monitor sweep`"""
 
 from argparse import Namespace
-from dataclasses import replace
 
 from er_monitor.analysis.sweep import sweep
 from er_monitor.cli.common import job_from, out_folder, print_json, replayed
@@ -10,7 +9,7 @@ from er_monitor.outputs import tables, terminal, words
 
 def run(args: Namespace) -> None:
     job, out = job_from(args), out_folder(args)
-    done = replayed(args, replace(job, threshold=0.5))  # any threshold lets in scores of any range
+    done = replayed(args, job.for_any_scores())
     result = sweep(done.monitor, args.at)
     if out:
         from er_monitor.cli.reports import write_result

@@ -41,7 +41,7 @@ class Monitor:
         """Take in one entry, and return what it did to the alerts."""
         start = self.position
         if isinstance(entry, Batch):
-            self._invalid += len(entry.invalid) + entry.set_aside
+            self._invalid += entry.invalid_count
             self._skipped += entry.skipped
             if len(entry.events):
                 self._apply_events(entry.events)

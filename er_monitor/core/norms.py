@@ -22,7 +22,7 @@ LARGEST_COUNTED = 4096
 class Norms(NamedTuple):
     usual: int  # the 90th percentile of the sizes of clusters with two or more records
     limit: int  # the size from which a cluster is outsized
-    rare: int = 0  # the 99th percentile, where that is so far out that outsized clusters are common; else 0
+    long_tail: bool = False  # whether even the 99th percentile is outsized
 
     @classmethod
     def of(cls, sizes: Array, clusters: int) -> "Norms":
@@ -32,7 +32,7 @@ class Norms(NamedTuple):
         usual = max(2, 1 + int(np.searchsorted(at_most, min(0.9 * total, total - NEVER_USUAL))))
         limit = max(SMALLEST_SUSPECT, int(np.ceil(TIMES_USUAL * usual)))
         rare = 1 + int(np.searchsorted(at_most, min(0.99 * total, total - LONG_TAIL_CLUSTERS)))
-        return cls(usual, limit, rare if rare >= limit else 0)
+        return cls(usual, limit, rare >= limit)
 
 
 def next_review(position: int) -> int:

@@ -96,11 +96,11 @@ def mostly_foreign(cluster: Evidence) -> str | None:
 
 def ordinary_for_its_kind(cluster: Evidence) -> bool:
     """Whether a matcher that limits its comparisons could have made this of one entity."""
-    usual, _, rare = cluster.norms
+    usual, _, long_tail = cluster.norms
     size = cluster.size / cluster.slack
     if cluster.groups >= TREE_GROUPS * cluster.size:  # best matches only: never being compared means nothing
         return not has_hub(cluster) and size < TREE_TIMES_USUAL * usual
-    return bool(rare) and cluster.size / cluster.groups > 2 * usual / cluster.slack  # a cap on candidates
+    return long_tail and cluster.size / cluster.groups > 2 * usual / cluster.slack  # a cap on candidates
 
 
 def cleared_by_gold(cluster: Evidence) -> bool:

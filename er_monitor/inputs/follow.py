@@ -5,7 +5,6 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -141,9 +140,9 @@ class Finished(Source):
         start, events, invalid = bookmark.get("events", 0), 0, 0
         for batch in self._batches():
             known, reported = max(0, start - events), max(0, bookmark.get("invalid", 0) - invalid)
-            events, invalid = events + len(batch.events), invalid + len(batch.invalid) + batch.set_aside
+            events, invalid = events + len(batch.events), invalid + batch.invalid_count
             if known or reported:
-                batch = Batch(batch.events[known:], list(islice(batch.invalid, reported, None)))
+                batch = Batch(batch.events[known:], batch.invalid[reported:])
             if events >= start:
                 yield batch, {"events": events, "invalid": invalid}
         yield Batch(), {"done": True}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -119,6 +120,12 @@ def _marks(text: str) -> str:
     return re.sub(r"[%\w]+", "x", text)
 
 
+@lru_cache
+def _spellings_with(marks: str) -> list[str]:
+    """A failing strptime is slow, so only the spellings with the text's punctuation are tried."""
+    return [date + clock for date in _DATES for clock in _CLOCKS if _marks(date + clock) == marks]
+
+
 def parse_time(text: str) -> float:
     """Seconds since the epoch. A date such as 01/02/2026 could mean two days, and is refused."""
     if re.fullmatch(r"-?[\d.]+(e\+?\d+)?", text, re.IGNORECASE) and text.count(".") < 2:
@@ -128,8 +135,7 @@ def parse_time(text: str) -> float:
         moment = datetime.fromisoformat(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     readings = set()
-    spellings = (date + clock for date in _DATES for clock in _CLOCKS)
-    for spelling in (each for each in spellings if _marks(each) == _marks(text)):  # a failing strptime is slow
+    for spelling in _spellings_with(_marks(text)):
         with suppress(ValueError):
             readings.add(datetime.strptime(text, spelling).replace(tzinfo=UTC).timestamp())
     if len(readings) != 1:

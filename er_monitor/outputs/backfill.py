@@ -13,7 +13,6 @@ from er_monitor.analysis.timeline import Point
 from er_monitor.errors import InputError
 from er_monitor.outputs.metrics import snapshot_metrics
 
-POINTS = 1000
 MOST_SAMPLES = 2000
 LABELS = {"job": "er-monitor-replay", "instance": "replay"}
 

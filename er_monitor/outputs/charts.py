@@ -10,6 +10,7 @@ import numpy as np
 
 from er_monitor.analysis.timeline import Point
 from er_monitor.core.snapshot import Histogram, Snapshot
+from er_monitor.errors import printable
 from er_monitor.outputs import words
 from er_monitor.outputs.metrics import BAND_NAMES, banded
 
@@ -42,7 +43,7 @@ class Chart(NamedTuple):
 
 def _text(value: object) -> str:
     """plotly.js reads tags and %{} templates in text, so users' text goes in as entities."""
-    return html.escape(words.printable(value), quote=False).replace("%", "&#37;")
+    return html.escape(printable(value), quote=False).replace("%", "&#37;")
 
 
 def _figure(

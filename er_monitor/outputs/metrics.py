@@ -14,11 +14,11 @@ from prometheus_client.utils import floatToGoString
 from er_monitor.core.rules import CONFIRMED, SUSPECTED
 from er_monitor.core.snapshot import GoldView, Histogram, Snapshot, ratio
 from er_monitor.outputs.board import Analysis, Board, Health
+from er_monitor.outputs.words import STABILITY_NAMES
 
 BOUNDS = (1, 2, 3, 4, 5, 10, 20, 50, 100, 1000, float("inf"))
 BAND_NAMES = ("1", "2", "3", "4", "5", "6-10", "11-20", "21-50", "51-100", "101-1000", "1001+")
 LARGEST_ALERTS = 20
-STABILITY_MEASURES = ("max_f", "uni_f", "com_f", "std_score", "auc")
 
 
 def banded(histogram: Histogram) -> list[int]:
@@ -120,7 +120,7 @@ def _analysis_metrics(analysis: Analysis) -> Iterator[Metric]:
             pairs.non_matches_together,
         )
     if unit := analysis.stability:
-        measures = {(measure, analysis.stability_by): unit[measure] for measure in STABILITY_MEASURES}
+        measures = {(measure, analysis.stability_by): unit[measure] for measure in STABILITY_NAMES}
         yield from _labelled(
             "er_stability",
             "The measures of Niu et al. across segments or windows.",

@@ -8,6 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from er_monitor import __version__
+from er_monitor.errors import printable
 from er_monitor.outputs import charts, tables, words
 from er_monitor.outputs.view import View
 
@@ -29,7 +30,7 @@ _templates.globals |= {
     "version": __version__,
     "asset": lambda name: Markup(ASSETS[name].read_text("utf-8")),
 }
-_templates.filters["printable"] = words.printable
+_templates.filters["printable"] = printable
 _templates.tests |= {
     "record": lambda cell: isinstance(cell, tables.Record),
     "alert": lambda cell: isinstance(cell, tables.AlertId),

@@ -12,6 +12,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from er_monitor.core.snapshot import Histogram, Snapshot
+from er_monitor.errors import printable
 from er_monitor.outputs import tables, words
 from er_monitor.outputs.metrics import BAND_NAMES, banded
 
@@ -20,7 +21,7 @@ SPARKS = "▁▂▃▄▅▆▇█"
 
 
 def _text(text: object, style: str = "") -> Text:
-    return Text(words.printable(text), style)
+    return Text(printable(text), style)
 
 
 def show(*parts: RenderableType) -> None:

@@ -24,11 +24,6 @@ STABILITY_NAMES = {
 NOTHING = "\N{EN DASH}"
 
 
-def printable(text: object) -> str:
-    """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
-
-
 def count(number: int | None) -> str:
     return NOTHING if number is None else f"{number:,}"
 
@@ -70,10 +65,7 @@ def highest(histogram: dict[str, int] | None) -> int | None:
 def headline(now: Snapshot) -> str:
     if holes := now.black_holes:
         confirmed = sum(hole.status == CONFIRMED for hole in holes)
-        found = counted(
-            len(holes),
-            "black hole" if confirmed == len(holes) else "suspected black hole" if not confirmed else "black hole",
-        )
+        found = counted(len(holes), "black hole" if confirmed else "suspected black hole")
         mixed = f", {confirmed:,} of them confirmed by gold" if 0 < confirmed < len(holes) else ""
         return f"{'At least ' if now.storm else ''}{found}{mixed}."
     if now.drifting:
