@@ -18,7 +18,7 @@ from er_monitor import audit
 from er_monitor.core.ids import Ids
 from er_monitor.core.monitor import Monitor
 from er_monitor.model import DECISION, NO_MATCH_GIVEN, Batch, Events, Gold
-from er_monitor.settings import Settings
+from er_monitor.options import Settings
 
 OTHER_THRESHOLDS = {
     "historical_50k": (0.99, 0.7, 0.3, 0.2),

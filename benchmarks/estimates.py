@@ -4,6 +4,7 @@ python -m benchmarks.estimates [DRAWS]
 """
 
 import sys
+from dataclasses import astuple
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from er_monitor.analysis.diff import accuracy_change
 from er_monitor.analysis.summary import Capture
 from er_monitor.analysis.sweep import sweep
 from er_monitor.core.monitor import Monitor
+from er_monitor.core.view import View
 from er_monitor.model import Batch, Gold
-from er_monitor.settings import Settings
+from er_monitor.options import Settings
 
 
 def replayed(log: str, threshold: float, sampling: str) -> Monitor:
@@ -24,7 +26,7 @@ def replayed(log: str, threshold: float, sampling: str) -> Monitor:
 
 def under(monitor: Monitor, gold: Gold) -> Capture:
     monitor.apply(gold)
-    return Capture.of(monitor)
+    return Capture.of(View(monitor))
 
 
 def plain_ratio(capture: Capture) -> tuple[float, float]:
@@ -48,7 +50,7 @@ def accuracy(draws: int) -> None:
             ours, plain = [], []
             for _ in range(draws):
                 capture = under(monitor, draw_gold(truth_of(log), 30 if log == "patstat" else 200, sampling, rng))
-                ours.append([list(bounds.values()) for bounds in capture.estimate.to_dict().values()])
+                ours.append([astuple(bounds) for bounds in capture.estimate.intervals().values()])
                 plain.append(plain_ratio(capture))
             (value, low, high), (plain_value, plain_width) = np.array(ours).T, np.array(plain).T
             errors = [np.sqrt(np.mean((each - truth[0]) ** 2)) for each in (value[0], plain_value)]
@@ -74,14 +76,14 @@ def decisions(draws: int) -> None:
     log, rng = "historical_50k", np.random.default_rng(2)
     monitor = replayed(log, 0.5, "entities")
     monitor.apply(truth_of(log))
-    f1 = {entry["threshold"]: entry["closure_f1"] for entry in sweep(monitor)["thresholds"]}
+    f1 = {entry.threshold: entry.closure_f1 for entry in sweep(View(monitor)).thresholds}
     both = [replayed(name, 0.9, "entities") for name in (log, f"{log}_no_tf")]
     close = significant = 0
     for _ in range(draws):
         gold = draw_gold(truth_of(log), 200, "entities", rng)
         monitor.apply(gold)
-        close += f1[sweep(monitor)["recommended"]] >= max(f1.values()) - 0.02
-        significant += accuracy_change(*(under(each, gold) for each in both))["pair_f1"]["significant_loss"]
+        close += f1[sweep(View(monitor)).recommended] >= max(f1.values()) - 0.02
+        significant += accuracy_change(*(under(each, gold) for each in both))["pair_f1"].significant_loss
     print(f"sweep: within 0.02 of the best F1 in {close} of {draws} draws")
     print(f"diff: the loss of F1 is significant in {significant} of {draws} draws")
 

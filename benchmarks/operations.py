@@ -18,11 +18,11 @@ from kafka import KafkaConsumer, TopicPartition
 
 from benchmarks import real, workloads
 from er_monitor import audit
-from er_monitor.inputs.options import Reading
-from er_monitor.journal import Journal
+from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.sources.kinds import read_finished
 from er_monitor.model import Batch
-from er_monitor.offline import read_entries
-from er_monitor.settings import Settings
+from er_monitor.options import Settings
+from er_monitor.store.journal import Journal, read_state
 from tests.helpers import Watcher, write_lines
 from tests.servers import ApacheKafka, Topic
 
@@ -66,7 +66,7 @@ def load(folder: Path, broker: ApacheKafka) -> None:
 
     with closing(Journal(folder / "long")) as journal:
         journal.begin(Settings())
-        for batch in read_entries(workloads.log(folder, "usual", 10_000_000), Reading()):
+        for batch in read_finished(workloads.log(folder, "usual", 10_000_000), Reading(), read_state):
             for start in range(0, len(batch.events), 10_000):
                 journal.append(Batch(batch.events[start : start + 10_000]), {})
     started, watcher = (

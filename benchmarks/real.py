@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from er_monitor.core.ids import Ids
 from er_monitor.inputs.gold import read_gold
-from er_monitor.inputs.options import Reading
+from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.sources.kinds import read_finished
 from er_monitor.model import Events, Gold
-from er_monitor.offline import read_entries
+from er_monitor.store.journal import read_state
 
 DATA = Path(os.environ.get("ER_MONITOR_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -29,7 +30,7 @@ def log_path(log: str) -> Path:
 
 @cache
 def events_of(log: str) -> Events:
-    return Events.joined([batch.events for batch in read_entries(log_path(log), Reading())])
+    return Events.joined([batch.events for batch in read_finished(log_path(log), Reading(), read_state)])
 
 
 @cache

@@ -3,13 +3,30 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from er_monitor.errors import InputError
+from er_monitor.errors import InputError, NotFound, SourceUnavailable, StateError, UsageError
 
 if TYPE_CHECKING:
     from er_monitor.api import Monitor, audit, diff, explain, sample, stability, sweep
+else:
+    # Python binds a subpackage to its name here when it first loads it. `audit` must stay the function.
+    import_module("er_monitor.audit")
+    del audit
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Monitor", "audit", "diff", "explain", "sample", "stability", "sweep"]
+__all__ = [
+    "InputError",
+    "Monitor",
+    "NotFound",
+    "SourceUnavailable",
+    "StateError",
+    "UsageError",
+    "audit",
+    "diff",
+    "explain",
+    "sample",
+    "stability",
+    "sweep",
+]
 
 
 def __getattr__(name: str) -> Any:

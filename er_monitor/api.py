@@ -1,35 +1,42 @@
-"""The Python API. docs/python.md lists the options, which are those of the commands."""
+"""The Python API. docs/python.md lists the options, which are those of the commands.
 
-from collections.abc import Iterable, Mapping, Sequence
+The examples share this `log`, a table of `left`, `right` and `score`.
+Their `gold` says that A and X are one entity, and B and Y another.
+
+    A --0.9-- X --0.6-- B --0.8-- Y
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from er_monitor import offline
+from er_monitor.analysis import diff as diffs
+from er_monitor.analysis import sample as samples
+from er_monitor.analysis import sweep as sweeps
 from er_monitor.analysis.cluster_copy import ClusterCopy
-from er_monitor.analysis.diff import diff as compare
-from er_monitor.analysis.explain import Explanation
-from er_monitor.analysis.sample import sample as draw
-from er_monitor.analysis.stability import TOLERANCE
-from er_monitor.analysis.summary import summarise
-from er_monitor.analysis.sweep import sweep as sweep_monitor
-from er_monitor.core import monitor as engine
-from er_monitor.core.snapshot import Snapshot
-from er_monitor.errors import InputError
+from er_monitor.analysis.explain import Study
+from er_monitor.analysis.summary import Summary, summarise
+from er_monitor.audit.replay import Run, gold_of, replay, replay_both
+from er_monitor.audit.units import measure_units
+from er_monitor.errors import InputError, UsageError
 from er_monitor.inputs.chunk import ROWS
-from er_monitor.inputs.events import to_batch
-from er_monitor.inputs.json_lines import JsonLines
+from er_monitor.inputs.formats.json_lines import JsonLines
 from er_monitor.inputs.layouts import LOGS
-from er_monitor.job import Job
+from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.sources.files import read_chunks
+from er_monitor.inputs.validation import to_batch
+from er_monitor.json_form import Json, to_json
 from er_monitor.model import Acknowledgement, Batch, Entry
-from er_monitor.units import measure_units
+from er_monitor.notices import Notices
+from er_monitor.options import Options
 
 
 def _listed(source: Any) -> list[Any]:
     return list(source) if isinstance(source, list | tuple) else [source]
 
 
-def _replayed(source: Any, job: Job) -> engine.Monitor:
-    return offline.replay(_listed(source), job).monitor
+def _replayed(source: Any, options: Mapping[str, Any]) -> Run:
+    return replay(_listed(source), Options.from_python(options))
 
 
 def audit(
@@ -39,81 +46,123 @@ def audit(
     sampling: str | None = None,
     threshold: float | None = None,
     **options: Any,
-) -> Snapshot:
-    """Replay a log: a path, a Kafka address, a data frame, or a list of them. `sampling` defaults to partial."""
-    return summarise(_replayed(source, Job(gold=gold, sampling=sampling, threshold=threshold, **options)))
+) -> Summary:
+    """Replay a log: a path, a Kafka address, a data frame, or a list of them. `sampling` defaults to partial.
+
+    >>> audit(log, gold=gold).to_dict()["ec"]  # one cluster holds two entities
+    {'2': 1}
+    >>> audit(log, gold=gold, threshold=0.7).to_dict()["ec"]
+    {'1': 2}
+    """
+    return summarise(_replayed(source, options | {"gold": gold, "sampling": sampling, "threshold": threshold}).view)
 
 
-def explain(source: Any, record: object, **options: Any) -> dict[str, Any]:
-    """How a record's cluster came to be, and what would mend it."""
-    return Explanation(ClusterCopy.of(_replayed(source, Job(**options)), str(record))).to_dict()
+def explain(source: Any, record: object, **options: Any) -> Json:
+    """How a record's cluster came to be, and what would mend it.
+
+    >>> merge = explain(log, "A")["merges"][0]
+    >>> merge["left"], merge["right"], merge["score"]
+    ('B', 'X', 0.6)
+    """
+    return to_json(Study(ClusterCopy.of(_replayed(source, options).view, str(record))).explanation())
 
 
-def sweep(source: Any, *, at: Sequence[float] | None = None, **options: Any) -> dict[str, Any]:
-    """The outcome at every threshold, or at those given."""
-    return sweep_monitor(_replayed(source, Job(**options).for_any_scores()), at)
+def sweep(source: Any, *, at: Sequence[float] | None = None, **options: Any) -> Json:
+    """The outcome at every threshold, or at those given.
+
+    >>> sweep(log, gold=gold)["recommended"]
+    0.8
+    """
+    return to_json(sweeps.sweep(replay(_listed(source), Options.from_python(options).for_any_scores()).view, at))
 
 
-def stability(source: Any, *, by: str = "file", tolerance: float = TOLERANCE, **options: Any) -> dict[str, Any]:
-    """The measures of Niu et al., for folders of runs or for the segments of logs."""
-    return measure_units(_listed(source), Job(**options), by, tolerance)
+def stability(source: Any, *, by: str = Options.by, tolerance: float = Options.tolerance, **options: Any) -> Json:
+    """The measures of Niu et al., for folders of runs or for the segments of logs.
+
+    >>> segmented = log.append_column("segment", [["north", "south", "south"]])
+    >>> stability(segmented, by="segment", gold=gold)["units"]["a data frame"]["max_f"]
+    1.0
+    """
+    return to_json(measure_units(_listed(source), Options.from_python(options, by=by, tolerance=tolerance), Notices()))
 
 
-def diff(before: Any, after: Any, *, after_threshold: float | None = None, **options: Any) -> dict[str, Any]:
-    """What changed between two runs."""
-    runs = offline.replay_both(_listed(before), _listed(after), Job(**options), after_threshold)
-    return compare(runs[0].monitor, runs[1].monitor)
+def diff(before: Any, after: Any, *, after_threshold: float | None = None, **options: Any) -> Json:
+    """What changed between two runs.
+
+    >>> diff(log, log, after_threshold=0.7)["split"]["count"]
+    1
+    """
+    given = Options.from_python(options, after_threshold=after_threshold)
+    runs = replay_both(_listed(before), _listed(after), given, Notices())
+    return to_json(diffs.diff(runs[0].view, runs[1].view))
 
 
-def sample(source: Any, size: int, *, seed: int = 0, **options: Any) -> dict[str, Any]:
-    """The rows of a sheet to label."""
-    return draw(_replayed(source, Job(**options)), size, seed)
+def sample(source: Any, size: int, *, seed: int = 0, **options: Any) -> Json:
+    """The rows of a sheet to label.
+
+    >>> [row["why"] for row in sample(log, 1, threshold=0.7)["rows"]]
+    ['drawn', 'cluster-mate', 'near miss']
+    """
+    return to_json(samples.sample(_replayed(source, options).view, size, seed))
 
 
 class Monitor:
-    """Takes events as a pipeline makes them. Methods that add events return the alert changes they caused."""
+    """Takes events as a pipeline makes them. Methods that add events return the alert changes that they caused.
+
+    >>> monitor = Monitor(max_size=3)
+    >>> [change["change"] for change in monitor.extend(log)]
+    ['opened']
+    >>> [change["change"] for change in monitor.add(left="B", right="X", match=False)]
+    ['resolved']
+    """
 
     def __init__(self, *, gold: Any = None, **options: Any) -> None:
-        self._job = Job(gold=gold, **options)
-        if self._job.until is not None or self._job.acknowledge:
-            raise InputError("a Monitor takes neither `until` nor `acknowledge`; it has an acknowledge method")
-        self._engine = offline.replay([], self._job, check_gold=False).monitor
-        self._reading = self._job.reading(self._engine.settings)
+        self._options = Options.from_python(options, gold=gold)
+        if self._options.until is not None or self._options.acknowledge:
+            raise UsageError("a Monitor takes neither `until` nor `acknowledge`; it has an acknowledge method")
+        self._run = replay([], self._options, check_gold=False)
+        self._reading = Reading.of_log(self._options, self._run.view.settings, self._run.notices)
         self._objects = JsonLines(LOGS, self._reading.columns)
 
-    def add(self, **event: Any) -> list[dict[str, Any]]:
+    def add(self, **event: Any) -> list[Json]:
         """Add one event, given by its fields: `add(left="a", right="b", score=0.9)`."""
         return self.extend([event])
 
-    def extend(self, events: Any) -> list[dict[str, Any]]:
+    def extend(self, events: Any) -> list[Json]:
         """Add a data frame, or mappings of fields. If one event is invalid, none is added."""
         if hasattr(events, "__arrow_c_stream__"):
-            batches = list(offline.read_entries(events, self._reading))
+            batches = [to_batch(chunk, self._reading) for chunk in read_chunks(events, LOGS, self._reading)]
         else:
             batches = list(self._batches(events))
         for batch in batches:
-            if isinstance(batch, Batch) and batch.invalid and self._job.on_invalid != "skip":
+            if batch.invalid and self._options.on_invalid != "skip":
                 raise InputError(str(batch.invalid[0]))
         return [change for batch in batches for change in self._apply(batch)]
 
-    def acknowledge(self, record: object) -> list[dict[str, Any]]:
+    def acknowledge(self, record: object) -> list[Json]:
         """Silence the alert on this record's cluster, until the cluster grows by half."""
-        self._engine.black_holes.acknowledgeable(str(record))
-        return self._apply(Acknowledgement(str(record)))
+        self._run.monitor.check(acknowledgement := Acknowledgement(str(record)))
+        return self._apply(acknowledgement)
 
-    def set_gold(self, gold: Any) -> list[dict[str, Any]]:
-        return self._apply(self._job.read_gold(gold))
+    def set_gold(self, gold: Any) -> list[Json]:
+        """Replace the gold. Decisions that were judged by the old one stay so in the AUC."""
+        labels = gold_of(self._options.changed(gold=gold), self._run.notices)
+        if labels is None:
+            raise UsageError("set_gold needs a path or a table")
+        return self._apply(labels)
 
-    def snapshot(self) -> Snapshot:
-        return summarise(self._engine)
+    def snapshot(self) -> Summary:
+        """What `audit` would return for the events so far."""
+        return summarise(self._run.view)
 
-    def explain(self, record: object) -> dict[str, Any]:
-        return Explanation(ClusterCopy.of(self._engine, str(record))).to_dict()
+    def explain(self, record: object) -> Json:
+        """What `explain` would return for the events so far."""
+        return to_json(Study(ClusterCopy.of(self._run.view, str(record))).explanation())
 
-    def _apply(self, entry: Entry) -> list[dict[str, Any]]:
-        return [change.to_dict() for change in self._engine.apply(entry)]
+    def _apply(self, entry: Entry) -> list[Json]:
+        return to_json(self._run.monitor.apply(entry))
 
-    def _batches(self, events: Iterable[Mapping[str, Any]]) -> Iterable[Entry]:
+    def _batches(self, events: Iterable[Mapping[str, Any]]) -> Iterator[Batch]:
         numbered = enumerate(events, 1)
         while some := list(islice(numbered, ROWS)):
             yield to_batch(self._objects.parse_each(some, "event {}".format), self._reading)

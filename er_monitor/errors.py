@@ -1,8 +1,38 @@
-"""The errors that are the user's to mend. Anything else that escapes is a bug."""
+"""Errors by who must act, each with its exit status and HTTP status. Anything else that escapes is a bug."""
 
 
 class InputError(ValueError):
-    """Bad input, settings or state. The message names the cause and, where there is one, the remedy."""
+    """The data is wrong, and its author must mend it. The message names the cause and, if there is one, the remedy.
+
+    The other errors derive from this one, so that one `except` catches all that er-monitor raises on purpose.
+    """
+
+    exit_status = 2
+    http_status = 422
+
+
+class UsageError(InputError):
+    """The command, call or request is wrong, whatever the data."""
+
+    http_status = 400
+
+
+class NotFound(InputError):
+    """No such file, record or alert exists."""
+
+    http_status = 404
+
+
+class SourceUnavailable(InputError):
+    """A source cannot be read now. Whoever runs it must act."""
+
+    http_status = 503
+
+
+class StateError(InputError):
+    """The state folder is damaged, in use or cannot be written. Whoever runs the monitor must act."""
+
+    http_status = 500
 
 
 def quoted(text: object, limit: int = 60) -> str:

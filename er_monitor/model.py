@@ -15,6 +15,9 @@ NO_MATCH_GIVEN = -1
 # Ids are trimmed, so a leading space keeps cluster labels apart from them in one table of names.
 LABEL_PREFIX = " "
 
+# The file that makes a folder a state folder.
+JOURNAL_FILE = "journal.sqlite"
+
 
 @dataclass(frozen=True)
 class Events:

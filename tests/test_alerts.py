@@ -1,3 +1,4 @@
+import json
 import random
 from dataclasses import replace
 
@@ -7,10 +8,11 @@ import pyarrow.csv
 import pytest
 
 from er_monitor import InputError, Monitor, audit
-from er_monitor.core.norms import Norms
-from er_monitor.core.rules import Evidence, verdict
-from er_monitor.core.storm import PER_SIZE_CLASS
-from er_monitor.settings import Settings
+from er_monitor.core.detector.drift import BLOCK, REFERENCE_BLOCKS
+from er_monitor.core.detector.norms import Norms
+from er_monitor.core.detector.rules import Evidence, verdict
+from er_monitor.core.detector.storm import PER_SIZE_CLASS
+from er_monitor.options import Settings
 from tests import reference
 from tests.helpers import chain, clique, links, monitor_of, random_events, random_gold, summary_of
 
@@ -114,12 +116,14 @@ def test_an_acknowledgement_holds_until_marked_growth():
         monitor_of(links("a-b")).acknowledge("a")
 
 
+@pytest.mark.uncompiled
 def test_a_duplicate_free_source_is_flagged_without_gold():
     monitor = monitor_of(links("A:1-B:1"), duplicate_free=["A"])
     assert "'A', a source declared duplicate-free" in monitor.add(left="B:1", right="A:2")[0]["reasons"][0]
     assert told(monitor.add(left="B:1", right="A:2", match=False)) == ["resolved"]
 
 
+@pytest.mark.uncompiled
 @pytest.mark.parametrize("seed", range(25))
 def test_every_cluster_that_breaks_a_declared_rule_has_one_open_alert(seed):
     rng = random.Random(seed)
@@ -127,11 +131,11 @@ def test_every_cluster_that_breaks_a_declared_rule_has_one_open_alert(seed):
     monitor = monitor_of([], gold, max_size=4, max_ec=3)
     for done in range(20, 401, 20):
         monitor.extend(events[done - 20 : done])
-        graph, holes = monitor._engine.graph, monitor._engine.black_holes
+        view = monitor._run.view
         for cluster in reference.clusters(events[:done])[0]:
             if len(cluster) > 4 or len({gold[record] for record in cluster if record in gold}) >= 3:
-                assert holes.alert_on(graph.cluster_of(graph.record(min(cluster))))
-        assert len(holes.open_clusters()) == len(monitor.snapshot().black_holes)
+                assert view.alert_on(int(view.cluster_of(view.record(min(cluster)))))
+        assert len(view.open_clusters()) == len(monitor.snapshot().black_holes)
 
 
 def test_a_storm_is_bounded_and_hides_no_larger_black_hole():
@@ -165,5 +169,8 @@ def test_the_splice_raises_both_alerts_and_unchanged_logs_no_drift(data):
     alerts = audit(pa.concat_tables([good[:200_000], bad[200_000:]]), threshold=0.9).alerts
     assert any(200_000 < alert.opened_at <= 210_000 for alert in alerts if alert.kind == "black_hole")
     assert any(200_000 < alert.opened_at <= 225_000 for alert in alerts if alert.kind == "score_drift")
-    for log in (data / "logs").iterdir():
-        assert {alert.kind for alert in audit(log).alerts} <= {"black_hole"}, log.name
+    for name in json.loads((data / "expected.json").read_text())["replay"]:
+        log = data / "logs" / f"{name}.csv.gz"
+        found = audit(log)
+        assert found.decisions > 2 * REFERENCE_BLOCKS * BLOCK, "too short for drift to be looked for"
+        assert [alert.id for alert in found.alerts if alert.kind == "score_drift"] == [], log.name

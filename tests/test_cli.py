@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from tests.helpers import chain, links, write_lines
+from er_monitor import NotFound, UsageError, audit
+from tests.helpers import assert_holds, chain, links, write_lines
 
 
 @pytest.fixture
@@ -64,6 +65,28 @@ def test_the_command_line_wins_over_the_config_file(cli, log, file):
     assert (found["accepted"], found["gold"]["records"]) == (0, 1)
     assert cli("replay", log, "--config", config, "--threshold", 0.1, "--json").json["accepted"] == 29
     assert "'treshold'" in cli("replay", log, "--config", file("bad.toml", "treshold = 1")).err
+
+
+def test_the_environment_wins_over_the_config_file_and_yields_to_the_command_line(cli, log, file, monkeypatch):
+    monkeypatch.setenv("ER_MONITOR_CONFIG", str(file("er.toml", "threshold = 0.1\nuntil = 7")))
+    monkeypatch.setenv("ER_MONITOR_THRESHOLD", "0.7")
+    monkeypatch.setenv("ER_MONITOR_JSON", "True")
+    assert_holds(cli("replay", log).json, {"position": 7, "accepted": 0})
+    assert cli("replay", log, "--threshold", 0.2).json["accepted"] == 7
+
+
+@pytest.mark.parametrize(
+    ("error", "arguments"),
+    [
+        (UsageError, {"treshold": 1}),
+        (UsageError, {"window": 0}),
+        (NotFound, {"gold": "missing.csv"}),
+        (NotFound, {"acknowledge": ["nobody"]}),
+    ],
+)
+def test_an_error_has_the_type_of_who_must_act(log, error, arguments):
+    with pytest.raises(error):
+        audit(log, **arguments)
 
 
 @pytest.mark.parametrize(

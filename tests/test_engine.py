@@ -20,6 +20,7 @@ from tests.helpers import (
 )
 
 
+@pytest.mark.uncompiled
 @pytest.mark.parametrize("seed", range(60))
 def test_every_prefix_matches_the_definition(seed):
     rng = random.Random(seed)
@@ -54,6 +55,7 @@ def test_summary_and_alert_changes_do_not_depend_on_batch_size(seed):
     assert results[0] == results[1] == results[2]
 
 
+@pytest.mark.uncompiled
 @pytest.mark.parametrize("seed", range(10))
 def test_new_gold_gives_the_overlap_that_it_would_have_from_the_start(seed):
     rng = random.Random(seed)
@@ -145,6 +147,7 @@ def test_pooling_bounds_the_scores_that_are_kept(monkeypatch):
     assert judged.curves().overall.auc() == pytest.approx(auc.Tally.of(scores, verdicts).auc(), abs=0.002)
 
 
+@pytest.mark.uncompiled
 def test_ids_are_opaque():
     ids = [
         123,
@@ -182,4 +185,4 @@ def test_the_engine_refuses_past_its_limit(monkeypatch):
 
 def test_rescoring_the_same_pairs_stores_nothing_new():
     monitor = monitor_of([event for n in range(10) for event in chain(50, score=n % 2)])
-    assert monitor._engine.graph.totals["pairs"] == 49
+    assert len(monitor._run.view.pairs().since) == 49

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from er_monitor import InputError, audit
+from er_monitor.analysis.arrays import components
 from er_monitor.analysis.cluster_copy import ClusterCopy
-from er_monitor.analysis.explain import Explanation
-from er_monitor.analysis.repairs import components
+from er_monitor.analysis.explain import Study
+from er_monitor.json_form import to_json
 from tests import reference
 from tests.helpers import chain, clique, links, monitor_of, random_events, random_gold, write_lines
 
@@ -48,19 +49,20 @@ def test_few_labels_give_a_lower_bound(sampling, foreign):
     )
 
 
+@pytest.mark.uncompiled
 @pytest.mark.parametrize("seed", range(15))
 def test_each_preview_is_what_its_events_would_leave(seed):
     rng = random.Random(seed)
     events, gold = random_events(rng, 250, 40, "ddddddddddddxa"), random_gold(rng, 40)
     members = max(reference.clusters(events)[0], key=len)
-    explanation = Explanation(ClusterCopy.of(monitor_of(events, gold)._engine, min(members)))
-    assert explanation.to_dict()["members"] == sorted(members)
+    explanation = Study(ClusterCopy.of(monitor_of(events, gold)._run.view, min(members)))
+    assert explanation.explanation().members == sorted(members)
     assert explanation.repairs[0]
     for repair in explanation.repairs[0]:
-        parts = [part for part in reference.clusters([*events, *repair.events()])[0] if part <= members]
+        parts = [part for part in reference.clusters([*events, *map(vars, repair.events())])[0] if part <= members]
         assert repair.sizes.tolist() == sorted(map(len, parts), reverse=True)
         ecs = [len({gold[record] for record in part if record in gold}) for part in parts]
-        assert repair.to_dict()["ec"] == {str(ec): ecs.count(ec) for ec in ecs if ec}
+        assert repair.preview(1, False).ec == {ec: ecs.count(ec) for ec in ecs if ec}
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -71,7 +73,7 @@ def test_components_match_networkx(seed):
 
 
 def test_a_cluster_past_the_cap_is_explained_in_part():
-    found = Explanation(ClusterCopy.of(monitor_of(chain(500))._engine, "r250", most_records=100)).to_dict()
+    found = to_json(Study(ClusterCopy.of(monitor_of(chain(500))._run.view, "r250", most_records=100)).explanation())
     assert (found["size"], len(found["members"])) == (500, 100)
     assert "Only the 100 records nearest" in found["limit"]
     assert found["repairs"]

@@ -1,4 +1,5 @@
 import codecs
+import csv
 import gzip
 import json
 import os
@@ -13,10 +14,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from er_monitor import InputError, audit
-from er_monitor.inputs.events import to_batch
+from er_monitor.inputs.formats.text import TextParser
 from er_monitor.inputs.layouts import LOGS
-from er_monitor.inputs.options import Reading
-from er_monitor.inputs.text import TextParser
+from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.validation import to_batch
 from tests import reference
 from tests.helpers import COMMAND, assert_holds, gold_table, random_events, random_gold, write_lines
 
@@ -347,4 +348,18 @@ def test_sssom(file):
 
 
 def test_published_sssom_samples_are_read(data):
-    assert all(audit(path).invalid == 0 for path in (data / "oaei/sssom").glob("*.tsv"))
+    paths, decisions = sorted((data / "oaei/sssom").glob("*.tsv")), 0
+    assert len(paths) == 4
+    for path in paths:
+        lines = [line for line in path.read_text("utf-8").splitlines() if line.strip() and line[0] != "#"]
+        rows = list(csv.DictReader(lines, delimiter="\t"))
+        equivalent = [
+            row
+            for row in rows
+            if row["predicate_id"] in ("skos:exactMatch", "owl:equivalentClass")
+            and "sssom:No" not in row["subject_id"] + row["object_id"]
+        ]
+        found = audit(path)
+        assert (found.position, found.skipped) == (len(equivalent), len(rows) - len(equivalent)), path.name
+        decisions += found.decisions
+    assert decisions

@@ -1,13 +1,18 @@
 """The shape of the code, and the truth of the docs."""
 
 import ast
+import doctest
 import os
 import re
+import shutil
 import subprocess
 import sys
+from collections import Counter
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 import er_monitor
@@ -15,39 +20,88 @@ from er_monitor.cli.arguments import build
 from tests.helpers import ROOT, require
 
 LAYERS = [
-    {"cli", "__main__", "__init__"},
-    {"api", "live"},
-    {"units"},
-    {"offline"},
-    {"job"},
-    {"inputs", "outputs", "journal", "simulation"},
+    {"cli", "api", "__main__", "__init__"},
+    {"live", "audit"},
+    {"inputs", "store", "outputs"},
     {"analysis"},
     {"core"},
-    {"model", "settings"},
+    {"model", "options", "notices", "json_form"},
     {"errors"},
 ]
+SOURCES = sorted((ROOT / "er_monitor").rglob("*.py"))
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def tree(path):
+    return ast.parse(path.read_text("utf-8"))
+
+
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+    for node in ast.walk(tree(path)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_imports_point_down_and_the_core_has_no_clock_thread_or_file():
-    for path in (ROOT / "er_monitor").rglob("*.py"):
-        own = path.relative_to(ROOT / "er_monitor").parts[0].removesuffix(".py")
+def layer_of(path):
+    return path.relative_to(ROOT / "er_monitor").parts[0].removesuffix(".py")
+
+
+def test_imports_point_down():
+    for path in SOURCES:
+        own = layer_of(path)
         for name in imports(path):
-            package, _, rest = name.partition(".")
-            layer = rest.partition(".")[0]
+            package, layer = (*name.split("."), "")[:2]
             if package == "er_monitor" and layer not in (own, "__version__"):
-                assert DEPTH[layer] > DEPTH[own] or own == "__main__", f"{path} imports {name}"
-            if own == "core":
-                assert package not in ("time", "datetime", "threading", "os", "pathlib", "logging"), path
+                assert DEPTH[layer] > DEPTH[own] or own.startswith("__"), f"{path} imports {name}"
+
+
+def test_the_core_has_no_clock_thread_or_file_and_the_outputs_no_lock():
+    barred = {"core": ("time", "datetime", "threading", "os", "pathlib", "logging"), "outputs": ("threading", "time")}
+    for path in SOURCES:
+        assert not {name.partition(".")[0] for name in imports(path)} & {*barred.get(layer_of(path), ())}, path
+
+
+def test_the_core_is_read_only_through_its_view():
+    for path in SOURCES:
+        if layer_of(path) != "core":
+            attributes = {node.attr for node in ast.walk(tree(path)) if isinstance(node, ast.Attribute)}
+            assert not attributes & {"graph", "_graph"}, path
+            assert not any(re.match(r"er_monitor\.core\.(compiled|graph|ids)\b", name) for name in imports(path)), path
+
+
+def test_no_two_modules_share_a_name():
+    names = Counter(path.name for path in SOURCES if path.name != "__init__.py")
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_the_examples_in_docstrings_run():
+    shared = {
+        "log": pa.table({"left": ["A", "B", "B"], "right": ["X", "Y", "X"], "score": [0.9, 0.8, 0.6]}),
+        "gold": pa.table({"record": ["A", "X", "B", "Y"], "entity": [1, 1, 2, 2]}),
+    }
+    paths = [path for path in SOURCES if ">>> " in path.read_text("utf-8")]
+    assert ROOT / "er_monitor/api.py" in paths
+    for path in paths:
+        module = import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+        assert doctest.testmod(module, extraglobs=shared).failed == 0
+
+
+def test_a_cached_kernel_is_not_used_after_a_helper_in_another_file_has_changed(tmp_path):
+    shutil.copytree(ROOT / "er_monitor", tmp_path / "er_monitor", ignore=shutil.ignore_patterns("__pycache__"))
+    compiled = tmp_path / "er_monitor/core/compiled"
+    header = "from er_monitor.core.compiled.jit import helper, kernel\n"
+    (compiled / "outer.py").write_text(
+        f"{header}from er_monitor.core.compiled.inner import answer\n@kernel\ndef ask(): return answer()"
+    )
+    code = "from er_monitor.core.compiled.outer import ask; print(ask(), len(ask.stats.cache_hits))"
+    results = []
+    for answer in (1, 1, 22):
+        (compiled / "inner.py").write_text(f"{header}@helper\ndef answer(): return {answer}")
+        results.append(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split())
+    assert results == [["1", "0"], ["1", "1"], ["22", "0"]]  # compiled, loaded, compiled again
 
 
 def test_the_docs_name_every_public_name_and_option():

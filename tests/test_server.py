@@ -7,16 +7,17 @@ from contextlib import ExitStack
 
 import pytest
 
-from er_monitor.job import Job
-from er_monitor.live import Watch
-from er_monitor.outputs.server import create_app
+from er_monitor.errors import StateError
+from er_monitor.live.server import create_app
+from er_monitor.live.watch import Watch
+from er_monitor.options import Options
 from tests.helpers import ROOT, chain, fetch, links, program, wait_for, write_lines
 
 ID_ROUTES = ("/", "/api/summary", "/explain?record=a", "/api/explain?record=a", "/api/repair?record=a")
 
 
 def client(loopback=True, password="", ready=True):
-    board = Watch(Job()).board
+    board = Watch(Options()).board
     board.publish(ready)
     return create_app(board, loopback, password).test_client()
 
@@ -44,6 +45,18 @@ def test_on_a_public_address_ids_need_the_password():
 def test_other_web_sites_get_nothing_from_loopback():
     assert client().get("/api/summary", headers={"Host": "elsewhere.example"}).status_code == 403
     assert client().post("/api/acknowledge", data='{"record": "a"}').status_code == 415
+
+
+def test_a_failing_journal_is_the_servers_fault_and_an_unknown_record_is_not():
+    def fail(_):
+        raise StateError("cannot write the journal")
+
+    board = Watch(Options()).board
+    board.publish(ready=True)
+    http = create_app(board, True, "").test_client()
+    assert http.post("/api/acknowledge", json={"record": "a"}).status_code == 404
+    board.acknowledge = fail
+    assert http.post("/api/acknowledge", json={"record": "a"}).status_code == 500
 
 
 @pytest.fixture

@@ -9,12 +9,12 @@ from contextlib import closing
 import pandas as pd
 import pytest
 
-from er_monitor import audit, journal
-from er_monitor.inputs.options import Reading
-from er_monitor.model import Batch, Invalid
-from er_monitor.offline import read_entries
-from er_monitor.outputs import logs
-from er_monitor.settings import Settings
+from er_monitor import audit
+from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.sources.kinds import read_finished
+from er_monitor.model import JOURNAL_FILE, Batch, Invalid
+from er_monitor.options import Settings
+from er_monitor.store import dead_letters, journal
 from tests.helpers import ROOT, chain, fetch, links, random_events, wait_for, write_lines
 
 
@@ -139,7 +139,7 @@ def test_a_full_disk_stops_it_and_loses_nothing(watch, tmp_path):
 
 
 def journal_of(folder, events, size):
-    (batch,) = read_entries(write_lines(folder / "log.jsonl", events), Reading())
+    (batch,) = read_finished(write_lines(folder / "log.jsonl", events), Reading(), journal.read_state)
     with closing(journal.Journal(folder / "state")) as writer:
         writer.begin(Settings())
         for start in range(0, len(events), size):
@@ -150,7 +150,7 @@ def journal_of(folder, events, size):
 def test_small_entries_are_rewritten_as_one(tmp_path):
     state = journal_of(tmp_path, random_events(random.Random(1), 250, 30), 1)
     assert audit(state).to_dict() == audit(tmp_path / "log.jsonl").to_dict()
-    with closing(sqlite3.connect(state / journal.FILE_NAME)) as db:
+    with closing(sqlite3.connect(state / JOURNAL_FILE)) as db:
         assert db.execute("SELECT count(*) FROM entries").fetchone() == (52,)
 
 
@@ -165,7 +165,7 @@ def test_small_entries_are_rewritten_as_one(tmp_path):
     ],
 )
 def test_a_newer_or_damaged_journal_is_refused_untouched(cli, watch, tmp_path, damage, message):
-    path = journal_of(tmp_path, chain(31), 10) / journal.FILE_NAME
+    path = journal_of(tmp_path, chain(31), 10) / JOURNAL_FILE
     with closing(sqlite3.connect(path)) as db:
         db.executescript(damage or "")
     if not damage:
@@ -184,8 +184,8 @@ def test_a_journal_of_format_1_opens_whole(tmp_path):
 
 
 def test_dead_letters_are_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(logs, "DEAD_LETTER_BYTES", 10_000)
-    logs.DeadLetters(tmp_path / "invalid.jsonl").write([Invalid("here", "bad")] * 50_000)
+    monkeypatch.setattr(dead_letters, "DEAD_LETTER_BYTES", 10_000)
+    dead_letters.DeadLetters(tmp_path / "invalid.jsonl").write([Invalid("here", "bad")] * 50_000)
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 100_000
 
 

@@ -1,13 +1,12 @@
 """Copy one cluster out of a monitor, so that it can be studied elsewhere."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import numpy as np
 
-from er_monitor.core.compiled.shapes import gather
-from er_monitor.core.compiled.tables import LABEL
-from er_monitor.core.monitor import Monitor
+from er_monitor.core.detector.alerts import Alert
+from er_monitor.core.view import View
 from er_monitor.model import Array, Gold
 
 # Of a larger cluster, the part nearest to the record is copied.
@@ -23,7 +22,7 @@ class ClusterCopy:
     complete: bool
     position: int
     usual_limit: int  # the size from which a cluster of this stream is outsized
-    alert: dict[str, Any] | None
+    alert: Alert | None
     names: list[str]
     is_label: Array  # a cluster label stands among the members, linked to each of its holders
     entity: Array  # an index into `entity_names`, or -1
@@ -38,37 +37,34 @@ class ClusterCopy:
 
     @property
     def linked(self) -> Array:
+        """Whether each pair is a link, and not a rejection."""
         return self.since > 0
 
     @classmethod
-    def of(cls, monitor: Monitor, record: str, most_records: int = MOST_RECORDS) -> "ClusterCopy":
-        graph = monitor.graph
-        state, start = graph.state, graph.record(record)
-        cluster = graph.cluster_of(start)
-        members, pairs = np.empty(most_records, np.int32), np.empty(MOST_PAIRS, np.int32)
-        found, verdicts = gather(state, start, members, pairs)
-        members, pairs = members[:found], pairs[:verdicts]
-        rows, order = state.pairs[pairs], np.argsort(members)
-        left, right = (order[np.searchsorted(members, rows[side], sorter=order)] for side in ("left", "right"))
-        is_label = state.records["status"][members] == LABEL
-        entities, entity = np.unique(np.append(-1, state.records["entity"][members]), return_inverse=True)
-        time = state.pair_times[pairs] if len(state.pair_times) else np.zeros(verdicts)
-        alert = monitor.black_holes.alert_on(cluster)
+    def of(cls, view: View, record: str, most_records: int = MOST_RECORDS) -> Self:
+        """Copy the cluster of the record with this id."""
+        start = view.record(record)
+        cluster = int(view.cluster_of(start))
+        members, rows = view.around(start, most_records, MOST_PAIRS)
+        pairs, order = view.pairs(rows), np.argsort(members)
+        left, right = (order[np.searchsorted(members, side, sorter=order)] for side in (pairs.left, pairs.right))
+        is_label, size = view.is_label(members), int(view.clusters().size[cluster])
+        entities, entity = np.unique(np.append(-1, view.entity_of(members)), return_inverse=True)
         return cls(
-            size=graph.size_of(cluster),
-            complete=found - int(is_label.sum()) == graph.size_of(cluster) and verdicts < MOST_PAIRS,
-            position=monitor.position,
-            usual_limit=monitor.black_holes.norms.limit,
-            alert=monitor.black_holes.refreshed(cluster).to_dict() if alert else None,
-            names=graph.ids.names().take(members).to_pylist(),
+            size=size,
+            complete=len(members) - int(is_label.sum()) == size and len(rows) < MOST_PAIRS,
+            position=view.position,
+            usual_limit=view.usual_limit,
+            alert=view.alert_on(cluster),
+            names=view.names(members).to_pylist(),
             is_label=is_label,
             entity=entity[1:] - 1,
-            entity_names=monitor.gold.names.take(entities[1:]).to_pylist() if isinstance(monitor.gold, Gold) else [],
-            entity_ed=state.overlap.entities["clusters"][entities[1:]],
-            complete_gold=monitor.settings.complete_gold,
+            entity_names=view.gold.names.take(entities[1:]).to_pylist() if isinstance(view.gold, Gold) else [],
+            entity_ed=view.ed_of(entities[1:]),
+            complete_gold=view.settings.complete_gold,
             left=left,
             right=right,
-            score=rows["score"],
-            since=rows["since"],
-            time=np.where(time == 0, np.nan, time),
+            score=pairs.score,
+            since=pairs.since,
+            time=view.pair_times(rows),
         )

@@ -3,75 +3,178 @@
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import nlargest
-from typing import Any
 
 import networkx as nx
 import numpy as np
 
+from er_monitor.analysis.arrays import known, largest
 from er_monitor.analysis.cluster_copy import MOST_PAIRS, MOST_RECORDS, ClusterCopy
-from er_monitor.analysis.overlap import largest
-from er_monitor.analysis.repairs import Repair, find_repairs
+from er_monitor.analysis.repairs import Preview, Repair, find_repairs
+from er_monitor.core.detector.alerts import Alert
+from er_monitor.json_form import not_in_json
 
 LISTED = 10
 MEMBERS_LISTED = 10_000
+PATH_LISTED = 50
 GROWTH_POINTS = 100
 DRAWN_RECORDS = 400
 DRAWN_LINKS = 2500
 
 
-def _number(value: float) -> float | None:
-    return None if np.isnan(value) else float(value)
+@dataclass(frozen=True)
+class Step:
+    """A moment at which the largest part of the cluster grew to this size."""
+
+    position: int
+    time: float | None
+    size: int
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The standing verdict on a pair."""
+
+    left: str
+    right: str
+    score: float | None
+    position: int
+    time: float | None
+
+
+@dataclass(frozen=True)
+class Merge(Decision):
+    """A link that joined two parts of these sizes."""
+
+    left_size: int
+    right_size: int
+
+
+@dataclass(frozen=True)
+class Contradiction(Decision):
+    """A rejected pair, and a shortest path of links that joins it all the same."""
+
+    path: list[str]
+    path_links: int
+
+
+@dataclass(frozen=True)
+class Hub:
+    """A member with many links."""
+
+    record: str
+    degree: int
+
+
+@dataclass(frozen=True)
+class EntityInside:
+    """A gold entity, and how many of its records the cluster holds."""
+
+    entity: str
+    records: int
+    ed: int
+
+
+@dataclass(frozen=True)
+class GoldInside:
+    """What the gold knows of the cluster."""
+
+    ec: int
+    ec_is_lower_bound: bool
+    labelled: int
+    known_foreign: int | None  # under complete gold, the members that belong to none of its entities
+    entities: list[EntityInside]
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A layout of the members nearest to the record, grouped `by` gold entity or else by repaired part."""
+
+    by: str
+    points: list[list[float]]
+    names: list[str]
+    groups: list[int]
+    edges: list[tuple[int, int]]
 
 
 @dataclass(frozen=True)
 class Explanation:
+    """What `explain` says of one cluster."""
+
+    record: str
+    position: int
+    size: int
+    members: list[str]
+    links: int
+    alert: Alert | None
+    limit: str | None  # a sentence, where only a part of the cluster was studied
+    runaway: Step | None
+    growth: list[Step]
+    merges: list[Merge]
+    hubs: list[Hub]
+    gold: GoldInside | None
+    rejected_pairs: int
+    contradictions: list[Contradiction]
+    repairs: list[Preview]
+    drawing: Drawing | None = not_in_json()
+
+
+@dataclass(frozen=True)
+class Study:
+    """The work on one copied cluster."""
+
     cluster: ClusterCopy
 
     @cached_property
     def repairs(self) -> tuple[list[Repair], bool]:
+        """The repairs, and whether the first is recommended."""
         return find_repairs(self.cluster)
 
-    def to_dict(self) -> dict[str, Any]:
+    def explanation(self, drawn: bool = False) -> Explanation:
+        """A drawing takes a second or so, and only pages need one."""
         cluster, (repairs, recommended) = self.cluster, self.repairs
         members = [name for name, label in zip(cluster.names, cluster.is_label, strict=True) if not label]
         labelled = int((cluster.entity >= 0).sum())
-        return {
-            "record": cluster.names[0],
-            "position": cluster.position,
-            "size": cluster.size,
-            "members": sorted(members[:MEMBERS_LISTED]),
-            "links": int(cluster.linked.sum()),
-            "alert": cluster.alert,
-            "limit": None
-            if cluster.complete
-            else (
-                f"Only the {len(members):,} records nearest to this one were studied (the limit is "
-                f"{MOST_RECORDS:,} records and {MOST_PAIRS:,} pairs). Previews describe that part alone."
-            ),
-            **self._history(),
-            "hubs": self._hubs(),
-            "gold": self._gold(labelled, len(members)) if labelled else None,
-            "rejected_pairs": int((~cluster.linked).sum()),
-            "contradictions": self._contradictions(),
-            "repairs": [
-                {"number": number, "recommended": recommended and number == 1} | repair.to_dict()
-                for number, repair in enumerate(repairs, 1)
-            ],
-        }
+        growth, merges = self._history()
+        shown = np.unique(np.linspace(0, len(growth) - 1, min(len(growth), GROWTH_POINTS)).round().astype(int))
+        limit = (
+            f"Only the {len(members):,} records nearest to this one were studied (the limit is "
+            f"{MOST_RECORDS:,} records and {MOST_PAIRS:,} pairs). Previews describe that part alone."
+        )
+        return Explanation(
+            record=cluster.names[0],
+            position=cluster.position,
+            size=cluster.size,
+            members=sorted(members[:MEMBERS_LISTED]),
+            links=int(cluster.linked.sum()),
+            alert=cluster.alert,
+            limit=None if cluster.complete else limit,
+            runaway=next((self._step(pair, size) for pair, size in growth if size >= cluster.usual_limit), None),
+            growth=[self._step(*growth[at]) for at in shown],
+            merges=merges,
+            hubs=self._hubs(),
+            gold=self._gold(labelled, len(members)) if labelled else None,
+            rejected_pairs=int((~cluster.linked).sum()),
+            contradictions=self._contradictions(),
+            repairs=[repair.preview(number, recommended and number == 1) for number, repair in enumerate(repairs, 1)],
+            drawing=self._drawing() if drawn else None,
+        )
 
-    def _moment(self, pair: int) -> dict[str, Any]:
-        return {"position": abs(int(self.cluster.since[pair])), "time": _number(self.cluster.time[pair])}
+    def _moment(self, pair: int) -> tuple[int, float | None]:
+        return abs(int(self.cluster.since[pair])), known(self.cluster.time[pair])
 
-    def _pair(self, pair: int) -> dict[str, Any]:
+    def _step(self, pair: int, size: int) -> Step:
+        return Step(*self._moment(pair), size)
+
+    def _decision(self, pair: int) -> tuple[str, str, float | None, int, float | None]:
         cluster = self.cluster
         left, right = (self._name(side[pair]) for side in (cluster.left, cluster.right))
-        return {"left": left, "right": right, "score": _number(cluster.score[pair])} | self._moment(pair)
+        return left, right, known(cluster.score[pair]), *self._moment(pair)
 
     def _name(self, member: int) -> str:
         return ("label" if self.cluster.is_label[member] else "") + self.cluster.names[member]
 
-    def _history(self) -> dict[str, Any]:
-        """Replay the links that stand, in the order in which they were made."""
+    def _history(self) -> tuple[list[tuple[int, int]], list[Merge]]:
+        """Replay the standing links as they were made: each (pair, size) that set a record, and the largest merges."""
         cluster = self.cluster
         pairs = np.flatnonzero(cluster.linked)
         pairs = pairs[np.argsort(cluster.since[pairs])]
@@ -87,49 +190,31 @@ class Explanation:
                 sizes[parts[one]] = size = sizes[one] + sizes[other]
                 if size > growth[-1][1]:
                     growth.append((pair, size))
-        points = growth[1:]
-        shown = np.unique(np.linspace(0, len(points) - 1, min(len(points), GROWTH_POINTS)).round().astype(int))
-        runaway = next(((pair, size) for pair, size in points if size >= cluster.usual_limit), None)
-        return {
-            "runaway": runaway and self._moment(runaway[0]) | {"size": runaway[1]},
-            "growth": [self._moment(points[at][0]) | {"size": points[at][1]} for at in shown],
-            "merges": [
-                self._pair(pair) | {"left_size": one, "right_size": other}
-                for pair, one, other in nlargest(LISTED, merges, key=lambda merge: (min(merge[1:]), max(merge[1:])))
-                if one and other
-            ],
-        }
+        merges = nlargest(LISTED, merges, key=lambda merge: (min(merge[1:]), max(merge[1:])))
+        return growth[1:], [Merge(*self._decision(pair), one, other) for pair, one, other in merges if one and other]
 
-    def _hubs(self) -> list[dict[str, Any]]:
+    def _hubs(self) -> list[Hub]:
         cluster = self.cluster
         ends = np.append(cluster.left[cluster.linked], cluster.right[cluster.linked])
         degrees = np.bincount(ends, minlength=len(cluster.names)) * ~cluster.is_label
-        return [
-            {"record": cluster.names[hub], "degree": int(degrees[hub])}
-            for hub in largest(degrees, LISTED)
-            if degrees[hub]
-        ]
+        return [Hub(cluster.names[hub], int(degrees[hub])) for hub in largest(degrees, LISTED) if degrees[hub]]
 
-    def _gold(self, labelled: int, members: int) -> dict[str, Any]:
+    def _gold(self, labelled: int, members: int) -> GoldInside:
         cluster = self.cluster
         counts = np.bincount(cluster.entity[cluster.entity >= 0])
-        return {
-            "ec": len(counts),
-            "ec_is_lower_bound": labelled < cluster.size,
-            "labelled": labelled,
-            "known_foreign": members - labelled if cluster.complete_gold else None,
-            "entities": [
-                {
-                    "entity": cluster.entity_names[entity],
-                    "records": int(counts[entity]),
-                    "ed": int(cluster.entity_ed[entity]),
-                }
+        return GoldInside(
+            ec=len(counts),
+            ec_is_lower_bound=labelled < cluster.size,
+            labelled=labelled,
+            known_foreign=members - labelled if cluster.complete_gold else None,
+            entities=[
+                EntityInside(cluster.entity_names[entity], int(counts[entity]), int(cluster.entity_ed[entity]))
                 for entity in largest(counts, 2 * LISTED)
             ],
-        }
+        )
 
-    def _contradictions(self) -> list[dict[str, Any]]:
-        """The most firmly rejected pairs inside the cluster, each with a shortest path that joins it."""
+    def _contradictions(self) -> list[Contradiction]:
+        """The most firmly rejected pairs inside the cluster."""
         cluster = self.cluster
         rejected = np.flatnonzero(~cluster.linked)
         if not len(rejected):
@@ -143,12 +228,10 @@ class Explanation:
                 path = nx.bidirectional_shortest_path(graph, int(cluster.left[pair]), int(cluster.right[pair]))
             except (nx.NetworkXNoPath, nx.NodeNotFound):  # it runs through links that were not copied
                 continue
-            shown = [self._name(member) for member in path[:50]]
-            found.append(self._pair(pair) | {"path": shown, "path_links": len(path) - 1})
+            found.append(Contradiction(*self._decision(pair), list(map(self._name, path[:PATH_LISTED])), len(path) - 1))
         return found
 
-    def drawing(self) -> dict[str, Any]:
-        """A layout of the members nearest to the record, grouped by gold entity or else by repaired part."""
+    def _drawing(self) -> Drawing:
         cluster, (repairs, _) = self.cluster, self.repairs
         count = min(len(cluster.names), DRAWN_RECORDS)
         shown = np.flatnonzero(cluster.linked & (cluster.left < count) & (cluster.right < count))
@@ -158,15 +241,10 @@ class Explanation:
         places = nx.spring_layout(graph, k=1.5 / count**0.5, iterations=80, seed=0)
         by_entity = 2 * (cluster.entity[:count] >= 0).sum() > count
         groups = cluster.entity if by_entity else repairs[0].parts if repairs else np.zeros(count, int)
-        return {
-            "by": "gold entity" if by_entity else "community",
-            "points": [places[member].round(3).tolist() for member in range(count)],
-            "names": [self._name(member) for member in range(count)],
-            "groups": groups[:count].tolist(),
-            "edges": edges[:: -(-len(edges) // DRAWN_LINKS) or 1],
-        }
-
-
-def explain_with_drawing(cluster: ClusterCopy) -> dict[str, Any]:
-    explanation = Explanation(cluster)
-    return explanation.to_dict() | {"drawing": explanation.drawing()}
+        return Drawing(
+            by="gold entity" if by_entity else "community",
+            points=[places[member].round(3).tolist() for member in range(count)],
+            names=[self._name(member) for member in range(count)],
+            groups=groups[:count].tolist(),
+            edges=edges[:: -(-len(edges) // DRAWN_LINKS) or 1],
+        )

@@ -8,7 +8,9 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from er_monitor.analysis.arrays import components
 from er_monitor.analysis.cluster_copy import ClusterCopy
+from er_monitor.core.snapshot import Histogram, histogram
 from er_monitor.model import Array
 
 # Louvain takes some seconds at this many links. Past it, quicker label propagation finds the communities.
@@ -21,21 +23,34 @@ THRESHOLD_QUANTILES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.7)
 WORTH_CUTTING = 0.3
 
 
-def components(count: int, left: Array, right: Array) -> Array:
-    """The smallest member of each member's connected component."""
-    part = np.arange(count)
-    while len(left):
-        one, other = part[left], part[right]
-        np.minimum.at(part, np.maximum(one, other), np.minimum(one, other))
-        while (part[part] != part).any():
-            part = part[part]
-        apart = part[left] != part[right]
-        left, right = left[apart], right[apart]
-    return part
+@dataclass(frozen=True)
+class Rejection:
+    """An event that retracts a link."""
+
+    left: str
+    right: str
+    match: bool = False
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What a repair would leave."""
+
+    number: int
+    recommended: bool
+    kind: str
+    description: str
+    links_cut: int
+    parts: int
+    sizes: list[int]  # the largest
+    ec: Histogram | None
+    ed: Histogram | None
 
 
 @dataclass(frozen=True)
 class Repair:
+    """A set of links to retract."""
+
     cluster: ClusterCopy
     kind: str
     description: str
@@ -43,11 +58,13 @@ class Repair:
 
     @cached_property
     def parts(self) -> Array:
+        """The part in which each member ends."""
         kept = self.cluster.linked & ~self.cut
         return components(len(self.cluster.names), self.cluster.left[kept], self.cluster.right[kept])
 
     @cached_property
     def sizes(self) -> Array:
+        """The sizes of the parts, falling."""
         sizes = np.bincount(self.parts[~self.cluster.is_label])
         return -np.sort(-sizes[sizes > 0])
 
@@ -58,33 +75,26 @@ class Repair:
         ends = np.bincount(np.append(one, other)) / (2 * len(one))
         return float((one == other).mean() - (ends**2).sum())
 
-    def events(self) -> Iterator[dict[str, Any]]:
+    def events(self) -> Iterator[Rejection]:
+        """What to add to the log."""
         names = self.cluster.names
         for left, right in zip(
             self.cluster.left[self.cut].tolist(), self.cluster.right[self.cut].tolist(), strict=True
         ):
-            yield {"left": names[left], "right": names[right], "match": False}
+            yield Rejection(names[left], names[right])
 
-    def to_dict(self) -> dict[str, Any]:
+    def preview(self, number: int, recommended: bool) -> Preview:
+        """The sizes that it leaves, and the EC and ED where there is gold."""
         cluster, ec, ed = self.cluster, None, None
         if (labelled := cluster.entity >= 0).any():
             part, entity = np.unique([self.parts[labelled], cluster.entity[labelled]], axis=1)
             ec, ed = _histogram(np.bincount(part)), _histogram(cluster.entity_ed - 1 + np.bincount(entity))
-        return {
-            "kind": self.kind,
-            "description": self.description,
-            "links_cut": int(self.cut.sum()),
-            "parts": len(self.sizes),
-            "sizes": self.sizes[:20].tolist(),
-            "ec": ec,
-            "ed": ed,
-        }
+        cut, sizes = int(self.cut.sum()), self.sizes
+        return Preview(number, recommended, self.kind, self.description, cut, len(sizes), sizes[:20].tolist(), ec, ed)
 
 
-def _histogram(values: Array) -> dict[str, int]:
-    return {
-        str(value): int(count) for value, count in zip(*np.unique(values[values > 0], return_counts=True), strict=True)
-    }
+def _histogram(values: Array) -> Histogram:
+    return histogram(np.bincount(values[values > 0]))
 
 
 def _decided(cluster: ClusterCopy) -> Array:

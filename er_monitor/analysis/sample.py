@@ -1,60 +1,75 @@
 """Draw records uniformly, and list who might share each one's entity."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from er_monitor.core.compiled.shapes import gather
-from er_monitor.core.compiled.tables import LIVE
-from er_monitor.core.monitor import Monitor
-from er_monitor.errors import InputError
+from er_monitor.analysis.arrays import known
+from er_monitor.core.view import View
+from er_monitor.errors import UsageError
+from er_monitor.model import Array
 
 MOST_DRAWS = 100_000
 MOST_MATES = 1000
 NEAR_MISSES = 20
 
 
-def sample(monitor: Monitor, size: int, seed: int = 0) -> dict[str, Any]:
-    graph = monitor.graph
-    state, live = graph.state, graph.live_records()
-    if not 1 <= size <= MOST_DRAWS or seed < 0:
-        raise InputError(f"--size must be from 1 to {MOST_DRAWS:,}, and --seed 0 or more")
-    drawn = np.random.default_rng(seed).choice(live, min(size, len(live)), replace=False)
+@dataclass(frozen=True)
+class Candidate:
+    """A row of the sheet: is `record` the entity of `drawn`? `same` holds the pipeline's guess."""
 
-    # The rejected pairs that lead out of a drawn cluster, by cluster and then by falling score.
-    cluster_of, pairs = state.records["cluster"], state.pairs[: graph.totals["pairs"]]
-    pairs = pairs[pairs["since"] < 0]
-    inside, outside = (np.append(pairs[one], pairs[other]) for one, other in (("left", "right"), ("right", "left")))
-    near = np.flatnonzero(np.isin(cluster_of[inside], cluster_of[drawn]) & (cluster_of[inside] != cluster_of[outside]))
-    scores = np.tile(pairs["score"], 2)
-    near = near[np.lexsort((-scores[near], cluster_of[inside[near]]))]
-    near_cluster = cluster_of[inside[near]]
+    entity: str
+    drawn: str
+    record: str
+    same: str
+    why: str
+    score: float | None
 
-    rows, cut_short = [], 0
-    buffer = np.empty(MOST_MATES + 1, np.int32)
-    for number, record in enumerate(drawn.tolist(), 1):
-        members = buffer[: gather(state, record, buffer, buffer[:0])[0]]
-        members = members[state.records["status"][members] == LIVE].tolist()
-        cut_short += len(members) < graph.size_of(cluster_of[record])
-        listed: list[tuple[int, str, str, float | None]] = [
-            (record, "drawn", "yes", None),
-            *((mate, "cluster-mate", "yes?", None) for mate in members[1:]),
-        ]
+
+@dataclass(frozen=True)
+class Sample:
+    """A sheet to label."""
+
+    draws: int
+    seed: int
+    clusters_cut_short: int
+    rows: list[Candidate]
+
+
+class _NearMisses:
+    """The rejected pairs that lead out of some clusters, by cluster and then by falling score."""
+
+    def __init__(self, view: View, clusters: Array) -> None:
+        pairs = view.pairs(np.flatnonzero(view.pairs().since < 0))
+        outside, scores = np.append(pairs.right, pairs.left), np.tile(pairs.score, 2)
+        origin = view.cluster_of(np.append(pairs.left, pairs.right))
+        near = np.flatnonzero(np.isin(origin, clusters) & (origin != view.cluster_of(outside)))
+        near = near[np.lexsort((-scores[near], origin[near]))]
+        self._origin, self._outside, self._scores = origin[near], outside[near], scores[near]
+
+    def of(self, cluster: int) -> dict[int, float | None]:
         misses: dict[int, float | None] = {}
-        for pair in near[slice(*np.searchsorted(near_cluster, [cluster_of[record], cluster_of[record] + 1]))]:
-            misses.setdefault(int(outside[pair]), None if np.isnan(scores[pair]) else float(scores[pair]))
+        for pair in range(*np.searchsorted(self._origin, [cluster, cluster + 1])):
+            misses.setdefault(int(self._outside[pair]), known(self._scores[pair]))
             if len(misses) == NEAR_MISSES:
                 break
-        listed += [(miss, "near miss", "no?", score) for miss, score in misses.items()]
-        rows += [
-            {
-                "entity": f"draw-{number}",
-                "drawn": graph.ids.name(record),
-                "record": graph.ids.name(other),
-                "same": same,
-                "why": why,
-                "score": score,
-            }
-            for other, why, same, score in listed
-        ]
-    return {"draws": len(drawn), "seed": seed, "clusters_cut_short": cut_short, "rows": rows}
+        return misses
+
+
+def sample(view: View, size: int, seed: int = 0) -> Sample:
+    """Draw `size` records, each with its cluster-mates and the best of those that the matcher turned away."""
+    if not 1 <= size <= MOST_DRAWS or seed < 0:
+        raise UsageError(f"--size must be from 1 to {MOST_DRAWS:,}, and --seed 0 or more")
+    live = view.live_records()
+    drawn = np.random.default_rng(seed).choice(live, min(size, len(live)), replace=False)
+    clusters, sizes = view.cluster_of(drawn), view.clusters().size
+    near, rows, cut_short = _NearMisses(view, clusters), list[Candidate](), 0
+    for number, (record, cluster) in enumerate(zip(drawn.tolist(), clusters.tolist(), strict=True), 1):
+        members = view.around(record, MOST_MATES + 1)[0]
+        members = members[view.is_live(members)]
+        cut_short += len(members) < int(sizes[cluster])
+        draw = f"draw-{number}", view.name(record)
+        rows.append(Candidate(*draw, view.name(record), "yes", "drawn", None))
+        rows += [Candidate(*draw, view.name(mate), "yes?", "cluster-mate", None) for mate in members[1:]]
+        rows += [Candidate(*draw, view.name(miss), "no?", "near miss", s) for miss, s in near.of(cluster).items()]
+    return Sample(len(drawn), seed, cut_short, rows)

@@ -4,17 +4,48 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean, pstdev
-from typing import Any
 
 import numpy as np
 
 from er_monitor.core.auc import Tally
 from er_monitor.core.judge import last_of_each
-from er_monitor.errors import InputError
+from er_monitor.errors import UsageError
 from er_monitor.model import Array
+from er_monitor.options import Options
 
-TOLERANCE = 0.01
 _ROUNDING = 1e-12  # two computations of one fraction may differ by this much
+
+
+@dataclass(frozen=True)
+class DataSetScores:
+    """One data set: its weighted counts at no threshold, its best F, and the lowest threshold that gives it."""
+
+    tp: float
+    fp: float
+    fn: float
+    max_f: float
+    max_f_ct: float | None
+    auc: float | None
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One matcher across its data sets. docs/measures.md defines the measures."""
+
+    max_f: float
+    uni_f: float
+    com_f: float
+    std_score: float | None
+    auc: float | None
+    mean_ct: float | None
+    datasets: dict[str, DataSetScores]
+
+
+@dataclass(frozen=True)
+class Stability:
+    """What `stability` says of each test unit."""
+
+    units: dict[str, Unit]
 
 
 @dataclass(frozen=True)
@@ -34,6 +65,7 @@ class DataSet:
 
     @cached_property
     def tally(self) -> Tally:
+        """The true and false pairs at each distinct score."""
         return Tally.of(self.scores, self.verdicts)
 
     @cached_property
@@ -44,49 +76,51 @@ class DataSet:
 
     @property
     def max_f(self) -> float:
+        """The best F at any threshold."""
         return float(self.f.max(initial=0))
 
     def good_scores(self, tolerance: float) -> Array:
+        """The thresholds, rising, whose F is within this share of the best."""
         return self.tally.scores[self.f >= (1 - tolerance) * self.max_f - _ROUNDING]
 
     @property
     def max_f_ct(self) -> float | None:
+        """The lowest threshold that gives the best F."""
         return float(self.good_scores(0)[0]) if len(self.scores) else None
 
     def f_at(self, threshold: float) -> float:
+        """F of the pairs that score this much."""
         return float(np.append(self.f, 0)[np.searchsorted(self.tally.scores, threshold - _ROUNDING * abs(threshold))])
 
     def relaxed_ct(self, target: float, tolerance: float) -> float:
+        """The good threshold nearest to the target, the lower on a tie."""
         scores = self.good_scores(tolerance)
         distances = np.abs(scores - target)
         return float(scores[distances <= distances.min() + _ROUNDING][0])
 
-    def to_dict(self) -> dict[str, Any]:
+    def scored(self) -> DataSetScores:
+        """Its counts at no threshold, and its best F."""
         true, false = float(self.tally.true.sum()), float(self.tally.false.sum())
-        counts = {"tp": true, "fp": false, "fn": max(0.0, round(self.reference - true, 9))}
-        whole = {name: int(count) if count.is_integer() else count for name, count in counts.items()}
-        return whole | {"max_f": self.max_f, "max_f_ct": self.max_f_ct, "auc": self.tally.auc()}
+        counts = (true, false, max(0.0, round(self.reference - true, 9)))
+        tp, fp, fn = (int(count) if count.is_integer() else count for count in counts)
+        return DataSetScores(tp, fp, fn, self.max_f, self.max_f_ct, self.tally.auc())
 
 
-def measure_unit(datasets: Mapping[str, DataSet], tolerance: float = TOLERANCE) -> dict[str, Any]:
+def measure_unit(datasets: Mapping[str, DataSet], tolerance: float = Options.tolerance) -> Unit:
+    """The measures of one matcher across these data sets."""
     if not 0 <= tolerance <= 1:
-        raise InputError("--tolerance must be from 0 to 1")
-    unit: dict[str, Any] = dict.fromkeys(("max_f", "uni_f", "com_f", "std_score", "auc", "mean_ct"))
+        raise UsageError("--tolerance must be from 0 to 1")
     sets = list(datasets.values())
-    if sets:
-        unit["max_f"], unit["uni_f"] = fmean(each.max_f for each in sets), 0.0
-        if thresholds := [each.max_f_ct for each in sets if each.max_f_ct is not None]:
-            unit["mean_ct"] = mean = fmean(thresholds)
-            unit["uni_f"] = fmean(each.f_at(mean) for each in sets)
-            unit["std_score"] = 1 - pstdev(each.relaxed_ct(mean, tolerance) for each in sets if len(each.scores))
-        unit["com_f"] = (unit["max_f"] + unit["uni_f"]) / 2
-        pooled = (
-            np.concatenate([each.scores for each in sets]),
-            np.concatenate([each.verdicts for each in sets]),
-        )
-        unit["auc"] = Tally.of(*pooled).auc()
-    return unit | {"datasets": {name: each.to_dict() for name, each in datasets.items()}}
+    max_f, uni_f, mean_ct, std_score = fmean(each.max_f for each in sets), 0.0, None, None
+    if thresholds := [each.max_f_ct for each in sets if each.max_f_ct is not None]:
+        mean_ct = fmean(thresholds)
+        uni_f = fmean(each.f_at(mean_ct) for each in sets)
+        std_score = 1 - pstdev(each.relaxed_ct(mean_ct, tolerance) for each in sets if len(each.scores))
+    pooled = Tally.of(np.concatenate([each.scores for each in sets]), np.concatenate([each.verdicts for each in sets]))
+    scored = {name: each.scored() for name, each in datasets.items()}
+    return Unit(max_f, uni_f, (max_f + uni_f) / 2, std_score, pooled.auc(), mean_ct, scored)
 
 
-def measure_segments(segments: Mapping[str, Array], tolerance: float = TOLERANCE) -> dict[str, Any]:
+def measure_segments(segments: Mapping[str, Array], tolerance: float = Options.tolerance) -> Unit:
+    """The measures of one stream across its segments, each given as rows of JUDGED_ROW."""
     return measure_unit({name: DataSet.of(rows) for name, rows in segments.items()}, tolerance)

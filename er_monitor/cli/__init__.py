@@ -10,6 +10,7 @@ from importlib import import_module
 
 from er_monitor.cli.arguments import parse
 from er_monitor.errors import InputError, printable
+from er_monitor.notices import log
 
 
 class _Log(logging.Handler):
@@ -19,24 +20,25 @@ class _Log(logging.Handler):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    log = logging.getLogger("er_monitor")
+    """Run a command, and return its exit status."""
     log.handlers = [_Log()]
     log.setLevel(logging.INFO)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and the second core is the reader's
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own holds on to what was freed
     atexit.register(gc.freeze)  # or the last collection would walk all of numba
     try:
-        args = parse(sys.argv[1:] if argv is None else list(argv))
-        return import_module(f"er_monitor.cli.{args.command}").run(args) or 0
+        command, operands, options = parse(sys.argv[1:] if argv is None else list(argv))
+        return import_module(f"er_monitor.cli.run_{command}").run(operands, options) or 0
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except InputError as error:
         log.error("%s", error)
+        return error.exit_status
     except OSError as error:
         log.error("%s%s", f"{error.filename}: " if error.filename else "", error.strerror or error)
     except MemoryError:
         log.error("out of memory; docs/performance.md gives the bytes that each record and pair needs")
     except KeyboardInterrupt:
         return 130
-    return 2
+    return InputError.exit_status

@@ -1,70 +1,76 @@
-"""The commands and their options, and the config file that can stand in for any of them."""
+"""Build `Options` from the command line, the environment and the config file, which give way in that order."""
 
 import argparse
+import os
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from er_monitor import __version__
-from er_monitor.errors import InputError, quoted
-from er_monitor.settings import SAMPLINGS, UNSEEN
+from er_monitor.errors import UsageError, quoted
+from er_monitor.options import Declaration, Options, declarations, flag
 
-DEFAULT_LISTEN = "127.0.0.1:9464"
+ENVIRONMENT_PREFIX = "ER_MONITOR_"
 _SOURCE = "a file, a folder of parts, -, kafka://HOST:PORT/TOPIC, or the state folder of a watch"
-_PATHS = ("gold", "state", "initial", "out")
+_SWITCH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
-def _roles(text: str) -> dict[str, str]:
-    pairs = [part.partition("=") for part in text.split(",")]
-    if not all(equals for _, equals, _ in pairs):
-        raise argparse.ArgumentTypeError("expected ROLE=NAME,ROLE=NAME")
-    return {role.strip().lower(): name for role, _, name in pairs}
+class Command(NamedTuple):
+    """What a command does, and its operands with their help. One that ends in "..." may be repeated."""
+
+    about: str
+    operands: dict[str, str]
 
 
-def _numbers(text: str) -> list[float]:
-    try:
-        return [float(part) for part in text.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError("expected numbers with commas between them") from None
+COMMANDS = {
+    "demo": Command("watch a simulated pipeline grow a black hole and recover", {}),
+    "watch": Command("follow a live source, and serve metrics and a live page", {"SOURCE": _SOURCE}),
+    "replay": Command("audit a finished log", {"SOURCE...": _SOURCE}),
+    "explain": Command("show how a record's cluster came to be, and what would mend it", {"SOURCE...": _SOURCE}),
+    "sweep": Command("show the outcome at every threshold", {"SOURCE...": _SOURCE}),
+    "stability": Command("measure how stable and credible a matcher is across data sets", {"SOURCE...": _SOURCE}),
+    "diff": Command("show what changed between two runs", {"BEFORE": _SOURCE, "AFTER": "the same"}),
+    "sample": Command("write a sheet to label, which reads back as gold", {"SOURCE...": _SOURCE}),
+}
 
 
-def _shared(command: argparse.ArgumentParser, finished: bool = True) -> None:
-    add = command.add_argument_group("the log").add_argument
-    add("--threshold", type=float, metavar="T", help="accept scores from T up (default 0.5)")
-    add("--columns", type=_roles, metavar="ROLE=NAME,...", help="such as left=id1,right=id2,score=p")
-    add("--encoding", metavar="NAME", help="of text files (default utf-8)")
-    add("--initial", metavar="FILE", help="a table of clusters to start from")
-    if finished:
-        add(
-            "--until",
-            metavar="POSITION_OR_TIME",
-            help="stop at this event, or before the first one after this time",
-        )
-        add("--on-invalid", choices=("stop", "skip"), help="default: stop")
-    add = command.add_argument_group("the gold").add_argument
-    add("--gold", metavar="FILE", help="records with their true entities, or labelled pairs")
-    add("--sampling", choices=SAMPLINGS, help="how the gold was made (default partial)")
-    add("--unseen", choices=UNSEEN, help="what to do with gold records that the log lacks (default singleton)")
-    add("--gold-columns", type=_roles, metavar="ROLE=NAME,...", help="such as record=id,entity=person")
-    add("--gold-encoding", metavar="NAME", help="where it differs from --encoding")
-    add("--window", type=int, metavar="N", help="judged decisions in the rolling AUC (default 10000)")
-    add = command.add_argument_group("black holes").add_argument
-    add("--max-ec", type=int, metavar="N", help="confirm a cluster with N or more gold entities (default 5)")
-    add("--max-size", type=int, metavar="N", help="suspect any cluster of more than N records")
-    add(
-        "--duplicate-free",
-        action="extend",
-        type=lambda text: text.split(","),
-        metavar="SOURCE",
-        help="a source that holds no entity twice",
-    )
-    if finished:
-        add("--acknowledge", action="append", metavar="ID", help="this record's cluster is one true entity")
-        command.add_argument("--json", action="store_true", help="print one JSON object")
-    command.add_argument("--config", metavar="FILE.toml", help="options, and Kafka's security settings")
+def _flags(name: str, declared: Declaration) -> tuple[str, ...]:
+    return declared.flags or (flag(name),)
+
+
+def _is_switch(declared: Declaration) -> bool:
+    return not declared.metavar and not declared.choices
+
+
+def _explained(parse: Callable[[str], Any]) -> Callable[[str], Any]:
+    """argparse would put a message of its own in place of ours."""
+
+    def parsed(text: str) -> Any:
+        try:
+            return parse(text)
+        except UsageError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    parsed.__name__ = parse.__name__
+    return parsed
+
+
+def _as_argument(name: str, declared: Declaration) -> dict[str, Any]:
+    default = getattr(Options, name)
+    shared = {"dest": name, "help": declared.help + (f" (default {default})" if default else "")}
+    if _is_switch(declared):
+        return shared | {"action": "store_true"}
+    return shared | {
+        "action": "extend" if declared.repeatable else "store",
+        "type": _explained(declared.parse),
+        "metavar": declared.metavar,
+        "choices": None if declared.repeatable else declared.choices,
+    }
 
 
 def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """The parser, and that of each command."""
     parser = argparse.ArgumentParser(
         prog="er-monitor",
         description="Watch an entity-resolution pipeline, and be alerted as a black-hole cluster forms.",
@@ -72,109 +78,86 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
     )
     parser.add_argument("--version", action="version", version=f"er-monitor {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(name: str, about: str, sources: bool = True) -> Any:
-        added = commands.add_parser(name, help=about, description=f"{about[0].upper()}{about[1:]}.", allow_abbrev=False)
-        if sources:
-            added.add_argument("sources", nargs="+", metavar="SOURCE", help=_SOURCE)
-        return added.add_argument
-
-    listen = {"default": DEFAULT_LISTEN, "metavar": "HOST:PORT", "help": f"default {DEFAULT_LISTEN}"}
-    out = {"metavar": "DIR", "help": "write report.html and the data behind it"}
-
-    add = command("demo", "watch a simulated pipeline grow a black hole and recover", sources=False)
-    add("--listen", **listen)
-    add("--duration", type=float, default=60, metavar="SECONDS", help="default 60")
-    add("--seed", type=int, default=0, metavar="N")
-    add("--write-log", metavar="FILE.jsonl", help="write the log, in place of watching it")
-    add("--write-gold", metavar="FILE.csv", help="write the gold, which suits --sampling entities")
-    add("--produce", metavar="kafka://HOST:PORT/TOPIC", help="send the log to Kafka, in place of watching it")
-
-    add = command("watch", "follow a live source, and serve metrics and a live page", sources=False)
-    add("source", metavar="SOURCE", help=_SOURCE)
-    add("--state", metavar="DIR", help="keep a journal here, and resume from it")
-    add("--listen", **listen)
-    add("--accept-data-loss", action="store_true", help="go on past Kafka offsets that no longer exist")
-
-    add = command("replay", "audit a finished log")
-    add("--out", **out)
-    add("--openmetrics", action="store_true", help="with --out, also write metrics that promtool can backfill")
-    add("--fail-on-alert", action="store_true", help="exit 1 if an alert is open at the end")
-
-    add = command("explain", "show how a record's cluster came to be, and what would mend it")
-    add("--record", metavar="ID", help="any member of the cluster (required)")
-    add("--write-repair", metavar="FILE.jsonl", help="write a repair as events")
-    add("--repair", type=int, metavar="N", help="which repair to write (default: the recommended one)")
-
-    add = command("sweep", "show the outcome at every threshold")
-    add("--at", type=_numbers, metavar="T,T,...", help="default: about 100 thresholds")
-    add("--out", **out)
-
-    add = command("stability", "measure how stable and credible a matcher is across data sets")
-    add(
-        "--by",
-        choices=("file", "segment", "window"),
-        default="file",
-        help="default: each SOURCE is a folder of files",
-    )
-    add("--tolerance", type=float, default=0.01, help="for the relaxed thresholds (default 0.01)")
-    add("--out", **out)
-
-    add = command("diff", "show what changed between two runs", sources=False)
-    add("before", metavar="BEFORE", help=_SOURCE)
-    add("after", metavar="AFTER")
-    add("--after-threshold", type=float, metavar="T", help="where AFTER has a threshold of its own")
-    add(
-        "--fail-on-regression",
-        "--fail-on-alert",
-        action="store_true",
-        help="exit 1 on a new black hole or a significant loss",
-    )
-    add("--out", **out)
-
-    add = command("sample", "write a sheet to label, which reads back as gold")
-    add("--size", type=int, default=200, metavar="N", help="records to draw (default 200)")
-    add("--seed", type=int, default=0, metavar="N")
-    add("--out", metavar="FILE.csv", help="default: standard output")
-
-    for name, added in commands.choices.items():
-        if name != "demo":
-            _shared(added, finished=name != "watch")
+    for command, (about, operands) in COMMANDS.items():
+        added = commands.add_parser(
+            command,
+            help=about,
+            description=f"{about[0].upper()}{about[1:]}.",
+            allow_abbrev=False,
+            argument_default=argparse.SUPPRESS,
+        )
+        for operand, meaning in operands.items():
+            many = operand.endswith("...")
+            added.add_argument(
+                "operands", action="extend", nargs="+" if many else 1, metavar=operand.rstrip("."), help=meaning
+            )
+        groups: dict[str | None, Any] = {None: added}
+        for name, declared in declarations().items():
+            if command in declared.commands:
+                if declared.group not in groups:
+                    groups[declared.group] = added.add_argument_group(declared.group)
+                groups[declared.group].add_argument(*_flags(name, declared), **_as_argument(name, declared))
     return parser, commands.choices
 
 
-def _as_arguments(name: str, value: Any) -> list[str]:
+def _offered(command: str | None = None) -> dict[str, Declaration]:
+    """The options of one command, or of all, by flag."""
+    return {
+        each: declared
+        for name, declared in declarations().items()
+        if command is None or command in declared.commands
+        for each in _flags(name, declared)
+    }
+
+
+def _words(name: str, value: Any, declared: Declaration) -> list[str]:
+    """A value as the command line would give it."""
     if isinstance(value, bool):
         return [name] * value
     if isinstance(value, dict):
-        value = ",".join(f"{role}={column}" for role, column in value.items())
-    if isinstance(value, list) and name == "--at":
+        value = [f"{role}={column}" for role, column in value.items()]
+    if isinstance(value, list) and not declared.repeatable:
         value = ",".join(map(str, value))
     return [f"{name}={each}" for each in (value if isinstance(value, list) else [value])]
 
 
-def parse(argv: list[str]) -> argparse.Namespace:
-    parser, commands = build()
-    args = parser.parse_args(argv or ["--help"])
-    if not getattr(args, "config", None):
-        return args
-    path = Path(args.config)
+def _from_environment(command: str) -> list[str]:
+    words = []
+    for name, declared in _offered(command).items():
+        variable = ENVIRONMENT_PREFIX + name[2:].replace("-", "_").upper()
+        if value := os.environ.get(variable):
+            if _is_switch(declared) and value.lower() not in _SWITCH:
+                raise UsageError(f"{variable} must be true or false, not {quoted(value)}")
+            words += _words(name, _SWITCH[value.lower()] if _is_switch(declared) else value, declared)
+    return words
+
+
+def _from_config(path: Path, command: str) -> tuple[list[str], dict[str, Any]]:
+    """The file's options for this command, and its Kafka settings."""
     try:
         config = tomllib.loads(path.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise InputError(
+        raise UsageError(
             f"{path} is not TOML: {error if isinstance(error, tomllib.TOMLDecodeError) else 'not UTF-8'}"
         ) from None
-    kafka, extra = config.pop("kafka", {}), []
+    kafka, words = config.pop("kafka", {}), []
     if not isinstance(kafka, dict):
-        raise InputError(f"{path}: kafka must be a table")
+        raise UsageError(f"{path}: kafka must be a table")
     for key, value in config.items():
-        name = "--" + key.replace("_", "-")
-        takers = [each for each, command in commands.items() if name in command._option_string_actions]
-        if not takers:
-            raise InputError(f"{path}: no command has an option {quoted(key)}")
-        if args.command in takers:
-            extra += _as_arguments(name, path.parent / str(value) if key in _PATHS else value)
-    args = parser.parse_args([argv[0], *extra, *argv[1:]])  # the command line comes last, and so wins
-    args.kafka = kafka
-    return args
+        if flag(key) not in _offered():
+            raise UsageError(f"{path}: no command has an option {quoted(key)}")
+        if declared := _offered(command).get(flag(key)):
+            words += _words(flag(key), path.parent / str(value) if declared.path else value, declared)
+    return words, kafka
+
+
+def parse(argv: list[str]) -> tuple[str, list[str], Options]:
+    """The command, its operands and its options."""
+    parser, _ = build()
+    command = parser.parse_args(argv or ["--help"]).command
+    words, kafka = [*_from_environment(command), *argv[1:]], None  # of two values, the later wins
+    given = vars(parser.parse_args([command, *words]))
+    if "config" in given:
+        configured, kafka = _from_config(Path(given["config"]), command)
+        given = vars(parser.parse_args([command, *configured, *words]))
+    return given.pop("command"), given.pop("operands", []), Options.of(**given, kafka=kafka)

@@ -1,22 +1,20 @@
-"""What the commands share: building a job, progress, and printing or writing a result."""
+"""What the commands share: progress, and printing a result."""
 
-import json
-import logging
 import sys
-from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from numba.core import event
 
-from er_monitor import offline
-from er_monitor.inputs.files import Progress, parts_of
-from er_monitor.job import Job
+from er_monitor.audit.replay import Run, replay
+from er_monitor.inputs.sources.files import Progress, parts_of
+from er_monitor.notices import log
+from er_monitor.options import Options
+from er_monitor.outputs.exports import json_text
 
-log = logging.getLogger("er_monitor")
+Result = TypeVar("Result")
 
 
 class _CompileNotice(event.Listener):
@@ -34,10 +32,6 @@ class _CompileNotice(event.Listener):
 event.register("numba:compile", _CompileNotice())
 
 
-def job_from(args: Namespace) -> Job:
-    return Job(**{option.name: getattr(args, option.name) for option in fields(Job) if hasattr(args, option.name)})
-
-
 @contextmanager
 def _progress_bar(sources: Sequence[str]) -> Iterator[Progress | None]:
     if not sys.stderr.isatty():
@@ -52,17 +46,30 @@ def _progress_bar(sources: Sequence[str]) -> Iterator[Progress | None]:
         yield lambda count: bar.advance(task, count)
 
 
-def replayed(args: Namespace, job: Job, **options: Any) -> offline.Run:
-    with _progress_bar(args.sources) as progress:
-        return offline.replay(args.sources, job, progress=progress, **options)
+def replayed(sources: Sequence[str], options: Options, **details: Any) -> Run:
+    """`replay`, behind a progress bar."""
+    with _progress_bar(sources) as progress:
+        return replay(sources, options, progress=progress, **details)
 
 
-def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
+def print_json(result: object) -> None:
+    """Print a result as one JSON object."""
+    print(json_text(result), end="")
 
 
-def out_folder(args: Namespace) -> Path | None:
+def show(result: Result, as_text: Callable[[Result], Any], options: Options) -> None:
+    """Print a result, as JSON or for people."""
+    if options.json:
+        print_json(result)
+    else:
+        from er_monitor.outputs import terminal
+
+        terminal.show(as_text(result))
+
+
+def out_folder(options: Options) -> Path | None:
     """Made before the work begins, so that a wrong path fails at once."""
-    if args.out:
-        Path(args.out).mkdir(parents=True, exist_ok=True)
-    return Path(args.out) if args.out else None
+    if not options.out:
+        return None
+    (folder := Path(options.out)).mkdir(parents=True, exist_ok=True)
+    return folder

@@ -1,21 +1,22 @@
 """The records, their pairs and their clusters: the owner of the compiled state."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from er_monitor.core.compiled import tables
+from er_monitor.core.compiled import state as tables
 from er_monitor.core.compiled.events import Rows, admit, apply
 from er_monitor.core.compiled.overlap import load_gold
-from er_monitor.core.compiled.tables import LIVE, NONE, Overlap, State
+from er_monitor.core.compiled.state import LIVE, NONE, Overlap, State
 from er_monitor.core.growth import with_room, with_slots
 from er_monitor.core.ids import Ids, NumberedEvents
-from er_monitor.errors import InputError, quoted
+from er_monitor.errors import NotFound, quoted
 from er_monitor.model import DECISION, NO_MATCH_GIVEN, Array, Events, Gold
-from er_monitor.settings import Settings
+from er_monitor.options import Settings
 
 NEVER = 2**31
 
@@ -126,20 +127,33 @@ class Graph:
         if gold:
             load_gold(self.state, self.gold_records, np.array(gold.entity, np.int32))
 
-    def unlink_all(self) -> None:
-        """Mark every link as rejected, and leave each record alone. Gold must be set again afterwards."""
+    def unlinked_copy(self) -> "Graph":
+        """A graph of the same ids, with no gold, in which every link is a rejection and each record is alone."""
+        other, state, rows = copy(self), self.state, self.rows
+        other.state = State(
+            totals=state.totals.copy(),
+            records=state.records[: rows + 2].copy(),
+            clusters=state.clusters[: rows + 2].copy(),
+            sizes=np.zeros(rows + 2, np.int32),
+            pairs=state.pairs[: self.totals["pairs"]].copy(),
+            pair_slots=state.pair_slots,  # only read, as no pair is added
+            pair_times=np.zeros(0),
+            queue=np.zeros(rows + 2, np.int32),
+            notices=np.zeros(rows + 2, tables.NOTICE_ROW),
+            overlap=state.overlap,
+        )
+        other.totals = other.state.totals[0]
+        other._unlink_all()
+        return other
+
+    def _unlink_all(self) -> None:
         self.set_gold(None)
         state, rows = self.state, self.rows
-        records, clusters, pairs = (
-            state.records[:rows],
-            state.clusters[:rows],
-            state.pairs[: self.totals["pairs"]],
-        )
+        records, clusters, pairs = state.records[:rows], state.clusters[:rows], state.pairs
         clusters.view(np.uint8)[:] = 0
         records["cluster"] = records["next"] = records["previous"] = clusters["member"] = np.arange(rows)
         records["links"], pairs["since"] = 0, -np.abs(pairs["since"])
         clusters["records"], clusters["sources"] = records["status"] == LIVE, records["source"]
-        state.sizes[: rows + 1] = 0
         state.sizes[1:2] = self.totals["clusters"] = self.totals["records"]
         self.totals["largest"] = min(1, self.totals["records"])
         self.totals["links"], self.totals["unused_cluster"] = 0, NONE
@@ -150,7 +164,7 @@ class Graph:
         text = name.encode(errors="replace").decode()
         record = self.ids.number(text)
         if not 0 <= record < self.rows or text != name or self.state.records[record]["status"] != LIVE:
-            raise InputError(
+            raise NotFound(
                 f"no record {quoted(name)} is in the clusters: it was never seen, or it was deleted "
                 "(where the log has source columns, an id reads source:id)"
             )

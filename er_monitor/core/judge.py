@@ -6,7 +6,7 @@ A verdict is one signed weight: positive for a true pair, negative for a false o
 import numpy as np
 
 from er_monitor.model import Array, Gold, PairGold
-from er_monitor.settings import Settings
+from er_monitor.options import Settings
 
 
 def pair_keys(left: Array, right: Array) -> Array:

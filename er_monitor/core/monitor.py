@@ -1,29 +1,32 @@
 """The engine's front: events, gold and acknowledgements go in; snapshots and alert changes come out."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from er_monitor.core.alerts import Change, Ledger
 from er_monitor.core.auc import JudgedScores
-from er_monitor.core.black_holes import BlackHoles
 from er_monitor.core.compiled.events import Rows
 from er_monitor.core.compiled.shapes import gather
-from er_monitor.core.drift import Drift, adwin
+from er_monitor.core.detector.alerts import Change, Ledger
+from er_monitor.core.detector.black_holes import BlackHoles
+from er_monitor.core.detector.drift import Drift, adwin
 from er_monitor.core.graph import Graph
 from er_monitor.core.judge import EntityJudge, PairJudge, pair_keys
 from er_monitor.core.segments import JUDGED_ROW, Segments
 from er_monitor.core.snapshot import GoldView, Snapshot, histogram
-from er_monitor.errors import InputError
+from er_monitor.errors import NotFound
 from er_monitor.model import DECISION, Acknowledgement, Batch, Entry, Events, Gold, PairGold
-from er_monitor.settings import Settings
+from er_monitor.options import Settings
 
 
 class Monitor:
-    def __init__(self, settings: Settings, segments: Segments | None = None) -> None:
+    """Takes entries in order. From outside the core, read it through a `View`."""
+
+    def __init__(self, settings: Settings, segments: Segments | None = None, graph: Graph | None = None) -> None:
         self.settings, self.segments = settings, segments
-        self.graph = Graph(settings)
+        self.graph = graph or Graph(settings)
         self.gold: Gold | PairGold | None = None
         self.judge: EntityJudge | PairJudge | None = None
         self._ledger = Ledger()
@@ -37,6 +40,14 @@ class Monitor:
     def position(self) -> int:
         return self.graph.position
 
+    def numbered(self, batch: Batch) -> Batch:
+        """The batch with its ids looked up. Another thread may do this for the next batch while one is applied."""
+        return replace(batch, events=self.graph.ids.numbered(batch.events))
+
+    def check(self, acknowledgement: Acknowledgement) -> None:
+        """Raise `NotFound` unless there is an open alert to acknowledge."""
+        self.black_holes.acknowledgeable(acknowledgement.record)
+
     def apply(self, entry: Entry) -> list[Change]:
         """Take in one entry, and return what it did to the alerts."""
         start = self.position
@@ -46,7 +57,7 @@ class Monitor:
             if len(entry.events):
                 self._apply_events(entry.events)
         elif isinstance(entry, Acknowledgement):
-            with suppress(InputError):  # a journal replayed under other settings may lack the alert
+            with suppress(NotFound):  # a journal replayed under other settings may lack the alert
                 self.black_holes.acknowledge(entry.record)
         else:
             self._set_gold(entry)

@@ -1,22 +1,20 @@
 """The state of a monitor at one position. Nothing in a snapshot changes afterwards."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from er_monitor.core.alerts import BLACK_HOLE, Alert
 from er_monitor.core.auc import Curves
-from er_monitor.core.compiled.tables import PURITY_BINS
+from er_monitor.core.compiled.state import PURITY_BINS
+from er_monitor.core.detector.alerts import BLACK_HOLE, Alert
 from er_monitor.core.graph import Graph
 from er_monitor.model import Array
-from er_monitor.settings import Settings
+from er_monitor.options import Settings
 
 MEASURES = tuple(f"{kind}_{name}" for kind in ("pair", "bcubed") for name in ("precision", "recall", "f1"))
 
 Histogram = dict[int, int]
 Accuracy = dict[str, float | None]
-Estimates = dict[str, dict[str, float | None]]
 
 
 def ratio(part: float, whole: float) -> float | None:
@@ -72,18 +70,9 @@ class GoldView:
 
 
 @dataclass(frozen=True)
-class PairGoldView:
-    """How the clusters treat the labelled pairs."""
-
-    matches: int
-    matches_together: int
-    non_matches: int
-    non_matches_together: int
-    examples: list[list[str]]  # of non-matches that share a cluster
-
-
-@dataclass(frozen=True)
 class Snapshot:
+    """The figures that the engine keeps up to date, and so can give at once."""
+
     settings: Settings
     position: int
     time: float | None  # the latest that an event gave
@@ -98,8 +87,6 @@ class Snapshot:
     curves: Curves
     alerts: tuple[Alert, ...]
     storm: bool  # whether so many clusters are suspect that some have no alert
-    pair_gold: PairGoldView | None = None
-    estimated: Estimates | None = None
 
     @property
     def largest_cluster(self) -> int:
@@ -119,24 +106,3 @@ class Snapshot:
     @property
     def drifting(self) -> bool:
         return any(alert.is_open for alert in self.alerts if alert.kind != BLACK_HOLE)
-
-    def to_dict(self) -> dict[str, Any]:
-        gold = self.gold
-        counts = ("position", "decisions", "accepted", "invalid", "skipped", "records", "clusters")
-        return {name: getattr(self, name) for name in counts} | {
-            "largest_cluster": self.largest_cluster,
-            "gold": gold and {"records": gold.records, "entities": gold.entities, "unseen": gold.unseen},
-            "pair_gold": self.pair_gold and asdict(self.pair_gold),
-            "ec": {str(ec): clusters for ec, clusters in gold.ec.items()} if gold else {},
-            "ec_is_lower_bound": self.sampled,
-            "ed": {str(ed): entities for ed, entities in gold.ed.items()} if gold else {},
-            "ec_purity": [
-                {"ec": ec, "purity": purity, "clusters": clusters}
-                for (ec, purity), clusters in (gold.ec_purity if gold else {}).items()
-            ],
-            "observed": gold and dict(gold.observed),
-            "estimated": self.estimated,
-            "auc": {"overall": self.curves.overall.auc(), "rolling": self.curves.rolling_auc},
-            "alerts": [alert.to_dict() for alert in self.alerts],
-            "alert_storm": self.storm,
-        }

@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from er_monitor.errors import InputError, quoted
-from er_monitor.inputs import alignment
 from er_monitor.inputs.chunk import Chunk
-from er_monitor.inputs.events import announce, to_batch
-from er_monitor.inputs.files import read_chunks
+from er_monitor.inputs.formats import alignment
 from er_monitor.inputs.layouts import GOLD
-from er_monitor.inputs.options import Reading
+from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.rows import Rows
 from er_monitor.inputs.sheet import confirmed_rows, unescaped
+from er_monitor.inputs.sources.files import read_chunks
+from er_monitor.inputs.validation import announce, to_batch
 from er_monitor.inputs.values import lengths
 from er_monitor.model import DECISION, NO_MATCH_GIVEN, Array, Events, Gold, PairGold
 

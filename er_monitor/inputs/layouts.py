@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from er_monitor.errors import InputError, quoted
+from er_monitor.errors import InputError, UsageError, quoted
 
 
 class Known(NamedTuple):
@@ -67,7 +67,7 @@ class Catalogue:
         roles = dict.fromkeys(role for known in self.known for role in known.needed | known.optional)
         for role in chosen:
             if role not in roles:
-                raise InputError(f"{self.flag}: no role is called {quoted(role)}; there are {', '.join(roles)}")
+                raise UsageError(f"{self.flag}: no role is called {quoted(role)}; there are {', '.join(roles)}")
 
     def match(self, header: Sequence[str], chosen: Mapping[str, str], fixed: bool = True) -> Layout | None:
         """A table's columns are `fixed`; JSON objects each bring only the fields that they need."""

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from er_monitor.errors import InputError, quoted
 from er_monitor.inputs import values
 from er_monitor.inputs.chunk import Chunk
-from er_monitor.inputs.options import Reading
+from er_monitor.inputs.reading import Reading
 from er_monitor.model import NO_MATCH_GIVEN, Array, Invalid
 
 MAX_ID_BYTES = 1024
@@ -67,11 +67,12 @@ class Rows:
         text = values.content(column).tobytes()
         if b"+" in text or (b"." in text and pc.any(pc.ends_with(column, ".0")).as_py()):
             floats = column.filter(pc.match_substring_regex(column, _FLOAT_ID))
-            if len(floats) and not any("float" in note for note in self.reading.notes):
-                self.reading.note(
+            if len(floats) and not self.reading.notices.count("float_ids"):
+                self.reading.notices.add(
+                    "float_ids",
                     f"{self.chunk.origin(0).rpartition(',')[0]}: the id {quoted(floats[0])} looks like a number "
                     f"that a spreadsheet or pandas turned into a float, {remedy}. It is read as written, "
-                    "and will not match the same id written as an integer"
+                    "and will not match the same id written as an integer",
                 )
 
     def numbers(self, role: str) -> Array:

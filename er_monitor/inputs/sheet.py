@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from er_monitor.errors import InputError, quoted
-from er_monitor.inputs.options import Reading
+from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.values import booleans
 from er_monitor.model import NO_MATCH_GIVEN
 
@@ -26,9 +26,10 @@ def confirmed_rows(name: str, sheet: pa.Table, reading: Reading) -> pa.Table:
             f"{name}: `same` must be yes or no for {quoted(sheet['record'][row])}, not {quoted(marks[row])}"
         )
     if guesses := pc.sum(pc.ends_with(marks, "?")).as_py():
-        reading.note(
+        reading.notices.add(
+            "unchecked_labels",
             f"{name}: {guesses:,} rows still end in a question mark. They are the pipeline's own guesses, "
-            "and will flatter it until someone has checked them"
+            "and will flatter it until someone has checked them",
         )
     kept = sheet.filter(same == 1)
     records, draws = kept["record"].to_pylist(), kept["entity"].to_pylist()

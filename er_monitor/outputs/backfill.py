@@ -41,4 +41,5 @@ class _History(Collector):
 
 
 def write_openmetrics(path: Path, points: list[Point]) -> None:
+    """Write the metrics at each of these points, under the times of their events."""
     path.write_bytes(generate_latest(_History(points)))

@@ -1,57 +1,44 @@
-"""Files for other tools: JSON, the final clusters, the timeline, and the sheet to label."""
+"""Files for other tools: JSON, the timeline, and the sheet to label."""
 
 import csv
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-import numpy as np
-import pyarrow as pa
-
-from er_monitor.analysis.timeline import Point
-from er_monitor.core.graph import Graph
-
-SHEET_COLUMNS = ("entity", "drawn", "record", "same", "why", "score")
+from er_monitor.analysis.sample import Candidate
+from er_monitor.analysis.timeline import Figures, Point
+from er_monitor.json_form import to_json
 
 # What a spreadsheet would run as a formula, or rewrite as a number or a date.
 _AT_RISK = re.compile(r"[=+\-@'\t\r]|0\d|\d{12,}$|\d[\d.,:/\- ]*[.,:/\-eE][\d+]+$|(?i:true|false)$")
 
 
-def write_json(path: Path, value: Any) -> None:
-    path.write_text(json.dumps(value, indent=2) + "\n")
+def json_text(result: object) -> str:
+    """A result as one indented JSON object."""
+    return json.dumps(to_json(result), indent=2, allow_nan=False) + "\n"
 
 
-def write_lines(file: IO[str], values: Iterable[Any]) -> None:
-    file.writelines(json.dumps(value) + "\n" for value in values)
+def json_lines(results: Iterable[object]) -> Iterator[str]:
+    """Results as JSON Lines."""
+    return (json.dumps(to_json(result)) + "\n" for result in results)
+
+
+def as_text(cell: str) -> str:
+    """Users' text for a CSV file, with an apostrophe before it where a spreadsheet would alter it."""
+    return f"'{cell}" if _AT_RISK.match(cell) else cell
 
 
 def write_timeline(path: Path, points: list[Point]) -> None:
+    """A row of figures for each point."""
     with path.open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(points[0].to_dict()))
-        writer.writeheader()
-        writer.writerows(point.to_dict() for point in points)
+        csv.writer(file).writerows([Figures._fields, *(point.figures() for point in points)])
 
 
-def write_clusters(path: Path, graph: Graph) -> None:
-    """Clusters are numbered from 1, in the order of their first records. The file reads back as a log."""
-    import pyarrow.parquet as pq
-
-    live = graph.live_records()
-    labels = graph.state.records["cluster"][live]
-    _, first, index = np.unique(labels, return_index=True, return_inverse=True)
-    numbers = np.argsort(np.argsort(first)) + 1
-    sizes = graph.state.clusters["records"][labels]
-    pq.write_table(
-        pa.table({"record": graph.ids.names().take(live), "cluster": numbers[index], "size": sizes}),
-        path,
-        compression="zstd",
-    )
-
-
-def write_sheet(file: IO[str], rows: list[dict[str, Any]]) -> None:
-    writer = csv.DictWriter(file, SHEET_COLUMNS, lineterminator="\n")
+def write_sheet(file: IO[str], rows: list[Candidate]) -> None:
+    """The sheet that `sample` gives to a labeller."""
+    writer = csv.DictWriter(file, [column.name for column in fields(Candidate)], lineterminator="\n")
     writer.writeheader()
-    for row in rows:
-        writer.writerow(row | {name: f"'{row[name]}" for name in ("drawn", "record") if _AT_RISK.match(row[name])})
+    writer.writerows(vars(row) | {"drawn": as_text(row.drawn), "record": as_text(row.record)} for row in rows)

@@ -8,24 +8,15 @@ from typing import Any
 
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeHistogramMetricFamily, GaugeMetricFamily
-from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from er_monitor.core.rules import CONFIRMED, SUSPECTED
+from er_monitor.analysis.status import Analysis, Health
+from er_monitor.core.detector.rules import CONFIRMED, SUSPECTED
 from er_monitor.core.snapshot import GoldView, Histogram, Snapshot, ratio
-from er_monitor.outputs.board import Analysis, Board, Health
+from er_monitor.outputs.bands import BAND_NAMES, BOUNDS, banded
 from er_monitor.outputs.words import STABILITY_NAMES
 
-BOUNDS = (1, 2, 3, 4, 5, 10, 20, 50, 100, 1000, float("inf"))
-BAND_NAMES = ("1", "2", "3", "4", "5", "6-10", "11-20", "21-50", "51-100", "101-1000", "1001+")
 LARGEST_ALERTS = 20
-
-
-def banded(histogram: Histogram) -> list[int]:
-    counts = [0] * len(BOUNDS)
-    for value, count in histogram.items():
-        counts[bisect_left(BOUNDS, value)] += count
-    return counts
 
 
 def _gauge(name: str, about: str, value: float | None) -> Iterator[Metric]:
@@ -48,6 +39,7 @@ def _histogram(name: str, about: str, histogram: Histogram) -> Metric:
 
 
 def snapshot_metrics(now: Snapshot, rolling_auc: float | None) -> Iterator[Metric]:
+    """The metrics that follow from the events alone."""
     decisions = CounterMetricFamily("er_decisions", "Decisions on pairs.", labels=["outcome"])
     decisions.add_metric(["accepted"], now.accepted)
     decisions.add_metric(["rejected"], now.decisions - now.accepted)
@@ -106,7 +98,7 @@ def _gold_metrics(gold: GoldView, records: int) -> Iterator[Metric]:
 
 def _analysis_metrics(analysis: Analysis) -> Iterator[Metric]:
     estimated = analysis.summary.estimated or {}
-    values = {(measure, bound): value for measure, bounds in estimated.items() for bound, value in bounds.items()}
+    values = {(measure, bound): value for measure, bounds in estimated.items() for bound, value in vars(bounds).items()}
     yield from _labelled(
         "er_estimated_accuracy",
         "Accuracy of all clusters, with a 95% interval.",
@@ -120,14 +112,14 @@ def _analysis_metrics(analysis: Analysis) -> Iterator[Metric]:
             pairs.non_matches_together,
         )
     if unit := analysis.stability:
-        measures = {(measure, analysis.stability_by): unit[measure] for measure in STABILITY_NAMES}
+        measures = {(measure, analysis.stability_by): getattr(unit, measure) for measure in STABILITY_NAMES}
         yield from _labelled(
             "er_stability",
             "The measures of Niu et al. across segments or windows.",
             ["measure", "by"],
             measures,
         )
-        best = {(name[:100],): each["max_f"] for name, each in unit["datasets"].items()}
+        best = {(name[:100],): each.max_f for name, each in unit.datasets.items()}
         yield from _labelled("er_segment_max_f", "The best F of each segment or window.", ["segment"], best)
         yield CounterMetricFamily(
             "er_stability_left_out", "Judged decisions in segments past the 32nd.", analysis.left_out
@@ -149,15 +141,11 @@ def _health_metrics(health: Health) -> Iterator[Metric]:
     )
 
 
-class LiveCollector(Collector):
-    def __init__(self, board: Board) -> None:
-        self._board = board
-
-    def collect(self) -> Iterator[Metric]:
-        now, analysis = self._board.snapshot, self._board.analysis
-        yield from _gauge("er_ready", "1 once the journal has been replayed.", now is not None)
-        if now:
-            yield from snapshot_metrics(now, now.curves.rolling_auc)
-            yield from _health_metrics(self._board.health())
-        if analysis:
-            yield from _analysis_metrics(analysis)
+def live_metrics(now: Snapshot | None, health: Health, analysis: Analysis | None) -> Iterator[Metric]:
+    """All that a live monitor exports. It has no snapshot until its journal is replayed."""
+    yield from _gauge("er_ready", "1 once the journal has been replayed.", now is not None)
+    if now:
+        yield from snapshot_metrics(now, now.curves.rolling_auc)
+        yield from _health_metrics(health)
+    if analysis:
+        yield from _analysis_metrics(analysis)

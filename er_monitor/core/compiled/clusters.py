@@ -8,7 +8,7 @@ it found is a cluster of its own. Either way the cost follows the smaller side.
 from er_monitor.core.compiled.jit import helper, rare_helper, wide
 from er_monitor.core.compiled.overlap import count, is_labelled
 from er_monitor.core.compiled.pairs import across
-from er_monitor.core.compiled.tables import LIVE, NONE, State
+from er_monitor.core.compiled.state import LIVE, NONE, State
 from er_monitor.model import Array
 
 # The detector looks at a cluster again once its size has moved by this part of what it was.

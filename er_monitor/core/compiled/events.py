@@ -7,7 +7,7 @@ from er_monitor.core.compiled.hashing import home
 from er_monitor.core.compiled.jit import helper, kernel, prefetch, rare_helper, wide
 from er_monitor.core.compiled.overlap import enrol
 from er_monitor.core.compiled.pairs import across, pair_between, pair_tag
-from er_monitor.core.compiled.tables import DELETED, LABEL, LIVE, NONE, State
+from er_monitor.core.compiled.state import DELETED, LABEL, LIVE, NONE, State
 from er_monitor.model import ASSIGNMENT, DECISION, DELETE, Array
 
 AHEAD = 8

@@ -1,11 +1,15 @@
 """How kernels are compiled, and the two machine operations that numba does not offer."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from hashlib import sha256
+from importlib.resources import files
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -17,12 +21,32 @@ OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapp
 wide: Any = np.int64
 
 
+def _source_digest() -> str:
+    """Of all the source that a kernel can be compiled from: this package, and the constants of `model`."""
+    package = files(__package__)
+    sources = sorted((each for each in package.iterdir() if each.name.endswith(".py")), key=lambda each: each.name)
+    return sha256(b"".join(each.read_bytes() for each in (*sources, files("er_monitor") / "model.py"))).hexdigest()
+
+
+class _PackageCache(FunctionCache):
+    """numba notices a change only in a kernel's own file, and would go on using code built from old helpers.
+
+    So the names of the cached files hold a digest of the whole package, and those of another version are never opened.
+    """
+
+    class _impl_class(CompileResultCacheImpl):
+        _digest = _source_digest()[:16]
+
+        def get_filename_base(self, fullname: str, abiflags: str) -> str:
+            return f"{super().get_filename_base(fullname, abiflags)}.{self._digest}"
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk where there is a place."""
-    try:
-        return numba.njit(cache=True, **OPTIONS)(function)
-    except RuntimeError:  # neither the install, the user's cache nor NUMBA_CACHE_DIR can be written
-        return numba.njit(**OPTIONS)(function)
+    compiled = numba.njit(**OPTIONS)(function)
+    with suppress(RuntimeError):  # neither the install, the user's cache nor NUMBA_CACHE_DIR can be written
+        compiled._cache = _PackageCache(function)
+    return compiled
 
 
 def helper(function: Function) -> Function:
@@ -40,7 +64,12 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee
     return builder.bitcast(builder.gep(array.data, [arguments[1]]), pointee.as_pointer())
 
 
-@intrinsic
+def _machine_operation(uncompiled: Callable[[Any, int], Any]) -> Callable[[Any], Any]:
+    """An intrinsic, with what stands in for it under NUMBA_DISABLE_JIT."""
+    return (lambda _: uncompiled) if numba.config.DISABLE_JIT else intrinsic
+
+
+@_machine_operation(lambda array, index: None)
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start loading `array[index]` into the cache. An index out of range is harmless."""
 
@@ -55,7 +84,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return numba.void(array, numba.int64), generate
 
 
-@intrinsic
+@_machine_operation(lambda array, index: array[index : index + 8].view(np.uint64)[0])
 def word_at(_: Any, array: Any, index: Any) -> Any:
     """The eight bytes from `array[index]` on, as one uint64."""
 

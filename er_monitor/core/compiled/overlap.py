@@ -7,7 +7,7 @@ import numpy as np
 
 from er_monitor.core.compiled.hashing import HALF, following, home, tag_of
 from er_monitor.core.compiled.jit import helper, kernel, rare_helper, wide
-from er_monitor.core.compiled.tables import DELETED, LIVE, PURITY_BINS, UNSEEN, State
+from er_monitor.core.compiled.state import DELETED, LIVE, PURITY_BINS, UNSEEN, State
 from er_monitor.model import Array
 
 

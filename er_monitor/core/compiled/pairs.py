@@ -4,7 +4,7 @@ import numpy as np
 
 from er_monitor.core.compiled.hashing import HALF, entry_in, following, home, slot_for, tag_of
 from er_monitor.core.compiled.jit import helper, wide
-from er_monitor.core.compiled.tables import State
+from er_monitor.core.compiled.state import State
 
 
 @helper

@@ -2,7 +2,7 @@
 
 from er_monitor.core.compiled.jit import kernel, wide
 from er_monitor.core.compiled.pairs import across
-from er_monitor.core.compiled.tables import LIVE, NONE, State
+from er_monitor.core.compiled.state import LIVE, NONE, State
 from er_monitor.model import Array
 
 # A larger cluster is judged by this many of its members, and a member by this many of its latest pairs.

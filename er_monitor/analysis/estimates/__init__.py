@@ -1,0 +1,1 @@
+"""Accuracy for all records, from complete gold on a sample of them."""

@@ -1,0 +1,86 @@
+"""Gather the test units of `stability`: folders of runs, or the segments of a log."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from er_monitor.analysis.stability import DataSet, Stability, Unit, measure_segments, measure_unit
+from er_monitor.audit.replay import replay, settings_for
+from er_monitor.core.judge import PairJudge
+from er_monitor.core.segments import Segments
+from er_monitor.errors import InputError, UsageError
+from er_monitor.inputs.sources.files import CODECS, parts_of
+from er_monitor.inputs.sources.kinds import source_name
+from er_monitor.model import Gold
+from er_monitor.notices import Notices
+from er_monitor.options import Options
+
+
+def _by_name(folder: Path) -> dict[str, Path]:
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder; for the segments of one log, add --by segment")
+    files: dict[str, Path] = {}
+    for file in parts_of(folder):
+        name = (file.with_suffix("") if file.suffix.lower() in CODECS else file).stem.lower()
+        if files.setdefault(name, file) != file:
+            raise InputError(f"{files[name]} and {file} have one name, so neither can be paired")
+    return files
+
+
+def _data_set(file: Path, gold: Path, options: Options, notices: Notices) -> DataSet:
+    segments = Segments(1, bounded=False, by_name=False)
+    view = replay([file], options.changed(gold=gold), notices, segments=segments, check_gold=False).view
+    if isinstance(view.judge, PairJudge):
+        reference = float(view.judge.match.sum())
+    else:
+        assert isinstance(view.gold, Gold)
+        sizes = np.bincount(view.gold.entity)
+        reference = float((view.gold.weights(view.settings.sampling) * sizes * (sizes - 1) / 2).sum())
+    return DataSet.of(segments.unnamed(), reference)
+
+
+def _folder_unit(folder: Path, gold: dict[str, Path], options: Options, notices: Notices) -> Unit:
+    files = _by_name(folder)
+    if not files.keys() & gold.keys():
+        raise InputError(f"no file in {folder} has the name of a gold file, such as {next(iter(gold), 'none')!r}")
+    if extra := files.keys() - gold.keys():
+        message = f"{folder}: {len(extra)} files have no gold file and are left out, such as {min(extra)!r}"
+        notices.add("unpaired_files", message)
+    if missing := gold.keys() - files.keys():
+        message = f"{folder}: {len(missing)} gold files have no run and are left out, such as {min(missing)!r}"
+        notices.add("missing_data_sets", message)
+    paired = {name: file for name, file in files.items() if name in gold}
+    sets = {file.name[: len(name)]: _data_set(file, gold[name], options, notices) for name, file in paired.items()}
+    return measure_unit(sets, options.tolerance)
+
+
+def _segment_unit(source: Any, options: Options, notices: Notices) -> Unit:
+    by_name = options.by == "segment"
+    segments = Segments(settings_for([source], options).window, bounded=False, by_name=by_name)
+    if not replay([source], options, notices, segments=segments).view.gold:
+        raise UsageError("stability needs --gold")
+    if not (found := segments.named() if by_name else segments.windows()):
+        raise InputError(
+            f"{source_name(source)}: no judged, scored decision names a segment (see --columns segment=NAME, "
+            "or --by window)"
+            if by_name
+            else f"{source_name(source)}: there are fewer judged decisions than --window"
+        )
+    return measure_segments(found, options.tolerance)
+
+
+def measure_units(sources: Sequence[Any], options: Options, notices: Notices) -> Stability:
+    """Measure each source as one test unit, named after it."""
+    options = options.for_any_scores()
+    names = [Path(source_name(source)).resolve().name for source in sources]
+    if len(set(names)) < len(names):
+        names = [source_name(source) for source in sources]
+    if options.by != "file":
+        units = [_segment_unit(source, options, notices) for source in sources]
+    elif options.gold is None:
+        raise UsageError("stability needs --gold FOLDER")
+    else:
+        units = [_folder_unit(Path(source), _by_name(Path(options.gold)), options, notices) for source in sources]
+    return Stability(dict(zip(names, units, strict=True)))

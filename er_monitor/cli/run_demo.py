@@ -1,0 +1,126 @@
+"""`er-monitor demo`"""
+
+import csv
+import json
+import time
+from collections.abc import Iterator
+from math import isfinite
+from pathlib import Path
+from threading import Thread
+
+import pyarrow as pa
+from rich.console import Console
+from rich.live import Live
+
+from er_monitor.cli.run_watch import start
+from er_monitor.errors import SourceUnavailable, UsageError
+from er_monitor.inputs.formats.json_lines import JsonLines
+from er_monitor.inputs.layouts import LOGS
+from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.sources.follow import Finished
+from er_monitor.inputs.sources.kafka.client import Address, client_settings, is_kafka
+from er_monitor.inputs.validation import to_batch
+from er_monitor.live.simulation import Event, Simulation, simulate
+from er_monitor.live.watch import Watch
+from er_monitor.model import Batch
+from er_monitor.notices import log
+from er_monitor.options import Options
+from er_monitor.outputs import exports, terminal
+from er_monitor.outputs.pages import audit_terminal
+
+STEP_SECONDS = 0.2
+SPARK_POINTS = 50
+
+
+def _paced(events: list[Event], seconds: float) -> Iterator[list[Event]]:
+    started, sent = time.monotonic(), 0
+    while sent < len(events):
+        time.sleep(STEP_SECONDS)
+        due = int(len(events) * min(1, (time.monotonic() - started) / seconds))
+        yield events[sent:due]
+        sent = due
+
+
+def _produce(simulation: Simulation, url: str, seconds: float) -> None:
+    from kafka import KafkaProducer
+    from kafka.errors import KafkaError
+
+    address = Address.parse(url if is_kafka(url) else "")
+    settings = {name: value for name, value in client_settings(address, {}).items() if name != "group_id"}
+    try:
+        producer = KafkaProducer(
+            **settings, max_block_ms=20_000, enable_idempotence=False, max_in_flight_requests_per_connection=1
+        )
+        for events in _paced(simulation.events, seconds):
+            for first in range(0, len(events), 500):
+                lines = "\n".join(map(json.dumps, events[first : first + 500]))
+                producer.send(address.topic, lines.encode(), key=b"demo").get(60)  # one key keeps the story in order
+        producer.close()
+    except KafkaError as error:
+        raise SourceUnavailable(f"cannot produce to {address.topic!r} at {address.servers}: {error}") from None
+    log.info("produced %s events", f"{len(simulation.events):,}")
+
+
+def _show(watch: Watch, simulation: Simulation) -> None:
+    """Keep the terminal up to date, and stop the watch when the story ends."""
+    console, story, largest = Console(), "", list[int]()
+    with Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False) as screen:
+        while not watch.stop.wait(STEP_SECONDS):
+            if not (now := watch.board.snapshot):
+                continue
+            if story != (story := simulation.phase(now.position)):
+                log.info("%s", story)
+            largest += [now.largest_cluster] * (
+                SPARK_POINTS * now.position // len(simulation.events) + 1 - len(largest)
+            )
+            screen.update(audit_terminal.live(now, story, largest), refresh=True)
+            if now.position == len(simulation.events):
+                watch.stop.set()
+
+
+def _watch(simulation: Simulation, options: Options) -> None:
+    records, entities = zip(*simulation.gold, strict=True)
+    watch = Watch(
+        Options.of(
+            gold=pa.table({"record": records, "entity": entities}),
+            sampling="entities",
+            unseen="ignore",
+            window=1000,
+        )
+    )
+    parser, reading = JsonLines(LOGS, {}), Reading()
+
+    def batches() -> Iterator[Batch]:
+        for events in _paced(simulation.events, options.duration):
+            yield to_batch(parser.parse_each(enumerate(events), str), reading)
+
+    start(watch, options.listen)
+    screen = Thread(target=_show, args=[watch, simulation], daemon=True)
+    screen.start()
+    watch.run(Finished("demo", batches))
+    screen.join()
+    terminal.show(audit_terminal.summary(watch.board.summary(), [], []))
+
+
+def run(_: list[str], options: Options) -> None:
+    """Watch the story, or write it out."""
+    if not isfinite(options.duration) or options.duration <= 0:
+        raise UsageError("--duration must be a positive number of seconds")
+    simulation = simulate(options.seed)
+    if options.write_gold:
+        with Path(options.write_gold).open("w", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerows([("record", "entity"), *simulation.gold])
+    if options.write_log:
+        if not options.write_log.endswith((".jsonl", ".ndjson")):
+            raise UsageError("--write-log writes JSON Lines, so its file must end in .jsonl")
+        with Path(options.write_log).open("w") as file:
+            file.writelines(exports.json_lines(simulation.events))
+        log.info(
+            "wrote %s events; the black hole is at its largest at %s",
+            f"{len(simulation.events):,}",
+            simulation.repair_at,
+        )
+    if options.produce:
+        _produce(simulation, options.produce, options.duration)
+    elif not options.write_log and not options.write_gold:
+        _watch(simulation, options)

@@ -1,0 +1,1 @@
+"""Decide which clusters are black holes and when scores drift, and keep the alerts on both."""

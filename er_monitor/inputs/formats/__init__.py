@@ -1,0 +1,1 @@
+"""From bytes to chunks of rows, with one module for each format."""

@@ -1,0 +1,1 @@
+"""Where bytes come from. `kinds` tells the kinds of source apart."""

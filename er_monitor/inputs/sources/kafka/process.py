@@ -1,0 +1,107 @@
+"""Follow a Kafka topic in a child process.
+
+kafka-python is pure Python. On a thread it would hold the interpreter lock against the engine and the scrapes.
+The child sends batches, reports, log records and errors down one pipe, and ends when the parent's end closes.
+"""
+
+import gc
+import logging
+import multiprocessing
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from logging.handlers import QueueHandler
+from multiprocessing.connection import Connection
+from threading import Lock, Thread
+
+from er_monitor.errors import InputError, SourceUnavailable
+from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.sources.kafka.topic import KafkaTopic
+from er_monitor.inputs.sources.source import IDLE_SECONDS, Bookmark, Source
+from er_monitor.model import Batch
+from er_monitor.notices import log
+
+
+@dataclass(frozen=True)
+class _Report:
+    """How the topic is. The parent answers each with the bookmark that it has stored."""
+
+    up: bool
+    lag: int | None
+
+
+class KafkaProcess(Source):
+    """A `KafkaTopic` that is read elsewhere."""
+
+    lag_unit = KafkaTopic.lag_unit
+
+    def __init__(self, url: str, reading: Reading, accept_loss: bool) -> None:
+        super().__init__()
+        self._arguments = url, reading, accept_loss
+        self.name = KafkaTopic(url, reading, follow=True).name  # this checks the settings, and connects to nothing
+
+    def read(self, bookmark: Bookmark) -> Iterator[tuple[Batch, Bookmark]]:
+        context = multiprocessing.get_context("spawn")
+        pipe, childs_end = context.Pipe()
+        child = context.Process(target=_work, args=(childs_end, *self._arguments, bookmark), daemon=True)
+        child.start()
+        childs_end.close()
+        try:
+            while not self.stop.is_set():
+                match message := pipe.recv():
+                    case _Report():
+                        self.up, self.lag = message.up, message.lag
+                        pipe.send(self.stored)
+                    case logging.LogRecord():
+                        log.handle(message)
+                    case InputError():
+                        raise message
+                    case _:
+                        yield message
+        except (EOFError, OSError):
+            if not self.stop.wait(1):  # a supervisor's signal may reach the child first
+                raise SourceUnavailable(
+                    f"the process that reads {self.name} has died; start the monitor again"
+                ) from None
+        finally:
+            child.kill()
+            pipe.close()
+
+
+class _Outbox:
+    """The child's end of the pipe, as a queue that its two threads and its log can share."""
+
+    def __init__(self, pipe: Connection) -> None:
+        self._pipe, self._sending = pipe, Lock()
+
+    def put_nowait(self, message: object) -> None:
+        with self._sending:
+            self._pipe.send(message)
+
+
+def _report(topic: KafkaTopic, outbox: _Outbox, pipe: Connection) -> None:
+    with suppress(EOFError, OSError):
+        while True:
+            outbox.put_nowait(_Report(topic.up, topic.lag))
+            topic.stored = pipe.recv()
+            time.sleep(IDLE_SECONDS)
+    os._exit(0)
+
+
+def _work(pipe: Connection, url: str, reading: Reading, accept_loss: bool, bookmark: Bookmark) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal's Ctrl-C is the parent's to handle
+    outbox, topic = _Outbox(pipe), KafkaTopic(url, reading, follow=True, accept_loss=accept_loss)
+    log.handlers = [QueueHandler(outbox)]  # type: ignore[arg-type]  # a handler only puts
+    log.setLevel(logging.INFO)
+    gc.set_threshold(100_000)  # every message is a few objects, none of them in a cycle
+    (reporter := Thread(target=_report, args=[topic, outbox, pipe], daemon=True)).start()
+    with suppress(OSError):  # the parent has gone
+        try:
+            for item in topic.read(bookmark):
+                outbox.put_nowait(item)
+        except InputError as error:
+            outbox.put_nowait(error)
+            reporter.join()

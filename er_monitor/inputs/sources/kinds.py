@@ -1,0 +1,94 @@
+"""Tell the kinds of source apart, and open one: to read it to its end, or to follow it."""
+
+import os
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any
+
+from er_monitor.errors import NotFound, UsageError
+from er_monitor.inputs.layouts import LOGS
+from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.sources.files import Progress, is_plain_text, read_chunks
+from er_monitor.inputs.sources.follow import Finished, GrowingFile, Parts, StandardInput
+from er_monitor.inputs.sources.kafka.client import is_kafka
+from er_monitor.inputs.sources.source import Source
+from er_monitor.inputs.validation import to_batch
+from er_monitor.model import JOURNAL_FILE, Batch, Entry
+
+# The entries of a state folder. Its format is the store's business, so the caller brings the function.
+ReadState = Callable[[Path], Iterator[Entry]]
+
+
+class Kind(Enum):
+    """What a SOURCE can be."""
+
+    FRAME = auto()
+    STANDARD_INPUT = auto()
+    KAFKA = auto()
+    STATE_FOLDER = auto()
+    TEXT_FILE = auto()  # which can be read while it grows
+    PARTS = auto()  # a folder, or a file that can be read only once it is whole
+
+
+def kind_of_source(source: Any) -> Kind:
+    """The kind of a path, an address or a data frame."""
+    if not isinstance(source, str | os.PathLike):
+        return Kind.FRAME
+    if source == "-":
+        return Kind.STANDARD_INPUT
+    if is_kafka(source):
+        return Kind.KAFKA
+    if (Path(source) / JOURNAL_FILE).is_file():
+        return Kind.STATE_FOLDER
+    return Kind.TEXT_FILE if is_plain_text(Path(source)) else Kind.PARTS
+
+
+def is_state_folder(source: Any) -> bool:
+    """Whether a `watch` keeps its journal there."""
+    return kind_of_source(source) is Kind.STATE_FOLDER
+
+
+def source_name(source: Any) -> str:
+    """What to call a source in a message."""
+    return "a data frame" if kind_of_source(source) is Kind.FRAME else str(source)
+
+
+def read_finished(
+    source: Any, reading: Reading, read_state: ReadState, progress: Progress | None = None
+) -> Iterator[Entry]:
+    """All that a source holds now."""
+    match kind_of_source(source):
+        case Kind.KAFKA:
+            from er_monitor.inputs.sources.kafka.topic import KafkaTopic
+
+            yield from (batch for batch, _ in KafkaTopic(source, reading, follow=False).read({}))
+        case Kind.STATE_FOLDER:
+            yield from read_state(Path(source))
+        case _:
+            yield from (to_batch(chunk, reading) for chunk in read_chunks(source, LOGS, reading, progress))
+
+
+def open_live(name: str, reading: Reading, read_state: ReadState, accept_loss: bool) -> Source:
+    """A source to follow. It is checked here, but nothing is read or connected to yet."""
+    kind, path = kind_of_source(name), Path(name)
+    if kind in (Kind.STANDARD_INPUT, Kind.TEXT_FILE) and not reading.is_utf8:
+        raise UsageError(
+            "a log that is followed must be UTF-8; convert it in a pipe, or use --gold-encoding for the gold alone"
+        )
+    match kind:
+        case Kind.KAFKA:
+            from er_monitor.inputs.sources.kafka.process import KafkaProcess
+
+            return KafkaProcess(name, reading, accept_loss)
+        case Kind.STATE_FOLDER:
+            return Finished("state folder", lambda: (entry for entry in read_state(path) if isinstance(entry, Batch)))
+        case Kind.STANDARD_INPUT:
+            return StandardInput(reading)
+        case Kind.PARTS:
+            if not path.exists():
+                raise NotFound(f"{name}: no such file or folder")
+            return Parts(path, reading)
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{name} is a pipe or a device; send it to standard input, and watch -")
+    return GrowingFile(path, reading)

@@ -1,0 +1,82 @@
+"""A seeded pipeline for the demo: it runs healthy, grows a black hole, is repaired, and recovers.
+
+Customers arrive from three systems. For a while a release treats a placeholder phone number as evidence,
+so that strangers who share it are matched. The repair rejects those links.
+"""
+
+import random
+from dataclasses import dataclass
+
+SYSTEMS = ("crm", "web", "shop")
+ENTITY_SIZES = {1: 30, 2: 30, 3: 18, 4: 11, 5: 7, 6: 4}
+GOLD_SHARE = 0.1
+PLACEHOLDER_SHARE = 0.03
+BUG_FROM, BUG_UNTIL = 0.25, 0.65  # as shares of the records
+START = 1_767_225_600  # 2026-01-01T00:00:00Z
+SECONDS_PER_RECORD = 1
+
+Event = dict[str, str | float]
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """The log and the gold of the story."""
+
+    events: list[Event]
+    gold: list[tuple[str, str]]  # whole entities, drawn uniformly
+    bug_at: int  # positions
+    repair_at: int
+
+    def phase(self, position: int) -> str:
+        """What is going on at this position."""
+        if position < self.bug_at:
+            return "The pipeline is healthy."
+        if position < self.repair_at:
+            return "A release has begun to match strangers who share a placeholder phone number."
+        return "The release is rolled back, and its false links are retracted."
+
+
+def simulate(seed: int = 0, entities: int = 5000) -> Simulation:
+    """The same seed gives the same story."""
+    rng = random.Random(seed)
+    sizes = rng.choices(list(ENTITY_SIZES), list(ENTITY_SIZES.values()), k=entities)
+    sampled = set(rng.sample(range(entities), int(GOLD_SHARE * entities)))
+    arrivals = sorted(
+        (entity + rng.uniform(0, entities / 20), entity) for entity, size in enumerate(sizes) for _ in range(size)
+    )
+    events: list[Event] = []
+    known: dict[int, list[str]] = {}
+    seen: list[tuple[str, int]] = []
+    gold, with_placeholder, false_links = [], list[str](), list[tuple[str, str]]()
+    bug_at = repair_at = 0
+
+    def decide(left: str, right: str, score: float) -> None:
+        segment = "/".join(sorted(name.partition("-")[0] for name in (left, right)))
+        time = START + len(seen) * SECONDS_PER_RECORD
+        events.append({"left": left, "right": right, "score": round(score, 4), "time": time, "segment": segment})
+
+    for number, (_, entity) in enumerate(arrivals):
+        record = f"{rng.choice(SYSTEMS)}-{number + 100_000}"
+        if number == int(BUG_FROM * len(arrivals)):
+            bug_at = len(events)
+        if number == int(BUG_UNTIL * len(arrivals)):
+            repair_at = len(events)
+            for left, right in reversed(false_links):
+                decide(left, right, rng.betavariate(2, 12) / 2)
+        if not seen:
+            events.append({"left": record, "time": START})
+        for earlier in known.get(entity, ()):
+            decide(record, earlier, rng.betavariate(7, 1.3))
+        for other, its_entity in rng.sample(seen[-500:], min(2, len(seen))):
+            if its_entity != entity:
+                decide(record, other, rng.betavariate(1.3, 4) * 0.53)
+        if bug_at and not repair_at and rng.random() < PLACEHOLDER_SHARE:
+            for other in rng.sample(with_placeholder, min(2, len(with_placeholder))):
+                decide(record, other, rng.uniform(0.55, 0.9))
+                false_links.append((record, other))
+            with_placeholder.append(record)
+        known.setdefault(entity, []).append(record)
+        seen.append((record, entity))
+        if entity in sampled:
+            gold.append((record, f"customer-{entity}"))
+    return Simulation(events, gold, bug_at, repair_at)

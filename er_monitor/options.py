@@ -1,0 +1,235 @@
+"""Every option, declared once. The command line, the config file, the environment and Python all come from here."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
+from difflib import get_close_matches
+from typing import Any, Self
+
+from er_monitor.errors import UsageError, quoted
+
+DEFAULT_THRESHOLD = 0.5
+MAX_WINDOW = 10_000_000
+MAX_DUPLICATE_FREE_SOURCES = 16
+
+AUDITS = ("replay", "explain", "sweep", "stability", "diff", "sample")  # the commands that read a finished log
+READERS = ("watch", *AUDITS)
+LOG, GOLD, RULES = "the log", "the gold", "black holes"  # headings in --help
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """How an option is offered. One with no `metavar` and no `choices` is a switch."""
+
+    help: str
+    metavar: str | None = None
+    parse: Callable[[str], Any] = str
+    choices: tuple[str, ...] | None = None
+    commands: tuple[str, ...] = READERS
+    group: str | None = None  # options with a heading are keywords in Python too
+    repeatable: bool = False  # if so, `parse` gives a list
+    path: bool = False  # if so, a config file's value is relative to that file
+    flags: tuple[str, ...] = ()  # where the flag is not the field's name
+
+
+def _option(default: Any, *described: Any, **details: Any) -> Any:
+    return field(default=default, metadata={"declaration": Declaration(*described, **details)})
+
+
+def _roles(text: str) -> dict[str, str]:
+    pairs = [part.partition("=") for part in text.split(",")]
+    if not all(equals for _, equals, _ in pairs):
+        raise UsageError("expected ROLE=NAME,ROLE=NAME")
+    return {role.strip().lower(): name for role, _, name in pairs}
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise UsageError("expected numbers with commas between them") from None
+
+
+def _names(text: str) -> list[str]:
+    return text.split(",")
+
+
+def _one(text: str) -> list[str]:
+    return [text]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options that decide results. With the events and the gold, they determine every figure."""
+
+    threshold: float | None = _option(None, "accept scores from T up (default 0.5)", "T", float, group=LOG)
+    sampling: str = _option(
+        "partial", "how the gold was made", choices=("partial", "entities", "by-record"), group=GOLD
+    )
+    unseen: str = _option(
+        "singleton", "what to do with gold records that the log lacks", choices=("singleton", "ignore"), group=GOLD
+    )
+    window: int = _option(10_000, "judged decisions in the rolling AUC", "N", int, group=GOLD)
+    max_ec: int = _option(5, "confirm a cluster with N or more gold entities", "N", int, group=RULES)
+    max_size: int | None = _option(None, "suspect any cluster of more than N records", "N", int, group=RULES)
+    duplicate_free: tuple[str, ...] = _option(
+        (), "a source that holds no entity twice", "SOURCE", _names, group=RULES, repeatable=True
+    )
+
+    def __post_init__(self) -> None:
+        for name, declared in declarations(type(self)).items():
+            value = getattr(self, name)
+            if declared.repeatable:
+                object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+            elif declared.choices and value not in declared.choices:
+                raise UsageError(f"{flag(name)} must be one of {', '.join(declared.choices)}, not {quoted(value)}")
+        if self.threshold is not None and not math.isfinite(self.threshold):
+            raise UsageError("--threshold must be a finite number")
+        if not 1 <= self.window <= MAX_WINDOW:
+            raise UsageError(f"--window must be from 1 to {MAX_WINDOW:,}")
+        if not 2 <= self.max_ec < 2**31:
+            raise UsageError("--max-ec must be 2 or more, and under 2^31")
+        if self.max_size is not None and not 1 <= self.max_size < 2**31:
+            raise UsageError("--max-size must be 1 or more, and under 2^31")
+        if len(self.duplicate_free) > MAX_DUPLICATE_FREE_SOURCES:
+            raise UsageError(f"--duplicate-free takes at most {MAX_DUPLICATE_FREE_SOURCES} sources")
+
+    @property
+    def cutoff(self) -> float:
+        """The score from which a decision with no `match` is accepted."""
+        return DEFAULT_THRESHOLD if self.threshold is None else self.threshold
+
+    @property
+    def complete_gold(self) -> bool:
+        """Whether gold promises to list every record of each of its entities."""
+        return self.sampling != "partial"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Settings):
+    """All that a user can ask for. Build one with `of`, which remembers what was given."""
+
+    given: frozenset[str] = frozenset()
+    kafka: Mapping[str, Any] | None = field(default=None, repr=False)  # the config file's table, which holds secrets
+
+    columns: Mapping[str, str] | None = _option(
+        None, "such as left=id1,right=id2,score=p", "ROLE=NAME,...", _roles, group=LOG
+    )
+    encoding: str = _option("utf-8", "of text files", "NAME", group=LOG)
+    initial: Any = _option(None, "a table of clusters to start from", "FILE", group=LOG, path=True)
+    until: int | str | None = _option(
+        None,
+        "stop at this event, or before the first one after this time",
+        "POSITION_OR_TIME",
+        commands=AUDITS,
+        group=LOG,
+    )
+    on_invalid: str = _option("stop", "what a bad event does", choices=("stop", "skip"), commands=AUDITS, group=LOG)
+    gold: Any = _option(None, "records with their true entities, or labelled pairs", "FILE", group=GOLD, path=True)
+    gold_columns: Mapping[str, str] | None = _option(
+        None, "such as record=id,entity=person", "ROLE=NAME,...", _roles, group=GOLD
+    )
+    gold_encoding: str | None = _option(None, "where it differs from --encoding", "NAME", group=GOLD)
+    acknowledge: tuple[str, ...] = _option(
+        (), "this record's cluster is one true entity", "ID", _one, commands=AUDITS, group=RULES, repeatable=True
+    )
+
+    config: str | None = _option(None, "options, and Kafka's security settings", "FILE.toml")
+    json: bool = _option(False, "print one JSON object", commands=AUDITS)
+    out: str | None = _option(
+        None,
+        "write report.html and the data behind it",
+        "DIR",
+        commands=("replay", "sweep", "stability", "diff"),
+        path=True,
+    )
+    listen: str = _option("127.0.0.1:9464", "the address to serve on", "HOST:PORT", commands=("demo", "watch"))
+    seed: int = _option(0, "the same seed gives the same draw", "N", int, commands=("demo", "sample"))
+
+    duration: float = _option(60, "how long the story takes", "SECONDS", float, commands=("demo",))
+    write_log: str | None = _option(None, "write the log, in place of watching it", "FILE.jsonl", commands=("demo",))
+    write_gold: str | None = _option(
+        None, "write the gold, which suits --sampling entities", "FILE.csv", commands=("demo",)
+    )
+    produce: str | None = _option(
+        None, "send the log to Kafka, in place of watching it", "kafka://HOST:PORT/TOPIC", commands=("demo",)
+    )
+
+    state: str | None = _option(None, "keep a journal here, and resume from it", "DIR", commands=("watch",), path=True)
+    accept_data_loss: bool = _option(False, "go on past Kafka offsets that no longer exist", commands=("watch",))
+
+    openmetrics: bool = _option(
+        False, "with --out, also write metrics that promtool can backfill", commands=("replay",)
+    )
+    fail_on_alert: bool = _option(False, "exit 1 if an alert is open at the end", commands=("replay",))
+
+    record: str | None = _option(None, "any member of the cluster (required)", "ID", commands=("explain",))
+    write_repair: str | None = _option(None, "write a repair as events", "FILE.jsonl", commands=("explain",))
+    repair: int | None = _option(
+        None, "which repair to write (default: the recommended one)", "N", int, commands=("explain",)
+    )
+
+    at: Sequence[float] | None = _option(
+        None, "default: about 100 thresholds", "T,T,...", _numbers, commands=("sweep",)
+    )
+
+    by: str = _option(
+        "file",
+        "what a data set is; with `file`, each SOURCE is a folder",
+        choices=("file", "segment", "window"),
+        commands=("stability",),
+    )
+    tolerance: float = _option(0.01, "for the relaxed thresholds", "SHARE", float, commands=("stability",))
+
+    after_threshold: float | None = _option(
+        None, "where AFTER has a threshold of its own", "T", float, commands=("diff",)
+    )
+    fail_on_regression: bool = _option(
+        False,
+        "exit 1 on a new black hole or a significant loss",
+        commands=("diff",),
+        flags=("--fail-on-regression", "--fail-on-alert"),
+    )
+
+    size: int = _option(200, "how many to draw", "N", int, commands=("sample",))
+    sheet: str | None = _option(
+        None, "default: standard output", "FILE.csv", commands=("sample",), path=True, flags=("--out",)
+    )
+
+    @classmethod
+    def of(cls, **given: Any) -> Self:
+        """These options, less those that are None."""
+        return cls().changed(**given)
+
+    @classmethod
+    def from_python(cls, keywords: Mapping[str, Any], **own: Any) -> Self:
+        """The shared options that a caller passed as `keywords`, and the function's `own`."""
+        shared = ["kafka", *(name for name, declared in declarations(cls).items() if declared.group)]
+        for name in keywords.keys() - shared:
+            meant = "".join(f"; did you mean {near!r}?" for near in get_close_matches(name, shared, 1))
+            raise UsageError(f"there is no option {quoted(name)}{meant}")
+        return cls.of(**keywords, **own)
+
+    def changed(self, **given: Any) -> Self:
+        """A copy in which these options are given too, less those that are None."""
+        given = {name: value for name, value in given.items() if value is not None}
+        return replace(self, **given, given=self.given | given.keys())
+
+    def settings(self, stored: Settings | None = None) -> Settings:
+        """A setting that was not given keeps its `stored` value, if a state folder has one."""
+        given = {name: getattr(self, name) for name in declarations(Settings) if name in self.given}
+        return Settings(**asdict(stored or Settings()) | given)
+
+    def for_any_scores(self) -> Self:
+        """For work that uses no threshold. Giving one lets in scores of any range."""
+        return self.changed(threshold=self.cutoff)
+
+
+def declarations(kind: type[Settings] = Options) -> dict[str, Declaration]:
+    """The options of `Settings` or of `Options`, by name."""
+    return {each.name: each.metadata["declaration"] for each in fields(kind) if each.metadata}
+
+
+def flag(name: str) -> str:
+    """How the command line spells an option's name."""
+    return "--" + name.replace("_", "-")

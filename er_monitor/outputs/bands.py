@@ -1,0 +1,16 @@
+"""The bands in which metrics, charts and the terminal all show a histogram."""
+
+from bisect import bisect_left
+
+from er_monitor.core.snapshot import Histogram
+
+BOUNDS = (1, 2, 3, 4, 5, 10, 20, 50, 100, 1000, float("inf"))
+BAND_NAMES = ("1", "2", "3", "4", "5", "6-10", "11-20", "21-50", "51-100", "101-1000", "1001+")
+
+
+def banded(histogram: Histogram) -> list[int]:
+    """The count in each band."""
+    counts = [0] * len(BOUNDS)
+    for value, count in histogram.items():
+        counts[bisect_left(BOUNDS, value)] += count
+    return counts

@@ -1,0 +1,113 @@
+"""The parts of which charts are made, as figures for plotly.js."""
+
+import html
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from er_monitor.core.snapshot import Histogram
+from er_monitor.errors import printable
+from er_monitor.outputs.bands import BAND_NAMES, banded
+
+BLUE, RED, AMBER, GREEN, GREY = "#2563a8", "#c0362c", "#b97a00", "#2c7a4b", "#8a94a0"
+PALETTE = (
+    BLUE,
+    "#e4762f",
+    GREEN,
+    RED,
+    "#7b52ab",
+    "#14a0ab",
+    "#d154a0",
+    "#8c6239",
+    "#97a11d",
+    "#33415c",
+    "#f0b429",
+    "#6fb1f0",
+)
+
+# A part of a figure, in the schema of plotly.js.
+Plotly = dict[str, Any]
+
+
+class Chart(NamedTuple):
+    """A figure, with the words around it."""
+
+    title: str
+    caption: str
+    figure: Plotly
+
+
+def literal(value: object) -> str:
+    """plotly.js reads tags and %{} templates in text, so users' text goes in as entities."""
+    return html.escape(printable(value), quote=False).replace("%", "&#37;")
+
+
+def figure(traces: list[Plotly], x: str, y: str, *, xaxis: Any = None, yaxis: Any = None, **layout: Any) -> Plotly:
+    """Traces on two named axes, in the house style."""
+    axis = {"automargin": True, "gridcolor": "#e8ebef", "zeroline": False, "fixedrange": True}
+    legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
+    return {
+        "data": traces,
+        "layout": {
+            "margin": {"l": 10, "r": 12, "t": 14, "b": 10},
+            "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#39424e"},
+            "showlegend": sum("name" in trace for trace in traces) > 1,
+            "legend": legend,
+            "xaxis": axis | {"title": {"text": x, "standoff": 8}} | (xaxis or {}),
+            "yaxis": axis | {"title": {"text": y, "standoff": 8}} | (yaxis or {}),
+            **layout,
+        },
+    }
+
+
+def line(x: Sequence[Any], y: Sequence[Any], colour: str, name: str | None = None, **line: Any) -> Plotly:
+    """A trace that joins these points."""
+    trace = {
+        "x": list(x),
+        "y": list(y),
+        "mode": "lines" if len(x) > 1 else "markers",
+        "line": {"color": colour, "width": 2, **line},
+    }
+    return trace | ({"name": name} if name else {})
+
+
+def rule(x: float, colour: str, label: str = "") -> Plotly:
+    """A dotted upright mark."""
+    shape = {
+        "type": "line",
+        "x0": x,
+        "x1": x,
+        "yref": "paper",
+        "y0": 0,
+        "y1": 1,
+        "line": {"color": colour, "width": 1, "dash": "dot"},
+    }
+    return shape | ({"name": label, "showlegend": True} if label else {})
+
+
+def bars(histograms: dict[str, Histogram], x: str, y: str) -> Plotly:
+    """One or two histograms, in bands, on a log scale."""
+    counts = {name: banded(histogram) for name, histogram in histograms.items()}
+    bands = max([5, *(band + 1 for each in counts.values() for band, number in enumerate(each) if number)])
+    top = max(1, *(max(each) for each in counts.values()))
+    traces = [
+        {
+            "type": "bar",
+            "name": name,
+            "x": BAND_NAMES[:bands],
+            "y": [number or None for number in each[:bands]],
+            "text": [f"{number:,}" for number in each[:bands]],
+            "textposition": "outside",
+            "cliponaxis": False,
+            "marker": {"color": colour},
+        }
+        for (name, each), colour in zip(counts.items(), (GREY, BLUE)[-len(counts) :], strict=True)
+    ]
+    return figure(
+        traces,
+        x,
+        f"{y} (log scale)",
+        xaxis={"type": "category"},
+        yaxis={"type": "log", "dtick": 1, "range": [-0.3, np.log10(top) * 1.08 + 0.3]},
+    )

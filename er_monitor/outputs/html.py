@@ -1,0 +1,62 @@
+"""HTML pages. A report carries its scripts and styles inside it; a live page loads them from its server."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from er_monitor import __version__
+from er_monitor.analysis.status import Overview
+from er_monitor.errors import printable
+from er_monitor.outputs import tables, words
+from er_monitor.outputs.pages import audit_charts, audit_page, cluster_page, diff_page, stability_page, sweep_page
+
+_WEB = Path(__file__).with_name("web")
+_PLOTLY = Path(find_spec("plotly").origin).with_name("package_data")  # type: ignore[union-attr, arg-type]
+ASSETS = {"plotly.js": _PLOTLY / "plotly.min.js", "page.js": _WEB / "page.js", "page.css": _WEB / "page.css"}
+
+_templates = Environment(
+    loader=FileSystemLoader(_WEB),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals |= {
+    "audit_charts": audit_charts,
+    "audit_page": audit_page,
+    "cluster_page": cluster_page,
+    "diff_page": diff_page,
+    "stability_page": stability_page,
+    "sweep_page": sweep_page,
+    "words": words,
+    "version": __version__,
+    "asset": lambda name: Markup(ASSETS[name].read_text("utf-8")),
+}
+_templates.filters["printable"] = printable
+_templates.tests |= {
+    "record": lambda cell: isinstance(cell, tables.Record),
+    "alert": lambda cell: isinstance(cell, tables.AlertId),
+}
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a report was made from."""
+
+    tables: list[tables.Table]
+    notes: list[str]
+
+
+def render(template: str, provenance: Provenance | None = None, **values: object) -> str:
+    """A report if it has a provenance, and otherwise a live page."""
+    shared = {"live": provenance is None, "provenance": provenance, "explained": ()}
+    return _templates.get_template(f"{template}.html").render(shared | values)
+
+
+def audit_html(overview: Overview, provenance: Provenance | None = None) -> str:
+    """The audit report, or the live page."""
+    explained = [found.alert.id for found in overview.explanations if found.alert]
+    return render("audit", provenance, view=overview, now=overview.now, explained=explained)

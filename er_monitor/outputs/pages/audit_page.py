@@ -1,0 +1,176 @@
+"""The summary of one monitor in words and tables: for the report, the live page and the terminal."""
+
+from collections.abc import Sequence
+
+from er_monitor.analysis.diff import Shattered
+from er_monitor.analysis.intervals import Interval
+from er_monitor.analysis.labelled import Fragmented
+from er_monitor.analysis.listing import Cluster
+from er_monitor.analysis.summary import Summary
+from er_monitor.core.detector.alerts import Alert
+from er_monitor.core.detector.rules import CONFIRMED
+from er_monitor.core.snapshot import Snapshot
+from er_monitor.outputs.tables import AlertId, Record, Table, first_rows
+from er_monitor.outputs.words import MEASURE_NAMES, NOTHING, count, counted, interval, share
+
+
+def headline(now: Snapshot) -> str:
+    """The result in a few words."""
+    if holes := now.black_holes:
+        confirmed = sum(hole.status == CONFIRMED for hole in holes)
+        found = counted(len(holes), "black hole" if confirmed else "suspected black hole")
+        mixed = f", {confirmed:,} of them confirmed by gold" if 0 < confirmed < len(holes) else ""
+        return f"{'At least ' if now.storm else ''}{found}{mixed}."
+    if now.drifting:
+        return "No black hole, but the scores have drifted."
+    return "No black hole found." if now.position else "No events yet."
+
+
+def sentences(now: Summary) -> list[str]:
+    """What follows the headline, in plain sentences."""
+    lines = []
+    if holes := now.black_holes:
+        lines.append(
+            "A black hole is a cluster that has swallowed many different entities. "
+            f"The largest here holds {holes[0].size:,} records, and was first flagged at event {holes[0].opened_at:,}."
+        )
+    if now.storm:
+        lines.append("So many clusters are suspect that not all have an alert. The threshold is probably far too low.")
+    if mended := sum(alert.status != "" and not alert.is_open and not alert.merged_into for alert in now.alerts):
+        lines.append(f"{counted(mended, 'earlier black-hole alert')} resolved.")
+    if drift := next((alert for alert in reversed(now.alerts) if not alert.status), None):
+        settled = "have not settled" if drift.is_open else f"settled by event {drift.resolved_at:,}"
+        lines.append(
+            f"The scores had shifted by event {drift.opened_at:,}, and {settled}: the model or its data changed."
+        )
+    lines.append(
+        f"{counted(now.position, 'event')} put {counted(now.records, 'record')} into "
+        f"{counted(now.clusters, 'cluster')}; the largest holds {now.largest_cluster:,}."
+    )
+    return lines + _accuracy(now)
+
+
+def _accuracy(now: Summary) -> list[str]:
+    if pairs := now.pair_gold:
+        return [
+            f"Of {counted(pairs.non_matches, 'labelled non-match', 'labelled non-matches')}, "
+            f"{pairs.non_matches_together:,} share a "
+            f"cluster. Of {counted(pairs.matches, 'labelled match', 'labelled matches')}, "
+            f"{pairs.matches_together:,} do. "
+            "Labelled pairs cannot give EC or ED."
+        ]
+    if not now.gold:
+        return ["There is no gold, so accuracy is unknown. `er-monitor sample` writes a sheet to label."]
+    if now.sampled and not now.estimated:
+        return [
+            "Precision on a partial sample is optimistic, as most false pairs involve an unlabelled record. For an "
+            "estimate, list whole entities and give --sampling entities or by-record; `er-monitor sample` helps."
+        ]
+    lines = []
+    for measure, subject, claim in (
+        ("pair_precision", "the pairs of records that share a cluster", "are the same entity"),
+        ("pair_recall", "the pairs that are the same entity", "share a cluster"),
+    ):
+        exact = Interval(now.gold.observed[measure], None, None)
+        found = now.estimated[measure] if now.sampled and now.estimated else exact
+        if found.value is not None:
+            spread = f" (95% interval: {found.low:.1%} to {found.high:.1%})" if found.low is not None else ""
+            lines.append(f"Of {subject}, {'about ' if spread else ''}{found.value:.1%} {claim}{spread}.")
+    return [" ".join(lines)] if lines else []
+
+
+def ec_caveat(now: Snapshot) -> str:
+    """What to say beside any EC, where only some records are labelled."""
+    if not now.gold or not now.sampled:
+        return ""
+    return f"EC is a lower bound: {now.gold.records - now.gold.unseen:,} of {now.records:,} records are labelled."
+
+
+def _state(alert: Alert) -> str:
+    if alert.merged_into:
+        return f"merged into {alert.merged_into}"
+    if not alert.is_open:
+        return f"resolved at {alert.resolved_at:,}"
+    return (alert.status or "drifting") if alert.firing else "acknowledged"
+
+
+def alerts(now: Snapshot, most: int) -> Table:
+    """Open alerts first, largest first."""
+    ranked = sorted(
+        now.alerts, key=lambda alert: (not alert.is_open, not alert.firing, bool(alert.status), -alert.size)
+    )
+    rows = (
+        [
+            AlertId(a.id) if a.status else a.id,
+            _state(a),
+            count(a.size or None),
+            a.member or NOTHING,
+            "; ".join(a.reasons),
+        ]
+        for a in ranked
+    )
+    return first_rows("Alerts", ["Alert", "State", ">Records", "A member", "Why"], rows, most)
+
+
+def accuracy(now: Summary) -> Table:
+    """The measures on the labelled records, beside any estimates for all."""
+    estimated = now.estimated if now.sampled else None
+    rows: list[Sequence[str]] = [
+        [
+            name,
+            *([share(estimated[key].value), interval(estimated[key].low, estimated[key].high)] if estimated else []),
+            share(now.gold.observed[key]),
+        ]
+        for key, name in MEASURE_NAMES.items()
+        if now.gold
+    ]
+    header = [
+        "Measure",
+        *([">Estimated", ">95% interval"] if estimated else []),
+        ">In the sample" if now.sampled else ">Value",
+    ]
+    return Table("Accuracy", header, rows, "Precision in the sample is optimistic." if now.sampled else "")
+
+
+def _ec(ec: int | None, labelled: int, size: int) -> str:
+    return NOTHING if ec is None else f"{'at least ' if labelled < size else ''}{ec:,}"
+
+
+def clusters(title: str, listed: list[Cluster], most: int = 10) -> Table:
+    """Some clusters, each with its size and gold."""
+    rows = (
+        [
+            Record(c.record),
+            count(c.size),
+            _ec(c.ec, c.labelled, c.size),
+            count(c.labelled),
+            c.alert or NOTHING,
+        ]
+        for c in listed
+    )
+    return first_rows(title, ["Cluster of", ">Records", ">EC", ">Labelled", "Alert"], rows, most)
+
+
+def fragmented(entities: Sequence[Fragmented], title: str = "Most fragmented entities") -> Table:
+    """Entities, each with the largest of its pieces."""
+    rows: list[Sequence[str]] = [
+        [
+            entity.entity,
+            (f"{entity.ed_before:,} to " if isinstance(entity, Shattered) else "") + count(entity.ed),
+            count(entity.records),
+            ", ".join(f"{part.record} ({part.labelled:,})" for part in entity.fragments[:4])
+            + ", ..." * (entity.ed > 4),
+        ]
+        for entity in entities
+    ]
+    return Table(title, ["Entity", ">ED", ">Records", "Largest pieces: a record, and how many"], rows)
+
+
+def non_matches(now: Summary) -> Table:
+    """Pairs that the labels keep apart and the clusters do not."""
+    pairs = now.pair_gold.examples if now.pair_gold else []
+    return Table(
+        "Labelled non-matches that share a cluster",
+        ["Record", "Record"],
+        [list(map(Record, pair)) for pair in pairs],
+    )

@@ -1,0 +1,174 @@
+"""The explanation of one cluster."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from rich.console import Group
+
+from er_monitor.analysis.explain import Explanation, Step
+from er_monitor.outputs.figures import PALETTE, RED, Chart, figure, line, literal
+from er_monitor.outputs.tables import Table
+from er_monitor.outputs.terminal import sentences, sparkline, table
+from er_monitor.outputs.words import (
+    count,
+    counted,
+    highest,
+    moment,
+    score,
+    sizes,
+)
+
+
+def story(explanation: Explanation) -> str:
+    """How large it is, and since when."""
+    text = f"It holds {counted(explanation.size, 'record')}, joined by {counted(explanation.links, 'link')}."
+    if runaway := explanation.runaway:
+        when = f" ({moment(runaway.time)})" if runaway.time is not None else ""
+        text += f" It began to run away at event {runaway.position:,}{when}, on reaching {runaway.size:,} records."
+    return text
+
+
+def gold(explanation: Explanation) -> str:
+    """What the gold knows of it."""
+    if not (gold := explanation.gold):
+        return ""
+    bound = "at least " if gold.ec_is_lower_bound else ""
+    text = (
+        f"EC is {bound}{gold.ec:,}{' (a lower bound)' if bound else ''}: "
+        f"{gold.labelled:,} of {explanation.size:,} records are labelled."
+    )
+    return text + (
+        f" The other {gold.known_foreign:,} are known to be foreign to those entities." if gold.known_foreign else ""
+    )
+
+
+def repairs(found: Explanation) -> Table:
+    """Each repair with what it would leave."""
+    with_gold = found.gold is not None
+    rows: list[Sequence[str]] = [
+        [
+            f"{r.number}. {r.description}{' (recommended)' if r.recommended else ''}",
+            count(r.links_cut),
+            sizes(r.sizes, r.parts),
+            *([count(highest(r.ec)), count(highest(r.ed))] if with_gold else []),
+        ]
+        for r in found.repairs
+    ]
+    header = ["Repair", ">Links cut", "Sizes left", *([">Top EC", ">Top ED"] if with_gold else [])]
+    if any(repair.recommended for repair in found.repairs):
+        return Table(
+            "Repairs",
+            header,
+            rows,
+            "Black holes seldom have one culprit. Any repair may cut some true links too.",
+        )
+    return Table("Repairs", header, rows, "None is recommended: the cluster does not fall into clear groups.")
+
+
+def evidence(found: Explanation, most: int = 5) -> list[Table]:
+    """Its largest merges, hubs, gold entities and contradictions."""
+    timed = any(merge.time is not None for merge in found.merges)
+    merges: list[Sequence[str]] = [
+        [
+            count(m.position),
+            *[moment(m.time)] * timed,
+            m.left,
+            m.right,
+            score(m.score),
+            f"{m.left_size:,} + {m.right_size:,}",
+        ]
+        for m in found.merges[:most]
+    ]
+    entities = found.gold.entities if found.gold else []
+    paths: list[Sequence[str]] = [
+        [
+            score(c.score),
+            " \N{RIGHTWARDS ARROW} ".join(c.path) + " ..." * (c.path_links >= len(c.path)),
+        ]
+        for c in found.contradictions[:most]
+    ]
+    return [
+        Table("Largest merges", [">Event", *["Time"] * timed, "Record", "Record", ">Score", ">Sizes"], merges),
+        Table(
+            "Hubs",
+            ["Record", ">Links"],
+            [[hub.record, count(hub.degree)] for hub in found.hubs[:most]],
+        ),
+        Table(
+            "Gold entities inside",
+            ["Entity", ">Records", ">ED"],
+            [[e.entity, count(e.records), count(e.ed)] for e in entities[:most]],
+        ),
+        Table(
+            "Contradictions",
+            [">Score", "The two ends were rejected, yet this path joins them"],
+            paths,
+            f"Rejected pairs inside: {found.rejected_pairs:,}.",
+        ),
+    ]
+
+
+def charts(found: Explanation) -> list[Chart]:
+    """Its growth, and a drawing of its links."""
+    drawing, growth = found.drawing, found.growth
+    assert drawing
+    points = drawing.points
+    common = [group for group, _ in Counter(drawing.groups).most_common() if group >= 0]
+    colours = dict(zip(common, PALETTE, strict=False))
+    x, y = (
+        [value for one, other in drawing.edges for value in (points[one][axis], points[other][axis], None)]
+        for axis in (0, 1)
+    )
+    members = {
+        "x": [point[0] for point in points],
+        "y": [point[1] for point in points],
+        "text": list(map(literal, drawing.names)),
+        "hoverinfo": "text",
+        "mode": "markers",
+        "marker": {
+            "size": 7,
+            "color": [colours.get(group, "#b9c0c9") for group in drawing.groups],
+            "line": {"color": "white", "width": 0.5},
+        },
+    }
+    hidden = {"visible": False}
+    part = f"The {len(points):,} nearest of its records" if len(points) < found.size else "Its records"
+    growth = [*growth, Step(found.position, None, found.size)]
+    steps = line([step.position for step in growth], [step.size for step in growth], RED, shape="hv")
+    return [
+        Chart(
+            "Growth",
+            "Its largest part, as the links that still stand were made.",
+            figure([steps], "Events", "Records", yaxis={"rangemode": "tozero"}),
+        ),
+        Chart(
+            "Links",
+            f"{part}, coloured by {drawing.by}. All but the {len(PALETTE)} largest groups are grey.",
+            figure(
+                [line(x, y, "#c3cad3", width=0.6) | {"hoverinfo": "skip"}, members],
+                "",
+                "",
+                xaxis=hidden,
+                yaxis=hidden,
+            ),
+        ),
+    ]
+
+
+def text(found: Explanation) -> Group:
+    """All that `explain` prints."""
+    alert, growth = found.alert, [point.size for point in found.growth]
+    return Group(
+        sentences(
+            [
+                f"The cluster of {found.record}",
+                story(found),
+                f"Alert {alert.id}, {alert.status}: {'; '.join(alert.reasons)}." if alert else "",
+                gold(found),
+                found.limit or "",
+                (len(growth) > 1 and f"Growth, merge by merge: {sparkline(growth[:: -(-len(growth) // 50)])}") or "",
+            ]
+        ),
+        *map(table, evidence(found)),
+        table(repairs(found)),
+    )

@@ -1,0 +1,109 @@
+"""What changed between two runs."""
+
+from collections.abc import Sequence
+
+from rich.console import Group
+
+from er_monitor.analysis.diff import Diff
+from er_monitor.analysis.partitions import Groups
+from er_monitor.analysis.summary import Summary
+from er_monitor.outputs import terminal
+from er_monitor.outputs.figures import Chart, bars
+from er_monitor.outputs.pages.audit_page import clusters, fragmented
+from er_monitor.outputs.tables import Table
+from er_monitor.outputs.words import MEASURE_NAMES, count, counted, highest, interval, share, signed, sizes
+
+
+def _shapes(diff: Diff) -> dict[str, Groups]:
+    return {"merged": diff.merged, "split": diff.split, "regrouped": diff.regrouped}
+
+
+def sentences(diff: Diff) -> list[str]:
+    """The verdict and its grounds."""
+    if not diff.changed:
+        return ["No change: the same records are together in both runs."]
+    new, mended, records = len(diff.new_black_holes), len(diff.mended_black_holes), diff.records
+    causes = [counted(new, "new black hole")] * bool(new) + ["a significant loss of F1"] * diff.significant_loss
+    shapes = ", ".join(f"{groups.count:,} {shape}" for shape, groups in _shapes(diff).items())
+    return [
+        f"Worse: {' and '.join(causes)}." if causes else "Changed, with no new black hole and no significant loss.",
+        f"{counted(diff.unchanged, 'cluster')} stayed as they were. Groups of clusters: {shapes}.",
+        f"{counted(records.shared, 'record')} are in both runs; {records.added:,} came and {records.removed:,} went.",
+        *[f"{counted(mended, 'black hole')} mended."] * bool(mended),
+    ]
+
+
+def _accuracy(diff: Diff) -> Table:
+    rows: list[Sequence[str]] = [
+        [
+            MEASURE_NAMES[name],
+            share(moved.before),
+            share(moved.after),
+            signed(moved.change),
+            interval(moved.low, moved.high),
+            "significant loss" * moved.significant_loss,
+        ]
+        for name, moved in (diff.accuracy or {}).items()
+    ]
+    return Table("Accuracy", ["Measure", ">Before", ">After", ">Change", ">95% interval", ""], rows)
+
+
+def _shape(run: Summary) -> dict[str, int | None]:
+    figures: dict[str, int | None] = {"Clusters": run.clusters, "Largest cluster": run.largest_cluster}
+    if run.gold:
+        for measure, things, histogram in (("EC", "Clusters", run.gold.ec), ("ED", "Entities", run.gold.ed)):
+            figures[f"Highest {measure}"] = highest(histogram)
+            figures[f"{things} with {measure} over 1"] = sum(histogram.values()) - histogram.get(1, 0)
+    return figures
+
+
+def _groups(shape: str, groups: Groups) -> Table:
+    rows: list[Sequence[str]] = [
+        [
+            count(group.records),
+            sizes(group.sizes_before, group.clusters_before, 4),
+            sizes(group.sizes_after, group.clusters_after, 4),
+            ", ".join(group.examples[:3]),
+        ]
+        for group in groups.largest[:5]
+    ]
+    return Table(f"Largest {shape}", [">Records", "Sizes before", "Sizes after", "Some members"], rows)
+
+
+def tables(diff: Diff) -> list[Table]:
+    """The black holes, accuracy and clusters that changed."""
+    before, after = _shape(diff.before), _shape(diff.after)
+    shape: list[Sequence[str]] = [[name, count(before[name]), count(after[name])] for name in before]
+    return [
+        clusters("New black holes", diff.new_black_holes),
+        clusters("Mended black holes", diff.mended_black_holes),
+        _accuracy(diff),
+        Table("Shape of the clusters", ["", ">Before", ">After"], shape, "EC is a lower bound." * diff.after.sampled),
+        fragmented(diff.shattered_entities, "Entities that shattered"),
+        *(_groups(*each) for each in _shapes(diff).items()),
+    ]
+
+
+def charts(diff: Diff) -> list[Chart]:
+    """EC and ED in both runs."""
+    before, after = diff.before.gold, diff.after.gold
+    if not before or not after or not after.ec:
+        return []
+    return [
+        Chart(
+            "Entity Composition (EC)",
+            "A move to the right means more false merges.",
+            bars({"Before": before.ec, "After": after.ec}, "Entities in the cluster", "Clusters"),
+        ),
+        Chart(
+            "Entity Distribution (ED)",
+            "A move to the right means more missed matches.",
+            bars({"Before": before.ed, "After": after.ed}, "Clusters that the entity is in", "Entities"),
+        ),
+    ]
+
+
+def text(diff: Diff) -> Group:
+    """All that `diff` prints."""
+    verdict = terminal.sentences(sentences(diff), "bold red" if diff.worse else "bold green")
+    return Group(verdict, *map(terminal.table, tables(diff) if diff.changed else []))

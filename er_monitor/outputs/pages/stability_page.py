@@ -1,0 +1,92 @@
+"""Stability and credibility, across data sets."""
+
+from collections.abc import Sequence
+
+from rich.console import Group
+
+from er_monitor.analysis.stability import Stability, Unit
+from er_monitor.outputs import terminal
+from er_monitor.outputs.figures import PALETTE, Chart, figure, literal
+from er_monitor.outputs.tables import Table, first_rows
+from er_monitor.outputs.words import STABILITY_NAMES, score, share
+
+
+def sentences(units: dict[str, Unit]) -> list[str]:
+    """Which matcher does best, and how well."""
+    name, best = max(units.items(), key=lambda item: item[1].com_f)
+    return [
+        f"{name} does best, with a comF of {share(best.com_f)}."
+        if len(units) > 1
+        else f"{name} has a comF of {share(best.com_f)}.",
+        f"With its own best threshold for each data set, its F averages {share(best.max_f)}. "
+        f"With one threshold for all ({score(best.mean_ct and round(best.mean_ct, 6))}), "
+        f"it averages {share(best.uni_f)}.",
+    ]
+
+
+def tables(units: dict[str, Unit]) -> list[Table]:
+    """An overview, and then the data sets of each unit."""
+    names = STABILITY_NAMES
+    overview: list[Sequence[str]] = [
+        [name, *(share(getattr(unit, key)) for key in names)] for name, unit in units.items()
+    ]
+    details = [
+        first_rows(
+            f"Data sets of {name}",
+            ["Data set", ">TP", ">FP", ">FN", ">maxF", ">At threshold", ">ROC-AUC"],
+            (
+                [
+                    key,
+                    *(f"{weight:,.6g}" for weight in (d.tp, d.fp, d.fn)),
+                    share(d.max_f),
+                    score(d.max_f_ct),
+                    share(d.auc),
+                ]
+                for key, d in unit.datasets.items()
+            ),
+            100,
+        )
+        for name, unit in units.items()
+    ]
+    note = (
+        "maxF: F with each data set's own best threshold. uniF: F with one threshold for all. comF: their mean. "
+        "STD score: 1 when the best thresholds agree. ROC-AUC: how well scores rank true pairs above false ones."
+    )
+    return [
+        Table(
+            "Stability and credibility",
+            ["Test unit", *(f">{name}" for name in names.values())],
+            overview,
+            note,
+        ),
+        *details,
+    ]
+
+
+def spider(units: dict[str, Unit]) -> Chart:
+    """All five measures of each unit."""
+    keys = [*STABILITY_NAMES, "max_f"]
+    traces = [
+        {
+            "type": "scatterpolar",
+            "name": literal(name),
+            "r": [getattr(unit, key) for key in keys],
+            "theta": [STABILITY_NAMES[key] for key in keys],
+            "line": {"color": PALETTE[index % len(PALETTE)]},
+        }
+        for index, (name, unit) in enumerate(units.items())
+    ]
+    polar = {
+        "radialaxis": {"range": [0, 1], "angle": 90, "tickangle": 90, "dtick": 0.25},
+        "angularaxis": {"rotation": 90, "direction": "clockwise"},
+    }
+    drawn = figure(
+        traces, "", "", polar=polar, margin={"l": 60, "r": 60, "t": 30, "b": 30}, legend={"orientation": "h"}
+    )
+    return Chart("The five measures", "Further out is better on every axis.", drawn)
+
+
+def text(result: Stability) -> Group:
+    """All that `stability` prints."""
+    shown = tables(result.units)[: 2 if len(result.units) == 1 else 1]
+    return Group(terminal.sentences(sentences(result.units)), *map(terminal.table, shown))
