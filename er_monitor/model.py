@@ -30,6 +30,10 @@ class Events:
     match: Array  # int8: 1, 0 or NO_MATCH_GIVEN
     time: Array | None = None  # float64 seconds since the epoch, NaN where there is none
     segment: pa.StringArray | None = None  # null where there is none
+    rule: pa.StringArray | None = None  # what made a decision; null where it is not known
+    # Digests of each end's values, as in `Values`. A null says nothing of that field.
+    left_values: pa.StructArray | None = None
+    right_values: pa.StructArray | None = None
 
     def __len__(self) -> int:
         return len(self.kind)
@@ -38,18 +42,21 @@ class Events:
         return replace(self, **{name: values[rows] for name, values in vars(self).items() if values is not None})
 
     def to_arrow(self) -> pa.Table:
+        """The columns that are present."""
         return pa.table({name: values for name, values in vars(self).items() if values is not None})
 
     @classmethod
     def from_arrow(cls, table: pa.Table) -> Self:
+        """The reverse of `to_arrow`."""
         columns = {name: table[name].combine_chunks() for name in table.column_names}
         if "time" in columns:
             columns["time"] = columns["time"].fill_null(np.nan)
-        return cls(**{k: v if pa.types.is_string(v.type) else v.to_numpy() for k, v in columns.items()})
+        return cls(**{k: v.to_numpy() if pa.types.is_primitive(v.type) else v for k, v in columns.items()})
 
     @classmethod
     def joined(cls, parts: "list[Events]") -> Self:
-        return cls.from_arrow(pa.concat_tables([part.to_arrow() for part in parts], promote_options="default"))
+        """These events end to end."""
+        return cls.from_arrow(pa.concat_tables([part.to_arrow() for part in parts], promote_options="permissive"))
 
 
 _NO_IDS = pa.array([], pa.string())
@@ -77,9 +84,12 @@ class Batch:
     invalid: list[Invalid] = field(default_factory=list)
     skipped: int = 0  # rows that are no events at all: tombstones, mappings other than equivalence
     set_aside: int = 0  # invalid events that an earlier run has reported already
+    # Records' fields in the clear, which are never stored: the event's `row`, the `record`, and a struct of `fields`.
+    fields: pa.Table | None = None
 
     @property
     def invalid_count(self) -> int:
+        """All the invalid events of this stretch."""
         return len(self.invalid) + self.set_aside
 
 
@@ -116,7 +126,19 @@ class Acknowledgement:
     """A user's word that the cluster of this record is one true entity."""
 
     record: str
+    # What they saw. None stands for the cluster as it is when this is applied.
+    size: int | None = None
+    ec: int | None = None
+    threshold: float | None = None
+
+
+@dataclass(frozen=True)
+class Values:
+    """What some records hold in the fields that --one-per-entity limits. It makes no record seen."""
+
+    records: pa.StringArray
+    digests: pa.StructArray  # a uint64 under each field's name; 0 for an empty value
 
 
 # All that changes a monitor. A journal is a sequence of these.
-Entry = Batch | Gold | PairGold | Acknowledgement
+Entry = Batch | Gold | PairGold | Acknowledgement | Values

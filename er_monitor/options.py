@@ -1,7 +1,8 @@
 """Every option, declared once. The command line, the config file, the environment and Python all come from here."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from difflib import get_close_matches
 from typing import Any, Self
@@ -11,10 +12,14 @@ from er_monitor.errors import UsageError, quoted
 DEFAULT_THRESHOLD = 0.5
 MAX_WINDOW = 10_000_000
 MAX_DUPLICATE_FREE_SOURCES = 16
+MAX_LIMITED_FIELDS = 16
 
-AUDITS = ("replay", "explain", "sweep", "stability", "diff", "sample")  # the commands that read a finished log
+AUDITS = ("replay", "explain", "sweep", "stability", "diff", "sample", "questions")  # they read a finished log
 READERS = ("watch", *AUDITS)
-LOG, GOLD, RULES = "the log", "the gold", "black holes"  # headings in --help
+LOG, GOLD, RECORDS, HOLES = "the log", "the gold", "the records", "black holes"  # headings in --help
+
+# The rules that --disable-rule can switch off.
+RULES = ("many-entities", "never-compared", "hub", "known-foreign", "far-off-tail", "score-drift")
 
 
 @dataclass(frozen=True)
@@ -27,9 +32,22 @@ class Declaration:
     choices: tuple[str, ...] | None = None
     commands: tuple[str, ...] = READERS
     group: str | None = None  # options with a heading are keywords in Python too
-    repeatable: bool = False  # if so, `parse` gives a list
+    repeatable: bool = False  # if so, `parse` gives a list; with `str`, the flag takes many values at once
+    appends: bool = False  # repeatable on the command line, while Python passes any value as it is
     path: bool = False  # if so, a config file's value is relative to that file
     flags: tuple[str, ...] = ()  # where the flag is not the field's name
+
+    def checked(self, name: str, value: Any) -> Any:
+        """A value as its choice is spelled, if there are choices."""
+        if not self.choices:
+            return value
+        if (spelled := _plain(value)) not in self.choices:
+            raise UsageError(f"{flag(name)} must be one of {', '.join(self.choices)}, not {quoted(value)}")
+        return spelled
+
+
+def _plain(choice: object) -> str:
+    return str(choice).strip().lower().replace("_", "-")
 
 
 def _option(default: Any, *described: Any, **details: Any) -> Any:
@@ -48,6 +66,13 @@ def _numbers(text: str) -> list[float]:
         return [float(part) for part in text.split(",")]
     except ValueError:
         raise UsageError("expected numbers with commas between them") from None
+
+
+def _seconds(text: str) -> float:
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+    if not re.fullmatch(r"(\d+(\.\d+)?[smhdw])+", text := text.lower().replace(" ", "")):
+        raise UsageError("expected a duration in s, m, h, d or w, such as 30d or 1h30m")
+    return sum(float(count) * units[unit] for count, unit in re.findall(r"([\d.]+)(\w)", text))
 
 
 def _names(text: str) -> list[str]:
@@ -70,19 +95,29 @@ class Settings:
         "singleton", "what to do with gold records that the log lacks", choices=("singleton", "ignore"), group=GOLD
     )
     window: int = _option(10_000, "judged decisions in the rolling AUC", "N", int, group=GOLD)
-    max_ec: int = _option(5, "confirm a cluster with N or more gold entities", "N", int, group=RULES)
-    max_size: int | None = _option(None, "suspect any cluster of more than N records", "N", int, group=RULES)
+    max_ec: int = _option(5, "confirm a cluster with N or more gold entities", "N", int, group=HOLES)
+    max_size: int | None = _option(None, "suspect any cluster of more than N records", "N", int, group=HOLES)
     duplicate_free: tuple[str, ...] = _option(
-        (), "a source that holds no entity twice", "SOURCE", _names, group=RULES, repeatable=True
+        (), "a source that holds no entity twice", "SOURCE", _names, group=HOLES, repeatable=True
+    )
+    one_per_entity: tuple[str, ...] = _option(
+        (), "an entity has at most N (or 1) values of this field", "FIELD[=N]", _names, group=HOLES, repeatable=True
+    )
+    disable_rule: tuple[str, ...] = _option(
+        (), f"one of {', '.join(RULES)}", "RULE", _names, choices=RULES, group=HOLES, repeatable=True
     )
 
     def __post_init__(self) -> None:
         for name, declared in declarations(type(self)).items():
             value = getattr(self, name)
             if declared.repeatable:
-                object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
-            elif declared.choices and value not in declared.choices:
-                raise UsageError(f"{flag(name)} must be one of {', '.join(declared.choices)}, not {quoted(value)}")
+                many = isinstance(value, Iterable) and not isinstance(value, str)
+                value = tuple(declared.checked(name, each) for each in (value if many else [value]))
+            elif declared.parse is _names and isinstance(value, str):
+                value = _names(value)
+            else:
+                value = declared.checked(name, value)
+            object.__setattr__(self, name, value)
         if self.threshold is not None and not math.isfinite(self.threshold):
             raise UsageError("--threshold must be a finite number")
         if not 1 <= self.window <= MAX_WINDOW:
@@ -93,6 +128,19 @@ class Settings:
             raise UsageError("--max-size must be 1 or more, and under 2^31")
         if len(self.duplicate_free) > MAX_DUPLICATE_FREE_SOURCES:
             raise UsageError(f"--duplicate-free takes at most {MAX_DUPLICATE_FREE_SOURCES} sources")
+        if len(self.limits) > MAX_LIMITED_FIELDS:
+            raise UsageError(f"--one-per-entity takes at most {MAX_LIMITED_FIELDS} fields")
+
+    @property
+    def limits(self) -> dict[str, int]:
+        """The most distinct values that an entity can have, by the field's name in lower case."""
+        limits = {}
+        for declared in self.one_per_entity:
+            name, equals, most = (part.strip() for part in declared.partition("="))
+            if not name or (equals and not (most.isdecimal() and len(most) < 10 and int(most) > 0)):
+                raise UsageError(f"--one-per-entity takes FIELD or FIELD=N, with N from 1, not {quoted(declared)}")
+            limits[name.lower()] = int(most or 1)
+        return limits
 
     @property
     def cutoff(self) -> float:
@@ -115,7 +163,13 @@ class Options(Settings):
     columns: Mapping[str, str] | None = _option(
         None, "such as left=id1,right=id2,score=p", "ROLE=NAME,...", _roles, group=LOG
     )
-    encoding: str = _option("utf-8", "of text files", "NAME", group=LOG)
+    sides: Sequence[str] | None = _option(
+        None, "left and right number two tables, which get these names", "A,B", _names, group=LOG
+    )
+    header: Sequence[str] | None = _option(
+        None, "the file has no header, and these are its columns", "NAME,...", _names, group=LOG
+    )
+    encoding: str = _option("utf-8", "of text files", "NAME", commands=(*READERS, "review"), group=LOG)
     initial: Any = _option(None, "a table of clusters to start from", "FILE", group=LOG, path=True)
     until: int | str | None = _option(
         None,
@@ -130,8 +184,28 @@ class Options(Settings):
         None, "such as record=id,entity=person", "ROLE=NAME,...", _roles, group=GOLD
     )
     gold_encoding: str | None = _option(None, "where it differs from --encoding", "NAME", group=GOLD)
+    gold_sides: Sequence[str] | None = _option(
+        None, "for pairs, where it differs from --sides", "A,B", _names, group=GOLD
+    )
+    gold_header: Sequence[str] | None = _option(None, "as --header", "NAME,...", _names, group=GOLD)
+    answers: Any = _option(
+        None,
+        "a sheet from `questions`, filled in",
+        "FILE.csv",
+        _one,
+        commands=("watch", "replay", "explain", "diff"),
+        group=GOLD,
+        appends=True,
+        path=True,
+    )
+    records: Any = _option(
+        None, "a table of each record's fields", "TABLE", commands=(*READERS, "review"), group=RECORDS, path=True
+    )
+    record_columns: Mapping[str, str] | None = _option(
+        None, "such as record=id,source=system", "ROLE=NAME,...", _roles, commands=(*READERS, "review"), group=RECORDS
+    )
     acknowledge: tuple[str, ...] = _option(
-        (), "this record's cluster is one true entity", "ID", _one, commands=AUDITS, group=RULES, repeatable=True
+        (), "this record's cluster is one true entity", "ID", _one, commands=AUDITS, group=HOLES, repeatable=True
     )
 
     config: str | None = _option(None, "options, and Kafka's security settings", "FILE.toml")
@@ -140,11 +214,13 @@ class Options(Settings):
         None,
         "write report.html and the data behind it",
         "DIR",
-        commands=("replay", "sweep", "stability", "diff"),
+        commands=("replay", "explain", "sweep", "stability", "diff"),
         path=True,
     )
-    listen: str = _option("127.0.0.1:9464", "the address to serve on", "HOST:PORT", commands=("demo", "watch"))
-    seed: int = _option(0, "the same seed gives the same draw", "N", int, commands=("demo", "sample"))
+    listen: str = _option(
+        "127.0.0.1:9464", "the address to serve on", "HOST:PORT", commands=("demo", "watch", "review")
+    )
+    seed: int = _option(0, "the same seed gives the same draw", "N", int, commands=("demo", "sample", "questions"))
 
     duration: float = _option(60, "how long the story takes", "SECONDS", float, commands=("demo",))
     write_log: str | None = _option(None, "write the log, in place of watching it", "FILE.jsonl", commands=("demo",))
@@ -157,11 +233,20 @@ class Options(Settings):
 
     state: str | None = _option(None, "keep a journal here, and resume from it", "DIR", commands=("watch",), path=True)
     accept_data_loss: bool = _option(False, "go on past Kafka offsets that no longer exist", commands=("watch",))
+    keep_events: int | None = _option(
+        None, "history before the last N events may be folded", "N", int, commands=("watch", "compact")
+    )
+    keep: float | None = _option(
+        None, "so may history older than this, such as 30d or 12h", "DURATION", _seconds, commands=("watch", "compact")
+    )
+    forgotten: tuple[str, ...] = _option(
+        (), "the ids to erase", "ID...", commands=("forget",), repeatable=True, flags=("--record",)
+    )
 
     openmetrics: bool = _option(
         False, "with --out, also write metrics that promtool can backfill", commands=("replay",)
     )
-    fail_on_alert: bool = _option(False, "exit 1 if an alert is open at the end", commands=("replay",))
+    fail_on_alert: bool = _option(False, "exit 1 unless the verdict is ok and no alert is open", commands=("replay",))
 
     record: str | None = _option(None, "any member of the cluster (required)", "ID", commands=("explain",))
     write_repair: str | None = _option(None, "write a repair as events", "FILE.jsonl", commands=("explain",))
@@ -186,14 +271,26 @@ class Options(Settings):
     )
     fail_on_regression: bool = _option(
         False,
-        "exit 1 on a new black hole or a significant loss",
+        "exit 1 if AFTER is worse, or lacks most of the records",
         commands=("diff",),
         flags=("--fail-on-regression", "--fail-on-alert"),
     )
+    gate: Mapping[str, float] | Sequence[str] | None = _option(
+        None,
+        "let only these decide, with the loss that is allowed: pair_f1=0.01, black_holes=0",
+        "MEASURE=TOLERANCE",
+        _names,
+        commands=("diff",),
+        appends=True,
+    )
 
-    size: int = _option(200, "how many to draw", "N", int, commands=("sample",))
+    against: Any = _option(None, "ask about what changed since this run", "BEFORE", commands=("questions",), path=True)
+    against_threshold: float | None = _option(
+        None, "where BEFORE has a threshold of its own", "T", float, commands=("questions",)
+    )
+    size: int = _option(200, "how many to draw", "N", int, commands=("sample", "questions"))
     sheet: str | None = _option(
-        None, "default: standard output", "FILE.csv", commands=("sample",), path=True, flags=("--out",)
+        None, "default: standard output", "FILE.csv", commands=("sample", "questions"), path=True, flags=("--out",)
     )
 
     @classmethod

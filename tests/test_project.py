@@ -77,6 +77,20 @@ def test_no_two_modules_share_a_name():
     assert [name for name, count in names.items() if count > 1] == []
 
 
+def undocumented(nodes):
+    """A method that overrides another is described there."""
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and not node.name.startswith("_"):
+            if not ast.get_docstring(node) and node.name not in ("read", "json_fields"):
+                yield node.name
+            if isinstance(node, ast.ClassDef):
+                yield from undocumented(node.body)
+
+
+def test_every_public_definition_has_a_docstring():
+    assert [f"{path.name}: {name}" for path in SOURCES for name in undocumented(tree(path).body)] == []
+
+
 def test_the_examples_in_docstrings_run():
     shared = {
         "log": pa.table({"left": ["A", "B", "B"], "right": ["X", "Y", "X"], "score": [0.9, 0.8, 0.6]}),

@@ -13,6 +13,7 @@ from er_monitor.options import Declaration, Options, declarations, flag
 
 ENVIRONMENT_PREFIX = "ER_MONITOR_"
 _SOURCE = "a file, a folder of parts, -, kafka://HOST:PORT/TOPIC, or the state folder of a watch"
+_STATE = "the state folder of a watch"
 _SWITCH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
@@ -32,6 +33,12 @@ COMMANDS = {
     "stability": Command("measure how stable and credible a matcher is across data sets", {"SOURCE...": _SOURCE}),
     "diff": Command("show what changed between two runs", {"BEFORE": _SOURCE, "AFTER": "the same"}),
     "sample": Command("write a sheet to label, which reads back as gold", {"SOURCE...": _SOURCE}),
+    "questions": Command("draw pairs to judge, which measure precision with no gold", {"SOURCE...": _SOURCE}),
+    "review": Command(
+        "serve a page on which to answer those questions", {"FILE.csv": "the sheet, which is saved into"}
+    ),
+    "compact": Command("fold the history of a state folder into a checkpoint", {"STATE_DIR": _STATE}),
+    "forget": Command("delete records, and erase their ids from a state folder", {"STATE_DIR": _STATE}),
 }
 
 
@@ -61,11 +68,12 @@ def _as_argument(name: str, declared: Declaration) -> dict[str, Any]:
     shared = {"dest": name, "help": declared.help + (f" (default {default})" if default else "")}
     if _is_switch(declared):
         return shared | {"action": "store_true"}
+    many = declared.repeatable and declared.parse is str
     return shared | {
-        "action": "extend" if declared.repeatable else "store",
+        "action": "extend" if declared.repeatable or declared.appends else "store",
         "type": _explained(declared.parse),
-        "metavar": declared.metavar,
-        "choices": None if declared.repeatable else declared.choices,
+        "metavar": (declared.metavar or "|".join(declared.choices or ())).removesuffix("..." * many),
+        "nargs": "+" if many else None,
     }
 
 
@@ -116,7 +124,7 @@ def _words(name: str, value: Any, declared: Declaration) -> list[str]:
         return [name] * value
     if isinstance(value, dict):
         value = [f"{role}={column}" for role, column in value.items()]
-    if isinstance(value, list) and not declared.repeatable:
+    if isinstance(value, list) and not (declared.repeatable or declared.appends):
         value = ",".join(map(str, value))
     return [f"{name}={each}" for each in (value if isinstance(value, list) else [value])]
 
@@ -130,6 +138,10 @@ def _from_environment(command: str) -> list[str]:
                 raise UsageError(f"{variable} must be true or false, not {quoted(value)}")
             words += _words(name, _SWITCH[value.lower()] if _is_switch(declared) else value, declared)
     return words
+
+
+def _beside(config: Path, name: object) -> str:
+    return str(name) if "://" in str(name) else str(config.parent / str(name))
 
 
 def _from_config(path: Path, command: str) -> tuple[list[str], dict[str, Any]]:
@@ -147,7 +159,9 @@ def _from_config(path: Path, command: str) -> tuple[list[str], dict[str, Any]]:
         if flag(key) not in _offered():
             raise UsageError(f"{path}: no command has an option {quoted(key)}")
         if declared := _offered(command).get(flag(key)):
-            words += _words(flag(key), path.parent / str(value) if declared.path else value, declared)
+            if declared.path:
+                value = [_beside(path, each) for each in (value if isinstance(value, list) else [value])]
+            words += _words(flag(key), value, declared)
     return words, kafka
 
 

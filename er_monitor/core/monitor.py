@@ -59,7 +59,7 @@ class Monitor:
         elif isinstance(entry, Acknowledgement):
             with suppress(NotFound):  # a journal replayed under other settings may lack the alert
                 self.black_holes.acknowledge(entry.record)
-        else:
+        elif isinstance(entry, Gold | PairGold):
             self._set_gold(entry)
         changes = self._ledger.take_changes()
         if isinstance(entry, Batch) and entry.events.time is not None:

@@ -48,6 +48,7 @@ def encode(entry: Entry) -> tuple[str, bytes]:
         kind, table = "pair_gold", pa.table({"left": entry.left, "right": entry.right, "match": entry.match})
         facts = {"exhaustive": entry.exhaustive}
     else:
+        assert isinstance(entry, Acknowledgement)
         kind, table = "acknowledgement", pa.table({"record": [entry.record]})
     table, sink = table.replace_schema_metadata({"facts": json.dumps(facts)}), pa.BufferOutputStream()
     with pa.ipc.new_stream(
