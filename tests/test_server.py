@@ -9,6 +9,7 @@ import pytest
 
 from er_monitor.errors import StateError
 from er_monitor.live.server import create_app
+from er_monitor.live.serving import Access
 from er_monitor.live.watch import Watch
 from er_monitor.options import Options
 from tests.helpers import ROOT, chain, fetch, links, program, wait_for, write_lines
@@ -19,7 +20,7 @@ ID_ROUTES = ("/", "/api/summary", "/explain?record=a", "/api/explain?record=a", 
 def client(loopback=True, password="", ready=True):
     board = Watch(Options()).board
     board.publish(ready)
-    return create_app(board, loopback, password).test_client()
+    return create_app(board, Access(loopback, password)).test_client()
 
 
 def test_until_it_is_ready_only_health_is_told():
@@ -53,7 +54,7 @@ def test_a_failing_journal_is_the_servers_fault_and_an_unknown_record_is_not():
 
     board = Watch(Options()).board
     board.publish(ready=True)
-    http = create_app(board, True, "").test_client()
+    http = create_app(board, Access(True, "")).test_client()
     assert http.post("/api/acknowledge", json={"record": "a"}).status_code == 404
     board.acknowledge = fail
     assert http.post("/api/acknowledge", json={"record": "a"}).status_code == 500

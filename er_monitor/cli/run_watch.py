@@ -2,8 +2,10 @@
 
 import signal
 import sys
+from functools import partial
 
-from er_monitor.live.server import serve
+from er_monitor.live.server import create_app
+from er_monitor.live.serving import serve
 from er_monitor.live.watch import Watch
 from er_monitor.notices import log
 from er_monitor.options import Options
@@ -14,7 +16,7 @@ def start(watch: Watch, listen: str) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: watch.stop.set())
     sys.setswitchinterval(0.001)  # or a page being rendered would keep scrapes waiting
-    url = serve(watch.board, listen)
+    url, _ = serve(partial(create_app, watch.board), listen)
     log.info("the live page is at %s and the metrics at %smetrics", url, url)
 
 
