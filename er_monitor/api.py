@@ -54,7 +54,8 @@ def audit(
     >>> audit(log, gold=gold, threshold=0.7).to_dict()["ec"]
     {'1': 2}
     """
-    return summarise(_replayed(source, options | {"gold": gold, "sampling": sampling, "threshold": threshold}).view)
+    run = _replayed(source, options | {"gold": gold, "sampling": sampling, "threshold": threshold})
+    return summarise(run.view, run.context)
 
 
 def explain(source: Any, record: object, **options: Any) -> Json:
@@ -153,7 +154,7 @@ class Monitor:
 
     def snapshot(self) -> Summary:
         """What `audit` would return for the events so far."""
-        return summarise(self._run.view)
+        return summarise(self._run.view, self._run.context)
 
     def explain(self, record: object) -> Json:
         """What `explain` would return for the events so far."""

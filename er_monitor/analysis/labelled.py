@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-import pyarrow.compute as pc
 
 from er_monitor.analysis.arrays import largest
 from er_monitor.core.judge import PairJudge
@@ -116,27 +115,3 @@ class LabelledPairs:
             non_matches_together=len(wrong),
             examples=[[view.name(judge.left[pair]), view.name(judge.right[pair])] for pair in wrong[:EXAMPLES_LISTED]],
         )
-
-
-def gold_warning(view: View) -> str | None:
-    """Gold that the log hardly mentions usually spells its ids another way."""
-    judge = view.judge
-    records = np.union1d(judge.left, judge.right) if isinstance(judge, PairJudge) else view.gold_records
-    unseen = records[view.is_unseen(records)]
-    if 2 * len(unseen) <= len(records):
-        return None
-    sides = [view.names(side[:100]) for side in (unseen, view.live_records())]
-    in_gold, in_log = (", ".join(map(repr, side[:3].to_pylist())) or "none" for side in sides)
-    warning = (
-        f"only {len(records) - len(unseen):,} of the {len(records):,} gold records appear in the log. "
-        f"Unseen ids in the gold: {in_gold}. Ids in the log: {in_log}."
-    )
-    gold_sourced, log_sourced = (pc.all(pc.match_substring(side, ":")).as_py() for side in sides)
-    if log_sourced and not gold_sourced:
-        return f"{warning} The log's ids have sources and the gold's do not: add --gold-columns source=NAME"
-    if gold_sourced and log_sourced is False:
-        return (
-            f"{warning} The gold's ids have sources and the log's do not: "
-            "add --columns left_source=NAME,right_source=NAME"
-        )
-    return warning

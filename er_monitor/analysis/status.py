@@ -10,6 +10,7 @@ from er_monitor.analysis.stability import Unit
 from er_monitor.analysis.summary import Capture, Summary
 from er_monitor.analysis.sweep import Sweep
 from er_monitor.analysis.timeline import Point
+from er_monitor.analysis.verdict import Context
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Health:
     last_event: float | None
     journal_bytes: int | None
     gold_ok: bool | None
+    context: Context = Context()
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Overview:
     health: Health | None = None
 
     @classmethod
-    def of(cls, capture: Capture, points: list[Point], worst: list[Cluster]) -> Self:
+    def of(cls, capture: Capture, points: list[Point], worst: list[Cluster], context: Context = Context()) -> Self:
         """The monitor itself is no longer needed here."""
-        return cls(capture.summary(), points, worst, capture.labelled.most_fragmented() if capture.labelled else [])
+        fragmented = capture.labelled.most_fragmented() if capture.labelled else []
+        return cls(capture.summary(context), points, worst, fragmented)

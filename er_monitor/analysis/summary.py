@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+from er_monitor.analysis.caveats import GoldCoverage, caveats, unseen_gold_effect
 from er_monitor.analysis.estimates.estimator import Estimate, estimate
 from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.labelled import Labelled, LabelledPairs
+from er_monitor.analysis.verdict import Context, judge
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.core.view import View
 from er_monitor.json_form import to_json
+from er_monitor.notices import InputInfo, Notice
 
 
 @dataclass(frozen=True)
@@ -19,15 +22,37 @@ class Summary(Snapshot):
 
     pair_gold: LabelledPairs | None
     estimated: Mapping[str, Interval] | None
+    findings: tuple[Notice, ...]  # the notices that took a walk over the gold
+    context: Context
+
+    @property
+    def verdict(self) -> str:
+        """`ok`, `alert` or `unknown`."""
+        return judge(self, self.context).word
+
+    @property
+    def verdict_reasons(self) -> tuple[str, ...]:
+        """All that keeps the verdict from being `ok`."""
+        return judge(self, self.context).reasons
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        """Every warning that bears on the result."""
+        return all_notices(self, self.context, self.findings)
+
+    @property
+    def inputs(self) -> tuple[InputInfo, ...]:
+        """How each source and gold was read."""
+        return self.context.inputs
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `replay --json` prints."""
         return to_json(self)
 
     def json_fields(self) -> Mapping[str, object]:
-        gold = self.gold
+        gold, judged = self.gold, ("verdict", "verdict_reasons", "notices", "inputs")
         same = ("position", "decisions", "accepted", "invalid", "skipped", "records", "clusters", "largest_cluster")
-        return {name: getattr(self, name) for name in same} | {
+        return {name: getattr(self, name) for name in (*judged, *same)} | {
             "gold": gold and {"records": gold.records, "entities": gold.entities, "unseen": gold.unseen},
             "pair_gold": self.pair_gold,
             "ec": gold.ec if gold else {},
@@ -45,6 +70,11 @@ class Summary(Snapshot):
         }
 
 
+def all_notices(now: Snapshot, context: Context, findings: tuple[Notice, ...]) -> tuple[Notice, ...]:
+    """Those from reading, from the snapshot and from the gold, each once."""
+    return tuple(dict.fromkeys((*context.notices, *caveats(now), *findings)))
+
+
 @dataclass(frozen=True)
 class Capture:
     """All that a summary needs from the monitor, so that the slow part can run without it."""
@@ -52,11 +82,12 @@ class Capture:
     snapshot: Snapshot
     labelled: Labelled | None
     pair_gold: LabelledPairs | None
+    coverage: GoldCoverage
 
     @classmethod
     def of(cls, view: View) -> Self:
         """Copy what is needed, quickly."""
-        return cls(view.snapshot(), Labelled.of(view), LabelledPairs.of(view))
+        return cls(view.snapshot(), Labelled.of(view), LabelledPairs.of(view), GoldCoverage.of(view))
 
     @cached_property
     def estimate(self) -> Estimate | None:
@@ -65,12 +96,19 @@ class Capture:
             return None
         return estimate(self.labelled, self.snapshot.sizes, self.snapshot.settings.sampling)
 
-    def summary(self) -> Summary:
+    def summary(self, context: Context = Context()) -> Summary:
         """Do the slow part."""
         estimated = self.estimate.intervals() if self.estimate else None
-        return Summary(**vars(self.snapshot), pair_gold=self.pair_gold, estimated=estimated)
+        found = (*self.coverage.notices(), *(unseen_gold_effect(self.labelled) if self.labelled else ()))
+        return Summary(
+            **vars(self.snapshot),
+            pair_gold=self.pair_gold,
+            estimated=estimated,
+            findings=found,
+            context=context,
+        )
 
 
-def summarise(view: View) -> Summary:
+def summarise(view: View, context: Context = Context()) -> Summary:
     """The summary of a monitor as it stands."""
-    return Capture.of(view).summary()
+    return Capture.of(view).summary(context)

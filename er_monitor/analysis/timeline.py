@@ -1,7 +1,8 @@
-"""Snapshots at evenly spaced positions. As the stream grows, every second one is dropped."""
+"""The main figures at evenly spaced positions. As the stream grows, every second point is dropped."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from er_monitor.core.auc import NO_CURVES
 from er_monitor.core.detector.alerts import Change
@@ -14,36 +15,7 @@ BACKFILL_POINTS = 1000
 
 
 class Point(NamedTuple):
-    """One moment of a stream."""
-
-    snapshot: Snapshot  # without its scores and its resolved alerts
-    rolling_auc: float | None
-
-    @classmethod
-    def of(cls, snapshot: Snapshot) -> "Point":
-        """Keep only what is small."""
-        firing = tuple(alert for alert in snapshot.alerts if alert.firing)
-        return cls(replace(snapshot, curves=NO_CURVES, alerts=firing), snapshot.curves.rolling_auc)
-
-    def figures(self) -> "Figures":
-        """What the charts and `timeline.csv` show of this point."""
-        now = self.snapshot
-        ec, ed = (now.gold.ec, now.gold.ed) if now.gold else ({}, {})
-        return Figures(
-            now.position,
-            now.time,
-            now.records,
-            now.clusters,
-            now.largest_cluster,
-            max(ec, default=None),
-            max(ed, default=None),
-            self.rolling_auc,
-            len(now.black_holes),
-        )
-
-
-class Figures(NamedTuple):
-    """A row of `timeline.csv`."""
+    """One moment of a stream, and a row of `timeline.csv`."""
 
     position: int
     time: float | None
@@ -55,13 +27,38 @@ class Figures(NamedTuple):
     rolling_auc: float | None
     black_holes: int
 
+    @classmethod
+    def of(cls, now: Snapshot) -> Self:
+        """Keep only what the charts show."""
+        ec, ed = (now.gold.ec, now.gold.ed) if now.gold else ({}, {})
+        return cls(
+            now.position,
+            now.time,
+            now.records,
+            now.clusters,
+            now.largest_cluster,
+            max(ec, default=None),
+            max(ed, default=None),
+            now.curves.rolling_auc,
+            len(now.black_holes),
+        )
+
 
 class Timeline:
-    """At most so many points, whatever the length of the stream."""
+    """A bounded number of points, whatever the length of the stream."""
 
-    def __init__(self, most: int = POINTS) -> None:
-        self._most, self._step = most, 1
+    def __init__(self, for_backfill: bool = False) -> None:
+        self._most, self._for_backfill, self._step = BACKFILL_POINTS if for_backfill else POINTS, for_backfill, 1
         self._points: list[Point] = []
+        self._snapshots: dict[int, Snapshot] = {}  # by position, without their scores and resolved alerts
+
+    def saved(self) -> list[list[Any]]:
+        """The points as JSON, which holds no id."""
+        return [list(point) for point in self._points]
+
+    def restore(self, saved: Sequence[Sequence[Any]]) -> None:
+        """Go on from what `saved` gave."""
+        self._points = [Point(*row) for row in saved]
 
     def apply(self, monitor: Monitor, entry: Entry) -> list[Change]:
         """Apply an entry to the monitor, pausing wherever a point falls."""
@@ -70,18 +67,27 @@ class Timeline:
         changes, events = monitor.apply(replace(entry, events=entry.events[:0])), entry.events
         while monitor.position + len(events) > self._most * self._step:
             self._step *= 2
-            self._points = [point for point in self._points if point.snapshot.position % self._step == 0]
+            self._points = [point for point in self._points if point.position % self._step == 0]
+            self._snapshots = {at: kept for at, kept in self._snapshots.items() if at % self._step == 0}
         while len(events):
             count = self._step - monitor.position % self._step
             changes += monitor.apply(Batch(events[:count]))
             events = events[count:]
             if monitor.position % self._step == 0:
-                self._points.append(Point.of(monitor.snapshot()))
+                self._add(monitor.snapshot())
         return changes
+
+    def _add(self, now: Snapshot) -> None:
+        self._points.append(Point.of(now))
+        if self._for_backfill:
+            firing = tuple(alert for alert in now.alerts if alert.firing)
+            self._snapshots[now.position] = replace(now, curves=NO_CURVES, alerts=firing)
 
     def up_to(self, latest: Snapshot) -> list[Point]:
         """The points so far, ending with the latest snapshot."""
-        return [
-            *(point for point in self._points if point.snapshot.position < latest.position),
-            Point.of(latest),
-        ]
+        return [*(point for point in self._points if point.position < latest.position), Point.of(latest)]
+
+    def snapshots(self, latest: Snapshot) -> list[tuple[Snapshot, float | None]]:
+        """For a backfill: the snapshot and the rolling AUC at each point."""
+        kept = self._snapshots | {latest.position: latest}
+        return [(kept[point.position], point.rolling_auc) for point in self.up_to(latest) if point.position in kept]

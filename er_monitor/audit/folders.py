@@ -20,11 +20,24 @@ from er_monitor.model import Gold
 from er_monitor.notices import Notices, log
 from er_monitor.options import Options, flag
 from er_monitor.outputs import exports, html, words
+from er_monitor.outputs.pages import reading_page
 from er_monitor.outputs.tables import Table
 
 EXPLAINED = 6
 EXPLAINED_RECORDS = 20_000
-_READING_OPTIONS = ("columns", "gold_columns", "encoding", "until", "on_invalid", "acknowledge")
+_READING_OPTIONS = (
+    "columns",
+    "gold_columns",
+    "sides",
+    "gold_sides",
+    "header",
+    "gold_header",
+    "record_columns",
+    "encoding",
+    "until",
+    "on_invalid",
+    "acknowledge",
+)
 
 
 def _sha256(source: str) -> str:
@@ -73,10 +86,11 @@ def provenance(sources: Sequence[str], options: Options, notices: Notices, runs:
     skipped: list[Sequence[str]] = [[bad.origin, bad.cause] for run in runs for bad in run.invalid[:20]]
     tables = [
         _inputs(sources, options, runs),
+        reading_page.inputs(notices.inputs),
         _settings(sources, options, runs),
         Table("The first skipped rows", ["Where", "Why"], skipped),
     ]
-    return html.Provenance(tables, [notice.message for notice in notices.all])
+    return html.Provenance(tables)
 
 
 def _write_page(out: Path, page: str) -> None:

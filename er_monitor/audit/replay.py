@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from er_monitor.analysis.labelled import gold_warning
+from er_monitor.analysis.caveats import GoldCoverage, caveats
 from er_monitor.analysis.timeline import Timeline
+from er_monitor.analysis.verdict import Context
 from er_monitor.audit.until import Until
 from er_monitor.core.detector.alerts import Change
 from er_monitor.core.monitor import Monitor
@@ -44,6 +45,11 @@ class Run:
     def view(self) -> View:
         """What analyses take."""
         return View(self.monitor)
+
+    @property
+    def context(self) -> Context:
+        """What reading had to say."""
+        return Context.of(self.notices)
 
 
 def settings_for(sources: Sequence[Any], options: Options) -> Settings:
@@ -115,8 +121,9 @@ def replay(
         monitor.check(acknowledgement)
         apply(acknowledgement)
     _warn(run, bare, until)
-    if check_gold and (warning := gold_warning(run.view) if monitor.position else "the log holds no events"):
-        notices.add("gold_unseen" if monitor.position else "no_events", warning)
+    if check_gold:
+        for notice in (*caveats(monitor.snapshot()), *GoldCoverage.of(run.view).notices()):
+            notices.add(notice.code, notice.message)
     return run
 
 

@@ -67,6 +67,12 @@ def show(result: Result, as_text: Callable[[Result], Any], options: Options) -> 
         terminal.show(as_text(result))
 
 
+def failed(verdict: str, reasons: Sequence[str]) -> int:
+    """Say why a gate fails, and return its exit status."""
+    log.info("exit status 1, with the verdict %s: %s", verdict, "; ".join(reasons))
+    return 1
+
+
 def out_folder(options: Options) -> Path | None:
     """Made before the work begins, so that a wrong path fails at once."""
     if not options.out:

@@ -1,9 +1,10 @@
 """`er-monitor replay`"""
 
 from er_monitor.analysis.summary import Capture, Summary, summarise
-from er_monitor.analysis.timeline import BACKFILL_POINTS, POINTS, Timeline
+from er_monitor.analysis.timeline import Timeline
+from er_monitor.analysis.verdict import OK
 from er_monitor.audit.replay import Run
-from er_monitor.cli.common import out_folder, print_json, replayed
+from er_monitor.cli.common import failed, out_folder, print_json, replayed
 from er_monitor.core.detector.alerts import Change
 from er_monitor.errors import UsageError
 from er_monitor.inputs.sources.kinds import is_state_folder
@@ -23,11 +24,12 @@ def _report(
     from er_monitor.outputs.pages import audit_terminal
 
     capture = Capture.of(done.view)
-    overview = Overview.of(capture, timeline.up_to(capture.snapshot) if timeline else [], worst_clusters(done.view))
-    if out := out_folder(options):
+    points = timeline.up_to(capture.snapshot) if timeline else []
+    overview = Overview.of(capture, points, worst_clusters(done.view), done.context)
+    if timeline and (out := out_folder(options)):
         write_audit(out, done, overview, changes, provenance(sources, options, done.notices, [done]))
         if options.openmetrics:
-            write_openmetrics(out / "metrics.om", overview.points)
+            write_openmetrics(out / "metrics.om", timeline.snapshots(capture.snapshot))
     if not options.json:
         terminal.show(audit_terminal.summary(overview.now, overview.worst, overview.fragmented))
     return overview.now
@@ -39,15 +41,21 @@ def run(sources: list[str], options: Options) -> int:
         raise UsageError("--openmetrics needs --out")
     if options.out and is_state_folder(options.out):
         raise UsageError(f"--out {options.out} is the state folder of a watch; choose another")
-    timeline = Timeline(BACKFILL_POINTS if options.openmetrics else POINTS) if out_folder(options) else None
+    timeline = Timeline(for_backfill=options.openmetrics) if out_folder(options) else None
     changes: list[Change] = []
     done = replayed(sources, options, timeline=timeline, on_changes=changes.extend)
     lines = Throttle("alert changes", lines=5)
     lines.log(changes)
     lines.flush(now=True)
     now = (
-        summarise(done.view) if options.json and not options.out else _report(sources, options, done, timeline, changes)
+        summarise(done.view, done.context)
+        if options.json and not options.out
+        else _report(sources, options, done, timeline, changes)
     )
+    for notice in now.notices:
+        done.notices.add(notice.code, notice.message)
     if options.json:
         print_json(now)
-    return int(options.fail_on_alert and any(alert.firing for alert in now.alerts))
+    if options.fail_on_alert and (now.verdict != OK or now.drifting):
+        return failed(now.verdict, now.verdict_reasons or ["a score-drift alert is open"])
+    return 0

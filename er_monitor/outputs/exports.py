@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from er_monitor.analysis.sample import Candidate
-from er_monitor.analysis.timeline import Figures, Point
+from er_monitor.analysis.timeline import Point
 from er_monitor.json_form import to_json
 
 # What a spreadsheet would run as a formula, or rewrite as a number or a date.
@@ -34,7 +34,7 @@ def as_text(cell: str) -> str:
 def write_timeline(path: Path, points: list[Point]) -> None:
     """A row of figures for each point."""
     with path.open("w", newline="") as file:
-        csv.writer(file).writerows([Figures._fields, *(point.figures() for point in points)])
+        csv.writer(file).writerows([Point._fields, *points])
 
 
 def write_sheet(file: IO[str], rows: list[Candidate]) -> None:

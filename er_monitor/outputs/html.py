@@ -11,7 +11,15 @@ from er_monitor import __version__
 from er_monitor.analysis.status import Overview
 from er_monitor.errors import printable
 from er_monitor.outputs import tables, words
-from er_monitor.outputs.pages import audit_charts, audit_page, cluster_page, diff_page, stability_page, sweep_page
+from er_monitor.outputs.pages import (
+    audit_charts,
+    audit_page,
+    cluster_page,
+    diff_page,
+    reading_page,
+    stability_page,
+    sweep_page,
+)
 
 _WEB = Path(__file__).with_name("web")
 _PLOTLY = Path(find_spec("plotly").origin).with_name("package_data")  # type: ignore[union-attr, arg-type]
@@ -29,6 +37,7 @@ _templates.globals |= {
     "audit_page": audit_page,
     "cluster_page": cluster_page,
     "diff_page": diff_page,
+    "reading_page": reading_page,
     "stability_page": stability_page,
     "sweep_page": sweep_page,
     "words": words,
@@ -47,7 +56,6 @@ class Provenance:
     """What a report was made from."""
 
     tables: list[tables.Table]
-    notes: list[str]
 
 
 def render(template: str, provenance: Provenance | None = None, **values: object) -> str:

@@ -11,8 +11,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeHistogramMetricFami
 from prometheus_client.utils import floatToGoString
 
 from er_monitor.analysis.status import Analysis, Health
+from er_monitor.analysis.summary import all_notices
+from er_monitor.analysis.verdict import VERDICTS, Context, judge
 from er_monitor.core.detector.rules import CONFIRMED, SUSPECTED
 from er_monitor.core.snapshot import GoldView, Histogram, Snapshot, ratio
+from er_monitor.notices import Notice
 from er_monitor.outputs.bands import BAND_NAMES, BOUNDS, banded
 from er_monitor.outputs.words import STABILITY_NAMES
 
@@ -63,6 +66,15 @@ def snapshot_metrics(now: Snapshot, rolling_auc: float | None) -> Iterator[Metri
     yield from _gauge("er_score_drift", "1 while a score-drift alert is open.", now.drifting)
     if now.gold:
         yield from _gold_metrics(now.gold, now.records)
+
+
+def verdict_metrics(now: Snapshot, context: Context, findings: tuple[Notice, ...] = ()) -> Iterator[Metric]:
+    """The verdict, and the notices that bear on it."""
+    word = judge(now, context).word
+    verdicts = {(each,): each == word for each in VERDICTS}
+    yield from _labelled("er_verdict", "1 for the verdict that stands, and 0 for the other two.", ["verdict"], verdicts)
+    codes = Counter((notice.code,) for notice in all_notices(now, context, findings))
+    yield from _labelled("er_notices", "Warnings that bear on the result.", ["code"], codes)
 
 
 def _gold_metrics(gold: GoldView, records: int) -> Iterator[Metric]:
@@ -146,6 +158,7 @@ def live_metrics(now: Snapshot | None, health: Health, analysis: Analysis | None
     yield from _gauge("er_ready", "1 once the journal has been replayed.", now is not None)
     if now:
         yield from snapshot_metrics(now, now.curves.rolling_auc)
+        yield from verdict_metrics(now, health.context, analysis.summary.findings if analysis else ())
         yield from _health_metrics(health)
     if analysis:
         yield from _analysis_metrics(analysis)

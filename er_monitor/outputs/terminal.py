@@ -15,6 +15,7 @@ from er_monitor.errors import printable
 from er_monitor.outputs import tables
 from er_monitor.outputs.bands import BAND_NAMES, banded
 
+STYLES = {"plain": "bold", "good": "bold green", "warn": "bold yellow", "bad": "bold red"}
 BAR_WIDTH = 30
 SPARKS = "▁▂▃▄▅▆▇█"
 
@@ -32,8 +33,9 @@ def show(*parts: RenderableType) -> None:
     console.print(Group(*parts))
 
 
-def sentences(lines: Iterable[str], first_style: str = "bold") -> Group:
-    """Lines of which the first stands out. Empty ones are dropped."""
+def sentences(lines: Iterable[str], tone: str = "plain") -> Group:
+    """Lines of which the first stands out, in the colour of its tone. Empty ones are dropped."""
+    first_style = STYLES.get(tone, tone)
     return Group(*(_text(line, "" if index else first_style) for index, line in enumerate(filter(None, lines))))
 
 

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+import numpy as np
+
 from er_monitor.core.snapshot import Histogram
 
 MEASURE_NAMES = {
@@ -20,6 +22,12 @@ STABILITY_NAMES = {
     "auc": "ROC-AUC",
 }
 NOTHING = "\N{EN DASH}"
+
+
+def sentence(clause: str) -> str:
+    """A message, with its full stop. One that may begin with a file's name keeps its first letter."""
+    first = clause.partition(" ")[0]
+    return (clause[:1].upper() + clause[1:] if first.isalpha() else clause) + "." * (not clause.endswith((".", "?")))
 
 
 def count(number: int | None) -> str:
@@ -43,8 +51,14 @@ def signed(value: float | None) -> str:
 
 
 def score(value: float | None) -> str:
-    """A score or a threshold."""
-    return NOTHING if value is None else f"{value:.12g}"
+    """A score or a threshold, in the fewest digits that read back as the very same number.
+
+    >>> score(2 / 3), score(1.0), score(-1e-05)  # after a flag, "-1e-05" would be taken for another
+    ('0.6666666666666666', '1', '-0.00001')
+    """
+    if value is None:
+        return NOTHING
+    return np.format_float_positional(value, trim="-") if value < 0 else repr(float(value)).removesuffix(".0")
 
 
 def interval(low: float | None, high: float | None) -> str:

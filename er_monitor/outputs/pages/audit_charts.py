@@ -21,9 +21,8 @@ def _count_axis(values: list[int | None]) -> Plotly:
     return {"rangemode": "tozero"} | ({"dtick": 1} if max(value or 0 for value in values) < 6 else {})
 
 
-def timeline(points: list[Point], now: Snapshot) -> list[Chart]:
+def timeline(rows: list[Point], now: Snapshot) -> list[Chart]:
     """The main figures along the stream, with a mark where each alert opened."""
-    rows = [point.figures() for point in points]
     marked = sorted(now.alerts, key=lambda alert: (bool(alert.status), not alert.is_open, -alert.size))[:MARKED_ALERTS]
     first_of_kind = {alert.kind: alert for alert in marked}.values()
     rules = [

@@ -7,28 +7,39 @@ from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.labelled import Fragmented
 from er_monitor.analysis.listing import Cluster
 from er_monitor.analysis.summary import Summary
+from er_monitor.analysis.verdict import ALERT, UNKNOWN, Context, doubts, judge
 from er_monitor.core.detector.alerts import Alert
 from er_monitor.core.detector.rules import CONFIRMED
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.outputs.tables import AlertId, Record, Table, first_rows
-from er_monitor.outputs.words import MEASURE_NAMES, NOTHING, count, counted, interval, share
+from er_monitor.outputs.words import MEASURE_NAMES, NOTHING, count, counted, interval, sentence, share
 
 
-def headline(now: Snapshot) -> str:
-    """The result in a few words."""
+def tone(now: Snapshot, context: Context = Context()) -> str:
+    """The colour of the verdict. Only `ok` is ever green."""
+    word = judge(now, context).word
+    return "bad" if word == ALERT else "warn" if word == UNKNOWN or now.drifting else "good"
+
+
+def headline(now: Snapshot, context: Context = Context()) -> str:
+    """The verdict in a few words."""
+    verdict = judge(now, context)
     if holes := now.black_holes:
         confirmed = sum(hole.status == CONFIRMED for hole in holes)
         found = counted(len(holes), "black hole" if confirmed else "suspected black hole")
         mixed = f", {confirmed:,} of them confirmed by gold" if 0 < confirmed < len(holes) else ""
-        return f"{'At least ' if now.storm else ''}{found}{mixed}."
-    if now.drifting:
-        return "No black hole, but the scores have drifted."
-    return "No black hole found." if now.position else "No events yet."
+        return f"Alert: {'at least ' if now.storm else ''}{found}{mixed}."
+    if verdict.reasons:
+        return f"{verdict.word.title()}: {verdict.reasons[0]}."
+    return "No black hole, but the scores have drifted." if now.drifting else "OK: no black hole found."
 
 
 def sentences(now: Summary) -> list[str]:
     """What follows the headline, in plain sentences."""
-    lines = []
+    unsure = list(doubts(now, now.context))[now.verdict == UNKNOWN :]
+    lines = [sentence(f"also, {doubt}") for doubt in unsure]
+    if notices := len(now.notices):
+        lines.append(f"Read the {counted(notices, 'notice')} below before you rely on this.")
     if holes := now.black_holes:
         lines.append(
             "A black hole is a cluster that has swallowed many different entities. "
@@ -60,7 +71,11 @@ def _accuracy(now: Summary) -> list[str]:
             "Labelled pairs cannot give EC or ED."
         ]
     if not now.gold:
-        return ["There is no gold, so accuracy is unknown. `er-monitor sample` writes a sheet to label."]
+        return [
+            "There is no gold, so accuracy is unknown. `er-monitor questions` measures it with a few hundred pairs."
+        ]
+    if now.gold.unseen == now.gold.records:
+        return []
     if now.sampled and not now.estimated:
         return [
             "Precision on a partial sample is optimistic, as most false pairs involve an unlabelled record. For an "

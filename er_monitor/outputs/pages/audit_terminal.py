@@ -8,13 +8,10 @@ from er_monitor.analysis.listing import Cluster
 from er_monitor.analysis.summary import Summary
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.outputs.pages import audit_page as page
+from er_monitor.outputs.pages import reading_page
 from er_monitor.outputs.pages.audit_page import ec_caveat
 from er_monitor.outputs.terminal import histogram, sentences, sparkline, table
 from er_monitor.outputs.words import share
-
-
-def _style(now: Snapshot) -> str:
-    return "bold red" if now.black_holes else "bold yellow" if now.drifting else "bold green"
 
 
 def _composition(now: Snapshot) -> Group:
@@ -36,7 +33,8 @@ def summary(now: Summary, worst: list[Cluster], entities: list[Fragmented]) -> G
         else ""
     )
     return Group(
-        sentences([page.headline(now), *page.sentences(now), scores], _style(now)),
+        sentences([page.headline(now, now.context), *page.sentences(now), scores], page.tone(now, now.context)),
+        table(reading_page.notices(now.notices)),
         table(page.alerts(now, 8)),
         _composition(now),
         histogram(
@@ -49,6 +47,7 @@ def summary(now: Summary, worst: list[Cluster], entities: list[Fragmented]) -> G
         table(page.non_matches(now)),
         table(page.clusters("Worst clusters", worst)),
         table(page.fragmented(entities[:3])),
+        table(reading_page.inputs(now.inputs)),
     )
 
 
@@ -59,7 +58,7 @@ def live(now: Snapshot, story: str, largest: list[int]) -> Group:
         f"{share(now.curves.rolling_auc)}"
     )
     return Group(
-        sentences([page.headline(now), story, figures], _style(now)),
+        sentences([page.headline(now), story, figures], page.tone(now)),
         Text.assemble(
             f"Largest cluster {now.largest_cluster:>5,}  ",
             (sparkline(largest), "red" if now.black_holes else "green"),

@@ -35,7 +35,7 @@ document.querySelector("[data-acknowledge]")?.addEventListener("click", async ({
   const response = await fetch(new URL("api/acknowledge", location.origin + location.pathname), {
     method: "POST",
     headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ record: JSON.parse(target.dataset.acknowledge) }),
+    body: target.dataset.acknowledge, // the record, with the size and EC that this page shows
   });
   if (response.ok) location.reload();
   else tell((await response.json()).error);

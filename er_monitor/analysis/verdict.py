@@ -1,0 +1,62 @@
+"""The one verdict on a monitor: `ok`, `alert` or `unknown`, and why."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from er_monitor.core.snapshot import Snapshot
+from er_monitor.notices import InputInfo, Notice, Notices
+
+OK, ALERT, UNKNOWN = VERDICTS = "ok", "alert", "unknown"
+
+# A live source is judged by this many of its latest events, valid or not.
+RECENT_EVENTS = 1000
+
+
+@dataclass(frozen=True)
+class Context:
+    """What bears on the verdict besides the clusters. The last three apply to a live monitor alone."""
+
+    notices: tuple[Notice, ...] = ()
+    inputs: tuple[InputInfo, ...] = ()
+    source_up: bool = True
+    recent_invalid_share: float = 0.0
+    failures: tuple[str, ...] = ()  # a clause for each part that has stopped working
+
+    @classmethod
+    def of(cls, notices: Notices) -> Self:
+        """For a log that was read to its end."""
+        return cls(notices.all, notices.inputs)
+
+
+class Verdict(NamedTuple):
+    """One of `VERDICTS`, with all that keeps it from being `ok`."""
+
+    word: str
+    reasons: tuple[str, ...]
+
+
+def _alarms(now: Snapshot) -> Iterator[str]:
+    if holes := len(now.black_holes):
+        yield "1 black hole is open" if holes == 1 else f"{holes:,} black holes are open"
+    if now.storm:
+        yield "more clusters are suspect than can be listed"
+
+
+def doubts(now: Snapshot, context: Context) -> Iterator[str]:
+    """The reasons why finding no black hole would prove nothing."""
+    yield from context.failures
+    if not context.source_up:
+        yield "the source cannot be read"
+    if context.recent_invalid_share > 0.5:
+        yield f"{context.recent_invalid_share:.0%} of the latest events were invalid"
+    if not now.position:
+        yield "no event was read"
+    elif now.gold and now.gold.unseen == now.gold.records:
+        yield "none of the gold's records is in the log"
+
+
+def judge(now: Snapshot, context: Context) -> Verdict:
+    """A black hole that we have seen outweighs any doubt about what we have not."""
+    alarms, unsure = tuple(_alarms(now)), tuple(doubts(now, context))
+    return Verdict(ALERT if alarms else UNKNOWN if unsure else OK, alarms + unsure)
