@@ -1,0 +1,1 @@
+"""Accuracy on what is labelled: after closure, decision by decision, and as lists of wrong pairs."""

@@ -1,0 +1,190 @@
+"""The pairs that a modeller looks at next: false links and missed links, worst first."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from er_monitor.analysis.measures.decisions import PAIRS_AT_ONCE, is_counted
+from er_monitor.analysis.measures.true_pairs import pairs_within
+from er_monitor.core.judge import PairJudge, pair_keys
+from er_monitor.core.view import View
+from er_monitor.model import Array, Gold, PairGold
+
+MOST_LISTED = 100_000
+
+_PAIR = np.dtype([("left", "i4"), ("right", "i4"), ("score", "f8"), ("since", "i8")])  # as in `Pairs`
+_NO_PAIRS = np.zeros(0, _PAIR)
+_ENDS = ("left", "right")
+
+
+class WrongLink(NamedTuple):
+    """A row of either list."""
+
+    left: str
+    right: str
+    score: float | None
+    position: int | None  # of the decision that stands
+    cluster_size: int  # of the larger cluster, where the two are apart
+    decision: str  # "accepted", "rejected" or "none"
+    same_cluster: bool
+    left_entity: str | None
+    right_entity: str | None
+
+
+@dataclass(frozen=True)
+class LinkList:
+    """The worst pairs of one kind, and how many there are in all."""
+
+    rows: list[WrongLink]
+    total: int
+
+
+@dataclass(frozen=True)
+class WrongLinks:
+    """Both lists."""
+
+    false: LinkList
+    missed: LinkList
+
+
+def wrong_links(view: View, answers: PairGold | None = None, most: int = MOST_LISTED) -> WrongLinks | None:
+    """What the gold and these further labelled pairs say is wrong. None if there is neither.
+
+    False: the links that are judged false, highest score first; then non-matches that share a cluster with no link.
+    Missed: the true pairs with no link. Those in two clusters come first, lowest score first and unscored ones last.
+    Between equals, the larger cluster comes first. An answer overrules the gold on its pair.
+    """
+    if view.judge is None and answers is None:
+        return None
+    labels, label_of = _Labels(view, answers), _cluster_labels(view)
+    named = np.concatenate([labels.listed(), _assigned_with_strangers(view, label_of, labels)])
+    named = named[np.unique(_keys(named), return_index=True)[1]]
+    decided = _telling_decisions(view, labels, named)
+    pairs = np.concatenate([decided, _without(named, decided)])
+    verdicts = labels.judge(pairs)
+
+    false = pairs[(verdicts < 0) & _together(view, pairs)]
+    false_order = false["since"] <= 0, -false["score"]
+
+    missed = pairs[(verdicts > 0) & (pairs["since"] <= 0) & (label_of[pairs["left"]] != label_of[pairs["right"]])]
+    unscored, unscored_count = _other_true_pairs(view, label_of, pairs, most)
+    missed_count, missed = len(missed) + unscored_count, np.concatenate([missed, unscored])
+    missed_order = _together(view, missed), missed["score"]
+    return WrongLinks(
+        false=LinkList(_first_rows(view, false, false_order, most), len(false)),
+        missed=LinkList(_first_rows(view, missed, missed_order, most), missed_count),
+    )
+
+
+class _Labels:
+    """The gold and the answers, as one judge."""
+
+    def __init__(self, view: View, answers: PairGold | None) -> None:
+        self._view, self._answers = view, None
+        if answers is not None:
+            left, right = view.find(answers.left), view.find(answers.right)
+            known = (left >= 0) & (right >= 0) & (left != right)
+            on_known = PairGold(answers.left.filter(known), answers.right.filter(known), answers.match[known])
+            self._answers = PairJudge(on_known, left[known], right[known])
+
+    def judge(self, pairs: Array) -> Array:
+        """Positive for a true pair, negative for a false one, and 0 where nothing is known."""
+        verdicts = np.zeros(len(pairs))
+        for judge in filter(None, (self._view.judge, self._answers)):
+            said = judge(pairs["left"], pairs["right"])
+            verdicts = np.where(said == 0, verdicts, said)
+        return verdicts
+
+    def listed(self) -> Array:
+        """The pairs that are labelled one by one."""
+        judges = [judge for judge in (self._view.judge, self._answers) if isinstance(judge, PairJudge)]
+        pairs = np.concatenate([_NO_PAIRS, *(_pairs(judge.left, judge.right) for judge in judges)])
+        return pairs[is_counted(self._view, pairs["left"]) & is_counted(self._view, pairs["right"])]
+
+
+def _pairs(left: Array, right: Array, score: Array | float = np.nan, since: Array | int = 0) -> Array:
+    pairs = np.empty(len(left), _PAIR)
+    pairs["left"], pairs["right"], pairs["score"], pairs["since"] = left, right, score, since
+    return pairs
+
+
+def _keys(pairs: Array) -> Array:
+    return pair_keys(pairs["left"], pairs["right"])
+
+
+def _without(pairs: Array, others: Array) -> Array:
+    return pairs[~np.isin(_keys(pairs), _keys(others))]
+
+
+def _together(view: View, pairs: Array) -> Array:
+    return view.cluster_of(pairs["left"]) == view.cluster_of(pairs["right"])
+
+
+def _cluster_labels(view: View) -> Array:
+    """For each record, the cluster label that is assigned to it, or else its own number."""
+    pairs, label_of = view.pairs(), np.arange(len(view.clusters().size))
+    assigned = (pairs.since > 0) & view.is_label(pairs.right)
+    label_of[pairs.left[assigned]] = pairs.right[assigned]
+    return label_of
+
+
+def _assigned_with_strangers(view: View, label_of: Array, labels: _Labels) -> Array:
+    """Assignments name no pairs. So each record is paired with one of its label's main entity, and kept if false."""
+    holders = np.flatnonzero(label_of != np.arange(len(label_of)))
+    label, entity = label_of[holders], view.entity_of(holders)
+    _, cell, shared = np.unique(label << 32 | entity + 1, return_inverse=True, return_counts=True)
+    main_first = np.lexsort((-shared[cell] * (entity >= 0), label))
+    main = holders[main_first[np.searchsorted(label[main_first], label)]]
+    pairs = _pairs(main, holders)[main != holders]
+    return pairs[labels.judge(pairs) < 0]
+
+
+def _telling_decisions(view: View, labels: _Labels, named: Array) -> Array:
+    """The standing decisions on true pairs and on the `named` ones, and the links that are false."""
+    table, found, keys = view.pairs(), [_NO_PAIRS], pa.array(_keys(named))
+    for start in range(0, len(table.left), PAIRS_AT_ONCE):
+        pairs = _pairs(*(column[start : start + PAIRS_AT_ONCE] for column in table))
+        pairs = pairs[(pairs["since"] != 0) & ~view.is_label(pairs["right"])]
+        verdicts, is_named = labels.judge(pairs), np.asarray(pc.is_in(_keys(pairs), keys))
+        found.append(pairs[(verdicts > 0) | (verdicts < 0) & (pairs["since"] > 0) | is_named])
+    return np.concatenate(found)
+
+
+def _other_true_pairs(view: View, label_of: Array, known: Array, most: int) -> tuple[Array, int]:
+    """The pairs of a gold entity that are not `known` and hold no label in common: the worst, and their number."""
+    one, other = known["left"], known["right"]
+    entity = view.entity_of(one)
+    known = known[(entity >= 0) & (entity == view.entity_of(other)) & (label_of[one] != label_of[other])]
+    records = view.gold_records[is_counted(view, view.gold_records)]
+    cluster = view.cluster_of(records)
+    left, right, count = pairs_within(
+        view.entity_of(records), cluster, label_of[records], view.clusters().size[cluster], most + len(known)
+    )
+    return _without(_pairs(records[left], records[right]), known)[:most], count - len(known)
+
+
+def _first_rows(view: View, pairs: Array, order: tuple[Array, Array], most: int) -> list[WrongLink]:
+    """Sort by the two keys of `order`, in which NaN is last, and then by falling cluster size."""
+    size = np.maximum(*(view.clusters().size[view.cluster_of(pairs[end])] for end in _ENDS)).clip(1)
+    first = np.lexsort((np.abs(pairs["since"]), -size, *order[::-1]))[:most]
+    pairs, since = pairs[first], pairs["since"][first]
+    columns = (
+        *(view.names(pairs[end]) for end in _ENDS),
+        pa.array(pairs["score"], from_pandas=True),
+        pa.array(np.abs(since), mask=since == 0),
+        pa.array(size[first]),
+        pa.array(["rejected", "none", "accepted"]).take(np.sign(since) + 1),
+        pa.array(_together(view, pairs)),
+        *(_entity_names(view, pairs[end]) for end in _ENDS),
+    )
+    return [WrongLink(*row) for row in zip(*(column.to_pylist() for column in columns), strict=True)]
+
+
+def _entity_names(view: View, records: Array) -> pa.Array:
+    if not isinstance(view.gold, Gold):
+        return pa.nulls(len(records))
+    entity = view.entity_of(records)
+    return view.gold.names.take(pa.array(entity, mask=entity < 0))
