@@ -1,0 +1,155 @@
+"""Whether a later run is better, from the answers about the pairs that changed."""
+
+from dataclasses import dataclass
+from math import inf
+
+from er_monitor.analysis.intervals import Interval
+from er_monitor.analysis.questions.audited import OTHER_CLUSTERS, STILL_LABELS, note_open_questions, progress
+from er_monitor.analysis.questions.fingerprint import fingerprint
+from er_monitor.analysis.questions.shares import Bounded, Sample, share_of_yes
+from er_monitor.analysis.questions.tickets import Answers, Draw, Question
+from er_monitor.core.view import View
+from er_monitor.notices import Notices
+
+# A gate runs on every release, so it calls a tie `worse` or `better` at most once in 100.
+VERDICT_CONFIDENCE = 0.99
+
+# `same` claims that we looked. So the answers must rule out 3 bad changes to each good one, and the reverse.
+LOPSIDED = 0.75
+
+_NO_CLEAR_ANSWER = Interval(None, None, None)
+
+
+@dataclass(frozen=True)
+class AuditedChange:
+    """What a later run did to the pairs of the records that both runs hold. None means that there is no such pair."""
+
+    good_merges: Interval | None  # the share of newly joined pairs that are true
+    good_splits: Interval | None  # the share of parted pairs that are false
+    good_changes: Interval | None  # the share of both together that are now right
+    pair_precision_change: Interval | None
+    verdict: str  # "worse", "better", "same" or "unknown"
+    joined: int
+    parted: int
+    asked: int
+    answered: int  # with yes or no
+    unchanged_pairs_audited: bool  # if not, `pair_precision_change` has to allow for a range of precision among them
+
+
+def audit_change(before: View, after: View, answers: Answers, notices: Notices) -> AuditedChange | None:
+    """What the sheets that were drawn from this very change show. Any sheet that is of no use here gets a notice."""
+    runs = fingerprint(after), fingerprint(before)
+    draws = [draw for draw in answers.draws if (draw.run, draw.against) == runs]
+    for draw in answers.draws:
+        if draw not in draws and not (draws and _is_about_either(draw, draws[0])):
+            notices.add(OTHER_CLUSTERS, f"a sheet of answers was drawn from {_origin(draw, runs)}, {STILL_LABELS}")
+    note_open_questions(answers, draws, notices)
+    if runs[0] == runs[1]:
+        return AuditedChange(None, None, None, None, "same", 0, 0, 0, 0, False)
+    return change_of(answers, draws, doubtful=min(_pairs_in_black_holes(before), _pairs_in_black_holes(after)))
+
+
+def _pairs_in_black_holes(view: View) -> int:
+    sizes = view.clusters().size[list(view.open_clusters().values())].tolist()
+    return sum(size * (size - 1) // 2 for size in sizes)
+
+
+def _is_about_either(draw: Draw, change: Draw) -> bool:
+    return not draw.against and draw.run in (change.run, change.against) and draw.records == change.records
+
+
+def _origin(draw: Draw, runs: tuple[int, int]) -> str:
+    if (draw.against, draw.run) == runs:
+        return "these runs in the other order (`questions AFTER --against BEFORE` goes with `diff BEFORE AFTER`)"
+    if not draw.against and draw.run in runs:
+        return "one run alone (`questions --against` draws from the change)"
+    return "other clusters"
+
+
+def change_of(answers: Answers, draws: list[Draw], doubtful: float = inf) -> AuditedChange | None:
+    """The estimates from these sheets, which are about one change. None if they hold no clear answer.
+
+    At most `doubtful` pairs lie in a black hole in both runs.
+    """
+    if not draws:
+        return None
+    joined, parted = draws[0].joined, draws[0].parted
+
+    def good(of_joined: float, of_parted: float, confidence: float = 0.95) -> Bounded | None:
+        return _good_share(answers, draws, of_joined, of_parted, confidence)
+
+    changes, strict = good(joined, parted), good(joined, parted, VERDICT_CONFIDENCE)
+    if not changes or not strict:
+        return None
+    merges, splits = (share.interval() if share else _NO_CLEAR_ANSWER for share in (good(1, 0), good(0, 1)))
+    precision, audited = _precision_change(answers, draws, doubtful)
+    asked, answered = progress(answers, draws)
+    return AuditedChange(
+        good_merges=merges if joined else None,
+        good_splits=splits if parted else None,
+        good_changes=changes.interval(),
+        pair_precision_change=precision.interval() if precision else None,
+        verdict=verdict_of(strict),
+        joined=joined,
+        parted=parted,
+        asked=asked,
+        answered=answered,
+        unchanged_pairs_audited=audited,
+    )
+
+
+def verdict_of(good_changes: Bounded) -> str:
+    """A run is worse if it gets more pairs wrong than the one before. A lost true pair counts as much as a false merge.
+
+    Each changed pair was either wrong and is now right, or the reverse, and no other pair differs. So the run is
+    worse exactly if under half of the changes are good.
+
+    >>> [verdict_of(Bounded(*share)) for share in [(0.4, 0.3, 0.49), (0.5, 0.4, 0.6), (0.5, 0.1, 0.9)]]
+    ['worse', 'same', 'unknown']
+    """
+    low, high = round(good_changes.low, 9), round(good_changes.high, 9)  # an exact tie must not hang on rounding
+    if high < 0.5:
+        return "worse"
+    if low > 0.5:
+        return "better"
+    return "same" if low > 1 - LOPSIDED and high < LOPSIDED else "unknown"
+
+
+def _good_share(
+    answers: Answers, draws: list[Draw], of_joined: float, of_parted: float, confidence: float = 0.95
+) -> Bounded | None:
+    """The mean of `good_merges` and `good_splits` under these two weights."""
+
+    def weight(question: Question) -> float:
+        return question.pair_share * (of_parted if question.parted else of_joined) / (of_joined + of_parted)
+
+    return share_of_yes(Sample.of(answers, draws, weight), confidence)
+
+
+def _precision_change(answers: Answers, draws: list[Draw], doubtful: float) -> tuple[Bounded | None, bool]:
+    """The change, and whether a sheet about either run was there to narrow it.
+
+    Precision is true pairs over all pairs. The changed pairs tell how the first count moves, but not where it stood:
+    if the runs join different numbers of pairs, that matters too. A sheet about either run tells it. Without one, the
+    value takes the pairs that both runs join as true. The interval assumes only that at least half of them are, those
+    in black holes aside.
+    """
+    change = draws[0]
+    joined, parted, kept = change.joined, change.parted, change.kept
+    after, before = kept + joined, kept + parted
+    if not after or not before:
+        return None, False
+
+    kept_at_least = max(0, kept - doubtful) / max(1, kept) / 2
+    # Each way to work it out gives the part that stood still, and how a joined and a parted pair count.
+    ways = [(Bounded(1, kept_at_least, 1).scaled(kept / after - kept / before), joined / after, parted / before)]
+    for run, other_pairs in ((change.run, before), (change.against, after)):
+        own = [draw for draw in answers.draws if _is_about_either(draw, change) and draw.run == run]
+        if precision := share_of_yes(Sample.of(answers, own, lambda question: question.pair_share)):
+            ways.append((precision.scaled((parted - joined) / other_pairs), joined / other_pairs, parted / other_pairs))
+    still, of_joined, of_parted = min(ways, key=lambda way: way[0].high - way[0].low)
+    good = _good_share(answers, draws, of_joined, of_parted)
+    if not good:
+        return None, False
+    moved = good.scaled(of_joined + of_parted, -of_parted)
+    return Bounded(*(max(-1, min(1, one + other)) for one, other in zip(still, moved, strict=True))), len(ways) > 1

@@ -1,0 +1,151 @@
+"""Choose the pairs to ask about.
+
+Pairs are sorted by what predicts the answer and cut into as many blocks as there are questions. One is drawn from each
+block, with a known chance. So the estimates are unbiased whatever the order is worth, and nothing is tuned.
+"""
+
+import zlib
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from er_monitor.analysis.questions.fingerprint import fingerprint
+from er_monitor.analysis.questions.likeness import order_of_likeness
+from er_monitor.analysis.questions.pair_space import PairSpace
+from er_monitor.analysis.questions.tickets import Draw, Question
+from er_monitor.core.view import View
+from er_monitor.errors import UsageError
+from er_monitor.model import Array
+
+MOST_QUESTIONS = 100_000
+
+# Where pairs are too many to list, a pool stands for them. At 100 pairs a question it adds 1% to a uniform sample's
+# variance, and the intervals count that.
+POOL_PER_QUESTION, MOST_POOLED = 100, 1_000_000
+
+
+@dataclass(frozen=True)
+class SheetRow:
+    """A question as a person gets it."""
+
+    question: int  # counts from 1
+    left: str
+    right: str
+    same: str
+    ticket: str
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Questions in random order."""
+
+    pairs: int  # how many they were drawn from
+    seed: int
+    rows: list[SheetRow]
+
+
+class _Drawn(NamedTuple):
+    """The fields of a `Question`, after its draw."""
+
+    parted: bool
+    rank: int
+    pair_share: float
+    record_share: float
+    chance: float
+    pool: int
+    left: str
+    right: str
+
+
+def check_size(size: int, seed: int) -> None:
+    """Refuse a size or a seed that is out of range, before any log is read."""
+    if not all(isinstance(number, int | np.integer) for number in (size, seed)):
+        raise UsageError("--size and --seed must be whole numbers")
+    if not 1 <= size <= MOST_QUESTIONS or seed < 0:
+        raise UsageError(f"--size must be from 1 to {MOST_QUESTIONS:,}, and --seed 0 or more")
+
+
+def ask_about_clusters(view: View, size: int, seed: int = 0) -> Sheet:
+    """At most `size` of the pairs that share a cluster, for both pairwise and B-cubed precision.
+
+    Pairwise precision gives every pair the same weight, while B-cubed favours those of small clusters. A pair's
+    importance is the larger of its two weights, so neither measure gets under half the questions it would ask for.
+    """
+    check_size(size, seed)
+    rng, records = np.random.default_rng(seed), view.live_records()
+    space = PairSpace(records, view.cluster_of(records), piece=records)
+    importance = np.maximum(1 / max(1, space.pairs), 2 / (space.cluster_size * len(records)))
+    drawn = _draw(view, space, importance, size, rng, parted=False)
+    clusters = view.snapshot().clusters
+    draw = Draw(fingerprint(view), 0, len(records), clusters, space.pairs, 0, 0, len(drawn), _mark(drawn))
+    return _shuffled(draw, drawn, seed, rng)
+
+
+def ask_about_changes(before: View, after: View, size: int, seed: int = 0) -> Sheet:
+    """At most `size` of the pairs that one run joins and the other does not, among the records that both hold.
+
+    Joined and parted pairs get half of the questions each, and either takes what the other cannot use.
+    """
+    check_size(size, seed)
+    rng, old = np.random.default_rng(seed), before.live_records()
+    new = after.find(before.names(old))
+    old, new = old[new >= 0], new[new >= 0]
+    was, now = before.cluster_of(old), after.cluster_of(new)
+    joined, parted = PairSpace(new, now, piece=was), PairSpace(old, was, piece=now)
+    for_parted = min(parted.pairs, max(size // 2, size - joined.pairs))
+    alike = np.ones(len(old))
+    drawn = _draw(after, joined, alike, size - for_parted, rng, parted=False)
+    drawn += _draw(before, parted, alike, for_parted, rng, parted=True)
+    sizes = np.bincount(now)
+    kept = int((sizes * (sizes - 1) // 2).sum()) - joined.pairs
+    runs, clusters = (fingerprint(after), fingerprint(before)), int(np.count_nonzero(sizes))
+    draw = Draw(*runs, len(old), clusters, joined.pairs, parted.pairs, kept, len(drawn), _mark(drawn))
+    return _shuffled(draw, drawn, seed, rng)
+
+
+def _draw(
+    view: View, space: PairSpace, importance: Array, size: int, rng: np.random.Generator, parted: bool
+) -> list[_Drawn]:
+    if not size or not space.pairs:
+        return []
+    pool = space.pool(min(POOL_PER_QUESTION * size, MOST_POOLED), importance, rng)
+    order = order_of_likeness(view, pool)
+    places, chance = one_per_block((pool.importance * pool.stands_for)[order], size, rng)
+    chosen = order[places]
+    pairs = pool.stands_for[chosen] / chance
+    by_record = pairs / pool.size[chosen]
+    figures = pairs / pairs.sum(), by_record / by_record.sum(), chance * (not pool.draws)
+    ids = (view.names(end[chosen]).to_pylist() for end in (pool.left, pool.right))
+    return [
+        _Drawn(parted, rank, pair_share, record_share, chance, pool.draws, left, right)
+        for rank, (pair_share, record_share, chance, left, right) in enumerate(zip(*figures, *ids, strict=True))
+    ]
+
+
+def one_per_block(mass: Array, blocks: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Cut a list into blocks of about equal mass, and draw an item from each by its mass: their places and chances."""
+    if len(mass) <= blocks:
+        return np.arange(len(mass)), np.ones(len(mass))
+    mass = mass * blocks / mass.sum()
+    while mass.max() > 1:  # an item that outweighed a block would leave the next block empty
+        light = mass < 1
+        mass = np.where(light, mass * (blocks - np.count_nonzero(~light)) / mass[light].sum(), 1)
+    edges = np.append(0, np.cumsum(mass))
+    first = np.searchsorted(edges, np.arange(blocks + 1) - 1e-6)  # the margin is for rounding in the sums
+    first[-1] = len(mass)
+    first = np.unique(first)
+    start, width = edges[first[:-1]], np.diff(edges[first])
+    places = np.searchsorted(edges, start + rng.random(len(start)) * width, side="right") - 1
+    places = places.clip(first[:-1], first[1:] - 1)
+    return places, np.where(np.diff(first) == 1, 1, mass[places] / width)
+
+
+def _mark(drawn: list[_Drawn]) -> int:
+    return zlib.crc32("\n".join(f"{each.left}\t{each.right}" for each in drawn).encode())
+
+
+def _shuffled(draw: Draw, drawn: list[_Drawn], seed: int, rng: np.random.Generator) -> Sheet:
+    questions = (Question(draw, *drawn[at]) for at in rng.permutation(len(drawn)))
+    rows = [SheetRow(number, each.left, each.right, "", each.ticket()) for number, each in enumerate(questions, 1)]
+    return Sheet(draw.joined + draw.parted, int(seed), rows)

@@ -1,0 +1,100 @@
+"""How many entities the answers show in a cluster."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from math import ceil
+
+import numpy as np
+import pyarrow as pa
+
+from er_monitor.analysis.arrays import components
+from er_monitor.analysis.questions.audited import draws_from
+from er_monitor.analysis.questions.shares import Sample, share_of_yes
+from er_monitor.analysis.questions.tickets import Answers, Question
+from er_monitor.core.view import View
+
+CONFIDENCE = 0.99
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A cluster in which the answers show more than one entity."""
+
+    proved: int  # this many of its records all differ from each other
+    entities: int  # it holds at least this many: as proved, or by the share of no among its questions
+    answered: int  # pairs inside it with a yes or a no
+    different: int  # those with a no
+
+    @property
+    def reason(self) -> str:
+        """The evidence, worded as an alert's reasons are."""
+        sure = "" if self.entities == self.proved else f", with {CONFIDENCE:.0%} confidence"
+        return (
+            f"answers show at least {self.entities:,} entities in it{sure} "
+            f"({self.different:,} of {self.answered:,} answered pairs differ)"
+        )
+
+
+def mixtures(view: View, answers: Answers) -> dict[int, Mixture]:
+    """The clusters that hold a pair answered no, by their numbers."""
+    labels = answers.labelled_pairs()
+    coded = pa.concat_arrays([labels.left, labels.right]).dictionary_encode()
+    left, right = coded.indices.to_numpy().reshape(2, -1)
+    records = view.find(coded.dictionary)
+    cluster = np.full(len(records), -1)
+    cluster[records >= 0] = view.cluster_of(records[records >= 0])
+    entity = components(len(records), left[labels.match], right[labels.match])  # what a yes joins is one
+    inside = (cluster[left] == cluster[right]) & (cluster[left] >= 0)
+
+    different: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    for at in np.flatnonzero(inside & ~labels.match):
+        different[int(cluster[left[at]])].append((entity[left[at]], entity[right[at]]))
+    answered, likely = np.bincount(cluster[left[inside]]), _likely_entities(view, answers)
+    found = {}
+    for number, pairs in different.items():
+        proved = _all_different(pairs)
+        found[number] = Mixture(proved, max(proved, likely.get(number, 1)), int(answered[number]), len(pairs))
+    return found
+
+
+def _all_different(pairs: list[tuple[int, int]]) -> int:
+    """The size of a group in which every two are known to differ. Found greedily, so a larger one may exist."""
+    differs: dict[int, set[int]] = defaultdict(set)
+    for one, other in pairs:
+        if one != other:  # a no between two records that a chain of yes joins proves nothing
+            differs[one].add(other)
+            differs[other].add(one)
+    best = 1
+    for start in differs:
+        size, candidates = 1, differs[start]
+        while candidates and size + len(candidates) > best:
+            size, candidates = size + 1, candidates & differs[max(candidates, key=lambda each: len(differs[each]))]
+        best = max(best, size)
+    return best
+
+
+def _likely_entities(view: View, answers: Answers) -> dict[int, int]:
+    """Random pairs of a large cluster seldom share a record, so they prove little. But their share of yes tells more.
+
+    Of the ways to divide n records among k entities, equal parts give the fewest true pairs: a share of
+    (n / k - 1) / (n - 1). So a share of at most q means that k >= n / (1 + q (n - 1)). A sheet with deleted rows is
+    left out, since we cannot tell from which clusters they came.
+    """
+    by_draw = defaultdict(list)
+    for question in answers.questions:
+        by_draw[question.draw].append(question)
+    draws = [draw for draw in draws_from(view, answers) if len(by_draw[draw]) == draw.asked]
+    questions = [question for draw in draws for question in by_draw[draw]]
+    clusters = view.cluster_of(view.find(pa.array([question.left for question in questions], pa.string())))
+    by_cluster: dict[int, list[Question]] = defaultdict(list)
+    for number, question in zip(clusters.tolist(), questions, strict=True):
+        by_cluster[number].append(question)
+    sizes, likely = view.clusters().size, {}
+    for number, own in by_cluster.items():
+        if any(answers.same.get(question.pair) is False for question in own):
+            sample = Sample.of(replace(answers, questions=tuple(own)), draws, lambda question: question.pair_share)
+            # A cluster's questions are no sample of their own, so none is taken to stand for itself alone.
+            sample = sample._replace(weight=sample.weight / sample.weight.sum(), chance=np.zeros(len(own)))
+            if true := share_of_yes(sample, CONFIDENCE):
+                likely[number] = ceil(sizes[number] / (1 + true.high * (sizes[number] - 1)) - 1e-9)
+    return likely

@@ -1,0 +1,105 @@
+"""From answers to a share of pairs, with its interval."""
+
+from collections.abc import Callable, Collection
+from math import sqrt
+from statistics import NormalDist
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from er_monitor.analysis.intervals import Interval
+from er_monitor.analysis.questions.tickets import Answers, Draw, Question
+from er_monitor.model import Array
+
+
+class Bounded(NamedTuple):
+    """An interval that is known to be defined, to calculate with."""
+
+    value: float
+    low: float
+    high: float
+
+    def scaled(self, factor: float, offset: float = 0) -> "Bounded":
+        """The same for `figure * factor + offset`."""
+        value, one_end, other_end = (figure * factor + offset for figure in self)
+        return Bounded(value, min(one_end, other_end), max(one_end, other_end))
+
+    def interval(self) -> Interval:
+        """As results hold it."""
+        return Interval(*map(float, self))
+
+
+class Sample(NamedTuple):
+    """Questions in their order of likeness. The weights add up to 1, less those of deleted rows."""
+
+    weight: Array
+    yes: Array
+    no: Array  # a question that is neither is open
+    chance: Array
+    pool: Array
+
+    @classmethod
+    def of(cls, answers: Answers, draws: Collection[Draw], weight: Callable[[Question], float]) -> Self:
+        """The questions of these sheets that have a weight. Each sheet counts by its length.
+
+        For a parted pair, yes and no change places: a yes is always in favour of the run that is audited.
+        """
+        questions = [question for question in answers.questions if question.draw in draws and weight(question)]
+        questions.sort(key=lambda question: (question.draw.mark, question.parted, question.rank))
+        asked = sum(draw.asked for draw in draws)
+        return cls(
+            weight=np.array([weight(question) * question.draw.asked / asked for question in questions], float),
+            yes=np.array([answers.same.get(question.pair) == (not question.parted) for question in questions], bool),
+            no=np.array([answers.same.get(question.pair) == question.parted for question in questions], bool),
+            chance=np.array([question.chance for question in questions], float),
+            pool=np.array([question.pool for question in questions], float),
+        )
+
+
+def share_of_yes(sample: Sample, confidence: float = 0.95) -> Bounded | None:
+    """The share of all pairs that would be answered yes. None if no question has a clear answer.
+
+    People are unsure of the hard pairs, not of random ones. So the low end counts every open question as a no, and the
+    high end counts it as a yes. Only the value between them is taken from the clear answers alone.
+    """
+    yes, no = (float(sample.weight[said].sum()) for said in (sample.yes, sample.no))
+    if not yes + no:
+        return None
+    z, value = NormalDist().inv_cdf((1 + confidence) / 2), yes / (yes + no)
+    negated = sample._replace(yes=sample.no, no=sample.yes)
+    return Bounded(value, min(value, _least_share(sample, z)), max(value, 1 - _least_share(negated, z)))
+
+
+def _least_share(sample: Sample, z: float) -> float:
+    """The lowest share of yes that a score test does not reject: Wilson's bound, for a sorted and weighted sample.
+
+    Suppose that each block held a fraction t fewer true pairs than it seems to. The share would be `seen * (1 - t)`,
+    and its estimate would have the variance `(1 - t) * (variance + t * (squares - variance))`. This grows with t even
+    where all answers agree, which is what covers rare errors that no question met. The bound is at the t for which
+    the gap `seen * t` is z standard deviations. With equal weights and an order that predicts nothing, that is
+    Wilson's equation.
+    """
+    seen = float(sample.weight[sample.yes].sum())
+    squares = float((sample.weight**2 * (1 - sample.chance))[sample.yes].sum())
+    if not squares:  # there is no yes, or each stands for itself alone
+        return seen
+    variance = min(squares, _variance(sample, seen))
+    # A count of rare answers is skewed, and for that Wilson's interval holds only 84% of the time near 0 and 1. This is
+    # the Cornish-Fisher term that mends it. Where it narrows the interval, we take only half of it.
+    skew = (z**2 - 1) / 6 * (2 * seen - 1) * squares / seen
+    skew = min(skew, skew / 2)
+    # (seen * t + skew)^2 = z^2 * (the variance at t), as a t^2 + b t + c = 0
+    a = seen**2 + z**2 * (squares - variance)
+    b = 2 * seen * skew - z**2 * (squares - 2 * variance)
+    c = skew**2 - z**2 * variance
+    t = (-b + sqrt(max(0, b**2 - 4 * a * c))) / (2 * a)
+    return seen * min(1, max(0, 1 - t))
+
+
+def _variance(sample: Sample, seen: float) -> float:
+    """One question a block shows no variance within it, so neighbouring blocks stand in. That errs on the high side."""
+    residuals = sample.weight * (sample.yes - seen)
+    between_neighbours = np.diff(residuals * np.sqrt(1 - sample.chance)) ** 2 / 2
+    pooled = sample.pool > 0
+    of_the_pool = residuals[pooled] ** 2 * pooled.sum() / sample.pool[pooled]
+    return float(between_neighbours.sum() + of_the_pool.sum())

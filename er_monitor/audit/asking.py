@@ -1,0 +1,24 @@
+"""Replay one run, or two, and draw the questions about them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from er_monitor.analysis.questions.design import Sheet, ask_about_changes, ask_about_clusters, check_size
+from er_monitor.audit.replay import Run, replay
+from er_monitor.errors import UsageError
+from er_monitor.options import Options
+
+
+def ask(
+    sources: Sequence[Any], options: Options, replayed: Callable[[Sequence[Any], Options], Run] = replay
+) -> tuple[Sheet, list[Run]]:
+    """The sheet, and the runs that it is about, the earlier one first."""
+    check_size(options.size, options.seed)
+    if options.against is None:
+        if options.against_threshold is not None:
+            raise UsageError("--against-threshold needs --against; to compare two thresholds, name the same log there")
+        run = replayed(sources, options)
+        return ask_about_clusters(run.view, options.size, options.seed), [run]
+    earlier = options.against if isinstance(options.against, list | tuple) else [options.against]
+    runs = [replayed(earlier, options.changed(threshold=options.against_threshold)), replayed(sources, options)]
+    return ask_about_changes(runs[0].view, runs[1].view, options.size, options.seed), runs

@@ -1,0 +1,215 @@
+"""Read back the sheets that `er-monitor questions` writes, whatever a spreadsheet has done to them."""
+
+import csv
+import io
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import pyarrow as pa
+
+from er_monitor.analysis.questions.tickets import Answers, Pair, Question, unordered
+from er_monitor.errors import InputError, UsageError, quoted
+from er_monitor.notices import InputInfo, Notices
+
+YES, NO, UNSURE, EMPTY = "yes", "no", "unsure", ""
+_SPELLINGS = {
+    YES: ("yes", "y", "true", "t", "1", "1.0", "1,0", "same", "match", "ja", "oui", "wahr", "vrai"),
+    NO: ("no", "n", "false", "f", "0", "0.0", "0,0", "different", "non-match", "nein", "non", "falsch", "faux"),
+    UNSURE: ("unsure", "u", "?", "not sure", "maybe", "unknown", "skip"),
+    EMPTY: ("", "nan", "na", "n/a", "null", "-"),
+}
+_MEANING = {spelling: word for word, spellings in _SPELLINGS.items() for spelling in spellings}
+
+_NEEDED = ("left", "right", "same")
+_ROLES = (*_NEEDED, "ticket", "question")
+_SEPARATORS = ",;\t|"
+_TITLE_ROWS = 30
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+
+
+class Row(NamedTuple):
+    """A pair, and what was said of it."""
+
+    at: int  # its place among all the rows of the grid
+    left: str
+    right: str
+    answer: str  # YES, NO, UNSURE or EMPTY
+    question: Question | None  # None for a row that someone added
+
+
+@dataclass(frozen=True)
+class Grid:
+    """All the cells of a sheet, with any title and added columns, so that `review` can write them back."""
+
+    name: str
+    cells: list[list[str]]
+    header: int  # which row that is
+    columns: Mapping[str, int]  # by role
+    separator: str = ","
+    escaped: bool = True  # whether an id may have an apostrophe before it
+
+    @classmethod
+    def find(cls, name: str, cells: Iterable[list[str]], **details: Any) -> Self | None:
+        """The grid of these cells, or None if none of their first rows is a header."""
+        rows, title = iter(cells), list[list[str]]()
+        for row in rows:
+            names = [cell.strip().lower() for cell in row]
+            if all(role in names for role in _NEEDED):
+                if twice := [role for role in (*_NEEDED, "ticket") if names.count(role) > 1]:
+                    raise InputError(f"{name}: two columns are called `{twice[0]}`; rename the one that is not meant")
+                columns = {role: names.index(role) for role in _ROLES if role in names}
+                return cls(name, [*title, row, *rows], len(title), columns, **details)
+            title.append(row)
+            if len(title) > _TITLE_ROWS:
+                break
+        return None
+
+    @classmethod
+    def of_csv(cls, name: str, content: bytes) -> Self:
+        """Tickets and answers are ASCII, so any encoding that extends it will do. Other bytes are kept as they are."""
+        text = content.decode("utf-8-sig", errors="surrogateescape")
+        if "\0" in text:
+            raise InputError(f"{name}: this is not UTF-8 text; save the sheet as CSV UTF-8")
+        for separator in _SEPARATORS:
+            rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+            try:
+                if grid := cls.find(name, rows, separator=separator):
+                    return grid
+            except csv.Error as error:
+                raise InputError(f"{name}, line {rows.line_num}: {error}") from None
+        raise _no_header(name)
+
+    def cell(self, at: int, role: str) -> str:
+        """A row's text in the column of that role; empty if there is none."""
+        row, column = self.cells[at], self.columns.get(role)
+        return row[column].strip() if column is not None and column < len(row) else ""
+
+    def rows(self) -> list[Row]:
+        """The rows that name a pair. A ticket's ids stand, as a spreadsheet may have turned `007` into 7."""
+        rows = list(filter(None, map(self._row, range(self.header + 1, len(self.cells)))))
+        asked = {row.question.pair for row in rows if row.question}
+        for row in rows:
+            shown = self._shown(row.at)
+            if row.question and shown in asked and _less_zeros(shown) != _less_zeros(row.question.pair):
+                raise self._fault(row.at, "its ticket is that of another row. Were only some of the columns sorted?")
+        return rows
+
+    def _row(self, at: int) -> Row | None:
+        same, ticket = self.cell(at, "same"), self.cell(at, "ticket")
+        if same.lower() == "same" and self.cell(at, "left").lower() == "left":  # two sheets were pasted together
+            return None
+        question = Question.from_ticket(ticket) if ticket else None
+        if ticket and not question:
+            raise self._fault(at, "the ticket is damaged. Copy it from the sheet as it was drawn, or delete the row")
+        left, right = (question.left, question.right) if question else self._shown(at)
+        if not (left and right):
+            if _MEANING.get(same.lower()) in (YES, NO) and (left or right) and same.isalpha():
+                raise self._fault(at, "an answer needs both `left` and `right`")
+            return None  # a gap, a note or a total
+        if (answer := _MEANING.get(same.lower())) is None:
+            raise self._fault(at, f"`same` must be yes, no, unsure or empty, not {quoted(same)}")
+        if (left + right).encode(errors="replace").decode() != left + right:
+            raise self._fault(at, "an id is not UTF-8; save the sheet as CSV UTF-8")
+        return Row(at, left, right, answer, question)
+
+    def _shown(self, at: int) -> Pair:
+        left, right = (self.cell(at, end).removeprefix("'" * self.escaped) for end in ("left", "right"))
+        return unordered(left, right)
+
+    def _fault(self, at: int, cause: str) -> InputError:
+        return InputError(f"{self.name}, row {at + self.escaped}: {cause}")
+
+
+def _less_zeros(pair: Pair) -> list[str]:
+    return sorted(name.lstrip("0") for name in pair)
+
+
+def _no_header(name: str) -> InputError:
+    return InputError(f"{name}: no header has the columns left, right and same. `er-monitor questions` writes a sheet")
+
+
+def read_answers(source: Any, notices: Notices) -> Answers | None:
+    """Read a path, a table, the rows that `questions` returned, or a list of any of those. None gives None."""
+    if source is None:
+        return None
+    grids = list(_grids(source))
+    for grid in grids:
+        header = grid.cells[grid.header]
+        columns = {role: header[at] for role, at in grid.columns.items()}
+        ignored = tuple(name for name in header if name and name not in columns.values())
+        notices.describe(InputInfo("answers", grid.name, "answer sheet", columns, ignored))
+    return answers_in([row for grid in grids for row in grid.rows()], notices)
+
+
+def answers_in(rows: Sequence[Row], notices: Notices) -> Answers:
+    """A pair may stand in several rows, as when people share out a sheet. Where they disagree, it counts as unsure."""
+    said = defaultdict(set)
+    for row in rows:
+        if row.answer in (YES, NO):
+            said[unordered(row.left, row.right)].add(row.answer)
+    if disputed := [pair for pair, words in said.items() if len(words) > 1]:
+        notices.add(
+            "disputed_answers",
+            f"{len(disputed):,} pairs are answered both yes and no, and count as unsure. "
+            f"The first: {quoted(disputed[0][0])} and {quoted(disputed[0][1])}",
+        )
+    questions = tuple(dict.fromkeys(row.question for row in rows if row.question))
+    if said and not questions:
+        notices.add(
+            "answers_without_tickets",
+            "the answers lack the column `ticket` that `questions` writes, so they give no estimate. "
+            "They still count as labelled pairs",
+        )
+    return Answers(questions, {pair: YES in words for pair, words in said.items() if len(words) == 1})
+
+
+def _grids(source: Any) -> Iterator[Grid]:
+    if isinstance(source, str | PathLike):
+        yield _of_file(Path(source))
+    elif hasattr(source, "to_dict") and hasattr(source, "iloc"):  # Arrow refuses pandas columns of mixed types
+        yield from _grids(source.astype(object).where(source.notna(), None).to_dict("records"))
+    elif hasattr(source, "__arrow_c_stream__"):
+        yield from _grids(pa.table(source).to_pylist())
+    elif not isinstance(source, Iterable) or isinstance(source, Mapping | bytes):
+        raise UsageError("`answers` takes a path, a table, the rows that `questions` returned, or a list of those")
+    elif (items := list(source)) and all(isinstance(item, Mapping) for item in items):
+        yield _of_rows("the answers", items)
+    else:
+        for item in items:
+            yield from _grids(item)
+
+
+def _of_rows(name: str, rows: list[Mapping[str, object]]) -> Grid:
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    cells = [_texts(header), *(_texts(map(row.get, header)) for row in rows)]
+    if not (grid := Grid.find(name, cells, escaped=False)):
+        raise _no_header(name)
+    return grid
+
+
+def _of_file(path: Path) -> Grid:
+    if path.suffix.lower() not in _WORKBOOKS:
+        return Grid.of_csv(str(path), path.read_bytes())
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
+        tabs = [book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names]
+    except CalamineError as error:
+        raise InputError(f"{path}: the workbook cannot be read: {error}") from None
+    grids = [grid for tab in tabs if (grid := Grid.find(str(path), map(_texts, tab)))]
+    if len(grids) > 1:
+        raise InputError(f"{path}: {len(grids)} tabs hold answers; keep one, or save each as a file of its own")
+    if not grids:
+        raise _no_header(str(path))
+    return grids[0]
+
+
+def _texts(cells: Iterable[object]) -> list[str]:
+    """Spreadsheets hold every number as a float."""
+    whole = (int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in cells)
+    return ["" if cell is None else str(cell) for cell in whole]
