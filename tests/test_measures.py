@@ -223,23 +223,27 @@ def test_decision_accuracy_equals_its_definition(kind):
         assert_holds(decisions_in(view), {"tp": tp, "fp": fp, "fn": fn} | shares, f"seed {seed}")
 
 
-def melt_results(folder):
+def melt_counts(folder):
     with (folder / "conference/melt-per-pair.csv").open() as file:
         for row in csv.DictReader(file):
             paths = (folder / "conference" / side / f"{row['pair']}.rdf" for side in (row["matcher"], "reference"))
-            yield *paths, [row[name] for name in ("tp", "fp", "fn", "precision", "recall", "f1")]
+            yield *paths, *(int(row[name]) for name in ("tp", "fp", "fn"))
     for path in (folder / "anatomy").glob("*.melt-performance.csv"):
-        _, precision, recall, _, f1, *counts, _ = path.read_text().splitlines()[1].split(",")
-        matcher = path.name.partition(".")[0]
-        yield path.with_name(f"{matcher}.rdf"), path.with_name("reference.rdf"), [*counts, precision, recall, f1]
+        alignment, counts = path.name.partition(".")[0] + ".rdf", path.read_text().splitlines()[1].split(",")[5:8]
+        yield path.with_name(alignment), path.with_name("reference.rdf"), *map(int, counts)
 
 
 def test_decision_accuracy_equals_melt_on_every_alignment(data):
-    results = list(melt_results(data / "oaei"))
+    # MELT counts as false what is no decision here: 2 cells of `>`, and 7 that map a term to itself.
+    no_decisions = {data / "oaei/anatomy/LogMap.rdf": 9}
+    results = list(melt_counts(data / "oaei"))
     assert len(results) == 86
-    for alignment, gold, expected in results:
-        found = decisions_in(replay([alignment], Options.from_python({"gold": gold, "threshold": 0})).view)
-        assert list(found.values()) == pytest.approx(list(map(float, expected)), abs=1e-12), alignment
+    for alignment, gold, tp, fp, fn in results:
+        view = replay([alignment], Options.from_python({"gold": gold, "threshold": 0})).view
+        left_out = view.snapshot().skipped + view.position - view.snapshot().decisions
+        assert left_out == no_decisions.get(alignment, 0), alignment
+        fp -= left_out
+        assert_holds(decisions_in(view), {"tp": tp, "fp": fp, "fn": fn, "f1": 2 * tp / (2 * tp + fp + fn)})
 
 
 def pairs_of(listed):
