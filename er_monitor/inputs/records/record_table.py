@@ -1,0 +1,180 @@
+"""The table of `--records`. It is read afresh for each question, a piece at a time, so it may exceed memory."""
+
+import os
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from er_monitor.analysis.causes.lookup import Find
+from er_monitor.errors import InputError, quoted
+from er_monitor.inputs.chunk import Chunk
+from er_monitor.inputs.layouts import Catalogue, Known, Layout
+from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.records.cells import as_text
+from er_monitor.inputs.rows import Rows
+from er_monitor.inputs.sources.ahead import read_ahead
+from er_monitor.inputs.sources.files import parts_of, read_chunks
+from er_monitor.inputs.values import lengths
+from er_monitor.model import Array
+
+# Looking ids up starts by hashing those that are wanted, which pays only over many rows at once.
+PIECE_BYTES = 16 * 2**20
+
+_FIELD = "field "  # before its name, this is the role of a column that has no other
+
+
+class _RecordLayouts(Catalogue):
+    def match(self, header: Sequence[str], chosen: Mapping[str, str], fixed: bool = True) -> Layout | None:
+        if not (layout := super().match(header, chosen, fixed)):
+            return None
+        names = {at: name.strip("\ufeff \t\xa0") for at, name in enumerate(header) if at not in layout.columns.values()}
+        fields = {_FIELD + name: at for at, name in names.items() if name}
+        if len({role.lower() for role in fields}) < sum(map(bool, names.values())):
+            raise InputError("--records: two of the table's columns have one name; rename one")
+        return Layout(layout.name, layout.columns | fields)
+
+    def refusal(self, origin: str, header: Sequence[str], chosen: Mapping[str, str]) -> InputError:
+        """What was taken for the header may be someone's data, and is not quoted."""
+        wanted = " and ".join(quoted(name) for name in ({"record": "record"} | dict(chosen)).values() if name)
+        return InputError(f"{origin}: no header has {wanted}. Say which column is which: {self.flag} {self.example}")
+
+
+RECORDS = _RecordLayouts(
+    "--record-columns",
+    "record=NAME,source=NAME",
+    [
+        Known(
+            "fields",
+            {"record": "record|unique_id|record_id|rec_id|recid|id"},
+            {"source": "source|source_dataset|data_source"},
+        )
+    ],
+)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some rows of the table."""
+
+    ids: pa.StringArray  # without their sources
+    sources: pa.StringArray | None
+    columns: Mapping[str, pa.ChunkedArray]  # as they were read, as only a few rows are ever turned into text
+
+    @classmethod
+    def joined(cls, pieces: Sequence[Self]) -> Self:
+        """Pieces of one `shape`, end to end."""
+        sources = None if pieces[0].sources is None else pa.concat_arrays([piece.sources for piece in pieces])
+        columns = {
+            name: pa.chunked_array([chunk for piece in pieces for chunk in piece.columns[name].chunks])
+            for name in pieces[0].columns
+        }
+        return cls(pa.concat_arrays([piece.ids for piece in pieces]), sources, columns)
+
+    @property
+    def shape(self) -> object:
+        """The files of a folder may differ in their columns."""
+        return self.sources is None, [(name, column.type) for name, column in self.columns.items()]
+
+    def spellings(self) -> list[pa.StringArray]:
+        """A log may call a record by its id alone or, where the table has sources, `source:id`."""
+        if self.sources is None:
+            return [self.ids]
+        sourced = pc.binary_join_element_wise(self.sources, self.ids, ":")
+        return [
+            self.ids,
+            sourced if lengths(self.sources).all() else pc.if_else(lengths(self.sources) > 0, sourced, self.ids),
+        ]
+
+    def numbers(self, find: Find) -> Array:
+        """What `find` gives for each row, under the fullest spelling that it knows."""
+        found = [find(ids) for ids in self.spellings()]
+        return np.where(found[-1] >= 0, found[-1], found[0])
+
+    def field(self, name: str, rows: Array) -> pa.StringArray:
+        """One field of these rows, as text."""
+        return as_text(name, self.columns[name].take(rows).combine_chunks()).fill_null("")
+
+    def fields(self, rows: Array) -> pa.Table:
+        """All the fields of these rows."""
+        return pa.table({name: self.field(name, rows) for name in self.columns})
+
+
+class RecordTable:
+    """A file, a folder of parts or a data frame."""
+
+    def __init__(self, source: Any, reading: Reading) -> None:
+        """Reads the first rows, so that a wrong path or header fails before any work is done."""
+        self._source, self._reading = source, reading
+        self._path = Path(source) if isinstance(source, str | os.PathLike) else None
+        self.name = str(source) if self._path else "the records frame"
+        once = isinstance(source, pa.RecordBatchReader) or (
+            self._path and not (self._path.is_file() or self._path.is_dir())
+        )
+        self._kept = list(self._read()) if once else None  # a pipe cannot be read again
+        with closing(self.pieces(0)) as pieces:
+            first = next(pieces, None)
+        if not first or not first.columns:
+            raise InputError(f"{self.name}: the table of records holds no {'fields' if first else 'rows'}")
+        self.field_names = list(first.columns)
+
+    def stamp(self) -> list[tuple[int, int]] | None:
+        """When each file was last changed, and its size. None where there are no files."""
+        if not self._path or self._kept is not None:
+            return None
+        return [(status.st_mtime_ns, status.st_size) for status in map(Path.stat, parts_of(self._path))]
+
+    def pieces(self, least_bytes: int = PIECE_BYTES) -> Generator[Piece, None, None]:
+        """The whole table, in order."""
+        waiting, size = list[Piece](), 0
+        for piece in self._read() if self._kept is None else self._kept:
+            if waiting and piece.shape != waiting[0].shape:
+                yield Piece.joined(waiting)
+                waiting, size = [], 0
+            waiting.append(piece)
+            size += piece.ids.nbytes + sum(column.nbytes for column in piece.columns.values())
+            if size >= least_bytes:
+                yield Piece.joined(waiting)
+                waiting, size = [], 0
+        if waiting:
+            yield Piece.joined(waiting)
+
+    def _read(self) -> Iterator[Piece]:
+        left_out, first = 0, ""
+        with closing(read_ahead(read_chunks(self._source, RECORDS, self._reading))) as chunks:
+            for chunk in chunks:
+                assert chunk is not None
+                piece, bad = self._piece(chunk)
+                left_out, first = left_out + len(bad), first or "".join(bad[:1])
+                if len(piece.ids):
+                    yield piece
+        if left_out:
+            self._reading.notices.add(
+                "records_unreadable",
+                f"{left_out:,} rows of the records were left out, for having no id, too few or too many columns, "
+                f"or a quote that is never closed. The first: {first}",
+            )
+
+    def _piece(self, chunk: Chunk) -> tuple[Piece, list[str]]:
+        """The rows that have an id, and where the bad ones are. Why may quote a value, and is not told."""
+        columns = {
+            role.removeprefix(_FIELD): values for role, values in chunk.columns.items() if role.startswith(_FIELD)
+        }
+        keys = {role: values for role, values in chunk.columns.items() if not role.startswith(_FIELD)}
+        rows = Rows(replace(chunk, columns=keys, unreadable=[]), self._reading)
+        ids, sources = rows.ids("record"), rows.text("source") if "source" in keys else None
+        if refused := rows.left_out(~rows.invalid):
+            raise InputError(str(refused[0]))
+        bad = [each.origin for each in chunk.unreadable]
+        if not (named := lengths(ids) > 0).all():
+            if chunk.carefully:
+                return self._piece(chunk.carefully())
+            bad += map(chunk.origin, np.flatnonzero(~named).tolist())
+            ids, sources = ids.filter(named), None if sources is None else sources.filter(named)
+            columns = {name: values.filter(named) for name, values in columns.items()}
+        return Piece(ids, sources, {name: pa.chunked_array([values]) for name, values in columns.items()}), bad
