@@ -234,8 +234,8 @@ def melt_counts(folder):
 
 
 def test_decision_accuracy_equals_melt_on_every_alignment(data):
-    # MELT counts as false what is no decision here: 2 cells of `>`, and 7 that map a term to itself.
-    no_decisions = {data / "oaei/anatomy/LogMap.rdf": 9}
+    # MELT counts as false what is no decision here: cells that map a term to itself, and two of LogMap's with `>`.
+    no_decisions = {data / "oaei/anatomy/AML.rdf": 6, data / "oaei/anatomy/LogMap.rdf": 9}
     results = list(melt_counts(data / "oaei"))
     assert len(results) == 86
     for alignment, gold, tp, fp, fn in results:
