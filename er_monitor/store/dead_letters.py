@@ -1,25 +1,74 @@
 """`invalid.jsonl`: the events that were skipped, each with its origin and cause."""
 
 import json
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from itertools import compress
 from pathlib import Path
 
-from er_monitor.model import Invalid
-from er_monitor.store.lines import append_lines
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from er_monitor.model import Array, Invalid
+from er_monitor.store.lines import LineFile
 
 DEAD_LETTER_BYTES = 4 * 2**20
 
+_SHOWN_CHARACTERS = 60  # a cause quotes no more of an id than this
+_IDS_PER_PATTERN = 500
+_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
+
 
 class DeadLetters:
-    """When the file is full it becomes `.1`, in place of the one before."""
+    """The latest invalid events."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._file = LineFile(path, DEAD_LETTER_BYTES)
 
     def write(self, invalid: list[Invalid]) -> None:
-        for start in range(0, len(invalid), 500):
-            if self._path.exists() and self._path.stat().st_size > DEAD_LETTER_BYTES:
-                self._path.replace(self._path.with_name(self._path.name + ".1"))
-            rows = (
-                {"origin": bad.origin, "cause": bad.cause, "text": bad.text} for bad in invalid[start : start + 500]
-            )
-            append_lines(self._path, (json.dumps(row) + "\n" for row in rows))
+        """Add a line for each."""
+        rows = ({"origin": bad.origin, "cause": bad.cause, "text": bad.text} for bad in invalid)
+        self._file.append(json.dumps(row).encode() for row in rows)
+
+    def erase(self, ids: Collection[str]) -> None:
+        """Drop every line that mentions one of these records."""
+        self._file.rewrite(lambda lines: compress(lines, ~_mention(lines, ids)))
+
+
+def _bare(text: str) -> str:
+    """Text without the quotes and escapes by which CSV, JSON and our own messages spell one id differently."""
+    text = _ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
+    return re.sub(r"""[\\"']""", "", text).encode(errors="replace").decode()
+
+
+def _users_text(line: bytes) -> str:
+    try:
+        row = json.loads(line)
+    except ValueError:
+        return line.decode(errors="replace")
+    return "\n".join([row["text"], *re.findall(r"""['"].*['"]""", row["cause"])])
+
+
+def _mention(lines: list[bytes], ids: Collection[str]) -> Array:
+    """Which lines hold one of the ids.
+
+    An invalid event has no fields to trust, and may be two rows run together, so an id counts wherever it stands.
+    `source:id` counts where both halves do, as they may have come in two columns.
+    """
+    texts = pa.array([_bare(_users_text(line)) for line in lines], pa.string())
+    by_source = defaultdict(list)
+    for record in ids:
+        source, own = (record.partition(":")[0], record.rpartition(":")[2]) if ":" in record else ("", record)
+        for spelling in {own[:_SHOWN_CHARACTERS], repr(own[:_SHOWN_CHARACTERS])}:
+            by_source[_bare(source)].append(_bare(spelling))
+    found = np.zeros(len(lines), bool)
+    for source, names in by_source.items():
+        rows = np.flatnonzero(pc.match_substring(texts, source))
+        with_source, names = texts.take(rows), sorted(set(names))
+        for start in range(0, len(names), _IDS_PER_PATTERN):
+            # No name holds a backslash, so none can end its own \Q...\E.
+            pattern = "|".join(rf"\Q{name}\E" for name in names[start : start + _IDS_PER_PATTERN])
+            found[rows] |= np.asarray(pc.match_substring_regex(with_source, pattern))
+    return found
