@@ -74,14 +74,16 @@ class Grid:
         text = content.decode("utf-8-sig", errors="surrogateescape")
         if "\0" in text:
             raise InputError(f"{name}: this is not UTF-8 text; save the sheet as CSV UTF-8")
+        furthest = 1, _no_header(name)
         for separator in _SEPARATORS:
-            rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+            rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
             try:
                 if grid := cls.find(name, rows, separator=separator):
                     return grid
-            except csv.Error as error:
-                raise InputError(f"{name}, line {rows.line_num}: {error}") from None
-        raise _no_header(name)
+            except csv.Error as error:  # under the wrong separator, too
+                if rows.line_num > furthest[0]:
+                    furthest = rows.line_num, InputError(f"{name}, by line {rows.line_num}: a stray quote ({error})")
+        raise furthest[1]
 
     def cell(self, at: int, role: str) -> str:
         """A row's text in the column of that role; empty if there is none."""
@@ -93,7 +95,7 @@ class Grid:
         rows = list(filter(None, map(self._row, range(self.header + 1, len(self.cells)))))
         asked = {row.question.pair for row in rows if row.question}
         for row in rows:
-            shown = self._shown(row.at)
+            shown = unordered(*self._shown(row.at))
             if row.question and shown in asked and _less_zeros(shown) != _less_zeros(row.question.pair):
                 raise self._fault(row.at, "its ticket is that of another row. Were only some of the columns sorted?")
         return rows
@@ -118,7 +120,7 @@ class Grid:
 
     def _shown(self, at: int) -> Pair:
         left, right = (self.cell(at, end).removeprefix("'" * self.escaped) for end in ("left", "right"))
-        return unordered(left, right)
+        return left, right
 
     def _fault(self, at: int, cause: str) -> InputError:
         return InputError(f"{self.name}, row {at + self.escaped}: {cause}")

@@ -24,6 +24,7 @@ from er_monitor.outputs.pages import (
 _WEB = Path(__file__).with_name("web")
 _PLOTLY = Path(find_spec("plotly").origin).with_name("package_data")  # type: ignore[union-attr, arg-type]
 ASSETS = {"plotly.js": _PLOTLY / "plotly.min.js", "page.js": _WEB / "page.js", "page.css": _WEB / "page.css"}
+ASSETS |= {name: _WEB / name for name in ("review.js", "review.css")}
 
 _templates = Environment(
     loader=FileSystemLoader(_WEB),

@@ -4,14 +4,22 @@ import csv
 from collections.abc import Mapping, Sequence
 from typing import IO
 
+from er_monitor.analysis.causes.lookup import Lookup
 from er_monitor.analysis.questions.design import SheetRow
 from er_monitor.outputs.exports import as_text
 
 SIDES = ("_l", "_r")  # after the name of a field, as Splink spells them
 
+Fields = Mapping[str, Mapping[str, str]]  # by a record's id, and then by name
 
-def write_questions(file: IO[str], rows: Sequence[SheetRow], records: Mapping[str, Mapping[str, str]]) -> None:
-    """The fields of `records`, which are by id, stand side by side between the answer and the ticket."""
+
+def fields_by_id(lookup: Lookup, ids: Sequence[str]) -> Fields:
+    """All that is known of these records."""
+    return dict(zip(ids, lookup.fields_of(ids).to_pylist(), strict=False)) if ids and lookup.has_fields else {}
+
+
+def write_questions(file: IO[str], rows: Sequence[SheetRow], records: Fields) -> None:
+    """The fields of `records` stand side by side between the answer and the ticket."""
     names = list(dict.fromkeys(name for fields in records.values() for name in fields))
     writer = csv.writer(file, lineterminator="\n")
     headings = (as_text(name + side) for name in names for side in SIDES)

@@ -1,0 +1,1 @@
+"""`er-monitor review`: a page on which a person answers a sheet of questions."""

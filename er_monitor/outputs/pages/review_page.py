@@ -1,0 +1,59 @@
+"""What the review page says once a sheet is answered. It has only the sheet to go by."""
+
+import shlex
+from collections import defaultdict
+from typing import NamedTuple
+
+from er_monitor.analysis.intervals import Interval
+from er_monitor.analysis.questions.audited import precision_of
+from er_monitor.analysis.questions.changes import change_of
+from er_monitor.analysis.questions.tickets import Answers, Draw
+from er_monitor.outputs.words import MEASURE_NAMES
+
+_VERDICTS = {
+    "worse": "The later run is worse: it gets more pairs wrong than the earlier one",
+    "better": "The later run is better: it gets fewer pairs wrong than the earlier one",
+    "same": "The answers show no difference between the two runs",
+    "unknown": "There are too few clear answers to say which run is better",
+}
+
+
+class Outcome(NamedTuple):
+    """The result for one run, or for one change."""
+
+    headline: str
+    figures: list[tuple[str, Interval]]
+    note: str
+    command: str  # what to run next
+    worse: bool = False
+
+
+def outcomes(answers: Answers, sheet: str) -> list[Outcome]:
+    """As a rule there is one. Sheets about different clusters may have been pasted together, though."""
+    about = defaultdict(list)
+    for draw in answers.draws:
+        about[draw.run, draw.against].append(draw)
+    option = f"--answers {shlex.quote(sheet)}"
+    found = (_of_change(answers, d, option) if d[0].against else _of_run(answers, d, option) for d in about.values())
+    return [outcome for outcome in found if outcome]
+
+
+def _of_run(answers: Answers, draws: list[Draw], option: str) -> Outcome | None:
+    if not (audited := precision_of(answers, draws)):
+        return None
+    figures = [(MEASURE_NAMES[name], getattr(audited, name)) for name in ("pair_precision", "bcubed_precision")]
+    note = "These say nothing of recall: no question was about a pair that the run keeps apart."
+    return Outcome(f"Precision over all {draws[0].records:,} records", figures, note, f"er-monitor replay LOG {option}")
+
+
+def _of_change(answers: Answers, draws: list[Draw], option: str) -> Outcome | None:
+    if not (change := change_of(answers, draws)):
+        return None
+    shares = {
+        f"True, of {change.joined:,} newly joined pairs": change.good_merges,
+        f"False, of {change.parted:,} parted pairs": change.good_splits,
+        "Changes for the better": change.good_changes,
+    }
+    figures = [(name, share) for name, share in shares.items() if share and share.value is not None]
+    note, command = "A lost true pair counts as much as a false merge.", f"er-monitor diff BEFORE AFTER {option}"
+    return Outcome(_VERDICTS[change.verdict], figures, note, command, worse=change.verdict == "worse")
