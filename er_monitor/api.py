@@ -10,13 +10,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from er_monitor.analysis import diff as diffs
 from er_monitor.analysis import sample as samples
 from er_monitor.analysis import sweep as sweeps
 from er_monitor.analysis.cluster_copy import ClusterCopy
 from er_monitor.analysis.explain import Study
 from er_monitor.analysis.summary import Summary, summarise
-from er_monitor.audit.replay import Run, gold_of, replay, replay_both
+from er_monitor.audit.compare import compare
+from er_monitor.audit.replay import Run, gold_of, replay
 from er_monitor.audit.units import measure_units
 from er_monitor.errors import InputError, UsageError
 from er_monitor.inputs.chunk import ROWS
@@ -87,15 +87,24 @@ def stability(source: Any, *, by: str = Options.by, tolerance: float = Options.t
     return to_json(measure_units(_listed(source), Options.from_python(options, by=by, tolerance=tolerance), Notices()))
 
 
-def diff(before: Any, after: Any, *, after_threshold: float | None = None, **options: Any) -> Json:
-    """What changed between two runs.
+def diff(
+    before: Any,
+    after: Any,
+    *,
+    after_threshold: float | None = None,
+    gate: Mapping[str, float] | Sequence[str] | None = None,
+    **options: Any,
+) -> Json:
+    """What changed between two runs, and whether for the worse.
 
-    >>> diff(log, log, after_threshold=0.7)["split"]["count"]
-    1
+    >>> change = diff(log, log, after_threshold=0.7, gold=gold)
+    >>> change["verdict"], change["split"]["count"]
+    ('better', 1)
+    >>> diff(log, log, after_threshold=0.85, gold=gold, gate={"pair_recall": 0.01})["verdict"]
+    'worse'
     """
-    given = Options.from_python(options, after_threshold=after_threshold)
-    runs = replay_both(_listed(before), _listed(after), given, Notices())
-    return to_json(diffs.diff(runs[0].view, runs[1].view))
+    given = Options.from_python(options, after_threshold=after_threshold, gate=gate)
+    return to_json(compare(_listed(before), _listed(after), given, Notices())[0])
 
 
 def sample(source: Any, size: int, *, seed: int = 0, **options: Any) -> Json:

@@ -2,19 +2,20 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from er_monitor.analysis.arrays import known, largest
-from er_monitor.analysis.estimates.estimator import TAIL
+from er_monitor.analysis import gate
+from er_monitor.analysis.arrays import largest
+from er_monitor.analysis.hole_changes import HoleChanges
 from er_monitor.analysis.labelled import Fragmented, Labelled
 from er_monitor.analysis.listing import Cluster
+from er_monitor.analysis.movements import Movement, by_gold
 from er_monitor.analysis.partitions import LISTED, Groups, Pieces
 from er_monitor.analysis.summary import Capture, Summary
-from er_monitor.core.snapshot import MEASURES, Histogram
+from er_monitor.analysis.verdict import Context
+from er_monitor.core.snapshot import Histogram
 from er_monitor.core.view import View
+from er_monitor.notices import InputInfo, Notice
 
-# A black hole is the same one in both runs if this share of its records was together in one before.
-SAME_BLACK_HOLE = 0.5
+HOLES_LISTED = 200
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class Records:
     removed: int
     added: int
 
+    @property
+    def mostly_gone(self) -> bool:
+        """Whether the later run lacks over half of the earlier one's records."""
+        return self.removed > self.shared
+
 
 @dataclass(frozen=True)
 class Shattered(Fragmented):
@@ -34,21 +40,13 @@ class Shattered(Fragmented):
 
 
 @dataclass(frozen=True)
-class Movement:
-    """One measure in both runs, and the interval of its change."""
-
-    before: float | None
-    after: float | None
-    change: float | None
-    low: float | None
-    high: float | None
-    significant_loss: bool
-
-
-@dataclass(frozen=True)
 class Diff:
     """What `diff` says of two runs."""
 
+    verdict: str
+    verdict_reasons: tuple[str, ...]
+    notices: tuple[Notice, ...]
+    inputs: tuple[InputInfo, ...]
     changed: bool
     worse: bool
     significant_loss: bool
@@ -66,17 +64,10 @@ class Diff:
     before: Summary
     after: Summary
 
-
-def _black_holes_only_in(side: int, runs: tuple[View, View], pieces: Pieces) -> list[Cluster]:
-    run, other = runs[side], runs[1 - side]
-    inherited = np.flatnonzero(np.isin(pieces.cluster[1 - side], list(other.open_clusters().values())))
-    found = []
-    for cluster in run.open_clusters().values():
-        kept = pieces.size[inherited[pieces.cluster[side][inherited] == cluster]].max(initial=0)
-        # One that has more than doubled is new; one is mended only when no part of it is left.
-        if kept < SAME_BLACK_HOLE * run.clusters().size[cluster] if side else not kept:
-            found.append(Cluster.of(run, cluster))
-    return found
+    @property
+    def fails(self) -> bool:
+        """Whether `--fail-on-regression` stops the release."""
+        return self.worse or self.records.mostly_gone
 
 
 def _shift(before: Histogram, after: Histogram) -> Histogram:
@@ -92,46 +83,55 @@ def _shattered(before: Labelled | None, after: Labelled | None) -> list[Shattere
     return [Shattered(**vars(after.fragments(entity)), ed_before=int(before.ed[entity])) for entity in risen]
 
 
-def accuracy_change(before: Capture, after: Capture) -> dict[str, Movement] | None:
-    """Both runs are resampled with the same weights, so that what they share cancels out."""
-    if not before.snapshot.gold or not after.snapshot.gold:
-        return None
-    if before.estimate and after.estimate:
-        old, new = before.estimate.values, after.estimate.values
-        bounds = np.quantile((after.estimate.draws - before.estimate.draws).reshape(-1, 6), [TAIL, 1 - TAIL], axis=0)
-    else:
-        old, new = (np.array([*gold.observed.values()], float) for gold in (before.snapshot.gold, after.snapshot.gold))
-        whole = not before.snapshot.sampled and not after.snapshot.sampled
-        bounds = np.tile(new - old if whole else np.full(6, np.nan), (2, 1))
-    change = new - old
-    low, high = np.minimum(bounds[0], change), np.maximum(bounds[1], change)
-    return {
-        measure: Movement(
-            known(old[at]), known(new[at]), known(change[at]), known(low[at]), known(high[at]), bool(high[at] < -1e-12)
-        )
-        for at, measure in enumerate(MEASURES)
-    }
+def _notices(before: Summary, after: Summary) -> tuple[Notice, ...]:
+    """One that concerns a single run says which."""
+    both = [notice for notice in before.notices if notice in after.notices]
+    runs = (("BEFORE", before), ("AFTER", after))
+    own = (
+        Notice(each.code, f"{name}: {each.message}") for name, run in runs for each in run.notices if each not in both
+    )
+    return (*both, *own)
 
 
-def diff(before: View, after: View) -> Diff:
+def _beyond_doubt(records: Records, changed: bool) -> gate.Opinion | None:
+    """The verdicts that need no labels, and that no gate alters."""
+    if records.mostly_gone:
+        held = f"{records.shared:,} of BEFORE's {records.shared + records.removed:,} records"
+        return gate.Opinion(gate.UNKNOWN, (f"AFTER holds only {held}, so the runs cannot be compared",))
+    if not records.shared:
+        return gate.Opinion(gate.UNKNOWN, ("BEFORE holds no records, so the runs cannot be compared",))
+    return None if changed else gate.Opinion(gate.SAME, ("the same records are together in both runs",))
+
+
+def diff(runs: tuple[View, View], contexts: tuple[Context, Context], gates: gate.Gates) -> Diff:
     """Compare two runs that have one gold."""
-    pieces, captures = Pieces(before, after), (Capture.of(before), Capture.of(after))
-    old, new = (capture.summary() for capture in captures)
-    accuracy = accuracy_change(*captures)
+    pieces, captures = Pieces(*runs), (Capture.of(runs[0]), Capture.of(runs[1]))
+    old, new = map(Capture.summary, captures, contexts)
     records = Records(pieces.shared, old.records - pieces.shared, new.records - pieces.shared)
-    appeared = _black_holes_only_in(1, (before, after), pieces)
-    loss = accuracy is not None and any(accuracy[measure].significant_loss for measure in ("pair_f1", "bcubed_f1"))
+    changed = bool(records.removed or records.added or pieces.unchanged < len(pieces.size))
+    holes, moves = HoleChanges.of(*runs, pieces), by_gold(runs, captures)
+    accuracy = moves.measures if moves else None
+
+    labels = gate.strongest([gate.on_accuracy(moves)])
+    opinion = gate.weigh(labels, gate.on_black_holes(holes))
+    if gates:
+        opinion = gate.gated(gates, opinion, labels, accuracy or {}, holes)
+    opinion = _beyond_doubt(records, changed) or opinion
     return Diff(
-        changed=bool(records.removed or records.added or pieces.unchanged < len(pieces.size)),
-        worse=loss or bool(appeared),
-        significant_loss=loss,
+        verdict=opinion.verdict,
+        verdict_reasons=opinion.reasons,
+        notices=_notices(old, new),
+        inputs=tuple(dict.fromkeys(old.inputs + new.inputs)),
+        changed=changed,
+        worse=opinion.verdict == gate.WORSE,
+        significant_loss=any(each.significant_loss for name, each in (accuracy or {}).items() if name in gate.DECIDING),
         records=records,
         unchanged=pieces.unchanged,
         merged=pieces.groups(many_before=True, many_after=False),
         split=pieces.groups(many_before=False, many_after=True),
         regrouped=pieces.groups(many_before=True, many_after=True),
-        new_black_holes=appeared,
-        mended_black_holes=_black_holes_only_in(0, (before, after), pieces),
+        new_black_holes=[Cluster.of(runs[1], cluster) for cluster in holes.new[:HOLES_LISTED]],
+        mended_black_holes=[Cluster.of(runs[0], cluster) for cluster in holes.mended[:HOLES_LISTED]],
         ec_shift=_shift(old.gold.ec, new.gold.ec) if old.gold and new.gold else {},
         ed_shift=_shift(old.gold.ed, new.gold.ed) if old.gold and new.gold else {},
         shattered_entities=_shattered(captures[0].labelled, captures[1].labelled),

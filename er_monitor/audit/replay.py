@@ -139,16 +139,3 @@ def _warn(run: Run, bare: int, until: Until) -> None:
         )
     if run.invalid:
         run.notices.add("invalid_events", f"{now.invalid:,} invalid events were skipped. The first: {run.invalid[0]}")
-
-
-def replay_both(before: Sequence[Any], after: Sequence[Any], options: Options, notices: Notices) -> tuple[Run, Run]:
-    """Two runs under one gold: that of the options, or else whichever a state folder brings."""
-    gold = gold_of(options, notices)
-    own = Notices(notices), Notices(notices)
-    first = replay(before, options, own[0], gold=gold)
-    second = replay(after, options.changed(threshold=options.after_threshold), own[1], gold=gold)
-    if gold := second.view.gold or first.view.gold:
-        for run in (first, second):
-            if run.view.gold is not gold:
-                run.monitor.apply(gold)
-    return first, second

@@ -71,9 +71,7 @@ def _accuracy(now: Summary) -> list[str]:
             "Labelled pairs cannot give EC or ED."
         ]
     if not now.gold:
-        return [
-            "There is no gold, so accuracy is unknown. `er-monitor questions` measures it with a few hundred pairs."
-        ]
+        return ["There is no gold, so accuracy is unknown. `er-monitor questions` draws a few pairs that measure it."]
     if now.gold.unseen == now.gold.records:
         return []
     if now.sampled and not now.estimated:

@@ -7,41 +7,56 @@ from rich.console import Group
 from er_monitor.analysis.diff import Diff
 from er_monitor.analysis.partitions import Groups
 from er_monitor.analysis.summary import Summary
+from er_monitor.analysis.verdict import OK, UNKNOWN
 from er_monitor.outputs import terminal
 from er_monitor.outputs.figures import Chart, bars
+from er_monitor.outputs.pages import reading_page
 from er_monitor.outputs.pages.audit_page import clusters, fragmented
 from er_monitor.outputs.tables import Table
-from er_monitor.outputs.words import MEASURE_NAMES, count, counted, highest, interval, share, signed, sizes
+from er_monitor.outputs.words import MEASURE_NAMES, count, counted, highest, interval, sentence, share, signed, sizes
 
 
 def _shapes(diff: Diff) -> dict[str, Groups]:
     return {"merged": diff.merged, "split": diff.split, "regrouped": diff.regrouped}
 
 
+def tone(diff: Diff) -> str:
+    """The colour of the verdict. It is green only where we looked, and AFTER has no black hole either."""
+    if diff.fails:
+        return "bad"
+    return "good" if diff.verdict != UNKNOWN and diff.after.verdict == OK else "warn"
+
+
 def sentences(diff: Diff) -> list[str]:
     """The verdict and its grounds."""
+    first, *others = diff.verdict_reasons
+    grounds = "".join(f", {each}" if each.startswith("though") else f"; {each}" for each in others)
+    lines = [f"{diff.verdict.title()}: {first}{grounds}."]
+    if diff.after.verdict != OK:
+        lines.append(sentence(f"in AFTER, {diff.after.verdict_reasons[0]}"))
     if not diff.changed:
-        return ["No change: the same records are together in both runs."]
-    new, mended, records = len(diff.new_black_holes), len(diff.mended_black_holes), diff.records
-    causes = [counted(new, "new black hole")] * bool(new) + ["a significant loss of F1"] * diff.significant_loss
-    shapes = ", ".join(f"{groups.count:,} {shape}" for shape, groups in _shapes(diff).items())
-    return [
-        f"Worse: {' and '.join(causes)}." if causes else "Changed, with no new black hole and no significant loss.",
-        f"{counted(diff.unchanged, 'cluster')} stayed as they were. Groups of clusters: {shapes}.",
-        f"{counted(records.shared, 'record')} are in both runs; {records.added:,} came and {records.removed:,} went.",
-        *[f"{counted(mended, 'black hole')} mended."] * bool(mended),
+        return lines
+    records, shapes = diff.records, ", ".join(f"{groups.count:,} {shape}" for shape, groups in _shapes(diff).items())
+    lines += [
+        f"{counted(diff.unchanged, 'cluster')} stayed the same. Groups of clusters: {shapes}.",
+        f"Both runs hold {counted(records.shared, 'record')}; {records.added:,} came and {records.removed:,} went.",
     ]
+    if diff.after.sampled and not diff.after.estimated:
+        lines.append("Partial gold misses false merges with unlabelled records, so it flatters a run that merges more.")
+    if diff.verdict == UNKNOWN and records.shared and not records.mostly_gone:
+        lines.append("To find out, answer the sheet of `questions AFTER --against BEFORE`, and give it as `--answers`.")
+    return lines
 
 
 def _accuracy(diff: Diff) -> Table:
     rows: list[Sequence[str]] = [
         [
-            MEASURE_NAMES[name],
+            MEASURE_NAMES.get(name, "Labelled pairs that are right"),
             share(moved.before),
             share(moved.after),
             signed(moved.change),
             interval(moved.low, moved.high),
-            "significant loss" * moved.significant_loss,
+            "loss" if moved.significant_loss else "gain" * moved.significant_gain,
         ]
         for name, moved in (diff.accuracy or {}).items()
     ]
@@ -105,5 +120,9 @@ def charts(diff: Diff) -> list[Chart]:
 
 def text(diff: Diff) -> Group:
     """All that `diff` prints."""
-    verdict = terminal.sentences(sentences(diff), "bold red" if diff.worse else "bold green")
-    return Group(verdict, *map(terminal.table, tables(diff) if diff.changed else []))
+    shown = [
+        reading_page.notices(diff.notices),
+        *(tables(diff) if diff.changed else []),
+        reading_page.inputs(diff.inputs),
+    ]
+    return Group(terminal.sentences(sentences(diff), tone(diff)), *map(terminal.table, shown))

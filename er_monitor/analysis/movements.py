@@ -1,0 +1,149 @@
+"""How accuracy moved between two runs, by whatever labels there are.
+
+Labels on a sample leave doubt. Both runs are resampled with the same random weights (a Bayesian bootstrap), so that
+what they share cancels, and the interval is that of the change itself.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from er_monitor.analysis.arrays import known
+from er_monitor.analysis.estimates.estimator import TAIL
+from er_monitor.analysis.labelled import Labelled
+from er_monitor.analysis.summary import Capture
+from er_monitor.core.snapshot import MEASURES
+from er_monitor.core.view import View
+from er_monitor.model import Array, PairGold
+
+DRAWS = 1000
+MOST_GROUPS = 2000  # entities are resampled in groups, so that the work is bounded
+
+# A change that would not show in three decimals is no change, however sure it is.
+NOTICEABLE = 0.001
+
+PAIRS_RIGHT = "labelled_pairs_right"
+
+
+@dataclass(frozen=True)
+class Movement:
+    """One measure in both runs, and the 95% interval of its change."""
+
+    before: float | None
+    after: float | None
+    change: float | None
+    low: float | None
+    high: float | None
+    significant_loss: bool
+    significant_gain: bool
+
+
+class Moves(NamedTuple):
+    """What one set of labels shows."""
+
+    measures: dict[str, Movement]
+    bears: bool  # whether the runs differ in anything that the labels speak of
+    for_all_records: bool  # if not, it is blind to false merges with unlabelled records
+
+
+def _movements(names: tuple[str, ...], old: Array, new: Array, bounds: Array) -> dict[str, Movement]:
+    change = new - old
+    low, high = np.minimum(bounds[0], change), np.maximum(bounds[1], change)
+    rows = np.column_stack([old, new, change, low, high]).tolist()
+    return {
+        name: Movement(known(a), known(b), known(by), known(least), known(most), most < -NOTICEABLE, least > NOTICEABLE)
+        for name, (a, b, by, least, most) in zip(names, rows, strict=True)
+    }
+
+
+def _bounds(before: Array, after: Array) -> Array:
+    return np.quantile(after - before, [TAIL, 1 - TAIL], axis=0)
+
+
+def _pairwise(true_together: Array, together: Array, true: Array) -> list[Array]:
+    """Precision, recall and F1. A run that joins nothing has no precision, but its F1 is 0."""
+    return [true_together / together, true_together / true, 2 * true_together / (together + true)]
+
+
+def _observed(labelled: Labelled, weights: Array) -> Array:
+    """The six measures on the labelled records, for each row of weights on the groups of entities."""
+    cells = labelled.cells
+    shared, cluster = cells.shared.astype(float), np.unique(cells.cluster, return_inverse=True)[1]
+    in_cluster, in_entity = np.bincount(cluster, shared)[cluster], np.bincount(cells.entity, shared)[cells.entity]
+
+    def total(per_record: Array | int) -> Array:
+        return weights @ np.bincount(cells.entity % weights.shape[1], shared * per_record, weights.shape[1])
+
+    with np.errstate(invalid="ignore"):
+        precision, recall = total(shared / in_cluster) / total(1), total(shared / in_entity) / total(1)
+        pairwise = _pairwise(total(shared - 1), total(in_cluster - 1), total(in_entity - 1))
+        return np.column_stack([*pairwise, precision, recall, 2 * precision * recall / (precision + recall)])
+
+
+def _labels_bear(before: Labelled, after: Labelled, complete: bool) -> bool:
+    """Complete gold also speaks of a labelled record's unlabelled cluster-mates: they are foreign to it."""
+    _, old, new = np.intersect1d(before.index, after.index, assume_unique=True, return_indices=True)
+    if complete and (before.size[old].clip(1) != after.size[new].clip(1)).any():
+        return True
+    clusters = before.cluster[old], after.cluster[new]
+    pieces = len(np.unique(clusters[0].astype(np.int64) << 32 | clusters[1]))
+    return any(len(np.unique(side)) != pieces for side in clusters)
+
+
+def by_entities(before: Capture, after: Capture) -> Moves | None:
+    """Estimated for all records where the gold allows it, and else observed on the labelled ones."""
+    if not before.labelled or not after.labelled:
+        return None
+    exact = not before.snapshot.sampled and not after.snapshot.sampled
+    estimates = before.estimate, after.estimate
+    bears = _labels_bear(before.labelled, after.labelled, before.snapshot.settings.complete_gold)
+    if not exact and estimates[0] and estimates[1]:
+        values = estimates[0].values, estimates[1].values
+        if not np.isnan(values).any():
+            return Moves(_movements(MEASURES, *values, _bounds(estimates[0].draws, estimates[1].draws)), bears, True)
+    groups = min(len(before.labelled.gold.names), MOST_GROUPS)
+    weights = np.ones((1, groups))
+    if not exact:
+        weights = np.vstack([weights, np.random.default_rng(0).exponential(size=(DRAWS, groups))])
+    old, new = _observed(before.labelled, weights), _observed(after.labelled, weights)
+    return Moves(_movements(MEASURES, old[0], new[0], _bounds(old, new)), bears, exact)
+
+
+def _together(view: View, labels: PairGold) -> Array:
+    left, right = view.find(labels.left), view.find(labels.right)
+    together = (left >= 0) & (right >= 0)
+    together[together] = view.cluster_of(left[together]) == view.cluster_of(right[together])
+    return together
+
+
+def by_pairs(before: View, after: View, labels: PairGold) -> Moves:
+    """The pairwise measures on labelled pairs, after closure, and the share of them that each run gets right."""
+    runs = _together(before, labels), _together(after, labels)
+    # Pairs are of eight kinds, by their label and by what each run does. The weights of a kind add up to a gamma.
+    kinds = np.arange(8)
+    match, counts = kinds >> 2 == 1, np.bincount(labels.match * 4 + runs[0] * 2 + runs[1], minlength=8).astype(float)
+    weights = counts[None]
+    if not labels.exhaustive:
+        weights = np.vstack([weights, np.random.default_rng(0).gamma(counts, size=(DRAWS, 8))])
+
+    def measures(view: View, joined: Array) -> Array:
+        sizes = view.clusters().size.astype(np.int64)
+        together = np.array([sizes @ (sizes - 1) / 2]) if labels.exhaustive else weights @ joined
+        with np.errstate(invalid="ignore"):
+            right = weights @ (joined == match) / weights.sum(axis=1)
+            return np.column_stack([*_pairwise(weights @ (joined & match), together, weights @ match), right])
+
+    old, new = measures(before, kinds & 2 == 2), measures(after, kinds & 1 == 1)
+    found = _movements((*MEASURES[:3], PAIRS_RIGHT), old[0], new[0], _bounds(old, new))
+    if labels.exhaustive:
+        del found[PAIRS_RIGHT]  # it would overlook the false pairs, none of which is listed
+    return Moves(found, labels.exhaustive or bool((runs[0] != runs[1]).any()), labels.exhaustive)
+
+
+def by_gold(runs: tuple[View, View], captures: tuple[Capture, Capture]) -> Moves | None:
+    """By the gold that both runs have, if any of it is in either."""
+    if not any(capture.coverage.seen for capture in captures):
+        return None
+    gold = runs[1].gold
+    return by_pairs(*runs, gold) if isinstance(gold, PairGold) else by_entities(*captures)

@@ -1,0 +1,32 @@
+"""Replay two runs, and compare them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from er_monitor.analysis.diff import Diff, diff
+from er_monitor.analysis.gate import read_gates
+from er_monitor.audit.replay import Run, gold_of, replay
+from er_monitor.notices import Notices
+from er_monitor.options import Options
+
+
+def replay_both(before: Sequence[Any], after: Sequence[Any], options: Options, notices: Notices) -> tuple[Run, Run]:
+    """Two runs under one gold: that of the options, or else whichever a state folder brings."""
+    gold = gold_of(options, notices)
+    own = Notices(notices), Notices(notices)
+    first = replay(before, options, own[0], gold=gold)
+    second = replay(after, options.changed(threshold=options.after_threshold), own[1], gold=gold)
+    if gold := second.view.gold or first.view.gold:
+        for run in (first, second):
+            if run.view.gold is not gold:
+                run.monitor.apply(gold)
+    return first, second
+
+
+def compare(
+    before: Sequence[Any], after: Sequence[Any], options: Options, notices: Notices
+) -> tuple[Diff, tuple[Run, Run]]:
+    """What `diff` says, and the runs of which it says so."""
+    gates = read_gates(options.gate)
+    first, second = runs = replay_both(before, after, options, notices)
+    return diff((first.view, second.view), (first.context, second.context), gates), runs
