@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from er_monitor.errors import InputError, NotFound, SourceUnavailable, StateError, UsageError
 
 if TYPE_CHECKING:
-    from er_monitor.api import Monitor, audit, diff, explain, sample, stability, sweep
+    from er_monitor.api import Monitor, audit, diff, explain, questions, sample, stability, sweep
 else:
     # Python binds a subpackage to its name here when it first loads it. `audit` must stay the function.
     import_module("er_monitor.audit")
@@ -23,6 +23,7 @@ __all__ = [
     "audit",
     "diff",
     "explain",
+    "questions",
     "sample",
     "stability",
     "sweep",

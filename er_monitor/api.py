@@ -11,10 +11,10 @@ from itertools import islice
 from typing import Any
 
 from er_monitor.analysis import sample as samples
-from er_monitor.analysis import sweep as sweeps
 from er_monitor.analysis.cluster_copy import ClusterCopy
 from er_monitor.analysis.explain import Study
-from er_monitor.analysis.summary import Summary, summarise
+from er_monitor.analysis.summary import Summary
+from er_monitor.audit.asking import ask
 from er_monitor.audit.compare import compare
 from er_monitor.audit.replay import Run, gold_of, replay
 from er_monitor.audit.units import measure_units
@@ -55,7 +55,7 @@ def audit(
     {'1': 2}
     """
     run = _replayed(source, options | {"gold": gold, "sampling": sampling, "threshold": threshold})
-    return summarise(run.view, run.context)
+    return run.summary()
 
 
 def explain(source: Any, record: object, **options: Any) -> Json:
@@ -74,7 +74,7 @@ def sweep(source: Any, *, at: Sequence[float] | None = None, **options: Any) -> 
     >>> sweep(log, gold=gold)["recommended"]
     0.8
     """
-    return to_json(sweeps.sweep(replay(_listed(source), Options.from_python(options).for_any_scores()).view, at))
+    return to_json(replay(_listed(source), Options.from_python(options).for_any_scores()).sweep(at))
 
 
 def stability(source: Any, *, by: str = Options.by, tolerance: float = Options.tolerance, **options: Any) -> Json:
@@ -114,6 +114,25 @@ def sample(source: Any, size: int, *, seed: int = 0, **options: Any) -> Json:
     ['drawn', 'cluster-mate', 'near miss']
     """
     return to_json(samples.sample(_replayed(source, options).view, size, seed))
+
+
+def questions(
+    source: Any,
+    size: int,
+    seed: int = 0,
+    against: Any = None,
+    *,
+    against_threshold: float | None = None,
+    **options: Any,
+) -> list[Json]:
+    """Pairs to judge. Set each row's `same` to yes or no, and pass the rows to `audit` or `diff` as `answers`.
+
+    >>> rows = questions(log, 10, threshold=0.7)
+    >>> audit(log, threshold=0.7, answers=[row | {"same": "yes"} for row in rows]).audited.pair_precision.value
+    1.0
+    """
+    own = {"size": size, "seed": seed, "against": against, "against_threshold": against_threshold}
+    return to_json(ask(_listed(source), Options.from_python(options, **own))[0].rows)
 
 
 class Monitor:
@@ -163,7 +182,7 @@ class Monitor:
 
     def snapshot(self) -> Summary:
         """What `audit` would return for the events so far."""
-        return summarise(self._run.view, self._run.context)
+        return self._run.summary()
 
     def explain(self, record: object) -> Json:
         """What `explain` would return for the events so far."""

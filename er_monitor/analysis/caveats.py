@@ -11,7 +11,7 @@ from er_monitor.core.judge import PairJudge
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.core.view import View
 from er_monitor.errors import quoted
-from er_monitor.model import Array
+from er_monitor.model import Array, PairGold
 from er_monitor.notices import Notice
 
 # Unseen gold gets a notice where it lowers a recall by this much.
@@ -22,6 +22,9 @@ def caveats(now: Snapshot) -> Iterator[Notice]:
     """Those that take no work to find."""
     if not now.position:
         yield Notice("no_events", "the log holds no events")
+    if now.invalid:
+        events = "1 invalid event was" if now.invalid == 1 else f"{now.invalid:,} invalid events were"
+        yield Notice("invalid_events", f"{events} skipped, so the clusters may differ from the pipeline's")
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,9 @@ class GoldCoverage:
             return cls()
         records = np.union1d(judge.left, judge.right) if isinstance(judge, PairJudge) else view.gold_records
         unseen = records[view.is_unseen(records)]
-        sides = (unseen, view.live_records()) if 2 * len(unseen) > len(records) else (unseen[:0], unseen[:0])
+        # An alignment names only what it matches, so it is no surprise if it lacks most of its reference.
+        expected = 1 if isinstance(view.gold, PairGold) and view.gold.exhaustive else len(records) / 2
+        sides = (unseen, view.live_records()) if len(records) - len(unseen) < expected else (unseen[:0], unseen[:0])
         in_gold, in_log = (list(map(view.name, side[:100].tolist())) for side in sides)
         return cls(len(records), len(records) - len(unseen), in_gold, in_log)
 

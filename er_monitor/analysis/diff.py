@@ -7,12 +7,14 @@ from er_monitor.analysis.arrays import largest
 from er_monitor.analysis.hole_changes import HoleChanges
 from er_monitor.analysis.labelled import Fragmented, Labelled
 from er_monitor.analysis.listing import Cluster
-from er_monitor.analysis.movements import Movement, by_gold
+from er_monitor.analysis.movements import Movement, by_gold, by_pairs
 from er_monitor.analysis.partitions import LISTED, Groups, Pieces
+from er_monitor.analysis.questions.changes import AuditedChange
 from er_monitor.analysis.summary import Capture, Summary
 from er_monitor.analysis.verdict import Context
 from er_monitor.core.snapshot import Histogram
 from er_monitor.core.view import View
+from er_monitor.model import PairGold
 from er_monitor.notices import InputInfo, Notice
 
 HOLES_LISTED = 200
@@ -61,6 +63,7 @@ class Diff:
     ed_shift: Histogram
     shattered_entities: list[Shattered]
     accuracy: dict[str, Movement] | None
+    audited: AuditedChange | None
     before: Summary
     after: Summary
 
@@ -103,19 +106,26 @@ def _beyond_doubt(records: Records, changed: bool) -> gate.Opinion | None:
     return None if changed else gate.Opinion(gate.SAME, ("the same records are together in both runs",))
 
 
-def diff(runs: tuple[View, View], contexts: tuple[Context, Context], gates: gate.Gates) -> Diff:
-    """Compare two runs that have one gold."""
+def diff(
+    runs: tuple[View, View],
+    contexts: tuple[Context, Context],
+    gates: gate.Gates,
+    answers: AuditedChange | PairGold | None = None,
+) -> Diff:
+    """Compare two runs that have one gold. Answers that were not drawn from this change are labelled pairs."""
     pieces, captures = Pieces(*runs), (Capture.of(runs[0]), Capture.of(runs[1]))
     old, new = map(Capture.summary, captures, contexts)
     records = Records(pieces.shared, old.records - pieces.shared, new.records - pieces.shared)
     changed = bool(records.removed or records.added or pieces.unchanged < len(pieces.size))
     holes, moves = HoleChanges.of(*runs, pieces), by_gold(runs, captures)
-    accuracy = moves.measures if moves else None
+    audited = answers if isinstance(answers, AuditedChange) else None
+    asked = by_pairs(*runs, answers) if isinstance(answers, PairGold) else None
+    accuracy = next((each.measures for each in (moves, asked) if each), None)
 
-    labels = gate.strongest([gate.on_accuracy(moves)])
+    labels = gate.strongest([gate.on_accuracy(moves), gate.on_accuracy(asked), gate.on_answers(audited)])
     opinion = gate.weigh(labels, gate.on_black_holes(holes))
     if gates:
-        opinion = gate.gated(gates, opinion, labels, accuracy or {}, holes)
+        opinion = gate.gated(gates, opinion, labels, gate.answered(audited) | (accuracy or {}), holes)
     opinion = _beyond_doubt(records, changed) or opinion
     return Diff(
         verdict=opinion.verdict,
@@ -136,6 +146,7 @@ def diff(runs: tuple[View, View], contexts: tuple[Context, Context], gates: gate
         ed_shift=_shift(old.gold.ed, new.gold.ed) if old.gold and new.gold else {},
         shattered_entities=_shattered(captures[0].labelled, captures[1].labelled),
         accuracy=accuracy,
+        audited=audited,
         before=old,
         after=new,
     )

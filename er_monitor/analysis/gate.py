@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from er_monitor.analysis.hole_changes import HoleChanges
 from er_monitor.analysis.movements import PAIRS_RIGHT, Movement, Moves
+from er_monitor.analysis.questions.changes import AuditedChange
 from er_monitor.core.snapshot import MEASURES
 from er_monitor.errors import UsageError, quoted
 
@@ -87,6 +88,22 @@ def on_accuracy(moves: Moves | None) -> Opinion:
     if (worst := min(each.low or 0 for each in moved.values())) < -LARGE_LOSS:
         return Opinion(UNKNOWN, (f"too few labels bear on the change: they allow a loss of {-worst:.2f}",))
     return Opinion(SAME, ("the clusters changed, but accuracy did not move beyond its interval",))
+
+
+def on_answers(audited: AuditedChange | None) -> Opinion:
+    """Questions are drawn from all the pairs that changed, so their answers speak for all records."""
+    if not audited:
+        return NO_LABELS
+    good = audited.good_changes
+    found = f"by {audited.answered:,} answers, {good.low:.0%} to {good.high:.0%} of the changed pairs are now right"
+    return Opinion(audited.verdict, (found,), math.inf if audited.verdict in (WORSE, BETTER) else 0)
+
+
+def answered(audited: AuditedChange | None) -> dict[str, Movement]:
+    """What answers give to a gate. They tell how precision moved, and nothing of recall."""
+    if not audited or not (moved := audited.pair_precision_change):
+        return {}
+    return {"pair_precision": Movement(None, None, moved.value, moved.low, moved.high, False, False)}
 
 
 def _holes(count: int, kind: str) -> str:

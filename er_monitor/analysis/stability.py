@@ -11,6 +11,7 @@ from er_monitor.core.auc import Tally
 from er_monitor.core.judge import last_of_each
 from er_monitor.errors import UsageError
 from er_monitor.model import Array
+from er_monitor.notices import InputInfo, Notice
 from er_monitor.options import Options
 
 _ROUNDING = 1e-12  # two computations of one fraction may differ by this much
@@ -38,6 +39,7 @@ class Unit:
     std_score: float | None
     auc: float | None
     mean_ct: float | None
+    score_range: float  # what the spread of the thresholds was divided by, for the STD score
     datasets: dict[str, DataSetScores]
 
 
@@ -46,6 +48,15 @@ class Stability:
     """What `stability` says of each test unit."""
 
     units: dict[str, Unit]
+    best: list[str]  # all that share the highest comF
+    notices: tuple[Notice, ...]
+    inputs: tuple[InputInfo, ...]
+
+
+def best_units(units: Mapping[str, Unit]) -> list[str]:
+    """The names of those whose comF is the highest, to the three decimals that are shown."""
+    top = max(round(unit.com_f, 3) for unit in units.values())
+    return [name for name, unit in units.items() if round(unit.com_f, 3) == top]
 
 
 @dataclass(frozen=True)
@@ -90,7 +101,7 @@ class DataSet:
 
     def f_at(self, threshold: float) -> float:
         """F of the pairs that score this much."""
-        return float(np.append(self.f, 0)[np.searchsorted(self.tally.scores, threshold - _ROUNDING * abs(threshold))])
+        return float(np.append(self.f, 0)[np.searchsorted(self.tally.scores, threshold)])
 
     def relaxed_ct(self, target: float, tolerance: float) -> float:
         """The good threshold nearest to the target, the lower on a tie."""
@@ -112,13 +123,17 @@ def measure_unit(datasets: Mapping[str, DataSet], tolerance: float = Options.tol
         raise UsageError("--tolerance must be from 0 to 1")
     sets = list(datasets.values())
     max_f, uni_f, mean_ct, std_score = fmean(each.max_f for each in sets), 0.0, None, None
+    pooled = Tally.of(np.concatenate([each.scores for each in sets]), np.concatenate([each.verdicts for each in sets]))
+    # The STD score was made for scores from 0 to 1. Any others are scaled to that width.
+    score_range = float(pooled.scores.max(initial=1) - pooled.scores.min(initial=0))
     if thresholds := [each.max_f_ct for each in sets if each.max_f_ct is not None]:
         mean_ct = fmean(thresholds)
+        # The mean of 0.2 and 0.4 is not quite 0.3, yet it must accept that score.
+        mean_ct = float(pooled.scores[np.isclose(pooled.scores, mean_ct, _ROUNDING, 0)].min(initial=mean_ct))
         uni_f = fmean(each.f_at(mean_ct) for each in sets)
-        std_score = 1 - pstdev(each.relaxed_ct(mean_ct, tolerance) for each in sets if len(each.scores))
-    pooled = Tally.of(np.concatenate([each.scores for each in sets]), np.concatenate([each.verdicts for each in sets]))
+        std_score = 1 - pstdev(each.relaxed_ct(mean_ct, tolerance) for each in sets if len(each.scores)) / score_range
     scored = {name: each.scored() for name, each in datasets.items()}
-    return Unit(max_f, uni_f, (max_f + uni_f) / 2, std_score, pooled.auc(), mean_ct, scored)
+    return Unit(max_f, uni_f, (max_f + uni_f) / 2, std_score, pooled.auc(), mean_ct, score_range, scored)
 
 
 def measure_segments(segments: Mapping[str, Array], tolerance: float = Options.tolerance) -> Unit:

@@ -9,8 +9,11 @@ from er_monitor.analysis.caveats import GoldCoverage, caveats, unseen_gold_effec
 from er_monitor.analysis.estimates.estimator import Estimate, estimate
 from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.labelled import Labelled, LabelledPairs
+from er_monitor.analysis.measures.decisions import DecisionAccuracy, StandingLinks
+from er_monitor.analysis.measures.observed import PairEnds, observed
+from er_monitor.analysis.questions.audited import Audited
 from er_monitor.analysis.verdict import Context, judge
-from er_monitor.core.snapshot import Snapshot
+from er_monitor.core.snapshot import Accuracy, Snapshot
 from er_monitor.core.view import View
 from er_monitor.json_form import to_json
 from er_monitor.notices import InputInfo, Notice
@@ -21,9 +24,12 @@ class Summary(Snapshot):
     """All that is known of a monitor at one position."""
 
     pair_gold: LabelledPairs | None
+    observed: Accuracy | None
     estimated: Mapping[str, Interval] | None
+    decision_accuracy: DecisionAccuracy | None
     findings: tuple[Notice, ...]  # the notices that took a walk over the gold
     context: Context
+    audited: Audited | None = None
 
     @property
     def verdict(self) -> str:
@@ -62,8 +68,10 @@ class Summary(Snapshot):
                 {"ec": ec, "purity": purity, "clusters": clusters}
                 for (ec, purity), clusters in (gold.ec_purity if gold else {}).items()
             ],
-            "observed": gold and gold.observed,
+            "observed": self.observed,
             "estimated": self.estimated,
+            "audited": self.audited,
+            "decision_accuracy": self.decision_accuracy,
             "auc": {"overall": self.curves.overall.auc(), "rolling": self.curves.rolling_auc},
             "alerts": self.alerts,
             "alert_storm": self.storm,
@@ -82,12 +90,15 @@ class Capture:
     snapshot: Snapshot
     labelled: Labelled | None
     pair_gold: LabelledPairs | None
+    pair_ends: PairEnds | None
     coverage: GoldCoverage
+    links: StandingLinks | None
 
     @classmethod
-    def of(cls, view: View) -> Self:
-        """Copy what is needed, quickly."""
-        return cls(view.snapshot(), Labelled.of(view), LabelledPairs.of(view), GoldCoverage.of(view))
+    def of(cls, view: View, links: bool = True) -> Self:
+        """Copy what is needed, quickly. The `links`, which only `decision_accuracy` needs, take the longest."""
+        gold = Labelled.of(view), LabelledPairs.of(view), PairEnds.of(view), GoldCoverage.of(view)
+        return cls(view.snapshot(), *gold, StandingLinks.of(view) if links else None)
 
     @cached_property
     def estimate(self) -> Estimate | None:
@@ -103,7 +114,9 @@ class Capture:
         return Summary(
             **vars(self.snapshot),
             pair_gold=self.pair_gold,
+            observed=observed(self.snapshot, self.labelled, self.pair_ends),
             estimated=estimated,
+            decision_accuracy=self.links.accuracy() if self.links else None,
             findings=found,
             context=context,
         )

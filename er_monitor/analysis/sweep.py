@@ -7,25 +7,20 @@ import numpy as np
 
 from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.labelled import LabelledPairs
-from er_monitor.analysis.summary import Summary, summarise
+from er_monitor.analysis.measures.decisions import DecisionAccuracy, count_true_pairs
+from er_monitor.analysis.movements import Movement, by_gold
+from er_monitor.analysis.summary import Capture, Summary
+from er_monitor.analysis.verdict import Context
 from er_monitor.core.judge import PairJudge
 from er_monitor.core.ladder import Ladder
-from er_monitor.core.snapshot import Accuracy, Histogram, ratio, with_f1
+from er_monitor.core.snapshot import Accuracy, Histogram
 from er_monitor.core.view import View
 from er_monitor.errors import InputError, UsageError
 from er_monitor.model import Array
+from er_monitor.notices import InputInfo, Notice
 
 DEFAULT_THRESHOLDS = 100
 MOST_THRESHOLDS = 10_000
-
-
-@dataclass(frozen=True)
-class DecisionAccuracy:
-    """How right the decisions are, pair by pair, with no closure."""
-
-    precision: float | None
-    recall: float | None
-    f1: float | None
 
 
 @dataclass(frozen=True)
@@ -56,6 +51,11 @@ class Sweep:
     recommended: float | None
     recommended_by: str | None
     black_holes_from: float | None
+    current: float  # the threshold of the run as it stands
+    gain: Movement | None  # in pairwise F1, from that run to the recommended threshold
+    move_advised: bool
+    notices: tuple[Notice, ...]
+    inputs: tuple[InputInfo, ...]
 
 
 def _shortened(score: float) -> float:
@@ -75,16 +75,12 @@ def _default_thresholds(falling: Array) -> list[float]:
 
 
 def _closure_f1(now: Summary) -> float | None:
-    if now.estimated:
-        return now.estimated["pair_f1"].value
-    if pairs := now.pair_gold:
-        together = pairs.matches_together + pairs.non_matches_together
-        return ratio(2 * pairs.matches_together, together + pairs.matches)
-    return now.gold.observed["pair_f1"] if now.gold else None
+    accuracy = {name: each.value for name, each in now.estimated.items()} if now.estimated else now.observed or {}
+    return 0.0 if accuracy.get("pair_recall") == 0 else accuracy.get("pair_f1")
 
 
 def _outcome(threshold: float, ladder: Ladder, decisions: DecisionAccuracy | None) -> Outcome:
-    now = summarise(ladder.view)
+    now = Capture.of(ladder.view, links=False).summary()
     return Outcome(
         threshold=threshold,
         links=ladder.links,
@@ -94,7 +90,7 @@ def _outcome(threshold: float, ladder: Ladder, decisions: DecisionAccuracy | Non
         ec=now.gold.ec if now.gold else {},
         ec_is_lower_bound=now.sampled,
         ed=now.gold.ed if now.gold else {},
-        observed=now.gold.observed if now.gold else None,
+        observed=now.observed,
         estimated=now.estimated,
         pair_gold=now.pair_gold,
         decision_accuracy=decisions,
@@ -103,8 +99,8 @@ def _outcome(threshold: float, ladder: Ladder, decisions: DecisionAccuracy | Non
     )
 
 
-def sweep(view: View, thresholds: Sequence[float] | None = None) -> Sweep:
-    """The outcome at these thresholds, or at about a hundred that span the scores. The monitor is left as it was."""
+def _outcomes(view: View, thresholds: Sequence[float] | None) -> list[Outcome]:
+    """By falling threshold."""
     ladder = Ladder(view)
     if thresholds is None:
         thresholds = _default_thresholds(ladder.scores[np.isfinite(ladder.scores)])
@@ -114,19 +110,40 @@ def sweep(view: View, thresholds: Sequence[float] | None = None) -> Sweep:
         raise UsageError(f"--at takes up to {MOST_THRESHOLDS:,} finite numbers")
 
     verdicts = view.judge(ladder.left, ladder.right) * ladder.decided if view.judge else np.zeros(len(ladder.left))
-    true, false = (np.append(0, np.cumsum(np.maximum(sign * verdicts, 0))) for sign in (1, -1))
-    falling = []
+    true, false = (np.append(0, np.cumsum(sign * verdicts > 0)) for sign in (1, -1))
+    true_pairs, falling = count_true_pairs(view) if view.judge else 0, []
     for threshold in sorted(set(map(float, thresholds)), reverse=True):
         ladder.descend(threshold)
-        tp, fp = true[ladder.links], false[ladder.links]
-        decisions = DecisionAccuracy(*with_f1(ratio(tp, tp + fp), ratio(tp, true[-1]))) if view.judge else None
-        falling.append(_outcome(threshold, ladder, decisions))
+        decisions = DecisionAccuracy.of(int(true[ladder.links]), int(false[ladder.links]), true_pairs)
+        falling.append(_outcome(threshold, ladder, decisions if view.judge else None))
+    return falling
 
-    scored = [outcome for outcome in falling if outcome.closure_f1 is not None]
+
+def _advice(view: View, now: Capture, best: Outcome) -> tuple[Movement | None, bool]:
+    """The gain from a move, and whether to make it. Partial gold cannot see what a new black hole costs."""
+    ladder = Ladder(view)
+    ladder.descend(best.threshold)
+    if not (moves := by_gold((view, ladder.view), (now, Capture.of(ladder.view, links=False)))):
+        return None, False
+    gain, safe = moves.measures["pair_f1"], best.black_holes <= len(now.snapshot.black_holes)
+    return gain, gain.significant_gain and moves.bears and (moves.for_all_records or safe)
+
+
+def sweep(view: View, thresholds: Sequence[float] | None = None, context: Context = Context()) -> Sweep:
+    """The outcome at these thresholds, or at about a hundred that span the scores. The monitor is left as it was."""
+    falling, now = _outcomes(view, thresholds), Capture.of(view, links=False)
+    scored = [outcome for outcome in falling if outcome.closure_f1] if now.coverage.seen else []
+    best = max(scored, key=lambda outcome: outcome.closure_f1 or 0, default=None)
+    gain, advised = _advice(view, now, best) if best else (None, False)
     basis = "estimated" if view.settings.complete_gold else "observed"
     return Sweep(
         thresholds=falling[::-1],
-        recommended=max(scored, key=lambda outcome: outcome.closure_f1 or 0).threshold if scored else None,
-        recommended_by=None if not scored else "labelled pairs" if isinstance(view.judge, PairJudge) else basis,
+        recommended=best.threshold if best else None,
+        recommended_by=None if not best else "labelled pairs" if isinstance(view.judge, PairJudge) else basis,
         black_holes_from=next((outcome.threshold for outcome in falling if outcome.black_holes), None),
+        current=view.settings.cutoff,
+        gain=gain,
+        move_advised=advised,
+        notices=now.summary(context).notices,
+        inputs=context.inputs,
     )

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from er_monitor.analysis.cluster_copy import ClusterCopy
 from er_monitor.analysis.explain import Study
 from er_monitor.analysis.listing import cluster_table
+from er_monitor.analysis.measures.wrong_links import wrong_links
 from er_monitor.analysis.status import Overview
 from er_monitor.analysis.sweep import sweep
 from er_monitor.audit.replay import Run, settings_for
@@ -20,6 +21,7 @@ from er_monitor.model import Gold
 from er_monitor.notices import Notices, log
 from er_monitor.options import Options, flag
 from er_monitor.outputs import exports, html, words
+from er_monitor.outputs.link_lists import describe_link_lists, write_link_lists
 from er_monitor.outputs.pages import reading_page
 from er_monitor.outputs.tables import Table
 
@@ -111,6 +113,9 @@ def write_audit(out: Path, run: Run, overview: Overview, changes: list[Change], 
     (out / "alerts.jsonl").write_text("".join(exports.json_lines(changes)))
     exports.write_timeline(out / "timeline.csv", overview.points)
     pq.write_table(cluster_table(view), out / "clusters.parquet", compression="zstd")
+    links = wrong_links(view, run.answers.labelled_pairs() if run.answers else None)
+    write_link_lists(out, links)
+    origin = replace(origin, files=describe_link_lists(links) if links else [])
     clusters = view.open_clusters()
     members = [view.name(view.hub_of(clusters[hole.id])) for hole in overview.now.black_holes[:EXPLAINED]]
     explanations = [Study(ClusterCopy.of(view, name, EXPLAINED_RECORDS)).explanation(drawn=True) for name in members]

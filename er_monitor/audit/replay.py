@@ -1,14 +1,18 @@
 """Run a monitor over finished logs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from er_monitor.analysis.caveats import GoldCoverage, caveats
+from er_monitor.analysis.questions.audited import audit_clusters
+from er_monitor.analysis.questions.tickets import Answers
+from er_monitor.analysis.summary import Capture, Summary
+from er_monitor.analysis.sweep import Sweep, sweep
 from er_monitor.analysis.timeline import Timeline
 from er_monitor.analysis.verdict import Context
 from er_monitor.audit.until import Until
@@ -17,13 +21,14 @@ from er_monitor.core.monitor import Monitor
 from er_monitor.core.segments import Segments
 from er_monitor.core.view import View
 from er_monitor.errors import InputError, UsageError
+from er_monitor.inputs.answers import read_answers
 from er_monitor.inputs.gold import read_gold
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.sources.ahead import read_ahead
 from er_monitor.inputs.sources.files import Progress
 from er_monitor.inputs.sources.kinds import is_state_folder, read_finished
 from er_monitor.model import DECISION, NO_MATCH_GIVEN, Acknowledgement, Batch, Entry, Gold, Invalid, PairGold
-from er_monitor.notices import Notices
+from er_monitor.notices import Notice, Notices
 from er_monitor.options import Options, Settings
 from er_monitor.store.journal import read_state, stored_settings
 
@@ -38,8 +43,10 @@ class Run:
     monitor: Monitor
     notices: Notices
     events_per_source: list[int] = field(default_factory=list)  # the last is for --initial
+    answers: Answers | None = None
     invalid: list[Invalid] = field(default_factory=list)  # the first few
     scored: bool = False  # whether any decision had a score
+    matched: bool = False  # whether any had a `match`
 
     @property
     def view(self) -> View:
@@ -50,6 +57,26 @@ class Run:
     def context(self) -> Context:
         """What reading had to say."""
         return Context.of(self.notices)
+
+    def heed(self, notices: Iterable[Notice]) -> None:
+        """Keep and log notices that an analysis has found."""
+        for notice in notices:
+            self.notices.add(notice.code, notice.message)
+
+    def summary(self, capture: Capture | None = None) -> Summary:
+        """All that is known of the run as it stands."""
+        audited = audit_clusters(self.view, self.answers, self.notices) if self.answers else None
+        return replace((capture or Capture.of(self.view)).summary(self.context), audited=audited)
+
+    def sweep(self, thresholds: Sequence[float] | None = None) -> Sweep:
+        """The outcome at these thresholds, or at about a hundred."""
+        if self.matched:
+            self.notices.add(
+                "match_ignored",
+                "a sweep goes by scores alone, but this log has a `match` column, which outranks --threshold in a "
+                "replay. To get these figures, set the threshold in the pipeline, or drop that column",
+            )
+        return sweep(self.view, thresholds, self.context)
 
 
 def settings_for(sources: Sequence[Any], options: Options) -> Settings:
@@ -94,7 +121,7 @@ def replay(
     """Read the sources one after another. Runs that share a `gold` pass it in, so that it is read once."""
     settings, until, notices = settings_for(sources, options), Until(options.until), notices or Notices()
     reading, monitor = Reading.of_log(options, settings, notices), Monitor(settings, segments)
-    run = Run(monitor, notices, [0] * (len(sources) + 1))
+    run = Run(monitor, notices, [0] * (len(sources) + 1), read_answers(options.answers, notices))
 
     def apply(entry: Entry) -> None:
         on_changes(timeline.apply(monitor, entry) if timeline else monitor.apply(entry))
@@ -113,6 +140,7 @@ def replay(
                 decided, unscored = entry.events.kind == DECISION, np.isnan(entry.events.score)
                 bare += int(np.count_nonzero(decided & unscored & (entry.events.match == NO_MATCH_GIVEN)))
                 run.scored = run.scored or bool((decided & ~unscored).any())
+                run.matched = run.matched or bool((decided & (entry.events.match != NO_MATCH_GIVEN)).any())
             if not (gold and isinstance(entry, Gold | PairGold)):
                 apply(entry)
             if until.reached:
@@ -122,8 +150,7 @@ def replay(
         apply(acknowledgement)
     _warn(run, bare, until)
     if check_gold:
-        for notice in (*caveats(monitor.snapshot()), *GoldCoverage.of(run.view).notices()):
-            notices.add(notice.code, notice.message)
+        run.heed((*caveats(monitor.snapshot()), *GoldCoverage.of(run.view).notices()))
     return run
 
 
@@ -138,4 +165,4 @@ def _warn(run: Run, bare: int, until: Until) -> None:
             f"{bare:,} of {now.decisions:,} decisions have no score and no match, and so were accepted{hint}",
         )
     if run.invalid:
-        run.notices.add("invalid_events", f"{now.invalid:,} invalid events were skipped. The first: {run.invalid[0]}")
+        run.notices.tell(f"the first invalid event: {run.invalid[0]}")

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from er_monitor.analysis.stability import DataSet, Stability, Unit, measure_segments, measure_unit
+from er_monitor.analysis.caveats import GoldCoverage
+from er_monitor.analysis.stability import DataSet, Stability, Unit, best_units, measure_segments, measure_unit
 from er_monitor.audit.replay import replay, settings_for
 from er_monitor.core.judge import PairJudge
 from er_monitor.core.segments import Segments
@@ -29,9 +30,19 @@ def _by_name(folder: Path) -> dict[str, Path]:
     return files
 
 
-def _data_set(file: Path, gold: Path, options: Options, notices: Notices) -> DataSet:
+def _data_set(file: Path | None, gold: Path, options: Options, notices: Notices) -> DataSet:
+    """With no `file`, it is that of a matcher that found nothing."""
     segments = Segments(1, bounded=False, by_name=False)
-    view = replay([file], options.changed(gold=gold), notices, segments=segments, check_gold=False).view
+    run = replay([file] if file else [], options.changed(gold=gold), notices, segments=segments, check_gold=False)
+    view, pairs = run.view, run.view.pairs()
+    if len(pairs.score) and not run.scored:
+        held = "clusters" if view.is_label(pairs.right).any() else "decisions with no score"
+        raise InputError(
+            f"{file} holds {held}, and stability is about scores and thresholds. Name the scores with --columns "
+            "score=NAME, or measure this file with `replay --gold`"
+        )
+    if (coverage := GoldCoverage.of(view)).records and not coverage.seen:
+        notices.add("gold_unseen", f"{file} names no record of {gold}, and so scores 0")
     if isinstance(view.judge, PairJudge):
         reference = float(view.judge.match.sum())
     else:
@@ -49,10 +60,14 @@ def _folder_unit(folder: Path, gold: dict[str, Path], options: Options, notices:
         message = f"{folder}: {len(extra)} files have no gold file and are left out, such as {min(extra)!r}"
         notices.add("unpaired_files", message)
     if missing := gold.keys() - files.keys():
-        message = f"{folder}: {len(missing)} gold files have no run and are left out, such as {min(missing)!r}"
+        message = (
+            f"{folder}: {len(missing)} of {len(gold)} data sets have no file, and score 0, such as {min(missing)!r}"
+        )
         notices.add("missing_data_sets", message)
-    paired = {name: file for name, file in files.items() if name in gold}
-    sets = {file.name[: len(name)]: _data_set(file, gold[name], options, notices) for name, file in paired.items()}
+    sets = {
+        files.get(name, labels).name[: len(name)]: _data_set(files.get(name), labels, options, notices)
+        for name, labels in gold.items()
+    }
     return measure_unit(sets, options.tolerance)
 
 
@@ -83,4 +98,9 @@ def measure_units(sources: Sequence[Any], options: Options, notices: Notices) ->
         raise UsageError("stability needs --gold FOLDER")
     else:
         units = [_folder_unit(Path(source), _by_name(Path(options.gold)), options, notices) for source in sources]
-    return Stability(dict(zip(names, units, strict=True)))
+    named = dict(zip(names, units, strict=True))
+    for name, unit in named.items():
+        if unit.score_range != 1:
+            scale = f"so the spread of its thresholds is divided by their range, {unit.score_range:.6g}"
+            notices.add("score_scale", f"{name}: scores go beyond 0 to 1, {scale}, for the STD score")
+    return Stability(named, best_units(named), notices.all, notices.inputs)

@@ -1,6 +1,6 @@
 """`er-monitor replay`"""
 
-from er_monitor.analysis.summary import Capture, Summary, summarise
+from er_monitor.analysis.summary import Capture, Summary
 from er_monitor.analysis.timeline import Timeline
 from er_monitor.analysis.verdict import OK
 from er_monitor.audit.replay import Run
@@ -25,7 +25,8 @@ def _report(
 
     capture = Capture.of(done.view)
     points = timeline.up_to(capture.snapshot) if timeline else []
-    overview = Overview.of(capture, points, worst_clusters(done.view), done.context)
+    fragmented = capture.labelled.most_fragmented() if capture.labelled else []
+    overview = Overview(done.summary(capture), points, worst_clusters(done.view), fragmented)
     if timeline and (out := out_folder(options)):
         write_audit(out, done, overview, changes, provenance(sources, options, done.notices, [done]))
         if options.openmetrics:
@@ -47,13 +48,9 @@ def run(sources: list[str], options: Options) -> int:
     lines = Throttle("alert changes", lines=5)
     lines.log(changes)
     lines.flush(now=True)
-    now = (
-        summarise(done.view, done.context)
-        if options.json and not options.out
-        else _report(sources, options, done, timeline, changes)
-    )
-    for notice in now.notices:
-        done.notices.add(notice.code, notice.message)
+    plain = options.json and not options.out
+    now = done.summary() if plain else _report(sources, options, done, timeline, changes)
+    done.heed(now.notices)
     if options.json:
         print_json(now)
     if options.fail_on_alert and (now.verdict != OK or now.drifting):

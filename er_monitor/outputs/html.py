@@ -1,5 +1,6 @@
 """HTML pages. A report carries its scripts and styles inside it; a live page loads them from its server."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -57,6 +58,7 @@ class Provenance:
     """What a report was made from."""
 
     tables: list[tables.Table]
+    files: Sequence[str] = ()  # a sentence on each file beside the report that a reader should know of
 
 
 def render(template: str, provenance: Provenance | None = None, **values: object) -> str:

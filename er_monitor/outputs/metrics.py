@@ -10,11 +10,12 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeHistogramMetricFamily, GaugeMetricFamily
 from prometheus_client.utils import floatToGoString
 
+from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.status import Analysis, Health
 from er_monitor.analysis.summary import all_notices
 from er_monitor.analysis.verdict import VERDICTS, Context, judge
 from er_monitor.core.detector.rules import CONFIRMED, SUSPECTED
-from er_monitor.core.snapshot import GoldView, Histogram, Snapshot, ratio
+from er_monitor.core.snapshot import Accuracy, GoldView, Histogram, Snapshot, ratio
 from er_monitor.notices import Notice
 from er_monitor.outputs.bands import BAND_NAMES, BOUNDS, banded
 from er_monitor.outputs.words import STABILITY_NAMES
@@ -41,8 +42,8 @@ def _histogram(name: str, about: str, histogram: Histogram) -> Metric:
     return GaugeHistogramMetricFamily(name, about, buckets, sum(value * count for value, count in histogram.items()))
 
 
-def snapshot_metrics(now: Snapshot, rolling_auc: float | None) -> Iterator[Metric]:
-    """The metrics that follow from the events alone."""
+def snapshot_metrics(now: Snapshot, rolling_auc: float | None, slower: Accuracy | None = None) -> Iterator[Metric]:
+    """The metrics that follow from the events alone. `slower` adds the measures that the engine does not keep."""
     decisions = CounterMetricFamily("er_decisions", "Decisions on pairs.", labels=["outcome"])
     decisions.add_metric(["accepted"], now.accepted)
     decisions.add_metric(["rejected"], now.decisions - now.accepted)
@@ -66,6 +67,13 @@ def snapshot_metrics(now: Snapshot, rolling_auc: float | None) -> Iterator[Metri
     yield from _gauge("er_score_drift", "1 while a score-drift alert is open.", now.drifting)
     if now.gold:
         yield from _gold_metrics(now.gold, now.records)
+    observed = (slower or {}) | (now.gold.observed if now.gold else {})
+    yield from _labelled(
+        "er_observed_accuracy",
+        "Accuracy on labelled records alone; optimistic on a sample.",
+        ["measure"],
+        {(measure,): value for measure, value in observed.items()},
+    )
 
 
 def verdict_metrics(now: Snapshot, context: Context, findings: tuple[Notice, ...] = ()) -> Iterator[Metric]:
@@ -99,24 +107,21 @@ def _gold_metrics(gold: GoldView, records: int) -> Iterator[Metric]:
     for (ec, purity), clusters in gold.ec_purity.items():
         cells[BAND_NAMES[bisect_left(BOUNDS, ec)], f"{purity:.1f}"] += clusters
     yield from _labelled("er_clusters_by_purity", "Clusters by band of EC and by purity.", ["ec", "purity"], cells)
-    observed = {(measure,): value for measure, value in gold.observed.items()}
-    yield from _labelled(
-        "er_observed_accuracy",
-        "Accuracy on labelled records alone; optimistic on a sample.",
-        ["measure"],
-        observed,
-    )
+
+
+def _intervals(name: str, about: str, found: Mapping[str, Interval]) -> Iterator[Metric]:
+    values = {(measure, bound): value for measure, bounds in found.items() for bound, value in vars(bounds).items()}
+    return _labelled(name, f"{about}, with a 95% interval.", ["measure", "bound"], values)
 
 
 def _analysis_metrics(analysis: Analysis) -> Iterator[Metric]:
-    estimated = analysis.summary.estimated or {}
-    values = {(measure, bound): value for measure, bounds in estimated.items() for bound, value in vars(bounds).items()}
-    yield from _labelled(
-        "er_estimated_accuracy",
-        "Accuracy of all clusters, with a 95% interval.",
-        ["measure", "bound"],
-        values,
-    )
+    yield from _intervals("er_estimated_accuracy", "Accuracy of all clusters", analysis.summary.estimated or {})
+    if audited := analysis.summary.audited:
+        found = {"pair_precision": audited.pair_precision, "bcubed_precision": audited.bcubed_precision}
+        yield from _intervals("er_audited_accuracy", "Precision by the answers to questions", found)
+    if decisions := analysis.summary.decision_accuracy:
+        shares = {(measure,): getattr(decisions, measure) for measure in ("precision", "recall", "f1")}
+        yield from _labelled("er_decision_accuracy", "Of the standing decisions, with no closure.", ["measure"], shares)
     if pairs := analysis.summary.pair_gold:
         yield from _gauge(
             "er_non_matches_clustered",
@@ -157,7 +162,7 @@ def live_metrics(now: Snapshot | None, health: Health, analysis: Analysis | None
     """All that a live monitor exports. It has no snapshot until its journal is replayed."""
     yield from _gauge("er_ready", "1 once the journal has been replayed.", now is not None)
     if now:
-        yield from snapshot_metrics(now, now.curves.rolling_auc)
+        yield from snapshot_metrics(now, now.curves.rolling_auc, analysis.summary.observed if analysis else None)
         yield from verdict_metrics(now, health.context, analysis.summary.findings if analysis else ())
         yield from _health_metrics(health)
     if analysis:

@@ -14,6 +14,13 @@ MEASURE_NAMES = {
     "bcubed_recall": "B-cubed recall",
     "bcubed_f1": "B-cubed F1",
 }
+OBSERVED_NAMES = MEASURE_NAMES | {
+    "cluster_precision": "Cluster precision",
+    "cluster_recall": "Cluster recall",
+    "cluster_f1": "Cluster F1",
+    "adjusted_rand": "Adjusted Rand index",
+    "v_measure": "V-measure",
+}
 STABILITY_NAMES = {
     "max_f": "maxF",
     "uni_f": "uniF",

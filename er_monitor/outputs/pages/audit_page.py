@@ -12,7 +12,7 @@ from er_monitor.core.detector.alerts import Alert
 from er_monitor.core.detector.rules import CONFIRMED
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.outputs.tables import AlertId, Record, Table, first_rows
-from er_monitor.outputs.words import MEASURE_NAMES, NOTHING, count, counted, interval, sentence, share
+from er_monitor.outputs.words import MEASURE_NAMES, NOTHING, OBSERVED_NAMES, count, counted, interval, sentence, share
 
 
 def tone(now: Snapshot, context: Context = Context()) -> str:
@@ -61,8 +61,22 @@ def sentences(now: Summary) -> list[str]:
     return lines + _accuracy(now)
 
 
+_CLAIMS = {
+    "pair_precision": ("the pairs of records that share a cluster", "are the same entity"),
+    "pair_recall": ("the pairs that are the same entity", "share a cluster"),
+}
+
+
+def _claim(measure: str, found: Interval) -> str:
+    subject, claim = _CLAIMS[measure]
+    spread = f" (95% interval: {found.low:.1%} to {found.high:.1%})" if found.low != found.high else ""
+    return "" if found.value is None else f"Of {subject}, {'about ' * bool(spread)}{found.value:.1%} {claim}{spread}."
+
+
 def _accuracy(now: Summary) -> list[str]:
-    if pairs := now.pair_gold:
+    if now.audited:
+        return [_claim("pair_precision", now.audited.pair_precision)]
+    if (pairs := now.pair_gold) and (now.observed or {}).get("bcubed_f1") is None:
         return [
             f"Of {counted(pairs.non_matches, 'labelled non-match', 'labelled non-matches')}, "
             f"{pairs.non_matches_together:,} share a "
@@ -70,26 +84,18 @@ def _accuracy(now: Summary) -> list[str]:
             f"{pairs.matches_together:,} do. "
             "Labelled pairs cannot give EC or ED."
         ]
-    if not now.gold:
+    if not now.observed:
         return ["There is no gold, so accuracy is unknown. `er-monitor questions` draws a few pairs that measure it."]
-    if now.gold.unseen == now.gold.records:
+    if now.gold and now.gold.unseen == now.gold.records:
         return []
     if now.sampled and not now.estimated:
         return [
             "Precision on a partial sample is optimistic, as most false pairs involve an unlabelled record. For an "
             "estimate, list whole entities and give --sampling entities or by-record; `er-monitor sample` helps."
         ]
-    lines = []
-    for measure, subject, claim in (
-        ("pair_precision", "the pairs of records that share a cluster", "are the same entity"),
-        ("pair_recall", "the pairs that are the same entity", "share a cluster"),
-    ):
-        exact = Interval(now.gold.observed[measure], None, None)
-        found = now.estimated[measure] if now.sampled and now.estimated else exact
-        if found.value is not None:
-            spread = f" (95% interval: {found.low:.1%} to {found.high:.1%})" if found.low is not None else ""
-            lines.append(f"Of {subject}, {'about ' if spread else ''}{found.value:.1%} {claim}{spread}.")
-    return [" ".join(lines)] if lines else []
+    exact = {measure: Interval(value, None, None) for measure, value in now.observed.items()}
+    found = now.estimated if now.sampled and now.estimated else exact
+    return [" ".join(_claim(measure, found[measure]) for measure in _CLAIMS).strip()]
 
 
 def ec_caveat(now: Snapshot) -> str:
@@ -127,22 +133,42 @@ def alerts(now: Snapshot, most: int) -> Table:
 
 def accuracy(now: Summary) -> Table:
     """The measures on the labelled records, beside any estimates for all."""
-    estimated = now.estimated if now.sampled else None
+    estimated, observed = (now.estimated if now.sampled else None) or {}, now.observed or {}
+    rows: list[Sequence[str]] = []
+    for key, name in OBSERVED_NAMES.items():
+        if key in estimated or observed.get(key) is not None:
+            found = estimated.get(key, Interval(None, None, None))
+            for_all = [share(found.value), interval(found.low, found.high)]
+            rows.append([name, *(for_all if estimated else []), share(observed[key])])
+    header = [*([">Estimated", ">95% interval"] if estimated else []), ">In the sample" if now.sampled else ">Value"]
+    return Table("Accuracy", ["Measure", *header], rows, "Precision in the sample is optimistic." * now.sampled)
+
+
+def decisions(now: Summary) -> Table:
+    """How right the decisions are before they are closed into clusters."""
+    found = now.decision_accuracy
+    rows: list[Sequence[str]] = []
+    if found:
+        rows = [[*map(count, (found.tp, found.fp, found.fn)), *map(share, (found.precision, found.recall, found.f1))]]
+    header = [">True links", ">False links", ">True pairs not linked", ">Precision", ">Recall", ">F1"]
+    return Table("The decisions themselves, with no closure", header, rows)
+
+
+def audited(now: Summary) -> Table:
+    """Precision by the answers to `questions`."""
+    if not (found := now.audited):
+        return Table("", [], [])
+    measures = {"pair_precision": found.pair_precision, "bcubed_precision": found.bcubed_precision}
     rows: list[Sequence[str]] = [
-        [
-            name,
-            *([share(estimated[key].value), interval(estimated[key].low, estimated[key].high)] if estimated else []),
-            share(now.gold.observed[key]),
-        ]
-        for key, name in MEASURE_NAMES.items()
-        if now.gold
+        [MEASURE_NAMES[key], share(each.value), interval(each.low, each.high)] for key, each in measures.items()
     ]
-    header = [
-        "Measure",
-        *([">Estimated", ">95% interval"] if estimated else []),
-        ">In the sample" if now.sampled else ">Value",
-    ]
-    return Table("Accuracy", header, rows, "Precision in the sample is optimistic." if now.sampled else "")
+    note = f"{found.answered:,} of {counted(found.asked, 'question')} answered. Questions say nothing of recall."
+    return Table("From the answers, for all records", ["Measure", ">Estimate", ">95% interval"], rows, note)
+
+
+def accuracy_tables(now: Summary) -> list[Table]:
+    """All that labels of any kind show."""
+    return [each for each in (audited(now), accuracy(now), decisions(now)) if each.rows]
 
 
 def _ec(ec: int | None, labelled: int, size: int) -> str:

@@ -43,7 +43,7 @@ def summary(now: Summary, worst: list[Cluster], entities: list[Fragmented]) -> G
             "magenta",
         ),
         Group() if now.gold else histogram("Clusters, by their records", now.sizes, "blue"),
-        table(page.accuracy(now)),
+        *map(table, page.accuracy_tables(now)),
         table(page.non_matches(now)),
         table(page.clusters("Worst clusters", worst)),
         table(page.fragmented(entities[:3])),

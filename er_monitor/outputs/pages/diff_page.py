@@ -6,6 +6,7 @@ from rich.console import Group
 
 from er_monitor.analysis.diff import Diff
 from er_monitor.analysis.partitions import Groups
+from er_monitor.analysis.questions.changes import AuditedChange
 from er_monitor.analysis.summary import Summary
 from er_monitor.analysis.verdict import OK, UNKNOWN
 from er_monitor.outputs import terminal
@@ -63,6 +64,21 @@ def _accuracy(diff: Diff) -> Table:
     return Table("Accuracy", ["Measure", ">Before", ">After", ">Change", ">95% interval", ""], rows)
 
 
+def _audited(audited: AuditedChange | None) -> Table:
+    if not audited:
+        return Table("", [], [])
+    found = {
+        f"Of {counted(audited.joined, 'newly joined pair')}, the share that is true": audited.good_merges,
+        f"Of {counted(audited.parted, 'parted pair')}, the share that is false": audited.good_splits,
+        "The change in pairwise precision": audited.pair_precision_change,
+    }
+    rows: list[Sequence[str]] = [[name, share(x.value), interval(x.low, x.high)] for name, x in found.items() if x]
+    note = f"{audited.answered:,} of {counted(audited.asked, 'question')} answered."
+    if not audited.unchanged_pairs_audited:
+        note += " A sheet about either run alone would narrow the last interval."
+    return Table("From the answers", ["", ">Estimate", ">95% interval"], rows, note)
+
+
 def _shape(run: Summary) -> dict[str, int | None]:
     figures: dict[str, int | None] = {"Clusters": run.clusters, "Largest cluster": run.largest_cluster}
     if run.gold:
@@ -92,6 +108,7 @@ def tables(diff: Diff) -> list[Table]:
     return [
         clusters("New black holes", diff.new_black_holes),
         clusters("Mended black holes", diff.mended_black_holes),
+        _audited(diff.audited),
         _accuracy(diff),
         Table("Shape of the clusters", ["", ">Before", ">After"], shape, "EC is a lower bound." * diff.after.sampled),
         fragmented(diff.shattered_entities, "Entities that shattered"),

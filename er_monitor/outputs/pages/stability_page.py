@@ -4,22 +4,24 @@ from collections.abc import Sequence
 
 from rich.console import Group
 
-from er_monitor.analysis.stability import Stability, Unit
+from er_monitor.analysis.stability import Stability, Unit, best_units
 from er_monitor.outputs import terminal
 from er_monitor.outputs.figures import PALETTE, Chart, figure, literal
+from er_monitor.outputs.pages import reading_page
 from er_monitor.outputs.tables import Table, first_rows
 from er_monitor.outputs.words import STABILITY_NAMES, score, share
 
 
 def sentences(units: dict[str, Unit]) -> list[str]:
     """Which matcher does best, and how well."""
-    name, best = max(units.items(), key=lambda item: item[1].com_f)
+    names = best_units(units)
+    best = units[names[0]]
+    if len(names) > 1:
+        return [f"{', '.join(names[:-1])} and {names[-1]} tie for best, with a comF of {share(best.com_f)}."]
     return [
-        f"{name} does best, with a comF of {share(best.com_f)}."
-        if len(units) > 1
-        else f"{name} has a comF of {share(best.com_f)}.",
+        f"{names[0]} {'does best, with' if len(units) > 1 else 'has'} a comF of {share(best.com_f)}.",
         f"With its own best threshold for each data set, its F averages {share(best.max_f)}. "
-        f"With one threshold for all ({score(best.mean_ct and round(best.mean_ct, 6))}), "
+        f"With one threshold for all ({score(best.mean_ct)}), "
         f"it averages {share(best.uni_f)}.",
     ]
 
@@ -88,5 +90,5 @@ def spider(units: dict[str, Unit]) -> Chart:
 
 def text(result: Stability) -> Group:
     """All that `stability` prints."""
-    shown = tables(result.units)[: 2 if len(result.units) == 1 else 1]
+    shown = reading_page.notices(result.notices), *tables(result.units)[: 2 if len(result.units) == 1 else 1]
     return Group(terminal.sentences(sentences(result.units)), *map(terminal.table, shown))

@@ -7,26 +7,41 @@ from rich.console import Group
 from er_monitor.analysis.sweep import Outcome, Sweep
 from er_monitor.outputs import terminal
 from er_monitor.outputs.figures import BLUE, GREEN, GREY, RED, Chart, figure, line, rule
+from er_monitor.outputs.pages import reading_page
 from er_monitor.outputs.tables import Table
-from er_monitor.outputs.words import count, counted, highest, score, share
+from er_monitor.outputs.words import count, counted, highest, score, share, signed
+
+
+def _advice(sweep: Sweep, best: Outcome) -> list[str]:
+    basis = "on the labelled pairs" if sweep.recommended_by == "labelled pairs" else sweep.recommended_by
+    found = f"a pairwise F1 after closure of {share(best.closure_f1)} ({basis})"
+    gain, at, now = sweep.gain, score(best.threshold), score(sweep.current)
+    change = signed(gain.change if gain else None)
+    if gain and gain.low != gain.high:
+        change += f" (95% interval: {signed(gain.low)} to {signed(gain.high)})"
+    if sweep.move_advised:
+        lines = [f"Recommended threshold: {at}, with {found}.", f"Against the run at {now}, that is {change}."]
+        if best.black_holes:
+            lines.append(
+                f"It leaves {counted(best.black_holes, 'suspect cluster')}, which repairs can mend one by one."
+            )
+    else:
+        why = (
+            "it builds black holes that these labels miss" if gain and gain.significant_gain else "that is no sure gain"
+        )
+        lines = [
+            f"No move from {now} is advised.",
+            f"The best threshold here is {at}, with {found}: {change} against the run as it stands, and {why}.",
+        ]
+    if sweep.recommended_by == "observed" and best.ec_is_lower_bound:
+        lines.append("Partial gold hides false matches, so it favours low thresholds. Prefer --sampling entities.")
+    return lines
 
 
 def sentences(sweep: Sweep) -> list[str]:
-    """The recommended threshold, and where black holes set in."""
-    lines = []
-    if (best := sweep.recommended) is None:
-        lines.append("Without gold, no threshold can be recommended.")
-    else:
-        f1 = next(entry.closure_f1 for entry in sweep.thresholds if entry.threshold == best)
-        basis = "on the labelled pairs" if sweep.recommended_by == "labelled pairs" else sweep.recommended_by
-        lines.append(f"Recommended threshold: {score(best)}, with a pairwise F1 after closure of {f1:.3f} ({basis}).")
-        if sweep.recommended_by == "observed" and sweep.thresholds[0].ec_is_lower_bound:
-            lines.append(
-                "Partial gold hides false matches, so this is probably too low. "
-                "Prefer --sampling entities or by-record."
-            )
-        if holes := next(entry.black_holes for entry in sweep.thresholds if entry.threshold == best):
-            lines.append(f"It still leaves {counted(holes, 'suspect cluster')}, which a repair can mend one by one.")
+    """Whether to move the threshold, and where black holes set in."""
+    best = next((entry for entry in sweep.thresholds if entry.threshold == sweep.recommended), None)
+    lines = _advice(sweep, best) if best else ["No threshold can be recommended without gold that the log matches."]
     onset = sweep.black_holes_from
     return [
         *lines,
@@ -73,7 +88,7 @@ def charts(result: Sweep) -> list[Chart]:
     """F1 and the largest cluster, by threshold."""
     entries = result.thresholds
     x = [entry.threshold for entry in entries]
-    marks = ((result.recommended, GREEN, "Recommended"), (result.black_holes_from, RED, "Black holes set in"))
+    marks = ((result.recommended, GREEN, "Best F1"), (result.black_holes_from, RED, "Black holes set in"))
     rules = [rule(at, colour, label) for at, colour, label in marks if at is not None]
     largest = line(x, [entry.largest_cluster for entry in entries], BLUE) | {"showlegend": False}
     charts = [
@@ -117,4 +132,5 @@ def charts(result: Sweep) -> list[Chart]:
 
 def text(result: Sweep) -> Group:
     """All that `sweep` prints."""
-    return Group(terminal.sentences(sentences(result)), terminal.table(table(result)))
+    shown = reading_page.notices(result.notices), table(result), reading_page.inputs(result.inputs)
+    return Group(terminal.sentences(sentences(result)), *map(terminal.table, shown))
