@@ -52,6 +52,13 @@ def gold_table(gold):
     return pa.table({"record": list(gold), "entity": list(gold.values())})
 
 
+def table_of(clusters):
+    """A table of assignments from `a,b c,d`, or from lists of records."""
+    groups = [group.split(",") for group in clusters.split()] if isinstance(clusters, str) else clusters
+    members = [(record, f"{group[0]}-{n}") for n, group in enumerate(groups) for record in group]
+    return pa.table(dict(zip(("record", "cluster"), zip(*members, strict=True), strict=True)))
+
+
 def monitor_of(events, gold=None, **options):
     monitor = Monitor(gold=gold and gold_table(gold), **options)
     monitor.extend(events)

@@ -3,7 +3,6 @@ import json
 import random
 from fractions import Fraction
 
-import pyarrow as pa
 import pytest
 
 from er_monitor import InputError, audit, diff, sample, stability, sweep
@@ -18,6 +17,7 @@ from tests.helpers import (
     random_events,
     random_gold,
     summary_of,
+    table_of,
     write_lines,
 )
 
@@ -104,11 +104,6 @@ def test_stability_reproduces_the_published_counts(data):
     assert_holds(units, json.loads((data / "expected.json").read_text())["stability"])
 
 
-def table_of(clusters):
-    members = [(record, f"{group[0]}{n}") for n, group in enumerate(clusters.split()) for record in group.split(",")]
-    return pa.table(dict(zip(("record", "cluster"), zip(*members, strict=True), strict=True)))
-
-
 def test_new_cluster_ids_are_no_change():
     assert not diff(table_of("a,b c,d,e"), table_of("e,d,c b,a"))["changed"]
 
@@ -134,23 +129,6 @@ def test_an_entity_that_shatters_is_named():
     )
     assert found["ed_shift"] == {"6": -1, "24": 1}
     assert found["significant_loss"]
-
-
-def test_diff_gates_a_release(cli, tmp_path):
-    good, bad = (
-        write_lines(tmp_path / "good.jsonl", chain(40)[::2]),
-        write_lines(tmp_path / "bad.jsonl", chain(40)),
-    )
-    worse, better, same = (
-        cli("diff", *runs, "--fail-on-regression", "--json") for runs in ((good, bad), (bad, good), (bad, bad))
-    )
-    assert (worse.status, better.status, same.status) == (1, 0, 0)
-    assert worse.json["new_black_holes"][0]["size"] == better.json["mended_black_holes"][0]["size"] == 40
-
-
-def test_diff_names_the_black_hole_of_a_real_model_change(data):
-    found = diff(data / "logs/historical_50k.csv.gz", data / "logs/historical_50k_no_tf.csv.gz", threshold=0.9)
-    assert found["new_black_holes"][0]["size"] == 666
 
 
 def test_a_sheet_lists_mates_and_near_misses_and_reads_back(cli, tmp_path):

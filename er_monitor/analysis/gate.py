@@ -92,9 +92,8 @@ def on_accuracy(moves: Moves | None) -> Opinion:
 
 def on_answers(audited: AuditedChange | None) -> Opinion:
     """Questions are drawn from all the pairs that changed, so their answers speak for all records."""
-    if not audited:
+    if not audited or not (good := audited.good_changes):
         return NO_LABELS
-    good = audited.good_changes
     found = f"by {audited.answered:,} answers, {good.low:.0%} to {good.high:.0%} of the changed pairs are now right"
     return Opinion(audited.verdict, (found,), math.inf if audited.verdict in (WORSE, BETTER) else 0)
 

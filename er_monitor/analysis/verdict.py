@@ -50,6 +50,8 @@ def doubts(now: Snapshot, context: Context) -> Iterator[str]:
         yield "the source cannot be read"
     if context.recent_invalid_share > 0.5:
         yield f"{context.recent_invalid_share:.0%} of the latest events were invalid"
+    if any(notice.code == "limit_unchecked" for notice in context.notices):
+        yield "a declared limit could not be checked"
     if not now.position:
         yield "no event was read"
     elif now.gold and now.gold.unseen == now.gold.records:
