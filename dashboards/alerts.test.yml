@@ -55,6 +55,61 @@ tests:
               explain_url: http://monitor/explain?alert=bh-7
               runbook_url: http://docs/alerts.md#erblackholegrowing
 
+  - name: ERVerdictUnknown, unless ERSourceDown says why
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'er_verdict{instance="a",verdict="unknown"}', values: 1x3 0x5 1x20 }
+      - { series: 'er_verdict{instance="a",verdict="ok"}', values: 0x3 1x5 0x20 }
+      - { series: 'er_verdict{instance="b",verdict="unknown"}', values: 1x30 }
+      - { series: 'er_source_up{instance="b"}', values: 0x30 }
+    alert_rule_test:
+      - { alertname: ERVerdictUnknown, eval_time: 3m }
+      - { alertname: ERVerdictUnknown, eval_time: 15m }
+      - alertname: ERVerdictUnknown
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a, verdict: unknown }
+            exp_annotations:
+              summary: "The monitor cannot tell whether there is a black hole"
+              page_url: http://monitor/
+              runbook_url: http://docs/alerts.md#erverdictunknown
+
+  - name: ERNotice
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'er_notices{code="no_scores"}', values: 1x30 }
+      - { series: 'er_notices{code="invalid_events"}', values: 1x30 }
+      - { series: 'er_notices{code="gold_unseen"}', values: 1x5 stale }
+    alert_rule_test:
+      - { alertname: ERNotice, eval_time: 5m }
+      - alertname: ERNotice
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, code: no_scores }
+            exp_annotations:
+              summary: "A notice bears on the result: no_scores"
+              page_url: http://monitor/
+              runbook_url: http://docs/alerts.md#ernotice
+
+  - name: ERStreamSilent
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'er_events_total', values: 0+100x10 1000x70 1100+100x10 }
+    alert_rule_test:
+      - { alertname: ERStreamSilent, eval_time: 5m }
+      - { alertname: ERStreamSilent, eval_time: 65m }
+      - { alertname: ERStreamSilent, eval_time: 85m }
+      - alertname: ERStreamSilent
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: "No valid event has arrived for an hour"
+              runbook_url: http://docs/alerts.md#erstreamsilent
+
   - name: ERRollingAUCLow
     interval: 1m
     external_labels: *links

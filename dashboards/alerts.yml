@@ -28,6 +28,31 @@ groups:
           explain_url: "{{ $externalLabels.er_monitor_url }}/explain?alert={{ $labels.alert }}"
           runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#erblackholegrowing"
 
+      - alert: ERVerdictUnknown
+        expr: er_verdict{verdict="unknown"} == 1 unless on (job, instance) er_source_up == 0
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: The monitor cannot tell whether there is a black hole
+          page_url: "{{ $externalLabels.er_monitor_url }}/"
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#erverdictunknown"
+
+      - alert: ERNotice
+        expr: er_notices{code!="invalid_events"} > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "A notice bears on the result: {{ $labels.code }}"
+          page_url: "{{ $externalLabels.er_monitor_url }}/"
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#ernotice"
+
+      - alert: ERStreamSilent
+        expr: er_events_total == er_events_total offset 1h unless on (job, instance) er_source_up == 0
+        labels: { severity: warning }
+        annotations:
+          summary: No valid event has arrived for an hour
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#erstreamsilent"
+
       - alert: ERRollingAUCLow
         expr: er_rolling_auc < 0.85
         for: 10m

@@ -38,15 +38,20 @@ def panel(module, title, about, unit, queries, width=8, height=8):
     return built
 
 
-def status(title, about, expression, *colours, unit="short", names=None, missing="No data"):
+def status(title, about, expression, *colours, unit="short", names=None, missing="No data", width=3):
     """`colours` alternates a colour and the value from which the next one applies."""
     steps = [models.Threshold(value=v, color=c) for v, c in zip((None, *colours[1::2]), colours[::2], strict=True)]
     steps = dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE).steps(steps)
-    built = panel(stat, title, about, unit, [query(expression).instant()], 3, 4).thresholds(steps).no_value(missing)
+    built = panel(stat, title, about, unit, [query(expression).instant()], width, 4).thresholds(steps)
+    # With no data, Grafana would use the first colour, which is green on most panels.
+    absent = models.ValueMappingResult(text=missing, color="gray")
+    options = models.DashboardSpecialValueMapOptions(match=models.SpecialValueMatch.NULL_AND_NAN, result=absent)
+    mappings = [models.SpecialValueMap(options=options)]
     if names:
-        built.mappings(
-            [models.ValueMap(options={str(n): models.ValueMappingResult(text=t) for n, t in enumerate(names)})]
+        mappings.append(
+            models.ValueMap(options={str(n): models.ValueMappingResult(text=t) for n, t in enumerate(names)})
         )
+    built.no_value(missing).mappings(mappings)
     last = common.ReduceDataOptions().calcs(["lastNotNull"])
     return (
         built.reduce_options(last)
@@ -88,12 +93,31 @@ def rows():
     def holes(state):
         return f"sum({series('er_black_holes', f'status={json.dumps(state)}')})"
 
+    def verdict(word):
+        return series("er_verdict", f'verdict="{word}"')
+
     ec, ed = "er_entity_composition", "er_entity_distribution"
     purity = query(f"sum by (ec, purity) ({series('er_clusters_by_purity')})").instant().format(PromQueryFormat.TABLE)
     matrix = {"rowField": "ec", "columnField": "purity", "valueField": "Value"}
     rate = "rate({}[$__rate_interval])".format
     return {
         "Is anything wrong?": [
+            status(
+                "Verdict",
+                "Green only if the monitor has looked, and found no black hole.",
+                f"max({verdict('unknown')} + ignoring (verdict) 2 * {verdict('alert')})",
+                *("green", 1, "orange", 2, "red"),
+                names=["OK", "Unknown", "Alert"],
+                missing="No monitor",
+                width=12,
+            ),
+            status(
+                "Notices",
+                "Warnings that bear on the result. The live page has their text.",
+                f"sum({series('er_notices')}) or 0 * max({series('er_verdict')})",
+                *("green", 1, "orange"),
+                width=12,
+            ),
             status(
                 "Confirmed black holes",
                 "Clusters in which gold shows many entities.",

@@ -58,7 +58,7 @@ def _movements(names: tuple[str, ...], old: Array, new: Array, bounds: Array) ->
 
 
 def _bounds(before: Array, after: Array) -> Array:
-    return np.quantile(after - before, [TAIL, 1 - TAIL], axis=0)
+    return np.quantile((after - before).reshape(-1, before.shape[-1]), [TAIL, 1 - TAIL], axis=0)
 
 
 def _pairwise(true_together: Array, together: Array, true: Array) -> list[Array]:
