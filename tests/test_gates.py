@@ -248,8 +248,8 @@ def test_a_move_is_advised_only_for_a_sure_gain(cli, saved):
     sure = sweep(log, threshold=0.8, **LABELS["entities"])
     assert_holds(sure, {"recommended": 0.7, "current": 0.8, "move_advised": True})
     assert_holds(sweep(log, threshold=0.6, **LABELS["entities"]), {"move_advised": False, "gain": {"change": 0.0}})
-    # Lowering the threshold mends two entities, and merges two others.
-    mixed = linked(ENTITIES[:3] + DOUBLED[2:3], score=0.7) + linked(HALVED[:6] + ENTITIES[3:], score=0.9)
+    # Lowering the threshold mends five entities, and merges two others.
+    mixed = linked(ENTITIES[:5] + DOUBLED[3:4], score=0.7) + linked(HALVED[:10] + ENTITIES[5:], score=0.9)
     given = saved("mixed", mixed), "--threshold", 0.8, "--gold", saved("gold", gold_of(ENTITIES[:30]))
     assert_holds(cli("sweep", *given, "--json").json, {"recommended": 0.7, "move_advised": False})
     assert cli("sweep", *given).out.startswith("No move from 0.8 is advised")

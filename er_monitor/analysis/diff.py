@@ -131,7 +131,7 @@ def diff(
         verdict=opinion.verdict,
         verdict_reasons=opinion.reasons,
         notices=_notices(old, new),
-        inputs=tuple(dict.fromkeys(old.inputs + new.inputs)),
+        inputs=(*old.inputs, *(each for each in new.inputs if each not in old.inputs)),
         changed=changed,
         worse=opinion.verdict == gate.WORSE,
         significant_loss=any(each.significant_loss for name, each in (accuracy or {}).items() if name in gate.DECIDING),
