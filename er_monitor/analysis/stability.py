@@ -124,8 +124,9 @@ def measure_unit(datasets: Mapping[str, DataSet], tolerance: float = Options.tol
     sets = list(datasets.values())
     max_f, uni_f, mean_ct, std_score = fmean(each.max_f for each in sets), 0.0, None, None
     pooled = Tally.of(np.concatenate([each.scores for each in sets]), np.concatenate([each.verdicts for each in sets]))
-    # The STD score was made for scores from 0 to 1. Any others are scaled to that width.
+    # The STD score was made for scores from 0 to 1. On a range over 2 it could fall under 0, so that is scaled to 1.
     score_range = float(pooled.scores.max(initial=1) - pooled.scores.min(initial=0))
+    score_range = score_range if score_range > 2 else 1.0
     if thresholds := [each.max_f_ct for each in sets if each.max_f_ct is not None]:
         mean_ct = fmean(thresholds)
         # The mean of 0.2 and 0.4 is not quite 0.3, yet it must accept that score.

@@ -54,7 +54,7 @@ def share(value: float | None) -> str:
 
 def signed(value: float | None) -> str:
     """A change in such a measure."""
-    return NOTHING if value is None else f"{value:+.3f}"
+    return NOTHING if value is None else f"{value:+z.3f}"
 
 
 def score(value: float | None) -> str:
@@ -70,7 +70,7 @@ def score(value: float | None) -> str:
 
 def interval(low: float | None, high: float | None) -> str:
     """The two ends of an interval."""
-    return NOTHING if low is None else f"{low:.3f} to {high:.3f}"
+    return NOTHING if low is None else "exact" if low == high else f"{low:z.3f} to {high:z.3f}"
 
 
 def moment(seconds: float | None) -> str:

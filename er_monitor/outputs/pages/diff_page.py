@@ -30,9 +30,12 @@ def tone(diff: Diff) -> str:
 
 def sentences(diff: Diff) -> list[str]:
     """The verdict and its grounds."""
-    first, *others = diff.verdict_reasons
-    grounds = "".join(f", {each}" if each.startswith("though") else f"; {each}" for each in others)
-    lines = [f"{diff.verdict.title()}: {first}{grounds}."]
+    against = [each.removeprefix("though ") for each in diff.verdict_reasons if each.startswith("though ")]
+    grounds = [each for each in diff.verdict_reasons if not each.startswith("though ")]
+    lines = [
+        f"{diff.verdict.title()}: {'; '.join(grounds)}.",
+        *[f"Against that: {'; '.join(against)}."] * bool(against),
+    ]
     if diff.after.verdict != OK:
         lines.append(sentence(f"in AFTER, {diff.after.verdict_reasons[0]}"))
     if not diff.changed:
