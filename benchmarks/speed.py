@@ -1,6 +1,6 @@
 """Time and peak memory of whole processes, each beside its peer.
 
-    python -m benchmarks.speed FOLDER [formats] [shapes] [small] [peers] [scale]
+    python -m benchmarks.speed FOLDER [released] [formats] [shapes] [small] [peers] [scale]
 
 FOLDER keeps the generated logs, about 4 GB with `scale`.
 """
@@ -19,6 +19,7 @@ from benchmarks import real, workloads
 from er_monitor import Monitor
 
 USUAL = 10_000_000
+RELEASED = "35ddb16"
 ER_MONITOR = [sys.executable, "-m", "er_monitor"]
 
 # A child's peak memory starts from its parent's, so a small process stands between this one and the measured one.
@@ -51,6 +52,16 @@ def peer(folder: Path, name: str, suffix: str = "parquet") -> list:
     return [sys.executable, "-m", "benchmarks.peers", name, *inputs]
 
 
+def released(folder: Path) -> None:
+    """The two take turns, so that a busy moment falls on both."""
+    if not (old := folder / RELEASED).exists():
+        old.mkdir()
+        subprocess.run(["tar", "-xC", old], input=subprocess.check_output(["git", "archive", RELEASED]), check=True)
+    for _ in range(3):
+        theirs = measure(RELEASED, sys.executable, "-P", *replay(folder)[1:], runs=1, PYTHONPATH=str(old))
+        measure("this checkout", *replay(folder), against=theirs, runs=1)
+
+
 def formats(folder: Path) -> None:
     for suffix in ("parquet", "csv", "jsonl"):
         theirs = measure(f"pyarrow and scipy, {suffix}", *peer(folder, "batch", suffix))
@@ -59,6 +70,8 @@ def formats(folder: Path) -> None:
 
 def shapes(folder: Path) -> None:
     usual = measure("the usual workload", *replay(folder))
+    with tempfile.TemporaryDirectory() as out:
+        measure("with --out", *replay(folder), "--out", out, against=usual)
     measure("full gold", *replay(folder, percent=100), against=usual)
     for shape in ("giant", "star", "rescored"):
         measure(shape, *replay(folder, shape), against=usual)
@@ -99,6 +112,6 @@ def small(folder: Path) -> None:
 
 if __name__ == "__main__":
     (folder := Path(sys.argv[1])).mkdir(exist_ok=True)
-    parts = {part.__name__: part for part in (formats, shapes, small, peers, scale)}
+    parts = {part.__name__: part for part in (released, formats, shapes, small, peers, scale)}
     for chosen in sys.argv[2:] or parts:
         parts[chosen](folder)

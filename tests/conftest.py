@@ -1,14 +1,18 @@
 import json
 import os
+import shutil
 from typing import NamedTuple
 
 import pytest
 from confluent_kafka import Producer
+from playwright.sync_api import sync_playwright
 
 from er_monitor.cli import main
 from er_monitor.core.monitor import warm_up
 from tests.helpers import DATA, Watcher, require
 from tests.servers import ApacheKafka, Topic
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -90,3 +94,33 @@ def topic():
     made = Topic(f"{broker.host}:{broker.port}", create=False)
     host.list_topics(made.name, timeout=10)  # the mock makes a topic when it is first named
     yield made
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = os.environ.get("ER_MONITOR_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    require(path, "Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a page. The test fails on any console error or outside request."""
+    page, trouble, own = browser.new_page(), [], []
+    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    page.on("pageerror", trouble.append)
+    page.on(
+        "request",
+        lambda request: request.url.startswith((*own, "data:", "blob:")) or trouble.append(request.url),
+    )
+
+    def go(url, width=1280):
+        own.append(url)
+        page.set_viewport_size({"width": width, "height": 900})
+        page.goto(url)
+        return page
+
+    yield go
+    page.close()
+    assert trouble == []

@@ -2,48 +2,15 @@
 
 import hashlib
 import json
-import os
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from er_monitor import audit
 from er_monitor.cli import main
-from tests.helpers import chain, links, require, write_lines
+from tests.helpers import chain, links, write_lines
 
 AWKWARD = ["</script><b id=made>", "=1+1", "[red]x[/red]\x1b[2J", '"><img src=x id=made>', "{{7*7}}%{x}"]
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = os.environ.get("ER_MONITOR_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    require(path, "Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
-
-
-@pytest.fixture
-def visit(browser):
-    """Open a page. The test fails on any console error or outside request."""
-    page, trouble, own = browser.new_page(), [], []
-    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-    page.on("pageerror", trouble.append)
-    page.on(
-        "request",
-        lambda request: request.url.startswith((*own, "data:", "blob:")) or trouble.append(request.url),
-    )
-
-    def go(url, width=1280):
-        own.append(url)
-        page.set_viewport_size({"width": width, "height": 900})
-        page.goto(url)
-        return page
-
-    yield go
-    page.close()
-    assert trouble == []
 
 
 def assert_readable(page, charts):
@@ -108,13 +75,13 @@ def test_awkward_ids_stay_text_in_the_terminal(cli, tmp_path):
 
 @pytest.mark.parametrize("width", [375, 1280])
 def test_the_live_page_refreshes_explains_and_searches(watch, visit, tmp_path, width):
-    log = write_lines(tmp_path / "log.jsonl", links("x-y"))
+    log = write_lines(tmp_path / "log.jsonl", links("x-y", score=0.9))
     watcher = watch(log)
     watcher.wait_for("er_events_total", 1)
     page = visit(watcher.url, width)
-    expect(page.locator("h1")).to_have_text("No black hole found.")
+    expect(page.locator("h1")).to_have_text("OK: no black hole found.")
     write_lines(log, star(AWKWARD[0]) + chain(3))
-    expect(page.locator("h1")).to_have_text("1 suspected black hole.", timeout=30_000)
+    expect(page.locator("h1")).to_have_text("Alert: 1 suspected black hole.", timeout=30_000)
     assert_readable(page, 2)
     page.get_by_role("link", name="bh-").click()
     expect(page.locator("h1")).to_have_text(f"The cluster of {AWKWARD[0]}", timeout=30_000)
