@@ -17,6 +17,10 @@ VERDICT_CONFIDENCE = 0.99
 # `same` claims that we looked. So the answers must rule out 3 bad changes to each good one, and the reverse.
 LOPSIDED = 0.75
 
+# Any two runs of one model differ by chance. So short of being lopsided, a change must gain or lose, on balance, this
+# share of the pairs that a run joins. That is about a quarter of a point of pairwise F1.
+NEGLIGIBLE = 0.005
+
 _NO_CLEAR_ANSWER = Interval(None, None, None)
 
 
@@ -89,7 +93,7 @@ def change_of(answers: Answers, draws: list[Draw], doubtful: float = inf) -> Aud
         good_splits=splits if parted else None,
         good_changes=changes.interval(),
         pair_precision_change=precision.interval() if precision else None,
-        verdict=verdict_of(strict),
+        verdict=verdict_of(strict, changed=(joined + parted) / (draws[0].kept + max(joined, parted))),
         joined=joined,
         parted=parted,
         asked=asked,
@@ -98,19 +102,22 @@ def change_of(answers: Answers, draws: list[Draw], doubtful: float = inf) -> Aud
     )
 
 
-def verdict_of(good_changes: Bounded) -> str:
+def verdict_of(good_changes: Bounded, changed: float) -> str:
     """A run is worse if it gets more pairs wrong than the one before. A lost true pair counts as much as a false merge.
 
     Each changed pair was either wrong and is now right, or the reverse, and no other pair differs. So the run is
-    worse exactly if under half of the changes are good.
+    worse exactly if under half of the changes are good. `changed` is their number over that of a run's pairs.
 
-    >>> [verdict_of(Bounded(*share)) for share in [(0.4, 0.3, 0.49), (0.5, 0.4, 0.6), (0.5, 0.1, 0.9)]]
+    >>> [verdict_of(Bounded(*share), 0.5) for share in [(0.4, 0.3, 0.49), (0.5, 0.4, 0.6), (0.5, 0.1, 0.9)]]
     ['worse', 'same', 'unknown']
+    >>> [verdict_of(Bounded(*share), 0.001) for share in [(0.4, 0.3, 0.49), (0.1, 0.05, 0.2)]]
+    ['same', 'worse']
     """
-    low, high = round(good_changes.low, 9), round(good_changes.high, 9)  # an exact tie must not hang on rounding
-    if high < 0.5:
+    margin = min(NEGLIGIBLE / changed / 2, LOPSIDED - 0.5)
+    _, low, high = good_changes
+    if high < 0.5 - margin:
         return "worse"
-    if low > 0.5:
+    if low > 0.5 + margin:
         return "better"
     return "same" if low > 1 - LOPSIDED and high < LOPSIDED else "unknown"
 

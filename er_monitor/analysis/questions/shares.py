@@ -25,8 +25,8 @@ class Bounded(NamedTuple):
         return Bounded(value, min(one_end, other_end), max(one_end, other_end))
 
     def interval(self) -> Interval:
-        """As results hold it."""
-        return Interval(*map(float, self))
+        """As results hold it. Rounding makes the three equal where every pair was asked."""
+        return Interval(*(round(float(figure), 12) + 0.0 for figure in self))
 
 
 class Sample(NamedTuple):

@@ -8,7 +8,7 @@ import struct
 import zlib
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -83,9 +83,8 @@ class Question:
             return None
         if packed[:_CHECK_BYTES] != _check(body):
             return None
-        shared = len(fields(Draw))
-        parted, rank, pair_share, record_share, chance, pool = numbers[shared:]
-        return cls(Draw(*numbers[:shared]), parted, rank, pair_share, record_share, chance, pool, left, right)
+        *shared, parted, rank, pair_share, record_share, chance, pool = numbers
+        return cls(Draw(*shared), parted, rank, pair_share, record_share, chance, pool, left, right)
 
 
 def _check(body: bytes) -> bytes:
