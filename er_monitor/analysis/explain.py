@@ -3,15 +3,22 @@
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import nlargest
+from typing import TYPE_CHECKING
 
 import networkx as nx
 import numpy as np
 
 from er_monitor.analysis.arrays import known, largest
+from er_monitor.analysis.causes.findings import Cause, Conflict, FieldRates, Part
+from er_monitor.analysis.causes.members import by_part, conflicts
 from er_monitor.analysis.cluster_copy import MOST_PAIRS, MOST_RECORDS, ClusterCopy
 from er_monitor.analysis.repairs import Preview, Repair, find_repairs
 from er_monitor.core.detector.alerts import Alert
 from er_monitor.json_form import not_in_json
+from er_monitor.notices import Notice
+
+if TYPE_CHECKING:
+    from er_monitor.analysis.causes.ranking import Trial
 
 LISTED = 10
 MEMBERS_LISTED = 10_000
@@ -104,8 +111,10 @@ class Explanation:
     position: int
     size: int
     members: list[str]
-    links: int
+    links: int  # standing decisions and assignments
+    assigned: int  # how many of them are assignments
     alert: Alert | None
+    suspected: bool
     limit: str | None  # a sentence, where only a part of the cluster was studied
     runaway: Step | None
     growth: list[Step]
@@ -115,6 +124,13 @@ class Explanation:
     rejected_pairs: int
     contradictions: list[Contradiction]
     repairs: list[Preview]
+    causes: list[Cause]
+    conflicts: list[Conflict]
+    parts: list[Part]  # with their members' fields; one part, if no repair is recommended
+    fields: list[FieldRates]
+    notices: tuple[Notice, ...]
+    outsized: bool = not_in_json()
+    ec: int = not_in_json()
     drawing: Drawing | None = not_in_json()
 
 
@@ -125,17 +141,30 @@ class Study:
     cluster: ClusterCopy
 
     @cached_property
+    def _causes(self) -> "list[Trial]":
+        if not self.cluster.surroundings:
+            return []
+        from er_monitor.analysis.causes.ranking import find_causes  # it loads SciPy
+
+        return [trial for _, trial in find_causes(self.cluster)]
+
+    @cached_property
     def repairs(self) -> tuple[list[Repair], bool]:
         """The repairs, and whether the first is recommended."""
-        return find_repairs(self.cluster)
+        return find_repairs(self.cluster, self._causes[0].repair if self._causes else None)
 
-    def explanation(self, drawn: bool = False) -> Explanation:
+    def explanation(self, drawn: bool = False, notices: tuple[Notice, ...] = ()) -> Explanation:
         """A drawing takes a second or so, and only pages need one."""
         cluster, (repairs, recommended) = self.cluster, self.repairs
         members = [name for name, label in zip(cluster.names, cluster.is_label, strict=True) if not label]
         labelled = int((cluster.entity >= 0).sum())
         growth, merges = self._history()
+        outsized = next((step for step in growth if step[1] >= cluster.usual_limit), None)
+        growth = [step for step in growth if self._happened(step[0])]
         shown = np.unique(np.linspace(0, len(growth) - 1, min(len(growth), GROWTH_POINTS)).round().astype(int))
+        around = cluster.surroundings
+        fields = around.fields.take(cluster.rows) if around and around.fields.num_columns else None
+        part = repairs[0].parts if recommended else np.zeros(len(cluster.names), int)
         limit = (
             f"Only the {len(members):,} records nearest to this one were studied (the limit is "
             f"{MOST_RECORDS:,} records and {MOST_PAIRS:,} pairs). Previews describe that part alone."
@@ -146,9 +175,11 @@ class Study:
             size=cluster.size,
             members=sorted(members[:MEMBERS_LISTED]),
             links=int(cluster.linked.sum()),
+            assigned=int((cluster.linked & ~cluster.decided).sum()),
             alert=cluster.alert,
+            suspected=cluster.suspected,
             limit=None if cluster.complete else limit,
-            runaway=next((self._step(pair, size) for pair, size in growth if size >= cluster.usual_limit), None),
+            runaway=self._step(*outsized) if outsized and self._happened(outsized[0]) else None,
             growth=[self._step(*growth[at]) for at in shown],
             merges=merges,
             hubs=self._hubs(),
@@ -156,8 +187,19 @@ class Study:
             rejected_pairs=int((~cluster.linked).sum()),
             contradictions=self._contradictions(),
             repairs=[repair.preview(number, recommended and number == 1) for number, repair in enumerate(repairs, 1)],
+            causes=[trial.cause() for trial in self._causes],
+            conflicts=conflicts(fields) if fields else [],
+            parts=by_part(cluster, fields, part) if fields else [],
+            fields=around.rates if around else [],
+            notices=notices,
+            outsized=cluster.size >= cluster.usual_limit,
+            ec=cluster.ec,
             drawing=self._drawing() if drawn else None,
         )
+
+    def _happened(self, pair: int) -> bool:
+        """Whether a link marks a moment. An assignment with no time is a row of a table, whose order means nothing."""
+        return bool(self.cluster.decided[pair]) or not np.isnan(self.cluster.time[pair])
 
     def _moment(self, pair: int) -> tuple[int, float | None]:
         return abs(int(self.cluster.since[pair])), known(self.cluster.time[pair])
@@ -185,18 +227,19 @@ class Study:
         ):
             one, other = parts[left], parts[right]
             if one != other:
-                merges.append((pair, sizes[one], sizes[other]))
+                if cluster.decided[pair]:
+                    merges.append((pair, sizes[one], sizes[other]))
                 parts.union(one, other)
                 sizes[parts[one]] = size = sizes[one] + sizes[other]
                 if size > growth[-1][1]:
                     growth.append((pair, size))
         merges = nlargest(LISTED, merges, key=lambda merge: (min(merge[1:]), max(merge[1:])))
-        return growth[1:], [Merge(*self._decision(pair), one, other) for pair, one, other in merges if one and other]
+        return growth[1:], [Merge(*self._decision(pair), one, other) for pair, one, other in merges]
 
     def _hubs(self) -> list[Hub]:
         cluster = self.cluster
-        ends = np.append(cluster.left[cluster.linked], cluster.right[cluster.linked])
-        degrees = np.bincount(ends, minlength=len(cluster.names)) * ~cluster.is_label
+        ends = np.append(cluster.left[cluster.decided], cluster.right[cluster.decided])
+        degrees = np.bincount(ends, minlength=len(cluster.names))
         return [Hub(cluster.names[hub], int(degrees[hub])) for hub in largest(degrees, LISTED) if degrees[hub]]
 
     def _gold(self, labelled: int, members: int) -> GoldInside:

@@ -97,20 +97,15 @@ def _histogram(values: Array) -> Histogram:
     return histogram(np.bincount(values[values > 0]))
 
 
-def _decided(cluster: ClusterCopy) -> Array:
-    """The links that a rejection can retract: a label is no decision."""
-    return cluster.linked & ~cluster.is_label[cluster.left] & ~cluster.is_label[cluster.right]
-
-
 def _drop_hub(cluster: ClusterCopy) -> Iterator[Repair]:
-    decided = _decided(cluster)
+    decided = cluster.decided
     hub = int(np.bincount(np.append(cluster.left[decided], cluster.right[decided])).argmax())
     cut = decided & ((cluster.left == hub) | (cluster.right == hub))
     yield Repair(cluster, "drop_hub", f"Unlink the hub {cluster.names[hub]!r}", cut)
 
 
 def _raise_threshold(cluster: ClusterCopy) -> Iterator[Repair]:
-    scores = cluster.score[_decided(cluster) & ~np.isnan(cluster.score)]
+    scores = cluster.score[cluster.decided & ~np.isnan(cluster.score)]
     if not len(scores):
         return
     distinct = np.unique(scores)
@@ -120,7 +115,7 @@ def _raise_threshold(cluster: ClusterCopy) -> Iterator[Repair]:
             cluster,
             "raise_threshold",
             f"Raise this cluster's threshold to {t!r}",
-            _decided(cluster) & (cluster.score < t),
+            cluster.decided & (cluster.score < t),
         )
         for t in distinct[np.unique(above[above < len(distinct)])].tolist()
     ]
@@ -139,7 +134,7 @@ def _cut_communities(cluster: ClusterCopy) -> Iterator[Repair]:
         community = np.zeros(len(cluster.names), int)
         for number, members in enumerate(communities):
             community[list(members)] = number
-        cut = _decided(cluster) & (community[cluster.left] != community[cluster.right])
+        cut = cluster.decided & (community[cluster.left] != community[cluster.right])
         return Repair(cluster, "cut_communities", description, cut)
 
     if len(ends[0]) + 3 * len(graph) > LOUVAIN_LINKS:
@@ -152,20 +147,21 @@ def _cut_communities(cluster: ClusterCopy) -> Iterator[Repair]:
             return
 
 
-def find_repairs(cluster: ClusterCopy) -> tuple[list[Repair], bool]:
+def find_repairs(cluster: ClusterCopy, for_cause: Repair | None = None) -> tuple[list[Repair], bool]:
     """The repairs that would split the cluster, and whether the first is recommended.
 
     Of those that follow real structure, the first is the one that leaves the least in outsized parts.
+    `for_cause` cuts the links that rest on the best cause, if there is one.
     """
-    if not _decided(cluster).any():
+    if not cluster.decided.any():
         return [], False
-    repairs = [*_drop_hub(cluster), *_raise_threshold(cluster), *_cut_communities(cluster)]
+    repairs = [*filter(None, [for_cause]), *_drop_hub(cluster), *_raise_threshold(cluster), *_cut_communities(cluster)]
     repairs = [repair for repair in repairs if len(repair.sizes) > 1]
 
     def merit(repair: Repair) -> float:
         # A placeholder holds everything together alone, and leaves no structure to measure.
         placeholder = repair.kind == "drop_hub" and 10 * repair.sizes[0] <= len(cluster.names)
-        return 1.0 if placeholder else repair.modularity
+        return 1.0 if placeholder or repair is for_cause else repair.modularity
 
     def rank(repair: Repair) -> tuple[bool, int, float]:
         outsized = repair.sizes[repair.sizes >= cluster.usual_limit].astype(int)

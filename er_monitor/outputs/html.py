@@ -15,6 +15,7 @@ from er_monitor.outputs import tables, words
 from er_monitor.outputs.pages import (
     audit_charts,
     audit_page,
+    causes_page,
     cluster_page,
     diff_page,
     reading_page,
@@ -37,6 +38,7 @@ _templates = Environment(
 _templates.globals |= {
     "audit_charts": audit_charts,
     "audit_page": audit_page,
+    "causes_page": causes_page,
     "cluster_page": cluster_page,
     "diff_page": diff_page,
     "reading_page": reading_page,

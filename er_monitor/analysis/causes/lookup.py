@@ -16,7 +16,11 @@ class Lookup(Protocol):
 
     @property
     def has_fields(self) -> bool:
-        """Whether there is anything to look up."""
+        """Whether any record has fields."""
+
+    @property
+    def has_rules(self) -> bool:
+        """Whether any decision has named its rule."""
 
     def fields_of(self, ids: Sequence[str] | pa.Array, others: int = 0) -> pa.Table:
         """A text column for each field, with "" where there is no value.
@@ -24,8 +28,8 @@ class Lookup(Protocol):
         It has a row for each id, in order, and then at most `others` rows of other records, drawn at random.
         """
 
-    def rules_at(self, positions: Array) -> pa.DictionaryArray | None:
-        """The rule of the decision at each position, or "". None if no decision has named one."""
+    def rules_at(self, positions: Array) -> pa.DictionaryArray:
+        """The rule of the decision at each position, or ""."""
 
     def scan(self, find: Find) -> Iterator[tuple[Array, pa.Table]]:
         """The wanted records a piece at a time: their numbers and their fields. A later value stands, unless null."""

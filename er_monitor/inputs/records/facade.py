@@ -130,11 +130,22 @@ class Records:
     def _meet(self, found: pa.StructArray | None) -> None:
         if self._unmet and found is not None:
             children = zip(found.type, found.flatten(), strict=True)
-            self._unmet = self._unmet - {field.name for field, child in children if pc.max(child).as_py()}
-            if not self._unmet:
-                self._notices.withdraw("limit_unchecked")
+            self.meet([field.name for field, child in children if pc.max(child).as_py()])
 
     # Doubts
+
+    @property
+    def met(self) -> list[str]:
+        """The limited fields of which a value has been seen."""
+        return [name for name in self._limits if name not in self._unmet]
+
+    def meet(self, names: Sequence[str]) -> None:
+        """Take it that these fields have had values, as those that a checkpoint holds have."""
+        if self._unmet.intersection(names):
+            self._unmet = self._unmet.difference(names)
+            if self._notices.count("limit_unchecked"):
+                self._notices.withdraw("limit_unchecked")
+                self.check_limits()
 
     def check_limits(self, finished: bool = False) -> None:
         """Say which limits nothing has put to the test. Once a log is `finished`, an unknown field is an error."""
@@ -182,12 +193,17 @@ class Records:
 
     @property
     def has_fields(self) -> bool:
-        """Whether there is anything to look up."""
+        """Whether any record has fields."""
         return bool(self._table) or self._carrying
 
-    def rules_at(self, positions: Array) -> pa.DictionaryArray | None:
-        """The rule of the decision at each position, or "". None if no decision has named one."""
-        return self._rules.at(positions) if self._rules else None
+    @property
+    def has_rules(self) -> bool:
+        """Whether any decision has named its rule."""
+        return bool(self._rules)
+
+    def rules_at(self, positions: Array) -> pa.DictionaryArray:
+        """The rule of the decision at each position, or ""."""
+        return self._rules.at(positions)
 
     def scan(self, find: Find) -> Iterator[tuple[Array, pa.Table]]:
         """The wanted records a piece at a time: their numbers and their fields. A later value stands, unless null."""

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from rich.console import Group
 
 from er_monitor.analysis.explain import Explanation, Step
+from er_monitor.core.detector.alerts import Alert
 from er_monitor.outputs.figures import PALETTE, RED, Chart, figure, line, literal
+from er_monitor.outputs.pages import causes_page
 from er_monitor.outputs.tables import Table
 from er_monitor.outputs.terminal import sentences, sparkline, table
 from er_monitor.outputs.words import (
@@ -21,7 +23,13 @@ from er_monitor.outputs.words import (
 
 def story(explanation: Explanation) -> str:
     """How large it is, and since when."""
-    text = f"It holds {counted(explanation.size, 'record')}, joined by {counted(explanation.links, 'link')}."
+    records, links = counted(explanation.size, "record"), explanation.links - explanation.assigned
+    if not explanation.assigned:
+        text = f"It holds {records}, joined by {counted(links, 'link')}."
+    elif links:
+        text = f"It holds {records}, joined by {counted(links, 'link')} and by cluster labels."
+    else:
+        text = f"It holds {records} under one label. A table of clusters has no links to show how they came together."
     if runaway := explanation.runaway:
         when = f" ({moment(runaway.time)})" if runaway.time is not None else ""
         text += f" It began to run away at event {runaway.position:,}{when}, on reaching {runaway.size:,} records."
@@ -40,6 +48,34 @@ def gold(explanation: Explanation) -> str:
     return text + (
         f" The other {gold.known_foreign:,} are known to be foreign to those entities." if gold.known_foreign else ""
     )
+
+
+def summary(found: Explanation) -> list[str]:
+    """The heading and the lines under it, of which some may be empty."""
+    looked = found.suspected and found.parts and not found.causes
+    return [
+        f"The cluster of {found.record}",
+        story(found),
+        "It is a suspected black hole, but so many are that it has no alert." * (found.suspected and not found.alert),
+        "No one value or rule holds it together." if looked else causes_page.headline(found.causes),
+        gold(found),
+        found.limit or "",
+    ]
+
+
+def tone(found: Explanation) -> str:
+    """Green only where there were links or labels to look at, and nothing speaks against the cluster."""
+    if found.suspected:
+        return "bad"
+    if found.causes or found.ec > 1 or (found.gold and found.gold.known_foreign) or found.notices:
+        return "warn"
+    looked = found.links > found.assigned or (found.gold and not found.gold.ec_is_lower_bound)
+    return "good" if looked and not (found.alert or found.outsized or found.contradictions) else "plain"
+
+
+def status(alert: Alert) -> str:
+    """Suspected, confirmed or acknowledged."""
+    return alert.status if alert.firing else "acknowledged"
 
 
 def repairs(found: Explanation) -> Table:
@@ -161,14 +197,16 @@ def text(found: Explanation) -> Group:
     return Group(
         sentences(
             [
-                f"The cluster of {found.record}",
-                story(found),
-                f"Alert {alert.id}, {alert.status}: {'; '.join(alert.reasons)}." if alert else "",
-                gold(found),
-                found.limit or "",
+                *summary(found),
+                f"Alert {alert.id}, {status(alert)}: {'; '.join(alert.reasons)}." if alert else "",
                 (len(growth) > 1 and f"Growth, merge by merge: {sparkline(growth[:: -(-len(growth) // 50)])}") or "",
-            ]
+            ],
+            tone(found),
         ),
+        table(causes_page.causes(found.causes)),
+        table(causes_page.conflicts(found.conflicts)),
+        table(causes_page.members(found.parts, found.size, most=12, most_fields=5, width=30)),
+        table(causes_page.rates(found.fields)),
         *map(table, evidence(found)),
         table(repairs(found)),
     )

@@ -1,0 +1,74 @@
+"""The results that fields and rules give. They hold values in the clear, and so never go to a log or a metric."""
+
+from dataclasses import dataclass, field
+
+VALUE, WORD, RULE = "value", "word", "rule"
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A value, a word or a rule that holds clusters together."""
+
+    field: str  # "rule" for a rule
+    value: str
+    kind: str
+    records: int  # the members that have it, or that the rule's links touch
+    share_inside: float  # of the members; for a rule, of the links
+    share_elsewhere: float | None  # likewise, outside the black holes
+    links: int  # those that rest on it
+    parts: int | None  # what is left without them; None in a table of clusters, which has no links
+    sizes: list[int]  # the largest of those parts
+    clusters: int = 1  # how many it holds together
+
+
+@dataclass(frozen=True)
+class Held:
+    """A value, and how many members have it."""
+
+    value: str
+    records: int
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """A field on which a cluster disagrees with itself."""
+
+    field: str
+    distinct: int
+    values: list[Held]  # the commonest
+
+
+@dataclass(frozen=True)
+class FieldRates:
+    """How one field behaves over the whole run."""
+
+    field: str
+    clusters: int  # those in which a record has a value
+    variation: float | None  # the share of them that have several values
+    homonymy: float | None  # the share of them that have a value in common with another cluster
+
+
+@dataclass(frozen=True)
+class Member:
+    """A record and its fields."""
+
+    record: str
+    fields: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Part:
+    """Members that the recommended repair keeps together."""
+
+    size: int
+    members: list[Member]  # the first few
+
+
+@dataclass(frozen=True)
+class RunCauses:
+    """What the fields and rules say of a whole run."""
+
+    causes: list[Cause] = field(default_factory=list)
+    fields: list[FieldRates] = field(default_factory=list)
+    black_holes: int = 0  # how many were studied
+    in_part: int = 0  # how many of them were too large to study whole

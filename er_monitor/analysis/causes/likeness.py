@@ -1,0 +1,93 @@
+"""How alike records are, on a scale that the run itself sets.
+
+The run's ordinary clusters are mostly right. So two records of one such cluster, *mates*, show what one entity
+looks like, and two records drawn at random, *strangers*, show what two entities look like.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from er_monitor.analysis.causes.terms import Terms
+from er_monitor.model import Array
+
+PAIRS_AT_ONCE = 2**16
+PAIRS_DRAWN = 2000
+ROUNDING = 1e-9
+# A field tells entities apart if mates clash on it at most this much, beside strangers. A row number does not.
+TELLING = 0.75
+
+
+def draw_pairs(rows: Array, count: int) -> tuple[Array, Array]:
+    """Pairs of two of these rows: all of them if they are few, and otherwise `count`, the same ones each time."""
+    if len(rows) * (len(rows) - 1) <= 2 * count:
+        one, other = np.triu_indices(len(rows), 1)
+    else:
+        random = np.random.default_rng(0)
+        one = random.integers(len(rows), size=count)
+        other = (one + random.integers(1, len(rows), size=count)) % len(rows)
+    return rows[one], rows[other]
+
+
+def _in_common(held: sparse.csr_array, left: Array, right: Array, weights: Array | sparse.csr_array) -> Array:
+    """For each pair of rows, the `weights` of the terms that both hold, summed."""
+    sums = []
+    for start in range(0, max(1, len(left)), PAIRS_AT_ONCE):
+        some = slice(start, start + PAIRS_AT_ONCE)
+        total = held[left[some]].multiply(held[right[some]]) @ weights
+        sums.append(total.toarray() if sparse.issparse(total) else total)
+    return np.concatenate(sums)
+
+
+def overlap(held: sparse.csr_array, left: Array, right: Array, weights: Array) -> tuple[Array, Array]:
+    """For each pair of rows, the weight of the terms that both hold, and the mean weight of those that each holds."""
+    mass = held @ weights
+    return _in_common(held, left, right, weights), (mass[left] + mass[right]) / 2
+
+
+class Likeness:
+    """Records are rows of `terms`."""
+
+    def __init__(self, terms: Terms, ordinary: Array, mates: tuple[Array, Array]) -> None:
+        everyone = np.arange(terms.held.shape[0])
+        has_fields = terms.values.max(axis=0) >= 0
+        ordinary = ordinary[has_fields[ordinary]]
+        self.terms, self.ordinary, self.held_elsewhere = terms, len(ordinary), terms.counts(ordinary)
+        # A word weighs by its rarity. Whole values weigh nothing, as their words stand for them.
+        rarity = np.log((len(everyone) + 1) / terms.counts(everyone)) * terms.is_word
+        self._by_field = sparse.csr_array(
+            (rarity, (np.arange(len(rarity)), terms.field)), (len(rarity), len(terms.values))
+        )
+        self._mass = (terms.held @ self._by_field).toarray()
+        self._mates_clash = self._mean_clash(*mates)
+        self._strangers_clash = self._mean_clash(*draw_pairs(np.flatnonzero(has_fields), PAIRS_DRAWN))
+        self._telling = self._mates_clash < TELLING * self._strangers_clash
+        self.weights = rarity * self._telling[terms.field]
+        shared, each = overlap(terms.held, *mates, self.weights)
+        # The share of their words, by weight, that mates typically have in common.
+        self.mates_overlap = float(np.median(shared[each > 0] / each[each > 0])) if each.any() else 1.0
+
+    def _clash(self, left: Array, right: Array) -> tuple[Array, Array]:
+        """By pair and field: how far the two contradict each other, and whether both have a value.
+
+        A clash is the weight of the words that one has and the other lacks, on the side that has less of them.
+        So a shorter form is no clash, and words that both have, however many, do not hide one.
+        """
+        lesser = np.minimum(self._mass[left], self._mass[right])
+        clash = lesser - _in_common(self.terms.held, left, right, self._by_field)
+        return np.where(clash > ROUNDING, clash, 0), lesser > 0
+
+    def _mean_clash(self, left: Array, right: Array) -> Array:
+        clash, compared = self._clash(left, right)
+        return clash.sum(axis=0) / np.maximum(1, compared.sum(axis=0))
+
+    def strangeness(self, left: Array, right: Array, without: int = -1) -> float | None:
+        """0 if these pairs clash as little as mates do, and 1 if as much as strangers; None if no field can tell.
+
+        A field counts for more the wider its gap between mates and strangers. One field may be left out.
+        """
+        used = np.flatnonzero(self._telling & (np.arange(len(self._telling)) != without))
+        clash, compared = (each[:, used] for each in self._clash(left, right))
+        mates, strangers = self._mates_clash[used], self._strangers_clash[used]
+        trust = (strangers - mates) / strangers**2
+        scale = (compared * (strangers - mates) * trust).sum()
+        return float((compared * (clash - mates) * trust).sum() / scale) if scale else None

@@ -1,0 +1,41 @@
+"""The fields of a cluster's members: where they disagree, and side by side."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from er_monitor.analysis.arrays import largest
+from er_monitor.analysis.causes.findings import Conflict, Held, Member, Part
+from er_monitor.analysis.cluster_copy import ClusterCopy
+from er_monitor.model import Array
+
+VALUES_LISTED = 5
+PARTS_LISTED = 30
+MEMBERS_LISTED = 300
+
+
+def conflicts(fields: pa.Table) -> list[Conflict]:
+    """The fields that have several values, other than by case or by being empty; that with the most first."""
+    found = []
+    for name in fields.column_names:
+        values = fields[name].filter(pc.not_equal(fields[name], "")).combine_chunks()
+        codes = pc.utf8_lower(values).dictionary_encode().indices.to_numpy()
+        _, first, counts = np.unique(codes, return_index=True, return_counts=True)
+        if len(counts) > 1:
+            commonest = [Held(values[first[at]].as_py(), int(counts[at])) for at in largest(counts, VALUES_LISTED)]
+            found.append(Conflict(name, len(counts), commonest))
+    return sorted(found, key=lambda conflict: -conflict.distinct)
+
+
+def by_part(cluster: ClusterCopy, fields: pa.Table, part: Array) -> list[Part]:
+    """The largest parts, each with an equal share of the rows. That of the record asked for is always among them."""
+    sizes = np.bincount(part[~cluster.is_label])
+    shown = [each for each in largest(sizes, PARTS_LISTED) if sizes[each]]
+    if part[0] not in shown:
+        shown[-1] = int(part[0])
+    parts = []
+    for each in shown:
+        rows = np.flatnonzero((part == each) & ~cluster.is_label)[: MEMBERS_LISTED // len(shown)]
+        members = zip(rows.tolist(), fields.take(rows).to_pylist(), strict=True)
+        parts.append(Part(int(sizes[each]), [Member(cluster.names[row], values) for row, values in members]))
+    return parts
