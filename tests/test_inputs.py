@@ -44,14 +44,19 @@ SAVED = {
 }
 
 
+def result_of(source, **options):
+    """The summary, less the paths and names of the files."""
+    return audit(source, **options).to_dict() | {"inputs": None}
+
+
 @pytest.fixture
 def clean(file):
-    return audit(file("clean.csv", LOG), gold=file("clean-gold.csv", GOLD)).to_dict()
+    return result_of(file("clean.csv", LOG), gold=file("clean-gold.csv", GOLD))
 
 
 @pytest.mark.parametrize("way", SAVED)
 def test_files_as_people_save_them(file, clean, way):
-    assert audit(file("log.csv", SAVED[way](LOG)), gold=file("gold.csv", SAVED[way](GOLD))).to_dict() == clean
+    assert result_of(file("log.csv", SAVED[way](LOG)), gold=file("gold.csv", SAVED[way](GOLD))) == clean
 
 
 def test_every_container_gives_one_result(file, clean, tmp_path):
@@ -75,7 +80,7 @@ def test_every_container_gives_one_result(file, clean, tmp_path):
         pl.DataFrame(TABLE),
     ]
     for source in sources:
-        assert audit(source, gold=file("gold.csv", GOLD)).to_dict() == clean
+        assert result_of(source, gold=file("gold.csv", GOLD)) == clean
 
 
 def test_standard_input_into_a_terminal_that_knows_only_ascii():
@@ -88,6 +93,9 @@ def test_standard_input_into_a_terminal_that_knows_only_ascii():
 def test_all_kinds_of_event_read_alike_from_json_csv_and_parquet(tmp_path, seed):
     rng = random.Random(seed)
     events, gold = random_events(rng, 200, 20), random_gold(rng, 20)
+    for event in events:  # a table cannot tell a decision that has no score from one whose matcher failed
+        if event.keys() == {"left", "right"}:
+            event["match"] = True
     pd.DataFrame(events).to_csv(tmp_path / "log.csv", index=False)
     pd.DataFrame(events).to_parquet(tmp_path / "log.parquet")
     write_lines(tmp_path / "log.jsonl", events)
@@ -98,7 +106,7 @@ def test_all_kinds_of_event_read_alike_from_json_csv_and_parquet(tmp_path, seed)
 @pytest.mark.parametrize("seed", range(10))
 def test_where_reads_end_changes_nothing(seed):
     text = 'title\nleft,right,note\na,b,"x\ny"\n\nc,d,e,f\n"é",g,\n,h,\ni,j,"\n\n"\nk,l,m'.encode()
-    rng, parser, at, chunks = random.Random(seed), TextParser("log", LOGS, {}), 0, []
+    rng, parser, at, chunks = random.Random(seed), TextParser("log", LOGS, Reading()), 0, []
     while at < len(text):
         chunks += parser.feed(text[at : (at := at + rng.randint(1, 12))])
     batches = [to_batch(chunk, Reading()) for chunk in (*chunks, *parser.feed(b"", final=True))]
@@ -117,7 +125,8 @@ INVALID = [
     (GOOD_JSON, '{"left": null, "right": "b"}', "left is missing or empty"),
     (GOOD_JSON, '{"left": ["a"], "right": "b"}', "must be text or a number"),
     (GOOD_JSON, '{"left": "a", "match": true}', "right is missing"),
-    (GOOD_JSON, '{"record": "a", "cluster": ""}', "cluster is missing"),
+    (GOOD_JSON, '{"record": "", "cluster": "a"}', "record is missing"),
+    (GOOD_JSON, '{"left": "a", "right": "b", "score": null}', "score is empty"),
     (GOOD_JSON, '{"left": "a", "right": "b", "score": NaN}', "not a finite number"),
     (GOOD_JSON, '{"left": "a", "right": "b", "score": 1e999}', "not a finite number"),
     (GOOD_JSON, '{"left": "a", "right": "b", "score": true}', "must be text or a number"),
@@ -130,6 +139,8 @@ INVALID = [
     (GOOD_JSON, json.dumps({"left": "x" * 1025}), "over 1 KiB"),
     (GOOD_JSON, json.dumps({"left": "a", "note": "x" * 2**24}), "over 16 MiB"),
     (GOOD_CSV, "a,b,high", "score 'high' is not a finite number"),
+    (GOOD_CSV, "a,b,", "score is empty"),
+    (GOOD_CSV, "a,b,NA", "not a finite number"),
     (GOOD_CSV, "a,b,inf", "not a finite number"),
     (GOOD_CSV, "a,b,7.5", "give --threshold"),
     (GOOD_CSV, "a,,0.5", "right is missing"),
@@ -206,10 +217,6 @@ def test_a_date_with_slashes_is_read_where_it_can_mean_only_one_day(file):
         assert audit(file("log.csv", f"left,right,time\na,b,{time}\n")).time == 1768482000
 
 
-def test_a_missing_score_among_scores_is_pointed_out(cli, file):
-    assert "1 of 4 decisions have no score" in cli("replay", file("log.csv", LOG + "A,Y,\n")).err
-
-
 def test_json_numbers_and_dates_as_ids_stay_as_written(file):
     lines = (
         '{"left": 9007199254740993, "right": "2026-01-01"}\n{"left": 123456789012345678901234, "right": "2026-01-02"}\n'
@@ -258,7 +265,7 @@ def test_known_layouts(cli, file, layout, text, clusters):
 
 def test_files_as_splink_wrote_them(data):
     native = data / "native"
-    assert audit(native / "splink_link_pairs.csv").to_dict() == audit(native / "splink_link_pairs.parquet").to_dict()
+    assert result_of(native / "splink_link_pairs.csv") == result_of(native / "splink_link_pairs.parquet")
     assert (
         audit(native / "splink_dedupe_pairs.parquet").decisions
         == pq.read_metadata(native / "splink_dedupe_pairs.parquet").num_rows
@@ -288,7 +295,7 @@ def test_gold_from_a_workbook(file, clean, tmp_path):
     for row in (["Labels"], [], ["Record", "Entity"], ["A", 1], ["X", 1], [], ["B", 2], ["Y", 2]):
         book.active.append(row)
     book.save(tmp_path / "gold.xlsx")
-    assert audit(file("log.csv", LOG), gold=tmp_path / "gold.xlsx").to_dict() == clean
+    assert result_of(file("log.csv", LOG), gold=tmp_path / "gold.xlsx") == clean
 
 
 @pytest.mark.parametrize(
@@ -310,7 +317,7 @@ def test_bad_gold(file, gold, cause):
 def test_labelled_pairs_judge_decisions_but_give_no_ec(file):
     gold = file("gold.csv", "unique_id_l,unique_id_r,clerical_match_score\nX,A,1\nB,X,0\nA,Y,0\n")
     found = audit(file("log.csv", LOG), gold=gold, threshold=0.3).to_dict()
-    assert_holds(found, {"ec": {}, "ed": {}, "observed": None, "auc": {"overall": 1.0}})
+    assert_holds(found, {"ec": {}, "ed": {}, "auc": {"overall": 1.0}})
     assert sorted(found["pair_gold"]["examples"]) == [["A", "Y"], ["B", "X"]]
 
 

@@ -8,64 +8,57 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from er_monitor.errors import InputError, quoted
-from er_monitor.inputs.chunk import Chunk
-from er_monitor.inputs.formats import alignment
+from er_monitor.inputs.any_table import read_rows
 from er_monitor.inputs.layouts import GOLD
+from er_monitor.inputs.pair_gold import pair_gold
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.rows import Rows
-from er_monitor.inputs.sheet import confirmed_rows, unescaped
-from er_monitor.inputs.sources.files import read_chunks
-from er_monitor.inputs.validation import announce, to_batch
-from er_monitor.inputs.values import lengths
-from er_monitor.model import DECISION, NO_MATCH_GIVEN, Array, Events, Gold, PairGold
-
-_EXHAUSTIVE = (alignment.LAYOUT, "SSSOM", "matching pairs")
+from er_monitor.inputs.sheet import confirmed_rows, joined_by_records, unescaped
+from er_monitor.inputs.validation import related_rows
+from er_monitor.inputs.values import lengths, mask, says_none
+from er_monitor.model import Array, Gold, PairGold
 
 
 def read_gold(source: Any, reading: Reading) -> Gold | PairGold:
+    """Entities or pairs, whichever the columns promise."""
     name = "the gold frame" if hasattr(source, "__arrow_c_stream__") else str(source)
-    chunks = [chunk for chunk in read_chunks(source, GOLD, reading) if len(chunk) or chunk.unreadable]
-    if not chunks:
+    parts = list(read_rows(source, GOLD, replace(reading, any_score=True, fields=None)))
+    if not parts:
         raise InputError(f"{name}: the gold holds no labels")
-    if "left" in chunks[0].columns:
-        return _pair_gold(name, chunks, replace(reading, any_score=True))
-    table = pa.concat_tables([_labels(chunk, reading) for chunk in chunks], promote_options="default")
+    pairs = [rows.has("left") | rows.has("pair") for rows in parts]
+    if any(each.any() for each in pairs):
+        if not all(each.all() for each in pairs):
+            raise InputError(f"{name}: the gold holds both pairs and entities; keep one kind")
+        return pair_gold(name, parts, reading)
+    table = pa.concat_tables([_labels(name, rows) for rows in parts], promote_options="default")
     if "same" in table.column_names:
         table = confirmed_rows(name, table, reading)
+    elif any("set" in rows.columns for rows in parts):
+        table = joined_by_records(table)
     return _entity_gold(name, table)
 
 
-def _pair_gold(name: str, chunks: list[Chunk], reading: Reading) -> PairGold:
-    batches = [to_batch(chunk, reading) for chunk in chunks]
-    for batch in batches:
-        if batch.invalid:
-            raise InputError(str(batch.invalid[0]))
-    events = Events.joined([batch.events for batch in batches])
-    events = Events.from_arrow(events.to_arrow().filter(events.kind == DECISION))
-    exhaustive = chunks[0].layout in _EXHAUSTIVE
-    if not exhaustive and (unlabelled := (events.match == NO_MATCH_GIVEN) & np.isnan(events.score)).any():
-        row = int(unlabelled.argmax())
-        raise InputError(f"{name}: the pair {quoted(events.left[row])}, {quoted(events.right[row])} has no label")
-    match = np.where(events.match == NO_MATCH_GIVEN, exhaustive | (events.score >= 0.5), events.match == 1)
-    return PairGold(events.left, events.right, match, exhaustive)
-
-
-def _labels(chunk: Chunk, reading: Reading) -> pa.Table:
-    announce(chunk, reading)
-    rows = Rows(chunk, reading)
-    columns = {"record": rows.ids("record", "source"), "entity": rows.ids("entity")}
+def _labels(name: str, rows: Rows) -> pa.Table:
+    columns = {"record": rows.ids("record", "source"), "entity": rows.ids("entity", "set")}
     for role, column in columns.items():
         rows.refuse(lengths(column) == 0, f"{role} is missing or empty")
     if "weight" in rows.columns:
-        columns["weight"] = weight = rows.numbers("weight")
+        columns["weight"] = weight = np.where(rows.has("weight"), rows.numbers("weight"), 1.0)
         rows.refuse(~(weight > 0), "weight {} is not a positive number", "weight")
     if "same" in rows.columns:
         columns |= {"record": unescaped(columns["record"]), "same": rows.text("same")}
-    if invalid := rows.left_out(~rows.invalid):
-        if chunk.carefully:
-            return _labels(chunk.carefully(), reading)
-        raise InputError(str(invalid[0]))
-    return pa.table(columns)
+    if faults := rows.faults():
+        raise InputError(str(faults[0]))
+    labels = rows.text("entity")
+    unlabelled = says_none(labels) & ~rows.has("same")
+    for code, found, meaning in (
+        ("unlabelled_gold", unlabelled, "is read as no label: such records are left out of the gold"),
+        ("noise_cluster", mask(pc.equal(labels, "-1")), "is read as one entity. If it means none, remove those rows"),
+    ):
+        if found.any():
+            message = f"{name}: the entity {quoted(labels[int(found.argmax())])} {meaning}"
+            rows.reading.notices.add(code, message, about=name, revise=False)
+    return pa.table(columns).filter(~(unlabelled | related_rows(rows)))
 
 
 def _first_rows(codes: Array) -> Array:

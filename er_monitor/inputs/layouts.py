@@ -1,117 +1,57 @@
-"""Recognise what an ER tool wrote by the names of its columns."""
+"""What each ER tool calls its columns. To add a tool, add an entry here and a line to docs/pipeline.md or gold.md."""
 
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
-
-from er_monitor.errors import InputError, UsageError, quoted
-
-
-class Known(NamedTuple):
-    """A role maps to the names that its column may have, separated by `|`, the likeliest first."""
-
-    name: str
-    needed: dict[str, str]
-    optional: dict[str, str]
-
-
-class Layout(NamedTuple):
-    name: str
-    columns: dict[str, int]  # role -> index
+from er_monitor.inputs.catalogue import Catalogue, Known, Layout  # noqa: F401
+from er_monitor.inputs.column_names import ANY_SOURCES, SCORES, SOURCES, VERDICTS, on_side
 
 
 def _own(roles: str) -> dict[str, str]:
     return {role: role for role in roles.split()}
 
 
-_EVENT = _own("left right score match op time segment left_source right_source record cluster source")
-_ANY_ID = "record|unique_id|record_id|rec_id|recid|id|z_zid"
-_SPLINK_PAIR = {"left": "unique_id_l", "right": "unique_id_r"}
-_SPLINK_SOURCES = {"left_source": "source_dataset_l", "right_source": "source_dataset_r"}
+_EVENT = _own("left right score match op time segment left_source right_source record cluster fields rule")
+_EVENT |= {"source": SOURCES}
+_PAIR_SOURCES = {"left_source": on_side(ANY_SOURCES, 0), "right_source": on_side(ANY_SOURCES, 1)}
+_DECISION = _own("op time segment") | _PAIR_SOURCES | {"score": SCORES, "match": VERDICTS, "rule": "rule|match_key"}
+_LABELS = f"{VERDICTS}|label|gold|gold_label|truth|ground_truth|true_match|true_label|same|duplicate|y_true"
+
+_ID = "record|unique_id|record_id|rec_id|recid|id|z_zid|*"
+_SPLINK_SCORE = "match_probability|match_weight"
+_SPLINK_ALSO = "match_weight|gamma_*|bf_*|tf_*|mw_*"
+_ZINGG_ALSO = "z_*score"
+_GOLD_PAIR = {"left": "left|unique_id_l|ltable_id", "right": "right|unique_id_r|rtable_id"}
+
+ALIGNMENT = Known(
+    "Alignment RDF", {"left": "entity1", "right": "entity2", "predicate": "relation"}, {"score": "measure"}
+)
 _SSSOM = Known(
     "SSSOM",
     {"left": "subject_id", "right": "object_id", "predicate": "predicate_id"},
-    {"score": "confidence", "modifier": "predicate_modifier"},
+    {"score": "confidence", "modifier": "predicate_modifier", "left_type": "subject_type", "right_type": "object_type"},
+    also="subject_*|object_*|predicate_*|mapping_*|match_*|*_label|*similarity_*",
 )
 
 
 def _cluster_tables(role: str) -> list[Known]:
+    source = {"source": ANY_SOURCES}
     return [
+        Known("Splink clusters", {"record": "unique_id", role: "cluster_id|cluster"}, source, once=True),
         Known(
             "Senzing",
             {"record": "record_id", role: "resolved_entity_id|cluster_id"},
-            {"source": "data_source"},
+            source | {"related": "related_entity_id", "rule": "match_key"},
+            also="match_level*|errule_code",
+            once=True,
         ),
-        Known(
-            "Splink clusters",
-            {"record": "unique_id", role: "cluster_id|cluster"},
-            {"source": "source_dataset"},
-        ),
-        Known("Zingg", {"record": _ANY_ID, role: "z_cluster"}, {"source": "z_source|z_zsource"}),
-        Known("dedupe", {"record": _ANY_ID, role: "cluster_id"}, {"source": "source_file"}),
+        Known("Zingg", {"record": _ID, role: "zingg_id|z_cluster"}, source, _ZINGG_ALSO, once=True),
+        Known("dedupe", {"record": _ID, role: "cluster_id"}, source, "link_score|confidence_score", once=True),
     ]
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", name.strip("\ufeff \t\xa0").lower())
-
-
-@dataclass(frozen=True)
-class Catalogue:
-    flag: str
-    example: str
-    known: Sequence[Known]
-
-    def check(self, chosen: Mapping[str, str]) -> None:
-        roles = dict.fromkeys(role for known in self.known for role in known.needed | known.optional)
-        for role in chosen:
-            if role not in roles:
-                raise UsageError(f"{self.flag}: no role is called {quoted(role)}; there are {', '.join(roles)}")
-
-    def match(self, header: Sequence[str], chosen: Mapping[str, str], fixed: bool = True) -> Layout | None:
-        """A table's columns are `fixed`; JSON objects each bring only the fields that they need."""
-        names = [_plain(name) for name in header]
-        given = {role: _plain(name) for role, name in chosen.items()}
-        if fixed and not all(name in names for name in given.values() if name):
-            return None
-        free = [name for name in names if name not in given.values()]
-        for known in (*self.known, *_recordlinkage(names, self)):
-            wanted = known.optional | known.needed
-            found = {role: next((n for n in choice.split("|") if n in free), "") for role, choice in wanted.items()}
-            found = {role: name for role, name in (found | given).items() if name and name in names}
-            lone_record = known.name == "records" and fixed and len(found) < len(names)
-            if known.needed.keys() <= found.keys() and not lone_record:
-                for name in found.values():
-                    if names.count(name) > 1:
-                        raise InputError(f"two columns are called {quoted(name)}; rename one")
-                return Layout(known.name, {role: names.index(name) for role, name in found.items()})
-        return None
-
-    def refusal(self, origin: str, header: Sequence[str], chosen: Mapping[str, str]) -> InputError:
-        names = [_plain(name) for name in header]
-        listed = ", ".join(map(quoted, header[:30])) + (", ..." if len(header) > 30 else "") or "none"
-        for name in chosen.values():
-            if name and _plain(name) not in names:
-                return InputError(f"{origin}: {self.flag} names {quoted(name)}, but the columns are {listed}")
-        return InputError(
-            f"{origin}: no known layout has the columns {listed}. Say which is which: {self.flag} {self.example}"
-        )
-
-    def require(self, origin: str, header: Sequence[str], chosen: Mapping[str, str]) -> Layout:
-        if layout := self.match(header, chosen):
-            return layout
-        raise self.refusal(origin, header, chosen)
-
-
-def _recordlinkage(names: list[str], catalogue: Catalogue) -> list[Known]:
-    """Two index levels, named after the index, and at most one column more: several are features."""
-    pairs = [(name, f"{name[:-2]}_2") for name in names if name.endswith("_1")] + [("level_0", "level_1")]
-    others = {"0", "score", "match", ""}
+def _two_indexes(optional: dict[str, str]) -> list[Known]:
+    """The two levels of a pandas index. More columns than these would be features, of which none is the score."""
     return [
-        Known("recordlinkage", {"left": left, "right": right}, {"score": "0|score", "match": "match"})
-        for left, right in pairs
-        if catalogue is LOGS and set(names) <= {left, right} | others
+        Known("recordlinkage", {"left": "level_0", "right": "level_1"}, optional, closed=True),
+        Known("recordlinkage", {"left": "*_1", "right": "*_2"}, optional, closed=True),
     ]
 
 
@@ -119,35 +59,61 @@ LOGS = Catalogue(
     "--columns",
     "left=NAME,right=NAME,score=NAME for pairs, or record=NAME,cluster=NAME for clusters",
     [
-        Known("pairs", _own("left right"), _EVENT),
+        Known("pairs", _own("left right"), _EVENT | _DECISION, own=True),
         Known(
             "Splink pairs",
-            _SPLINK_PAIR,
-            _SPLINK_SOURCES | {"score": "match_probability|match_weight|score"} | _own("match op time segment"),
+            {"left": "unique_id_l", "right": "unique_id_r"},
+            _DECISION | {"score": f"{_SPLINK_SCORE}|{SCORES}"},
+            _SPLINK_ALSO,
+            "sided",
         ),
+        Known(
+            "Splink pairs", {"left": "*_l", "right": "*_r", "score": _SPLINK_SCORE}, _DECISION, _SPLINK_ALSO, "sided"
+        ),
+        Known("Magellan", {"left": "ltable_id", "right": "rtable_id"}, _DECISION | {"match": f"predicted|{VERDICTS}"}),
         _SSSOM,
-        Known("assignments", _own("record cluster"), _EVENT),
+        Known("assignments", _own("record cluster"), _EVENT, own=True),
         *_cluster_tables("cluster"),
-        Known("records", _own("left"), _EVENT),
-        Known("records", _own("record op"), _EVENT),
+        Known("assignments", {"record": "level_0", "cluster": "cluster"}, closed=True),
+        Known("records", _own("left"), _EVENT, closed=True, own=True),
+        Known("records", _own("record op"), _EVENT, closed=True, own=True),
+        *_two_indexes({"score": f"0|{SCORES}", "match": VERDICTS}),
     ],
+    header_flag="--header left,right",
 )
 
 GOLD = Catalogue(
     "--gold-columns",
     "record=NAME,entity=NAME for entities, or left=NAME,right=NAME,match=NAME for labelled pairs",
     [
-        Known("sample sheet", _own("record entity same drawn"), {}),
+        Known("sample sheet", _own("record entity same drawn"), also="*"),
         Known(
             "entities",
             {"record": "record|unique_id", "entity": "entity"},
-            {"weight": "weight", "source": "source|source_dataset"},
+            {"weight": "weight", "source": SOURCES},
+            own=True,
         ),
-        Known("entities", {"record": "record", "entity": "cluster"}, _own("weight source")),
+        Known("entities", {"record": "record", "entity": "cluster"}, {"weight": "weight", "source": SOURCES}, own=True),
+        Known("AWS Glue labels", {"record": _ID, "entity": "label", "set": "labeling_set_id"}, {"source": SOURCES}),
+        Known(
+            "Zingg labels",
+            {"record": _ID, "pair": "z_cluster", "match": "z_is_match"},
+            {"source": ANY_SOURCES},
+            f"{_ZINGG_ALSO}|z_prediction",
+        ),
         *_cluster_tables("entity"),
-        Known("Splink labels", _SPLINK_PAIR | {"score": "clerical_match_score"}, _SPLINK_SOURCES),
+        Known("entities", {"record": "level_0", "entity": "entity|cluster"}, closed=True),
+        Known(
+            "Splink labels",
+            {"left": "unique_id_l|*_l", "right": "unique_id_r|*_r", "grade": "clerical_match_score"},
+            _PAIR_SOURCES,
+            f"{_SPLINK_ALSO}|{_SPLINK_SCORE}",
+        ),
         _SSSOM,
-        Known("labelled pairs", _own("left right") | {"match": "match|label"}, _own("left_source right_source")),
-        Known("matching pairs", _own("left right"), _own("score left_source right_source")),
+        Known("labelled pairs", _GOLD_PAIR | {"match": _LABELS}, _PAIR_SOURCES, f"{SCORES}|pred*"),
+        Known("matching pairs", _GOLD_PAIR, _PAIR_SOURCES | _own("score"), fields="rest"),
+        *_two_indexes({"match": _LABELS, "score": "0|score"}),
     ],
+    role="gold",
+    header_flag="--gold-header record,entity",
 )

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from er_monitor.errors import InputError, quoted
 from er_monitor.inputs import values
 from er_monitor.inputs.chunk import Chunk
+from er_monitor.inputs.column_names import plain
 from er_monitor.inputs.reading import Reading
 from er_monitor.model import NO_MATCH_GIVEN, Array, Invalid
 
@@ -15,11 +16,14 @@ _FLOAT_ID = r"^-?\d+(\.0|([.,]\d+)?[eE]\+\d+)$"
 
 
 class Rows:
+    """A chunk's columns by role. A role that the chunk lacks reads as empty."""
+
     def __init__(self, chunk: Chunk, reading: Reading) -> None:
         self.chunk, self.reading = chunk, reading
         self.columns = {
             role: column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
             for role, column in chunk.columns.items()
+            if role != "fields" and not (role == "rule" and pa.types.is_nested(column.type))
         }
         for role, column in self.columns.items():
             if pa.types.is_nested(column.type):
@@ -30,8 +34,21 @@ class Rows:
     def refuse(self, rows: Array, cause: str, role: str | None = None) -> None:
         """`{}` in the cause stands for the row's value in that role."""
         for row in np.flatnonzero(rows & ~self.invalid).tolist():
-            self._causes[row] = cause.format(quoted(self._shown(role, row))) if role else cause
+            self._causes[row] = cause.replace("{}", quoted(self._shown(role, row))) if role else cause
         self.invalid |= rows
+
+    def has(self, role: str) -> Array:
+        """The rows that have a place for this role, even an empty one."""
+        if role in self.columns and not self.chunk.fixed:
+            return values.mask(self.columns[role].is_valid())
+        return np.full(len(self.chunk), role in self.columns)
+
+    def _way_out(self, role: str) -> str:
+        """What to do about a column that was taken for a role on the strength of its name."""
+        heading = self.chunk.headings.get(role, role)
+        if plain(heading) == role or role in self.reading.columns or not self.chunk.fixed:
+            return ""
+        return f"; if the column {quoted(heading)} is something else, name no column for the role, as in {role}="
 
     def _shown(self, role: str, row: int) -> str:
         value = self.columns[role][row]
@@ -41,6 +58,7 @@ class Rows:
         return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
     def text(self, role: str) -> pa.StringArray:
+        """Trimmed text, "" where there is none."""
         if role not in self.columns:
             return pa.repeat("", len(self.chunk))
         column, bad = values.texts(self.columns[role])
@@ -50,8 +68,9 @@ class Rows:
         return column
 
     def ids(self, role: str, source: str | None = None) -> pa.StringArray:
+        """Ids, as `source:id` where the row has a value in the role `source`."""
         column = self.text(role)
-        if role in self.columns and role not in ("entity", "cluster"):
+        if role in self.columns and role in ("left", "right", "record"):
             self._mind_floats(role, column)
         if source not in self.columns:
             return column
@@ -70,26 +89,32 @@ class Rows:
             if len(floats) and not self.reading.notices.count("float_ids"):
                 self.reading.notices.add(
                     "float_ids",
-                    f"{self.chunk.origin(0).rpartition(',')[0]}: the id {quoted(floats[0])} looks like a number "
+                    f"{self.chunk.name}: the id {quoted(floats[0])} looks like a number "
                     f"that a spreadsheet or pandas turned into a float, {remedy}. It is read as written, "
                     "and will not match the same id written as an integer",
                 )
 
-    def numbers(self, role: str) -> Array:
+    def numbers(self, role: str, optional: Array | None = None) -> Array:
+        """Finite numbers, NaN where there is none. In the `optional` rows, a word such as NA stands for none."""
         if role not in self.columns:
             return np.full(len(self.chunk), np.nan)
         column, bad = values.numbers(self.columns[role], self.chunk.decimal_comma)
-        self.refuse(bad, f"{role} {{}} is not a finite number, such as 0.93", role)
+        if optional is not None and bad.any():
+            text = values.texts(self.columns[role])[0]
+            bad = bad & ~(optional & values.says_none(text) & values.mask(pc.not_equal(pc.ascii_lower(text), "nan")))
+        self.refuse(bad, f"{role} {{}} is not a finite number, such as 0.93{self._way_out(role)}", role)
         return column
 
     def booleans(self, role: str) -> Array:
+        """1, 0, UNDECIDED, or NO_MATCH_GIVEN where there is none."""
         if role not in self.columns:
             return np.full(len(self.chunk), NO_MATCH_GIVEN, np.int8)
         column, bad = values.booleans(self.columns[role])
-        self.refuse(bad, f"{role} {{}} is neither true nor false", role)
+        self.refuse(bad, f"{role} {{}} is neither true nor false{self._way_out(role)}", role)
         return column
 
     def times(self) -> Array | None:
+        """Seconds since the epoch, if there is such a column."""
         if "time" not in self.columns:
             return None
         column, bad = values.times(self.columns["time"])
@@ -100,6 +125,10 @@ class Rows:
         self.refuse(bad, cause, "time")
         return column
 
+    def faults(self) -> list[Invalid]:
+        """Everything invalid, in the order of the source."""
+        return self.left_out(~self.invalid)
+
     def left_out(self, kept: Array) -> list[Invalid]:
         """Everything invalid, in the order of the source, with `after` counting the kept rows."""
         if not self._causes and not self.chunk.unreadable:
@@ -109,7 +138,7 @@ class Rows:
             (bad.after, Invalid(bad.origin, bad.cause, bad.text, before[bad.after])) for bad in self.chunk.unreadable
         ]
         for row, cause in self._causes.items():
-            given = (role for role, column in self.columns.items() if column[row].is_valid)
+            given = (role for role, column in self.columns.items() if role != "rule" and column[row].is_valid)
             text = " ".join(f"{role}={self._shown(role, row)[:200]}" for role in given)
             found.append((row, Invalid(self.chunk.origin(row), cause, text, before[row])))
         return [invalid for _, invalid in sorted(found, key=lambda item: item[0])]

@@ -11,11 +11,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from er_monitor.inputs.chunk import DecimalComma
 from er_monitor.model import NO_MATCH_GIVEN, Array
 
-_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0", "match", "wahr", "vrai"), 1) | dict.fromkeys(
-    ("false", "f", "no", "n", "0", "0.0", "0,0", "non-match", "falsch", "faux"), 0
-)
+UNDECIDED = -2  # beside 1, 0 and NO_MATCH_GIVEN
+
+# How R, pandas, SQL, Hive and spreadsheets write a missing value, in lower case.
+NONE_WORDS = ("na", "nan", "null", "none", "n/a", "#n/a", "<na>", "\\n")
+
+_VERDICTS = {
+    1: "true t yes y 1 1.0 1,0 1.00 wahr vrai ja oui match matched same duplicate accept accepted",
+    0: "false f no n 0 0.0 0,0 0.00 falsch faux nein non nonmatch nomatch notmatch notamatch unmatched mismatch "
+    "different distinct reject rejected",
+    UNDECIDED: "? possible possiblematch possibleduplicate potentialmatch probablematch maybe unsure notsure uncertain "
+    "unknown undecided review needsreview clericalreview pending " + " ".join(NONE_WORDS),
+}
+_BOOLEANS = {word: verdict for verdict, words in _VERDICTS.items() for word in words.split()}
 _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
 _LAST_TIME = 253402300799  # the end of the year 9999
 _DATES = (
@@ -46,7 +57,20 @@ def content(column: pa.StringArray) -> Array:
 
 
 def lengths(column: pa.StringArray) -> Array:
+    """The bytes in each string."""
     return pc.binary_length(column).to_numpy()
+
+
+def mask(column: pa.BooleanArray) -> Array:
+    """Arrow's booleans as NumPy's."""
+    return column.to_numpy(zero_copy_only=False)
+
+
+def says_none(column: pa.StringArray) -> Array:
+    """The rows that hold a word for a missing value."""
+    found, short = np.zeros(len(column), bool), np.flatnonzero(lengths(column) <= max(map(len, NONE_WORDS)))
+    found[short] = mask(pc.is_in(pc.ascii_lower(column.take(short)), pa.array(NONE_WORDS)))
+    return found
 
 
 def _each(column: pa.Array, read: Callable[[Any], Any], missing: Any) -> tuple[list[Any], Array]:
@@ -92,13 +116,14 @@ def _floats(column: pa.Array) -> tuple[Array, Array]:
     return np.where(bad, np.nan, values), bad & column.is_valid().to_numpy(zero_copy_only=False)
 
 
-def numbers(column: pa.Array, decimal_comma: bool = False) -> tuple[Array, Array]:
+def numbers(column: pa.Array, decimal_comma: DecimalComma = "never") -> tuple[Array, Array]:
     """Finite numbers, NaN where there is none."""
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return _floats(column)
     column, bad = texts(column)
-    if decimal_comma:
-        column = pc.replace_substring(column, ",", ".")
+    if decimal_comma != "never" and b"," in content(column).tobytes():
+        grouped = decimal_comma == "if unambiguous" and pc.match_substring_regex(column, r"^[-+]?[1-9]\d{0,2},\d{3}$")
+        column = pc.if_else(grouped, column, pc.replace_substring(column, ",", "."))
     try:
         values, infinite = _floats(_or_null(column))
     except pa.ArrowInvalid:
@@ -107,11 +132,15 @@ def numbers(column: pa.Array, decimal_comma: bool = False) -> tuple[Array, Array
     return values, bad | infinite
 
 
+def _word(text: str) -> str:
+    return re.sub(r"(?<=[a-z])[\s_-]+", "", text.lower())
+
+
 def booleans(column: pa.Array) -> tuple[Array, Array]:
-    """1, 0, or NO_MATCH_GIVEN where there is none."""
+    """1, 0, UNDECIDED, or NO_MATCH_GIVEN where there is none."""
     column, bad = texts(column)
     coded = column.dictionary_encode()
-    values, unknown = _each(coded.dictionary, lambda text: _BOOLEANS[text.lower()], NO_MATCH_GIVEN)
+    values, unknown = _each(coded.dictionary, lambda text: _BOOLEANS[_word(text)], NO_MATCH_GIVEN)
     codes = coded.indices.to_numpy()
     return np.array(values, np.int8)[codes], bad | unknown[codes]
 

@@ -7,10 +7,13 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
 
 from er_monitor.errors import InputError
+from er_monitor.inputs.catalogue import Catalogue
 from er_monitor.inputs.chunk import Chunk, as_bytes
+from er_monitor.inputs.layouts import ALIGNMENT
+from er_monitor.inputs.reading import Reading
+from er_monitor.notices import InputInfo
 
-LAYOUT = "Alignment RDF"
-_ROLES = {"left": "entity1", "right": "entity2", "score": "measure", "predicate": "relation"}
+_ROLES = {**ALIGNMENT.needed, **ALIGNMENT.optional}
 
 
 def _local(name: str) -> str:
@@ -22,14 +25,18 @@ def _value(element: Element) -> str:
     return next(named, None) or (element.text or "").strip() or (_value(element[0]) if len(element) == 1 else "")
 
 
-def read_alignment(name: str, stream: IO[bytes]) -> Chunk:
+def read_alignment(name: str, stream: IO[bytes], catalogue: Catalogue, reading: Reading) -> Chunk:
+    """The cells of an alignment. One with no relation is an equivalence."""
+    if catalogue.role not in ("log", "gold"):
+        raise InputError(f"{name}: expected a table, not XML")
     cells, is_alignment = [], False
     try:
         for _, element in iterparse(stream, forbid_entities=False, forbid_external=True):
             is_alignment |= _local(element.tag) == "Alignment"
             if _local(element.tag) == "Cell":
-                cell = {"relation": "="} | {_local(part.tag): _value(part) for part in element}
-                cells.append(cell)
+                parts = {_local(key): value for key, value in element.attrib.items()}
+                parts |= {_local(part.tag): _value(part) for part in element}
+                cells.append(parts | {"relation": parts.get("relation") or "="})
                 element.clear()
     except DefusedXmlException:
         raise InputError(f"{name}: the XML refers to an outside entity, which is never resolved") from None
@@ -38,4 +45,6 @@ def read_alignment(name: str, stream: IO[bytes]) -> Chunk:
     if not is_alignment:
         raise InputError(f"{name}: the XML holds no Alignment element")
     columns = {role: as_bytes([cell.get(tag) for cell in cells]) for role, tag in _ROLES.items()}
-    return Chunk(LAYOUT, columns, lambda row: f"{name}, cell {row + 1}")
+    reading.notices.describe(InputInfo(reading.role or catalogue.role, reading.source or name, ALIGNMENT.name, _ROLES))
+    reading.notices.tell(f"recognised the layout: {ALIGNMENT.name}")
+    return Chunk(name, columns, lambda row: f"{name}, cell {row + 1}", decimal_comma="if unambiguous")

@@ -2,121 +2,217 @@
 
 import csv
 import io
-import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.csv
 
-from er_monitor.errors import InputError
-from er_monitor.inputs.chunk import MAX_LINE_BYTES, Chunk, as_bytes
-from er_monitor.inputs.layouts import Catalogue, Layout
+from er_monitor.inputs.catalogue import Catalogue, Layout
+from er_monitor.inputs.chunk import MAX_LINE_BYTES, Chunk, DecimalComma, as_bytes, places_read
+from er_monitor.inputs.column_names import plain
+from er_monitor.inputs.formats.quoting import Quoting, Span, line_end
+from er_monitor.inputs.reading import Reading
 from er_monitor.model import Invalid
 
 DELIMITERS = ",\t;|"
 TITLE_LINES = 30
+# A quoted field that holds this many lines shaped like rows lies between two stray quotes.
+SWALLOWED_ROWS = 10
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
 
 
-@dataclass(frozen=True)
+def _split(row: str, delimiter: str, escape: str | None = None) -> list[str]:
+    if '"' not in row:
+        return row.split(delimiter)
+    return next(csv.reader([row], delimiter=delimiter, skipinitialspace=True, escapechar=escape))
+
+
 class Delimited:
-    delimiter: str
-    width: int
-    layout: Layout
+    """Parses the rows under one header."""
+
+    def __init__(self, name: str, delimiter: str, layout: Layout, reading: Reading, header_line: bytes = b"") -> None:
+        self._name, self._delimiter, self._layout, self._reading = name, delimiter, layout, reading
+        self._header_line = header_line  # which comes again where files were joined end to end
+        self._width = len(layout.header) - len(layout.constants)
+        self._named_width = max((at + 1 for at in range(self._width) if layout.header[at].strip()), default=0)
+        self._named_width = max(self._named_width, *(at + 1 for at in places_read(layout)), 0)
+        self._decimal_comma: DecimalComma = "if unambiguous" if delimiter == "," else "always"
+        self._quoting = Quoting(delimiter)
+        self._simple = b""  # the last text that was found to be so
 
     def whole_rows(self, text: bytes) -> int:
         """How many bytes of these whole lines make whole rows: a quoted field may hold line breaks."""
-        if b'"' not in text or text.count(b'"') % 2 == 0:
+        if self._quoting.is_simple(text):
+            self._simple = text
             return len(text)
-        separator = re.escape(self.delimiter.encode())
-        field = rb'(?:"(?:[^"]++|"")*+"|(?!"))[^%b\n]*+' % separator
-        rows = re.match(rb"(?:%b(?:%b%b)*+\n)*+" % (field, separator, field), text)
-        return rows.end() if rows else 0
+        return next((start for span, start, _ in self._quoting.spans(text) if span is Span.OPEN), len(text))
 
     def parse(self, text: bytes, origin: Callable[[int], str]) -> Chunk:
-        """`origin` names a line of the text, counted from 0."""
+        """Read whole rows. `origin` names a line of the text, counted from 0."""
         carefully = partial(self._parse_by_line, text, origin)
-        names = {role: str(index) for role, index in self.layout.columns.items()}
+        simple = text == self._simple or self._quoting.is_simple(text)
+        if not (simple or self._is_regular(text)):
+            return carefully()
+        names = [str(at) for at in places_read(self._layout)]
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(text),
                 pyarrow.csv.ReadOptions(
-                    use_threads=False,
-                    block_size=len(text) + 1,
-                    column_names=list(map(str, range(self.width))),
+                    use_threads=False, block_size=len(text) + 1, column_names=list(map(str, range(self._width)))
                 ),
-                pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=b'"' in text),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names.values(), pa.binary()),
-                    include_columns=sorted(set(names.values())),
-                ),
+                pyarrow.csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=not simple),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary()), include_columns=names),
             )
         except pa.ArrowInvalid:
             return carefully()
-        columns = {role: table[name].combine_chunks() for role, name in names.items()}
-        if b'"' in text and any(b"\n" in column.buffers()[2].to_pybytes() for column in columns.values()):
-            return carefully()  # perhaps a stray quote has swallowed rows
-        return Chunk(self.layout.name, columns, origin, [], self.delimiter != ",", carefully)
+        # A repeated header makes a score or a time invalid, and is found that way.
+        if self._header_line and not self._layout.columns.keys() & {"score", "time"} and self._header_line in text:
+            return carefully()
+        return Chunk.of(
+            self._name,
+            self._layout,
+            len(table),
+            lambda at: table[str(at)].combine_chunks(),
+            origin,
+            decimal_comma=self._decimal_comma,
+            carefully=carefully,
+        )
 
-    def _rows(self, text: bytes) -> Iterator[tuple[int, str, list[str] | str]]:
-        """The line number, first line, and fields or fault of each row."""
-        lines = io.StringIO(text.decode(errors="surrogateescape"), newline="").readlines()
-        at = 0
-        while at < len(lines):
-            start, rest = at, (lines[index] for index in range(at, len(lines)))
-            reader = csv.reader(rest, delimiter=self.delimiter, strict=True)
-            try:
-                for fields in reader:
-                    yield at, lines[at], fields
-                    at = start + reader.line_num
-            except csv.Error:
-                closed = lines[at].count('"') % 2 == 0
-                fields = next(csv.reader([lines[at]], delimiter=self.delimiter))
-                yield at, lines[at], fields if closed else "a quoted field is never closed"
-                at += 1
+    def _is_regular(self, text: bytes) -> bool:
+        """Whether the bulk parser would read these rows as `_rows` does, with nothing to remark on."""
+        return not any(pad in b"\n" + text for pad in (f'{self._delimiter} "'.encode(), b'\n "', b'  "')) and all(
+            span is Span.LINES or (span is Span.LONG_ROW and not self._swallowed(text[start:end]))
+            for span, start, end in self._quoting.spans(text)
+        )
+
+    def _swallowed(self, row: bytes) -> int:
+        """How many later lines of a row are shaped like rows themselves, if most are; or else 0."""
+        lines = [line for line in row.splitlines() if line]
+        shaped = [line.count(self._delimiter.encode()) == self._width - 1 for line in lines]
+        return sum(shaped[1:]) if shaped[0] and 2 * sum(shaped[1:]) > len(lines) - 1 else 0
+
+    def _remark(self, code: str, message: str) -> None:
+        self._reading.notices.add(code, message, about=self._reading.source or self._name, revise=False)
+
+    def _rows(self, text: bytes, origin: Callable[[int], str]) -> Iterator[tuple[int, bytes, bool]]:
+        """The line number and text of each row, and whether it has a stray quote."""
+        start = number = 0
+        while start < len(text):
+            span, end = self._quoting.span_at(text, start)
+            swallowed = self._swallowed(text[start:end]) if span is Span.LONG_ROW else 0
+            if swallowed >= SWALLOWED_ROWS:
+                span, end = Span.STRAY, line_end(text, start)
+            elif swallowed:
+                self._remark(
+                    "rows_in_field",
+                    f"{origin(number)}: a quoted field runs over lines that look like rows. They are read as its "
+                    "text; if they are rows, remove the stray quotes",
+                )
+            for row in text[start:end].splitlines(keepends=True) if span is Span.LINES else [text[start:end]]:
+                yield number, row.rstrip(b"\r\n"), span in (Span.STRAY, Span.OPEN)
+                number += row.count(b"\n")
+            start = end
+
+    def _fields(self, row: str, stray: bool) -> list[str] | str:
+        """A row's fields, or what is wrong with it."""
+        fields = _split(row, self._delimiter)
+        if stray:
+            at = len(fields) - 1
+            fields[at:] = f'"{fields[at]}'.split(self._delimiter)
+            harmless = at not in self._layout.columns.values() and len(fields) == self._width
+            return fields if harmless else "a quoted field is never closed"
+        if len(fields) > self._width and '\\"' in row:  # Spark puts a backslash before a quote
+            fields = _split(row, self._delimiter, "\\")
+        if len(fields) < self._named_width or "".join(fields[self._width :]).strip():
+            return f"the row has {len(fields)} fields, but the header has {self._width}"
+        return fields
 
     def _parse_by_line(self, text: bytes, origin: Callable[[int], str]) -> Chunk:
         rows: list[list[str]] = []
         lines, unreadable = [], []
-        for number, line, fields in self._rows(text):
-            if isinstance(fields, list):
-                if not "".join(fields).strip():
-                    continue
-                if len(fields) >= self.width and not "".join(fields[self.width :]).strip():
-                    rows.append(fields)
-                    lines.append(number)
-                    continue
-                fields = f"the row has {len(fields)} fields, but the header has {self.width}"
-            unreadable.append(Invalid(origin(number), fields, line[:200].rstrip(), len(rows)))
-        columns = {role: as_bytes([row[index] for row in rows]) for role, index in self.layout.columns.items()}
-        return Chunk(self.layout.name, columns, lambda row: origin(lines[row]), unreadable, self.delimiter != ",")
+        blank = f'{self._delimiter} \t"'.encode()
+        # Any column that has no role may hold a record's field, which must not reach a log.
+        shown = 0 if any(self._layout.unused()) else 200
+        for number, raw, stray in self._rows(text, origin):
+            if not raw.strip(blank) or raw.removeprefix(b"\xef\xbb\xbf") == self._header_line:
+                continue
+            row = raw.decode(errors="surrogateescape")
+            if isinstance(fields := self._fields(row, stray), str):
+                unreadable.append(Invalid(origin(number), fields, row[:shown], len(rows)))
+                continue
+            if stray:
+                self._remark(
+                    "stray_quote",
+                    f"{origin(number)}: a field opens a quote that is not closed. Each such line is read as one row",
+                )
+            rows.append(fields)
+            lines.append(number)
+        return Chunk.of(
+            self._name,
+            self._layout,
+            len(rows),
+            lambda at: as_bytes([row[at] for row in rows]),
+            lambda row: origin(lines[row]),
+            unreadable=unreadable,
+            decimal_comma=self._decimal_comma,
+        )
+
+
+def _content_lines(text: bytes) -> Iterator[tuple[int, int, str]]:
+    """The start, end and text of each line that is neither empty nor a comment."""
+    end = 0
+    for raw in io.BytesIO(text):
+        start, end = end, end + len(raw)
+        line = raw.decode(errors="replace").strip("\r\n").replace("\r", " ")
+        comment = line.lstrip('"').startswith("#") and line.lstrip('"#')[:1] not in tuple(DELIMITERS)
+        if line.strip(DELIMITERS + ' "') and not comment:
+            yield start, end, line
+
+
+def is_header(row: Sequence[str], header: Sequence[str]) -> bool:
+    """Whether a row only repeats the names that --header gave."""
+    return list(map(plain, row)) == list(map(plain, header))
+
+
+def given_layout(name: str, catalogue: Catalogue, reading: Reading) -> Layout:
+    """The layout of the columns that --header names."""
+    if layout := reading.find(catalogue, reading.header):
+        return layout
+    raise catalogue.refusal(f"{name} with {catalogue.header_flag.split()[0]}", reading.header, reading.columns)
+
+
+def _under_given_header(name: str, text: bytes, catalogue: Catalogue, reading: Reading) -> tuple[Delimited, int] | None:
+    layout = given_layout(name, catalogue, reading)
+    for start, end, line in _content_lines(text):
+        splits = {delimiter: _split(line, delimiter) for delimiter in DELIMITERS + " "}
+        delimiter = next((d for d, row in splits.items() if len(row) == len(reading.header)), None)
+        delimiter = delimiter or max(DELIMITERS, key=lambda d: len(splits[d]))
+        reading.report(name, catalogue, layout)
+        return Delimited(name, delimiter, layout, reading), end if is_header(
+            splits[delimiter], reading.header
+        ) else start
+    return None
 
 
 def find_header(
-    name: str, text: bytes, catalogue: Catalogue, chosen: Mapping[str, str], final: bool
+    name: str, text: bytes, catalogue: Catalogue, reading: Reading, final: bool
 ) -> tuple[Delimited, int] | None:
     """The format, and how many bytes it takes up with any title above it. None asks for more text."""
-    end = tried = 0
+    if reading.header:
+        return _under_given_header(name, text, catalogue, reading)
+    tried = 0
     widest: list[str] = []
-    for raw in io.BytesIO(text):
-        end += len(raw)
-        line = raw.decode(errors="replace").strip("\r\n")
-        if "\0" in line:
-            raise InputError(f"{name}: this is not UTF-8 text; if it is UTF-16, add --encoding utf-16")
-        if not line.strip(DELIMITERS + " ") or (line.lstrip('"').startswith("#") and not line.startswith("#,")):
-            continue
-        splits = {
-            d: next(csv.reader([line.replace("\r", " ")], delimiter=d, skipinitialspace=True)) for d in DELIMITERS
-        }
-        for delimiter, header in splits.items():
-            if layout := catalogue.match(header, chosen):
-                return Delimited(delimiter, len(header), layout), end
+    for start, end, line in _content_lines(text):
+        splits = {delimiter: _split(line, delimiter) for delimiter in DELIMITERS}
+        for delimiter, header in sorted(splits.items(), key=lambda split: -len(split[1])):
+            if layout := reading.find(catalogue, header):
+                reading.report(name, catalogue, layout)
+                return Delimited(name, delimiter, layout, reading, text[start:end].rstrip(b"\r\n")), end
         widest = max(widest, *([field for field in header if field] for header in splits.values()), key=len)
         if (tried := tried + 1) == TITLE_LINES:
             break
     if tried >= (1 if final else 4):
-        raise catalogue.refusal(f"{name}, line 1", widest, chosen)
+        raise catalogue.refusal(f"{name}, line 1", widest, reading.columns, text=True)
     return None

@@ -1,13 +1,16 @@
 """Cut a stream of text into blocks of whole rows, wherever the reads happen to end."""
 
 import codecs
+import re
 from collections.abc import Iterator, Mapping
 from functools import partial
 
+from er_monitor.errors import InputError
+from er_monitor.inputs.catalogue import Catalogue
 from er_monitor.inputs.chunk import MAX_LINE_BYTES, TOO_LONG, Chunk
 from er_monitor.inputs.formats.delimited import Delimited, find_header
-from er_monitor.inputs.formats.json_lines import JsonLines
-from er_monitor.inputs.layouts import Catalogue
+from er_monitor.inputs.formats.json_lines import JsonLines, without_fields
+from er_monitor.inputs.reading import Reading
 from er_monitor.model import Invalid
 
 READ_BYTES = 2 * 2**20
@@ -17,18 +20,35 @@ JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 class TextParser:
     """Feed it UTF-8. `consumed` and `line` say how far the chunks that it has given reach."""
 
-    def __init__(self, name: str, catalogue: Catalogue, chosen: Mapping[str, str], is_json: bool = False) -> None:
-        self._name, self._catalogue, self._chosen = name, catalogue, chosen
-        self.format: Delimited | JsonLines | None = JsonLines(catalogue, chosen) if is_json else None
+    def __init__(
+        self, name: str, catalogue: Catalogue, reading: Reading | Mapping[str, str], is_json: bool = False
+    ) -> None:
+        reading = reading if isinstance(reading, Reading) else Reading(reading)
+        self._name, self._catalogue, self._reading = name, catalogue, reading
+        self.format: Delimited | JsonLines | None = JsonLines(catalogue, reading, name) if is_json else None
         self._pending = b""
         self._in_long_line = self._bare_returns = False
         self.consumed = self.line = 0
+        self.header = b""  # the line as it was written, once a header has been found in the text
+
+    @property
+    def waiting(self) -> int:
+        """How many bytes have been fed, and are in no chunk yet."""
+        return len(self._pending)
+
+    @property
+    def open_quote(self) -> bool:
+        """Whether whole lines are held back, because a quoted field may still be closed."""
+        return self.format is not None and b"\n" in self._pending
 
     def skip_to(self, consumed: int, line: int) -> None:
+        """Go on from a later place in the same text."""
         self._pending, self.consumed, self.line = b"", consumed, line
 
-    def feed(self, data: bytes, final: bool = False) -> Iterator[Chunk]:
+    def feed(self, data: bytes, final: bool = False, impatient: bool = False) -> Iterator[Chunk]:
+        """The rows that this text completes. If `impatient`, a quote that is open now is taken to be stray."""
         if not self.consumed and not self._pending:
+            self._refuse_other_encodings(data)
             self._bare_returns = b"\r" in data[:-1] and b"\n" not in data
         self._pending += data.replace(b"\r", b"\n") if self._bare_returns else data
         if not self.consumed and self._pending.startswith(codecs.BOM_UTF8):
@@ -42,14 +62,14 @@ class TextParser:
                 self._take(first_end or len(self._pending))
             elif (first_end or len(self._pending)) > MAX_LINE_BYTES + 1:
                 self._in_long_line = True
-                yield self._unreadable(TOO_LONG, 0)
+                yield self._too_long()
             elif not first_end or not (form := self.format or self._recognise(final)):
                 return
-            elif whole := form.whole_rows(self._pending[: self._pending.rfind(b"\n") + 1]):
+            elif whole := form.whole_rows(self._pending[: self._pending.rfind(b"\n") + 1]) or (
+                first_end if final or impatient or len(self._pending) > MAX_LINE_BYTES else 0
+            ):
                 origin = partial(self._origin, self.line)
                 yield form.parse(self._take(whole), origin)
-            elif b"\n" in self._pending and (final or len(self._pending) > MAX_LINE_BYTES):
-                yield self._unreadable("a quoted field is never closed", self._pending.find(b"\n") + 1)
             else:
                 return
 
@@ -62,16 +82,23 @@ class TextParser:
         self.line += taken.count(b"\n")
         return taken
 
-    def _unreadable(self, cause: str, length: int) -> Chunk:
-        invalid = Invalid(self._origin(self.line, 0), cause, self._pending[:200].decode(errors="replace"))
-        self._take(length)
-        return Chunk("", {}, str, [invalid])
+    def _too_long(self) -> Chunk:
+        start = without_fields(self._pending[:200]) if isinstance(self.format, JsonLines) else ""
+        return Chunk(self._name, {}, str, [Invalid(self._origin(self.line, 0), TOO_LONG, start)])
+
+    def _refuse_other_encodings(self, start: bytes) -> None:
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or (
+            b"\0" in start[:200].partition(b"\n")[0].strip(b"\0")
+        ):
+            for_gold = " (--gold-encoding utf-16, if only the gold is)" if self._catalogue.role == "gold" else ""
+            raise InputError(f"{self._name}: this is not UTF-8 text; if it is UTF-16, add --encoding utf-16{for_gold}")
 
     def _recognise(self, final: bool) -> Delimited | JsonLines | None:
         lines = self._pending[: self._pending.rfind(b"\n") + 1]
-        if any(line.lstrip().startswith(b"{") for line in lines.lstrip().split(b"\n", 2)[:2]):
-            self.format = JsonLines(self._catalogue, self._chosen)
-        elif found := find_header(self._name, lines, self._catalogue, self._chosen, final):
+        if any(re.match(rb'\s*\{\s*("|\}|$)', line) for line in lines.lstrip().split(b"\n", 2)[:2]):
+            self.format = JsonLines(self._catalogue, self._reading, self._name)
+        elif found := find_header(self._name, lines, self._catalogue, self._reading, final):
             self.format = found[0]
-            self._take(found[1])
+            above = self._take(found[1])
+            self.header = b"" if self._reading.header else above[above.rfind(b"\n", 0, -1) + 1 :]
         return self.format

@@ -2,19 +2,25 @@
 
 import codecs
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
 
 from er_monitor.errors import InputError, NotFound, UsageError
+from er_monitor.inputs.catalogue import Catalogue
 from er_monitor.inputs.chunk import Chunk
+from er_monitor.inputs.formats.json_array import is_json_document, read_document
 from er_monitor.inputs.formats.text import JSON_SUFFIXES, READ_BYTES, TextParser
-from er_monitor.inputs.layouts import Catalogue
 from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.sources.partitioned import folder_columns, parts_of
+from er_monitor.notices import InputInfo
 
 CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
 _PARQUET, _XML, _EXCEL = (".parquet", ".pq"), (".rdf", ".xml", ".owl"), (".xlsx", ".xlsm", ".xls", ".ods")
@@ -29,26 +35,25 @@ def kind_of(path: Path) -> str:
 
 
 def is_plain_text(path: Path) -> bool:
-    return not path.is_dir() and path.suffix.lower() not in (*CODECS, *_PARQUET, *_XML, *_EXCEL)
-
-
-def parts_of(path: Path) -> list[Path]:
-    """A file itself, or a folder's files in natural order, less the markers that Spark leaves."""
-    if not path.is_dir():
-        return [path]
-    files = (file for file in path.rglob("*") if file.is_file())
-    parts = [file for file in files if not any(name[0] in "._" for name in file.relative_to(path).parts)]
-    return sorted(parts, key=lambda part: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(part)))
+    """Whether a file can be read line by line while it grows."""
+    if path.is_dir() or path.suffix.lower() in (*CODECS, *_PARQUET, *_XML, *_EXCEL):
+        return False
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return not is_json_document(file.read(1024))
+    return True
 
 
 def read_chunks(
     source: Any, catalogue: Catalogue, reading: Reading, progress: Progress | None = None
 ) -> Iterator[Chunk]:
+    """The rows of a path, of `-` or of a data frame, under whichever layout of the catalogue they have."""
     catalogue.check(reading.columns)
     if hasattr(source, "__arrow_c_stream__"):
         from er_monitor.inputs.formats.columnar import read_frame
 
-        yield from read_frame(source, catalogue, reading.columns)
+        yield from read_frame(source, catalogue, reading)
     elif not isinstance(source, str | os.PathLike):
         raise UsageError(f"expected a path or a pandas, Polars or Arrow table, not {type(source).__name__}")
     elif source == "-":
@@ -58,16 +63,23 @@ def read_chunks(
     elif not (parts := parts_of(Path(source))):
         raise InputError(f"{source}: the folder holds no files")
     else:
+        name = str(Path(source))
         for part in parts:
-            yield from _read_file(part, catalogue, reading, progress or (lambda _: None))
+            yield from read_part(Path(source), part, catalogue, reading, progress)
+        if not any(info.path == name for info in reading.notices.inputs):
+            reading.notices.describe(InputInfo(reading.role or catalogue.role, name, "none", {}))
 
 
-def _read_file(path: Path, catalogue: Catalogue, reading: Reading, progress: Progress) -> Iterator[Chunk]:
+def read_part(
+    root: Path, path: Path, catalogue: Catalogue, reading: Reading, progress: Progress | None = None
+) -> Iterator[Chunk]:
+    """The rows of one of the `parts_of` a file or folder."""
+    reading = replace(reading, source=str(root), folders=folder_columns(path, root))
     try:
         with path.open("rb") as file:
             done = 0
             for chunk in _read_format(path, file, catalogue, reading):
-                if not file.closed and file.seekable() and file.tell() > done:
+                if progress and not file.closed and file.seekable() and file.tell() > done:
                     progress(file.tell() - done)
                     done = file.tell()
                 yield chunk
@@ -82,28 +94,34 @@ def _read_format(path: Path, file: IO[bytes], catalogue: Catalogue, reading: Rea
     if kind in _PARQUET:
         from er_monitor.inputs.formats.columnar import read_parquet
 
-        yield from read_parquet(str(path), file, catalogue, reading.columns)
+        yield from read_parquet(str(path), file, catalogue, reading)
     elif kind in _EXCEL:
         from er_monitor.inputs.formats.columnar import read_workbook
 
-        yield read_workbook(path, catalogue, reading.columns)
+        yield read_workbook(path, catalogue, reading)
     elif kind in _XML:
         from er_monitor.inputs.formats.alignment import read_alignment
 
-        yield read_alignment(str(path), stream)
+        yield read_alignment(str(path), stream, catalogue, reading)
     else:
         yield from _read_text(str(path), stream, kind in JSON_SUFFIXES, catalogue, reading)
 
 
+def _utf8_blocks(name: str, stream: IO[bytes], reading: Reading) -> Iterator[bytes]:
+    blocks = iter(partial(stream.read, READ_BYTES), b"")
+    try:
+        yield from blocks if reading.is_utf8 else map(str.encode, codecs.iterdecode(blocks, reading.encoding))
+    except UnicodeError as error:
+        raise InputError(f"{name}: this is not {reading.encoding} text ({error}); check --encoding") from None
+
+
 def _read_text(name: str, stream: IO[bytes], is_json: bool, catalogue: Catalogue, reading: Reading) -> Iterator[Chunk]:
-    parser = TextParser(name, catalogue, reading.columns, is_json)
-    decoder = codecs.getincrementaldecoder(reading.encoding)()
-    final = False
-    while not final:
-        data = stream.read(READ_BYTES)
-        final = not data
-        try:
-            text = data if reading.is_utf8 else decoder.decode(data, final).encode()
-        except UnicodeError as error:
-            raise InputError(f"{name}: this is not {reading.encoding} text ({error}); check --encoding") from None
-        yield from parser.feed(text, final)
+    rest = _utf8_blocks(name, stream, reading)
+    start = next(rest, b"")
+    if is_json_document(start):
+        yield from read_document(name, chain([start], rest), catalogue, reading)
+        return
+    parser = TextParser(name, catalogue, reading, is_json)
+    for block in chain([start], rest):
+        yield from parser.feed(block)
+    yield from parser.feed(b"", final=True)

@@ -1,0 +1,79 @@
+"""What the name of a column says, whichever tool wrote it."""
+
+import re
+from collections.abc import Sequence
+
+# Names whose meaning is sure, the likeliest first.
+VERDICTS = "match|is_match|matched|is_matched|match_result|is_duplicate|is_same|z_is_match"
+SCORES = "score|match_probability|match_score|match_prob|probability|similarity|similarity_score|confidence"
+SOURCES = "source|source_dataset|data_source|source_file|z_source|z_zsource"
+ANY_SOURCES = f"{SOURCES}|src|dataset|source_system|source_table|source_name"
+
+# How the two ends of a pair are told apart.
+_SIDES = (
+    ("left_{}", "right_{}"),
+    ("{}_l", "{}_r"),
+    ("{}_left", "{}_right"),
+    ("l_{}", "r_{}"),
+    ("{}_1", "{}_2"),
+    ("{}_a", "{}_b"),
+)
+
+# Words that only suggest a role.
+_HINTS = {
+    "score": r"scores?|prob|proba|probability|sim|similarity|conf|confidence|dist|distance|weight|likelihood|cosine|p",
+    "match": r"(is)?(match|matched|dup|dupe|duplicate|same|link|linked)|label|verdict|decision|pred|predict(ed|ion)"
+    r"|accept(ed)?|reject(ed)?|approved|merged?|gold|truth|outcome|result|status|class|classification|y",
+}
+_SOURCE_HINT = r"(.*_)?(source|src|dataset|data_set)(_.*)?|(origin|system|table|tbl|file|db|database)(_?(name|id))?"
+
+
+def plain(name: str) -> str:
+    """A name in lower case, with underscores for spaces and hyphens."""
+    return re.sub(r"[\s-]+", "_", name.strip("\ufeff \t\xa0").lower())
+
+
+def squashed(name: str) -> str:
+    """A plain name without the marks between its words, so that `isMatch` is `is_match`."""
+    return name[:1] + name[1:].replace("_", "").replace(".", "")
+
+
+def plain_header(header: Sequence[str]) -> list[str]:
+    """Plain names. Leading columns with no name are an index, and are called level_0 and level_1, as pandas would."""
+    names = [re.sub(r"^(unnamed:_\d+|__index_level_\d+__)$", "", plain(name)) for name in header]
+    if "__index_level_0__" in header:  # Arrow puts a frame's index last
+        index = [at for at, name in enumerate(header) if name.startswith("__index_level_")]
+    else:
+        index = [at for at in range(min(2, len(names))) if not any(names[: at + 1])]
+    for level, at in enumerate(index):
+        if f"level_{level}" not in names:
+            names[at] = f"level_{level}"
+    return names
+
+
+def on_side(stems: str, side: int) -> str:
+    """Every spelling of these names for the left (0) or the right (1) end of a pair."""
+    return "|".join(forms[side].format(stem) for stem in stems.split("|") for forms in _SIDES)
+
+
+def stem_and_side(name: str) -> tuple[str, int | None]:
+    """Split a plain name such as `city_r` into `city` and 1."""
+    for forms in _SIDES:
+        for side, form in enumerate(forms):
+            if found := re.fullmatch(form.format("(.+)"), name):
+                return found[1], side
+    return name, None
+
+
+def looks_like_id(name: str) -> bool:
+    """Whether a plain name is like `pid`, `customer_id` or `id_person`."""
+    return bool(re.search(r"id$|^id_|(^|_)(key|pk|identifier)$", name))
+
+
+def suggested_role(name: str) -> str | None:
+    """`source`, `score` or `match`, if a name as it was written looks like one of them."""
+    stem, side = stem_and_side(plain(re.sub(r"(?<=[a-z])(?=[A-Z\d])", "_", name)))
+    if re.fullmatch(_SOURCE_HINT, stem):
+        return "source"
+    words = re.split(r"[\W_]+", stem) if side is None else []
+    return next((role for role, hint in _HINTS.items() if any(re.fullmatch(hint, word) for word in words)), None)

@@ -1,0 +1,70 @@
+"""Find where the rows of a CSV text end, when quoted fields may hold line breaks and quotes may be stray.
+
+A quote that begins a field carries it over a line break only if it is closed as CSV requires: by a quote that
+stands before a separator or the end of a line. Any other is stray, and its line is a row by itself.
+"""
+
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+
+import numpy as np
+
+_LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n|\Z)")
+_QUOTE, _NEWLINE = ord('"'), ord("\n")
+
+
+class Span(Enum):
+    """What a stretch of text holds."""
+
+    LINES = auto()  # rows of one line each
+    LONG_ROW = auto()  # one row of several lines
+    STRAY = auto()  # a line with a stray quote
+    OPEN = auto()  # a line with a quote that later text might close
+
+
+def line_end(text: bytes, start: int) -> int:
+    """Where the line that begins at `start` ends, with its line break."""
+    line = _LINE.match(text, start)
+    return line.end() if line else len(text)
+
+
+class Quoting:
+    """The grammar of rows for one separator."""
+
+    def __init__(self, delimiter: str) -> None:
+        self._separator = ord(delimiter)
+        mark, pad = re.escape(delimiter), "" if delimiter == " " else " *+"
+        short = rf'{pad}"(?:[^"\r\n]++|"")*+"[^{mark}\r\n]*+|(?!{pad}")[^{mark}\r\n]*+'
+        opened = rf'{pad}"(?:[^"]++|"")*+'
+        field, end = rf'(?>{short}|{opened}"{pad})', r"(?:\r\n?|\n)"
+        self._lines = re.compile(rf"(?:(?>{short})(?:{mark}(?>{short}))*+{end})*+".encode())
+        self._row = re.compile(rf"{field}(?:{mark}{field})*+{end}".encode())
+        self._open = re.compile(rf"(?:{field}{mark})*+{opened}\Z".encode())
+
+    def is_simple(self, text: bytes) -> bool:
+        """Whether every quoted field begins with its quote and ends on its line. This is far quicker than `spans`."""
+        if b'"' not in text:
+            return True
+        data = np.frombuffer(text, np.uint8)
+        quotes = np.flatnonzero(data == _QUOTE)
+        before = data[quotes[::2] - 1]  # the text ends with a line break, so that one stands before its start too
+        if not ((before == self._separator) | (before == _NEWLINE) | (before == _QUOTE)).all():
+            return False
+        return not (np.searchsorted(quotes, np.flatnonzero(data == _NEWLINE)) & 1).any()
+
+    def span_at(self, text: bytes, start: int) -> tuple[Span, int]:
+        """What begins at the start of a row, and where it ends."""
+        if (lines := self._lines.match(text, start)) and lines.end() > start:
+            return Span.LINES, lines.end()
+        if row := self._row.match(text, start):
+            return Span.LONG_ROW, row.end()
+        return Span.OPEN if self._open.match(text, start) else Span.STRAY, line_end(text, start)
+
+    def spans(self, text: bytes) -> Iterator[tuple[Span, int, int]]:
+        """Each stretch of some whole lines, with its start and end."""
+        start = 0
+        while start < len(text):
+            span, end = self.span_at(text, start)
+            yield span, start, end
+            start = end
