@@ -19,7 +19,7 @@ READERS = ("watch", *AUDITS)
 LOG, GOLD, RECORDS, HOLES = "the log", "the gold", "the records", "black holes"  # headings in --help
 
 # The rules that --disable-rule can switch off.
-RULES = ("many-entities", "never-compared", "hub", "known-foreign", "far-off-tail", "score-drift")
+RULES = ("many-entities", "never-compared", "hub", "known-foreign", "far-off-tail", "contradicted", "score-drift")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 import json
 import random
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,45 +8,9 @@ import pytest
 
 from er_monitor import InputError, Monitor, audit
 from er_monitor.core.detector.drift import BLOCK, REFERENCE_BLOCKS
-from er_monitor.core.detector.norms import Norms
-from er_monitor.core.detector.rules import Evidence, verdict
 from er_monitor.core.detector.storm import PER_SIZE_CLASS
-from er_monitor.options import Settings
 from tests import reference
 from tests.helpers import chain, clique, links, monitor_of, random_events, random_gold, summary_of
-
-USUAL = Evidence(size=40, norms=Norms(usual=4, limit=13), settings=Settings())
-COMPLETE = Settings(sampling="entities")
-
-
-@pytest.mark.parametrize(
-    ("evidence", "status", "reason"),
-    [
-        ({}, None, "large, but all were compared"),
-        ({"groups": 5}, "suspected", "never compared"),
-        ({"groups": 5, "size": 12}, None, "not outsized"),
-        ({"groups": 5, "size": 12, "alerting": True}, "suspected", "usual size"),
-        ({"groups": 19, "hub": "h", "hub_links": 39}, "suspected", "the hub 'h'"),
-        ({"assigned": True}, "suspected", "10.0 times"),
-        ({"size": 5, "labelled": 5, "entities": 5}, "confirmed", "at least 5 entities"),
-        ({"size": 5, "labelled": 5, "entities": 4}, None, "too few entities"),
-        ({"groups": 5, "labelled": 40, "entities": 1, "settings": COMPLETE}, None, "gold clears it"),
-        ({"groups": 5, "labelled": 25, "entities": 1, "settings": COMPLETE}, "suspected", "never compared"),
-        (
-            {"labelled": 2, "entities": 1, "settings": COMPLETE},
-            "suspected",
-            "38 of its records are known to be foreign",
-        ),
-        ({"labelled": 2, "entities": 1}, None, "partial gold knows nothing of the rest"),
-        ({"size": 4, "settings": Settings(max_size=3)}, "suspected", "declared maximum of 3"),
-        ({"size": 3, "settings": Settings(max_size=3)}, None, "at the maximum"),
-        ({"size": 3, "repeated_source": "A"}, "suspected", "duplicate-free"),
-    ],
-)
-def test_rules(evidence, status, reason):
-    found = verdict(replace(USUAL, **evidence))
-    assert (found and found[0]) == status
-    assert not found or reason in "; ".join(found[1])
 
 
 def told(changes):

@@ -22,12 +22,14 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, scores: Array, verdicts: Array, earlier: "Tally | None" = None) -> "Tally":
+        """Tally scores with their signed weights, on top of an earlier tally."""
         columns = scores, np.maximum(verdicts, 0), np.maximum(-verdicts, 0)
         scores, true, false = map(np.concatenate, zip(earlier, columns, strict=True)) if earlier else columns
         distinct, index = np.unique(scores, return_inverse=True)
-        return cls(distinct, np.bincount(index, true), np.bincount(index, false))
+        return cls(distinct, *(np.bincount(index, weights).astype(float) for weights in (true, false)))
 
     def auc(self) -> float | None:
+        """The chance that a true pair outscores a false one. None with one class."""
         if not self.true.any() or not self.false.any():
             return None
         beaten = np.cumsum(self.false) - self.false / 2
@@ -57,10 +59,12 @@ class Curves:
 
     @cached_property
     def overall(self) -> Tally:
+        """The tally of all judged decisions."""
         return Tally.of(self.scores[self.untallied :], self.verdicts[self.untallied :], self.earlier)
 
     @cached_property
     def rolling_auc(self) -> float | None:
+        """The AUC of the latest window."""
         return Tally.of(self.scores[-self.window :], self.verdicts[-self.window :]).auc()
 
 
@@ -73,18 +77,29 @@ class JudgedScores:
         self._scores, self._verdicts = np.zeros(0), np.zeros(0)
         self._untallied = self._rows = self._judged = 0
 
+    @classmethod
+    def resumed(cls, window: int, overall: Tally, scores: Array, verdicts: Array, judged: int) -> "JudgedScores":
+        """From the tally of all judged decisions, and the latest of them. Later sums come out the same to the bit."""
+        resumed = cls(window)
+        resumed._earlier, resumed._scores, resumed._verdicts = overall, scores.copy(), verdicts.copy()
+        resumed._untallied = resumed._rows = len(scores)
+        resumed._judged = judged
+        return resumed
+
     def add(self, scores: Array, verdicts: Array) -> None:
+        """Take in judged decisions, each with its signed weight."""
         while len(scores):
-            taken = min(len(scores), self._untallied + DISTINCT_SCORES - self._rows)
+            taken = min(len(scores), DISTINCT_SCORES - self._judged % DISTINCT_SCORES)
             rows = slice(self._rows, self._rows + taken)
             self._scores, self._verdicts = (with_room(c, rows.stop) for c in (self._scores, self._verdicts))
             self._scores[rows], self._verdicts[rows] = scores[:taken], verdicts[:taken]
             self._rows, self._judged = rows.stop, self._judged + taken
             scores, verdicts = scores[taken:], verdicts[taken:]
-            if self._rows - self._untallied == DISTINCT_SCORES:
+            if self._judged % DISTINCT_SCORES == 0:
                 self._fold()
 
     def curves(self) -> Curves:
+        """The judged decisions as they stand."""
         columns = self._scores[: self._rows], self._verdicts[: self._rows]
         return Curves(self._earlier, *columns, self._untallied, self._window, self._judged)
 

@@ -33,13 +33,18 @@ def with_room(table: Array, rows: int, used: int | None = None) -> Array:
     return longer
 
 
-def with_slots(slots: Array, entries: int) -> Array:
-    """This hash table if it can take that many entries, or else a larger one with the same content."""
+def check_entries(entries: int) -> None:
+    """Refuse more records, or more pairs, than can be numbered."""
     if entries > MAX_ENTRIES:
         raise InputError(
             f"the engine holds at most {MAX_ENTRIES:,} distinct records, and as many distinct pairs; "
             "split the stream into parts that share no records, with a monitor for each"
         )
+
+
+def with_slots(slots: Array, entries: int) -> Array:
+    """This hash table if it can take that many entries, or else a larger one with the same content."""
+    check_entries(entries)
     if entries <= MAX_LOAD * len(slots):
         return slots
     larger = np.zeros(min(max(2 * entries, 2 * len(slots)), 2**32), np.uint64)

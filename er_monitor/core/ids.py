@@ -12,6 +12,8 @@ from er_monitor.model import Array, Events
 
 @dataclass(frozen=True, kw_only=True)
 class NumberedEvents(Events):
+    """Events whose ids have been looked up."""
+
     left_number: Array
     right_number: Array
 
@@ -31,6 +33,7 @@ class Ids:
         return self._numbers(columns, add=True)
 
     def numbered(self, events: Events) -> NumberedEvents:
+        """These events with the numbers of their ids. New ids are added."""
         left, right = self.add(events.left, events.right)
         return NumberedEvents(**vars(events), left_number=left, right_number=right)
 
@@ -39,9 +42,11 @@ class Ids:
         return self._numbers((ids,), add=False)[0]
 
     def number(self, name: str) -> int:
+        """The number of one id, or -1."""
         return int(self.find(pa.array([name], pa.string()))[0])
 
     def name(self, record: int) -> str:
+        """The id of one record."""
         offsets = self._names.offsets
         return self._names.text[offsets[record] : offsets[record + 1]].tobytes().decode()
 
@@ -49,6 +54,11 @@ class Ids:
         """Every id, by number. Rows are never rewritten, so the result stays valid as the table grows."""
         count, names = self.count, self._names
         return pa.LargeStringArray.from_buffers(count, pa.py_buffer(names.offsets), pa.py_buffer(names.text))
+
+    def raw(self) -> tuple[Array, Array]:
+        """The offsets and the text of the ids so far, for kernels."""
+        names = self._names
+        return names.offsets, names.text
 
     def _numbers(self, columns: tuple[pa.StringArray, ...], add: bool) -> Array:
         ids = pa.concat_arrays(columns)

@@ -14,12 +14,19 @@ def pair_keys(left: Array, right: Array) -> Array:
     return np.minimum(left, right).astype(np.int64) << 32 | np.maximum(left, right)
 
 
+def pair_ends(keys: Array) -> tuple[Array, Array]:
+    """The reverse of `pair_keys`."""
+    return keys >> 32, keys & 0xFFFFFFFF
+
+
 def last_of_each(keys: Array) -> Array:
     """The index of each distinct key's last occurrence, by rising key."""
     return len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]
 
 
 class EntityJudge:
+    """Judges by records labelled with their entities."""
+
     def __init__(self, gold: Gold, records: Array, settings: Settings) -> None:
         # Both tables end with an entry for every record that is not gold.
         self._entity = np.full(records.max(initial=0) + 2, -1, np.int32)
@@ -37,7 +44,10 @@ class EntityJudge:
 
 
 class PairJudge:
+    """Judges by labelled pairs."""
+
     def __init__(self, gold: PairGold, left: Array, right: Array) -> None:
+        self.listed = np.stack([left, right])  # in the gold's own order
         keys = pair_keys(left, right)
         distinct = last_of_each(keys)
         self.left, self.right, self.match = left[distinct], right[distinct], gold.match[distinct]

@@ -3,15 +3,10 @@
 import numpy as np
 
 from er_monitor.core.compiled.events import Rows
-from er_monitor.core.detector.evidence import examine
-from er_monitor.core.detector.norms import Norms
-from er_monitor.core.detector.rules import verdict
-from er_monitor.core.graph import NEVER
+from er_monitor.core.detector.findings import unlisted_suspects
 from er_monitor.core.monitor import Monitor
 from er_monitor.core.view import View
 from er_monitor.model import ASSIGNMENT, DECISION, Gold
-
-LARGEST_EXAMINED = 30
 
 
 class Ladder:
@@ -26,7 +21,7 @@ class Ladder:
         monitor = Monitor(origin.settings, graph=graph)
         monitor.gold, monitor.judge = origin.gold, origin.judge
         graph.set_gold(origin.gold if isinstance(origin.gold, Gold) else None)
-        graph.totals["look_from"] = graph.totals["max_ec"] = graph.totals["max_size"] = NEVER
+        monitor.black_holes.storm.close()
         self.view = View(monitor)
 
         pairs = origin.pairs(np.flatnonzero(origin.pairs().since))
@@ -36,21 +31,14 @@ class Ladder:
         self.left, self.right, self.scores = pairs.left[order], pairs.right[order], scores[order]
         self.decided = ~assigned[order]
         kind = np.where(self.decided, DECISION, ASSIGNMENT).astype(np.uint8)
-        self._rows = Rows(kind, self.left, self.right, np.ones(len(order), bool), self.scores, np.zeros(0))
+        self._rows = Rows(kind, self.left, self.right, np.ones(len(order), bool), self.scores)
         self.links = 0
 
     def descend(self, threshold: float) -> None:
         """Link every pair that scores this much. A threshold must be lower than the one before."""
         accepted = len(self.scores) - int(np.searchsorted(self.scores[::-1], threshold))
-        for _ in self._graph.apply(self._rows, self.links, accepted):
-            pass
-        self.links = accepted
+        self.links = self._graph.apply(self._rows, self.links, accepted)
 
     def black_holes(self) -> int:
-        """To how many of the largest suspects a rule applies on this rung."""
-        graph, settings, clusters = self._graph, self.view.settings, self.view.clusters()
-        norms = Norms.of(graph.state.sizes, int(graph.totals["clusters"]))
-        least = 2 if settings.duplicate_free else min(norms.limit, (settings.max_size or NEVER) + 1)
-        suspects = np.flatnonzero((clusters.size >= max(2, least)) | (clusters.ec >= settings.max_ec))
-        examined = suspects[np.argsort(-clusters.size[suspects], kind="stable")[:LARGEST_EXAMINED]]
-        return sum(bool(verdict(examine(graph, cluster, norms))) for cluster in examined.tolist())
+        """To how many clusters a rule applies on this rung."""
+        return unlisted_suspects(self._graph)

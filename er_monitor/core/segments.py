@@ -1,5 +1,7 @@
 """The judged decisions of each segment of a stream, for the stability measures."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 
@@ -14,6 +16,14 @@ LIVE_ROWS = 100_000
 LIVE_WINDOWS = 10
 
 
+class Kept(NamedTuple):
+    """What is kept of one segment, or of the decisions that name none."""
+
+    name: str | None
+    rows: Array  # JUDGED_ROW
+    total: int  # how many it has ever had
+
+
 class _Rows:
     """The latest rows of one segment. Rows are never rewritten, so a view of them stays true."""
 
@@ -23,6 +33,7 @@ class _Rows:
         self._used = self.total = 0
 
     def add(self, rows: Array) -> None:
+        """Append rows of JUDGED_ROW."""
         if self._keep and self._used > 2 * self._keep:
             self._table, self._used = self.latest().copy(), self._keep
         self._table = with_room(self._table, self._used + len(rows))
@@ -31,10 +42,13 @@ class _Rows:
         self.total += len(rows)
 
     def latest(self) -> Array:
+        """The rows that are kept."""
         return self._table[: self._used][-(self._keep or 0) :]
 
 
 class Segments:
+    """Judged decisions by the segment that they name. If `bounded`, only the latest are kept."""
+
     def __init__(self, window: int, bounded: bool, by_name: bool = True) -> None:
         self._window = min(window, LIVE_ROWS) if bounded else window
         self._bounded, self._by_name = bounded, by_name
@@ -43,6 +57,7 @@ class Segments:
         self.left_out = 0  # judged decisions in segments past the bound
 
     def add(self, segment: pa.StringArray | None, rows: Array) -> None:
+        """Take in rows of JUDGED_ROW, each under its segment."""
         if segment is None or not self._by_name:
             self._unnamed.add(rows)
             return
@@ -53,14 +68,31 @@ class Segments:
             if name is None:
                 self._unnamed.add(group)
             elif name in self._named or not self._bounded or len(self._named) < LIVE_SEGMENTS:
-                self._named.setdefault(name, _Rows(LIVE_ROWS if self._bounded else None)).add(group)
+                self._segment(name).add(group)
             else:
                 self.left_out += len(group)
 
+    def kept(self) -> list[Kept]:
+        """All that is kept. Later decisions do not change it."""
+        return [Kept(name, rows.latest(), rows.total) for name, rows in (*self._named.items(), (None, self._unnamed))]
+
+    def resume(self, kept: list[Kept], left_out: int) -> None:
+        """Start from what another monitor kept."""
+        self.left_out = left_out
+        for name, rows, total in kept:
+            into = self._unnamed if name is None or not self._by_name else self._segment(name)
+            into.add(rows)
+            into.total += total - len(rows)
+
+    def _segment(self, name: str) -> _Rows:
+        return self._named.setdefault(name, _Rows(LIVE_ROWS if self._bounded else None))
+
     def named(self) -> dict[str, Array]:
+        """The kept decisions of each segment."""
         return {name: rows.latest() for name, rows in self._named.items()}
 
     def unnamed(self) -> Array:
+        """The kept decisions that name no segment."""
         return self._unnamed.latest()
 
     def windows(self) -> dict[str, Array]:

@@ -7,6 +7,7 @@ import numpy as np
 from er_monitor.core.auc import Curves
 from er_monitor.core.compiled.state import PURITY_BINS
 from er_monitor.core.detector.alerts import BLACK_HOLE, Alert
+from er_monitor.core.detector.findings import LargeClusters, OverMerging
 from er_monitor.core.graph import Graph
 from er_monitor.model import Array
 from er_monitor.options import Settings
@@ -18,16 +19,19 @@ Accuracy = dict[str, float | None]
 
 
 def ratio(part: float, whole: float) -> float | None:
+    """None where the whole is 0."""
     return float(part / whole) if whole else None
 
 
 def with_f1(precision: float | None, recall: float | None) -> tuple[float | None, float | None, float | None]:
+    """Precision, recall and their harmonic mean."""
     if precision is None or recall is None:
         return precision, recall, None
     return precision, recall, ratio(2 * precision * recall, precision + recall) or 0.0
 
 
 def histogram(counts: Array) -> Histogram:
+    """The counts that are not 0, by their index."""
     values = np.flatnonzero(counts)
     return dict(zip(values.tolist(), counts[values].tolist(), strict=True))
 
@@ -46,6 +50,7 @@ class GoldView:
 
     @classmethod
     def of(cls, graph: Graph) -> "GoldView":
+        """Read the overlap as it stands."""
         totals, overlap = graph.totals, graph.state.overlap
         labelled, end = int(totals["labelled"]), int(totals["most_labelled"]) + 1
         composition = overlap.composition[: end * PURITY_BINS]
@@ -78,18 +83,28 @@ class Snapshot:
     time: float | None  # the latest that an event gave
     decisions: int
     accepted: int
+    unscored: int  # decisions with neither a score nor a `match`
     invalid: int
     skipped: int
     records: int
     clusters: int
     sizes: Histogram
     gold: GoldView | None
+    gold_unmet: bool  # whether there is gold, of entities or of pairs, and no event has named any of its records
     curves: Curves
     alerts: tuple[Alert, ...]
-    storm: bool  # whether so many clusters are suspect that some have no alert
+    unlisted_suspects: int  # clusters to which a rule applies, but which have no alert for want of room
+    over_merging: OverMerging | None
+    large_clusters: LargeClusters | None
+
+    @property
+    def storm(self) -> bool:
+        """Whether so many clusters are suspect that some have no alert."""
+        return self.unlisted_suspects > 0
 
     @property
     def largest_cluster(self) -> int:
+        """Its records, or 0 if there is none."""
         return max(self.sizes, default=0)
 
     @property
@@ -105,4 +120,5 @@ class Snapshot:
 
     @property
     def drifting(self) -> bool:
+        """Whether a score-drift alert is open."""
         return any(alert.is_open for alert in self.alerts if alert.kind != BLACK_HOLE)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from er_monitor.core.compiled.shapes import gather, inspect
+from er_monitor.core.compiled.shapes import gather
 from er_monitor.core.compiled.state import LABEL, LIVE, UNSEEN
 from er_monitor.core.detector.alerts import Alert
+from er_monitor.core.detector.findings import suspects
 from er_monitor.core.judge import EntityJudge, PairJudge
 from er_monitor.core.monitor import Monitor
 from er_monitor.core.segments import Segments
@@ -111,8 +112,8 @@ class View:
         return Clusters(*(_read_only(rows[column]) for column in ("records", "labelled", "entities")))
 
     def hub_of(self, cluster: int) -> int:
-        """A member with many links, by which to name the cluster."""
-        return inspect(self._graph.state, cluster)[3]
+        """The member with the most links, and of those the smallest id, by which to name the cluster."""
+        return self._graph.hub_of(cluster)
 
     def pairs(self, rows: Array | None = None) -> Pairs:
         """Every pair that was compared, or those in these rows."""
@@ -167,7 +168,14 @@ class View:
     @property
     def usual_limit(self) -> int:
         """The size from which a cluster of this stream is outsized."""
-        return self._monitor.black_holes.norms.limit
+        return int(self._graph.norms["limit"])
+
+    def suspects(self) -> Array:
+        """Every cluster that a rule applies to and nobody has acknowledged, whether or not it has room for an alert.
+
+        One whose alert is open only by its margin is left out, so the order of the events has no part in this.
+        """
+        return suspects(self._graph, self._monitor.black_holes.acknowledged())["cluster"]
 
     def open_clusters(self) -> dict[str, int]:
         """The cluster of each open black-hole alert, by the alert's id, largest first."""
@@ -176,4 +184,4 @@ class View:
     def alert_on(self, cluster: int) -> Alert | None:
         """A cluster's open alert, with its size, reasons and member as they stand."""
         holes = self._monitor.black_holes
-        return holes.refreshed(cluster) if holes.alert_on(cluster) else None
+        return holes.refreshed(cluster, case) if (case := holes.cases.get(cluster)) else None

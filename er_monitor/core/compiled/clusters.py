@@ -5,36 +5,26 @@ When a link goes, two searches set out from its ends in step: if one runs out be
 it found is a cluster of its own. Either way the cost follows the smaller side.
 """
 
+from er_monitor.core.compiled.census import resize
+from er_monitor.core.compiled.evidence import cross_border, touch, untrack
 from er_monitor.core.compiled.jit import helper, rare_helper, wide
 from er_monitor.core.compiled.overlap import count, is_labelled
-from er_monitor.core.compiled.pairs import across
+from er_monitor.core.compiled.pairs import across, tidy
 from er_monitor.core.compiled.state import LIVE, NONE, State
+from er_monitor.core.compiled.value_counts import tally_values
 from er_monitor.model import Array
-
-# The detector looks at a cluster again once its size has moved by this part of what it was.
-LOOK_AGAIN = 10
 
 # While a search runs, the records it has reached carry its mark in place of their cluster.
 FROM_LEFT, FROM_RIGHT = -2, -3
 
 
 @helper
-def resize(state: State, cluster: int, records: int) -> None:
-    totals, row = state.totals[0], state.clusters[cluster]
-    state.sizes[row.records] -= row.records > 0
-    state.sizes[records] += records > 0
-    totals.clusters += int(records > 0) - int(row.records > 0)
-    row.records = records
-    totals.largest = max(totals.largest, records)
-    while totals.largest and not state.sizes[totals.largest]:
-        totals.largest -= 1
-
-
-@helper
 def _move(state: State, record: int, origin: int, target: int) -> None:
     row = state.records[record]
     row.cluster = target
-    state.clusters[target].sources |= row.source
+    if len(state.limits.most) and row.status == LIVE:
+        tally_values(state.limits, record, origin, wide(-1))
+        tally_values(state.limits, record, target, wide(1))
     if is_labelled(state, record):
         count(state, origin, wide(row.entity), wide(-1))
         count(state, target, wide(row.entity), wide(1))
@@ -50,49 +40,26 @@ def _splice(state: State, one: int, other: int) -> None:
 
 
 @helper
-def _needs_look(state: State, cluster: int, size_before: int, entities_before: int) -> bool:
-    totals, row = state.totals[0], state.clusters[cluster]
-    if (row.entities >= totals.max_ec) != (entities_before >= totals.max_ec):
-        return True
-    if (row.records > totals.max_size) != (size_before > totals.max_size):
-        return True
-    moved = abs(row.records - row.looked) * LOOK_AGAIN >= row.looked
-    return moved and (row.records >= totals.look_from or row.watched > 0)
-
-
-@helper
-def notify(state: State, cluster: int, other: int, split: bool) -> None:
-    notice = state.notices[state.totals[0].notices]
-    notice.cluster, notice.other, notice.split = cluster, other, split
-    state.totals[0].notices += 1
-
-
-@helper
 def merge(state: State, left: int, right: int) -> None:
+    """Make one cluster of those of two records, which are apart."""
     records, clusters, totals = state.records, state.clusters, state.totals[0]
-    if records[left].cluster == records[right].cluster:
-        return
     if clusters[records[left].cluster].records < clusters[records[right].cluster].records:
         left, right = right, left
     kept, gone = wide(records[left].cluster), wide(records[right].cluster)
     large, small = clusters[kept], clusters[gone]
-    size_before, entities_before = wide(large.records), wide(large.entities)
-    repeats_source = large.sources & small.sources
+    if small.slot:
+        if state.tracked[small.slot].told:
+            totals.merged_from, totals.merged_into, totals.wake = gone, kept, 1
+        untrack(state, gone)
     record = right
     while records[record].cluster == gone:
         _move(state, record, gone, kept)
-        record = records[record].next
+        if large.slot:
+            cross_border(state, record, kept, wide(1))
+        record = wide(records[record].next)
     _splice(state, left, right)
-    resize(state, kept, large.records + small.records)
-    resize(state, gone, wide(0))
-    if (
-        small.watched
-        or totals.notices  # the detector must learn where a cluster went that this event has told it of
-        or (repeats_source and not large.watched)
-        or _needs_look(state, kept, size_before, entities_before)
-    ):
-        notify(state, kept, gone, False)
-    small.looked = small.sources = small.watched = 0
+    resize(state, kept, large.records + small.records, large.links + small.links)
+    resize(state, gone, wide(0), wide(0))
     small.member, totals.unused_cluster = totals.unused_cluster, gone
 
 
@@ -152,22 +119,24 @@ def _split_off(state: State, cluster: int, members: Array, staying: int) -> None
     records, totals = state.records, state.totals[0]
     new = totals.unused_cluster
     rest, piece = state.clusters[cluster], state.clusters[new]
-    size_before, entities_before = wide(rest.records), wide(rest.entities)
+    if rest.slot and state.tracked[rest.slot].told:
+        totals.split_from = cluster
     totals.unused_cluster = piece.member
     piece.member, rest.member = members[0], staying
-    moved = 0
+    moved = link_ends = 0
     for member in members:
         row = records[member]
         records[row.previous].next, records[row.next].previous = row.next, row.previous
         row.next = row.previous = member
         _splice(state, wide(members[0]), wide(member))
+        if row.littered:
+            tidy(records, state.pairs, wide(member))
+        if rest.slot:
+            cross_border(state, wide(member), cluster, wide(-1))
         _move(state, wide(member), cluster, new)
-        moved += row.status == LIVE
-    resize(state, new, moved)
-    resize(state, cluster, rest.records - moved)
-    if (
-        (rest.watched and piece.sources)
-        or _needs_look(state, cluster, size_before, entities_before)
-        or _needs_look(state, new, wide(0), wide(0))
-    ):
-        notify(state, cluster, new, True)
+        if row.status == LIVE:
+            moved += 1
+            link_ends += row.links - (row.assignment != NONE)
+    resize(state, new, moved, link_ends // 2)
+    resize(state, cluster, rest.records - moved, rest.links - link_ends // 2)
+    touch(state, new)

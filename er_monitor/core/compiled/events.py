@@ -2,12 +2,18 @@
 
 from typing import NamedTuple
 
-from er_monitor.core.compiled.clusters import merge, notify, resize, split_if_parted
+import numpy as np
+
+from er_monitor.core.compiled.census import resize
+from er_monitor.core.compiled.clusters import merge, split_if_parted
+from er_monitor.core.compiled.evidence import touch, verdict_changed
 from er_monitor.core.compiled.hashing import home
 from er_monitor.core.compiled.jit import helper, kernel, prefetch, rare_helper, wide
 from er_monitor.core.compiled.overlap import enrol
-from er_monitor.core.compiled.pairs import across, pair_between, pair_tag
-from er_monitor.core.compiled.state import DELETED, LABEL, LIVE, NONE, State
+from er_monitor.core.compiled.pairs import across, enlist, pair_between, pair_tag, set_next
+from er_monitor.core.compiled.state import DELETED, LABEL, LIVE, NONE, UNLISTED, State
+from er_monitor.core.compiled.upkeep import review
+from er_monitor.core.compiled.value_counts import forget_values, give_values, tally_values
 from er_monitor.model import ASSIGNMENT, DECISION, DELETE, Array
 
 AHEAD = 8
@@ -21,7 +27,9 @@ class Rows(NamedTuple):
     right: Array  # int32, NONE where the event has one record
     accepted: Array  # bool
     score: Array  # float64
-    time: Array  # float64, or empty
+    time: Array = np.zeros(0)  # float64, or empty
+    matched: Array = np.zeros(0, bool)  # whether `match` gave the verdict; or empty
+    values: Array = np.zeros(0, np.int32)  # by event, side and column, for `give_values`; or empty
 
 
 @kernel
@@ -39,77 +47,134 @@ def _set_status(state: State, record: int, status: int) -> None:
     """The record is alone in its cluster whenever its status changes."""
     row = state.records[record]
     if row.status != status:
+        change = int(status == LIVE) - int(row.status == LIVE)
         enrol(state, record, wide(-1))
-        state.totals[0].records += int(status == LIVE) - int(row.status == LIVE)
+        state.totals[0].records += change
+        state.totals[0].deleted += int(status == DELETED) - int(row.status == DELETED)
         row.status = status
-        state.clusters[row.cluster].sources = row.source
-        resize(state, wide(row.cluster), wide(status == LIVE))
+        resize(state, wide(row.cluster), wide(status == LIVE), wide(0))
         enrol(state, record, wide(1))
+        if change and len(state.limits.most):
+            tally_values(state.limits, record, wide(row.cluster), wide(change))
 
 
 @helper
-def _set_verdict(state: State, pair: int, since: int) -> None:
+def _write_verdict(state: State, pair: int, since: int) -> bool:
+    """Store a verdict and count it, and say whether it took a link away. The ends of a link share a cluster."""
     row = state.pairs[pair]
-    change = int(since > 0) - int(row.since > 0)
-    if change or since <= 0:
+    links, rejections = wide(since > 0) - wide(row.since > 0), wide(since < 0) - wide(row.since < 0)
+    if links or since <= 0:
         row.since = since
-    if change:
-        state.totals[0].links += change
-        state.records[row.left].links += change
-        state.records[row.right].links += change
-        if change > 0:
-            merge(state, wide(row.left), wide(row.right))
+    left, right = state.records[row.left], state.records[row.right]
+    if left.cluster == right.cluster and (links or rejections):
+        cluster = state.clusters[left.cluster]
+        state.totals[0].links += links
+        left.links += links
+        right.links += links
+        if right.status == LABEL:
+            left.assignment = pair if links > 0 else NONE
         else:
-            split_if_parted(state, wide(row.left), wide(row.right))
+            resize(state, wide(left.cluster), wide(cluster.records), cluster.links + links)
+        if cluster.slot:
+            verdict_changed(state, pair, links, rejections)
+        touch(state, wide(left.cluster))
+    return links < 0
 
 
 @rare_helper
-def _delete(state: State, record: int) -> None:
+def _remove(state: State, pair: int) -> None:
+    """Leave no verdict on a pair. It stays in the lists of its ends until they are tidied."""
+    row = state.pairs[pair]
+    if row.since:
+        state.totals[0].gone_pairs += 1
+        state.records[row.left].littered = state.records[row.right].littered = 1
+        if _write_verdict(state, pair, wide(0)):
+            split_if_parted(state, wide(row.left), wide(row.right))
+
+
+@helper
+def _remove_all(state: State, record: int) -> None:
     row = state.records[record]
-    pair = wide(row.first_pair)
-    while pair != NONE:
-        _set_verdict(state, pair, wide(0))
-        pair = across(state, pair, record)[1]
-    row.assignment = NONE
-    _set_status(state, record, wide(DELETED))
-    if state.clusters[row.cluster].watched:
-        notify(state, wide(row.cluster), wide(row.cluster), True)
+    while row.first_pair != NONE:
+        pair = wide(row.first_pair)
+        row.first_pair = across(state, pair, record)[1]
+        set_next(state.pairs, pair, record, wide(UNLISTED))
+        _remove(state, pair)
+
+
+@helper
+def _decide(state: State, rows: Rows, at: int) -> None:
+    """Apply a decision, or an assignment: a label is a record of no weight, to which its holders are linked."""
+    records, totals = state.records, state.totals[0]
+    left, right, known_pairs = wide(rows.left[at]), wide(rows.right[at]), totals.pairs
+    pair = pair_between(state, left, right)
+    linked = rows.accepted[at]
+    if rows.kind[at] == ASSIGNMENT:
+        linked = True
+        if records[left].assignment not in (NONE, pair):
+            _remove(state, wide(records[left].assignment))
+    row = state.pairs[pair]
+    if len(state.pair_times) and row.since <= 0:
+        state.pair_times[pair] = rows.time[at] if len(rows.time) else 0.0
+    if len(state.pair_matched):
+        state.pair_matched[pair] = rows.matched[at] if len(rows.matched) else False
+    row.score = rows.score[at]
+    if linked and records[left].cluster != records[right].cluster:
+        merge(state, left, right)
+    if not row.since:  # only now, or the merge could tidy it away
+        totals.gone_pairs -= pair < known_pairs
+        enlist(state, pair)
+    if _write_verdict(state, pair, totals.position if linked else -totals.position):
+        split_if_parted(state, left, right)
+
+
+@helper
+def _fetch_ahead(state: State, rows: Rows, at: int) -> None:
+    records = state.records
+    left, right = wide(rows.left[at + 2 * AHEAD]), wide(rows.right[at + 2 * AHEAD])
+    prefetch(records, left)
+    prefetch(records, right)
+    prefetch(state.pair_slots, home(state.pair_slots, pair_tag(left, right)))
+    for soon in (wide(rows.left[at + AHEAD]), wide(max(rows.right[at + AHEAD], 0))):
+        if rows.accepted[at + AHEAD] or records[soon].status != LIVE:
+            prefetch(state.clusters, records[soon].cluster)
+            prefetch(records, records[soon].next)
 
 
 @kernel
 def apply(state: State, rows: Rows, start: int, stop: int) -> int:
-    """Apply `rows[start:stop]`, but pause after an event that leaves notices. Returns the next row."""
-    totals, records = state.totals[0], state.records
-    totals.notices = 0
-    for at in range(start, stop):
+    """Apply `rows[start:stop]`, but pause after an event that bears on the alerts. Returns the next row.
+
+    Clusters that were touched from outside are reviewed first, even if there are no rows.
+    """
+    totals, columns = state.totals[0], len(state.limits.most)
+    totals.wake = 0
+    totals.split_from = totals.merged_from = NONE
+    for at in range(start, stop + 1):
+        if totals.touched or (totals.census_moved and totals.tracked):
+            review(state)
+            if totals.wake:
+                return at
+            totals.split_from = NONE
+        if at == stop:
+            break
         if at + 2 * AHEAD < len(rows.kind):
-            left, right = wide(rows.left[at + 2 * AHEAD]), wide(rows.right[at + 2 * AHEAD])
-            prefetch(records, left)
-            prefetch(records, right)
-            prefetch(state.pair_slots, home(state.pair_slots, pair_tag(left, right)))
-            for soon in (wide(rows.left[at + AHEAD]), wide(max(rows.right[at + AHEAD], 0))):
-                if rows.accepted[at + AHEAD] or records[soon].status != LIVE:
-                    prefetch(state.clusters, records[soon].cluster)
-                    prefetch(records, records[soon].next)
+            _fetch_ahead(state, rows, at)
         totals.position += 1
         kind, left, right = rows.kind[at], wide(rows.left[at]), wide(rows.right[at])
+        paired = kind in (DECISION, ASSIGNMENT)
         if kind == DELETE:
-            _delete(state, left)
-        else:
-            _set_status(state, left, wide(LIVE))
-        if kind in (DECISION, ASSIGNMENT):
-            # A cluster label is a record of no weight, to which each of its holders is linked.
-            _set_status(state, right, wide(LIVE if kind == DECISION else LABEL))
-            pair = pair_between(state, left, right)
-            if kind == ASSIGNMENT:
-                if records[left].assignment not in (NONE, pair):
-                    _set_verdict(state, wide(records[left].assignment), wide(0))
-                records[left].assignment = pair
-            linked = kind == ASSIGNMENT or rows.accepted[at]
-            if len(state.pair_times) and state.pairs[pair].since <= 0:
-                state.pair_times[pair] = rows.time[at] if len(rows.time) else 0.0
-            state.pairs[pair].score = rows.score[at]
-            _set_verdict(state, pair, totals.position if linked else -totals.position)
-        if totals.notices:
-            return at + 1
+            _remove_all(state, left)
+        for side in range(1 + paired):
+            record = right if side else left
+            status = DELETED if kind == DELETE else LABEL if side and kind == ASSIGNMENT else LIVE
+            _set_status(state, record, wide(status))
+            if status == DELETED:
+                forget_values(state.limits, record)
+            elif status == LIVE and len(rows.values):
+                cluster = wide(state.records[record].cluster)
+                give_values(state.limits, record, cluster, rows.values, (2 * at + side) * columns)
+                touch(state, cluster)
+        if paired:
+            _decide(state, rows, at)
     return stop

@@ -3,35 +3,10 @@
 Every step takes constant time. Sums stay integers, so no rounding error builds up.
 """
 
-import numpy as np
-
-from er_monitor.core.compiled.hashing import HALF, following, home, tag_of
+from er_monitor.core.compiled.hashing import add_to_cell
 from er_monitor.core.compiled.jit import helper, kernel, rare_helper, wide
 from er_monitor.core.compiled.state import DELETED, LIVE, PURITY_BINS, UNSEEN, State
 from er_monitor.model import Array
-
-
-@helper
-def _add(table: Array, cluster: int, index: int, change: int) -> int:
-    """Change the count under (cluster, index), and return it. A count of zero takes no slot."""
-    key = (np.uint64(cluster) << HALF) | np.uint64(index)
-    at = home(table, tag_of(key))
-    while table[at].count and table[at].key != key:
-        at = following(table, at)
-    table[at].key = key
-    table[at].count += change
-    if table[at].count:
-        return table[at].count
-    # Close the gap, or entries that probed past this slot would be lost.
-    later = following(table, at)
-    while table[later].count:
-        wanted = home(table, tag_of(table[later].key))
-        if (wanted <= at or wanted > later) if at < later else (later < wanted <= at):
-            table[at].key, table[at].count = table[later].key, table[later].count
-            table[later].count = 0
-            at = later
-        later = following(table, later)
-    return 0
 
 
 @helper
@@ -57,7 +32,7 @@ def count(state: State, cluster: int, entity: int, change: int) -> None:
     overlap = state.overlap
     row, truth = state.clusters[cluster], overlap.entities[entity]
     _tally(state, cluster, entity, wide(-1))
-    after = _add(overlap.cells, cluster, entity, change)
+    after = add_to_cell(overlap.cells, cluster, entity, change)
     before = after - change
     state.totals[0].labelled += change
     row.labelled += change
@@ -68,9 +43,9 @@ def count(state: State, cluster: int, entity: int, change: int) -> None:
         row.entities += change
         truth.clusters += change
     # Counts move by one, so the largest falls by one just when the last entity at that level leaves it.
-    left_behind = _add(overlap.levels, cluster, before, wide(-1)) if before > 1 else row.entities
+    left_behind = add_to_cell(overlap.levels, cluster, before, wide(-1)) if before > 1 else row.entities
     if after > 1:
-        _add(overlap.levels, cluster, after, wide(1))
+        add_to_cell(overlap.levels, cluster, after, wide(1))
     if after > row.top or (before == row.top and not left_behind):
         row.top = after
     _tally(state, cluster, entity, wide(1))
@@ -78,6 +53,7 @@ def count(state: State, cluster: int, entity: int, change: int) -> None:
 
 @helper
 def is_labelled(state: State, record: int) -> bool:
+    """Whether a record counts in n(c,e)."""
     row = state.records[record]
     return row.entity >= 0 and (row.status == LIVE or (row.status == UNSEEN and state.totals[0].count_unseen))
 

@@ -3,18 +3,20 @@
 import numpy as np
 
 from er_monitor.core.compiled.hashing import HALF, entry_in, following, home, slot_for, tag_of
-from er_monitor.core.compiled.jit import helper, wide
-from er_monitor.core.compiled.state import State
+from er_monitor.core.compiled.jit import helper, rare_helper, wide
+from er_monitor.core.compiled.state import NONE, UNLISTED, State
+from er_monitor.model import Array
 
 
 @helper
 def pair_tag(left: int, right: int) -> np.uint64:
+    """The hash of an unordered pair."""
     return tag_of((np.uint64(min(left, right)) << HALF) | np.uint64(max(left, right)))
 
 
 @helper
 def pair_between(state: State, left: int, right: int) -> int:
-    """The row of this unordered pair. A new row starts with no verdict."""
+    """The row of this unordered pair. A new row starts with no verdict, and in no list."""
     slots, tag = state.pair_slots, pair_tag(left, right)
     at = home(slots, tag)
     while slots[at]:
@@ -27,9 +29,8 @@ def pair_between(state: State, left: int, right: int) -> int:
     state.totals[0].pairs += 1
     slots[at] = slot_for(tag, pair)
     row = state.pairs[pair]
-    row.left, row.next_of_left = left, state.records[left].first_pair
-    row.right, row.next_of_right = right, state.records[right].first_pair
-    state.records[left].first_pair = state.records[right].first_pair = pair
+    row.left, row.right = left, right
+    row.next_of_left = row.next_of_right = UNLISTED
     return pair
 
 
@@ -40,3 +41,42 @@ def across(state: State, pair: int, record: int) -> tuple[int, int]:
     if row.left == record:
         return wide(row.right), wide(row.next_of_left)
     return wide(row.left), wide(row.next_of_right)
+
+
+@helper
+def enlist(state: State, pair: int) -> None:
+    """Put a pair that is new, or back again, at the head of each list that lacks it."""
+    row = state.pairs[pair]
+    left, right = state.records[row.left], state.records[row.right]
+    if row.next_of_left == UNLISTED:
+        row.next_of_left, left.first_pair = left.first_pair, pair
+    if row.next_of_right == UNLISTED:
+        row.next_of_right, right.first_pair = right.first_pair, pair
+
+
+@helper
+def set_next(pairs: Array, pair: int, record: int, after: int) -> None:
+    """Say what comes after a pair in the list of one of its ends."""
+    if pairs[pair].left == record:
+        pairs[pair].next_of_left = after
+    else:
+        pairs[pair].next_of_right = after
+
+
+@rare_helper
+def tidy(records: Array, pairs: Array, record: int) -> None:
+    """Take the pairs that are gone out of a record's list, so that no later walk pays for them."""
+    kept, pair = wide(NONE), wide(records[record].first_pair)
+    while pair != NONE:
+        row = pairs[pair]
+        after = wide(row.next_of_left if row.left == record else row.next_of_right)
+        if row.since:
+            kept = pair
+        else:
+            set_next(pairs, pair, record, wide(UNLISTED))
+            if kept == NONE:
+                records[record].first_pair = after
+            else:
+                set_next(pairs, kept, record, after)
+        pair = after
+    records[record].littered = 0

@@ -7,6 +7,10 @@ import numpy as np
 from er_monitor.model import Array
 
 NONE = -1
+NEVER = 2**31  # a size or a count that no cluster reaches
+
+# In place of the next pair: this pair is gone, and has been taken out of the list at that end.
+UNLISTED = -2
 
 # What a row of the record table stands for.
 UNSEEN, LIVE, DELETED, LABEL = range(4)
@@ -25,17 +29,17 @@ RECORD_ROW = _row(
     links="i4",  # how many of them stand
     entity="i4",  # NONE unless it is in the gold
     assignment="i4",  # the pair that ties it to a cluster label, or NONE
-    source="u2",  # one bit, if it comes from a source declared free of duplicates
+    littered="u1",  # whether its list may hold pairs that are gone
     status="u1",
 )
 
 CLUSTER_ROW = _row(
-    align=False,  # padding would add 5 bytes to 35
+    align=False,  # padding would add 3 bytes to 37
     records="i4",  # live ones: labels, and unseen or deleted records, weigh nothing
     member="i4",  # any row of its ring; in an unused cluster, the next unused one
-    looked="i4",  # its size when the detector last looked at it
-    sources="u2",  # the union of its members' source bits; after a split, perhaps more
-    watched="u1",  # whether the detector wants to follow it
+    links="i4",  # accepted decisions that stand inside it; ties to labels do not count
+    slot="i4",  # its row among the tracked clusters, or 0
+    touched="u1",  # whether it is listed for the review that ends this event
     labelled="i4",
     entities="i4",  # EC
     top="i4",  # the largest n(c,e)
@@ -60,19 +64,79 @@ ENTITY_ROW = _row(
 
 CELL_ROW = _row(key="u8", count="i4")
 
-# `cluster` has taken in `other`, which is no more; or `other` has split off from `cluster`.
-NOTICE_ROW = _row(cluster="i4", other="i4", split="u1")
+# The evidence on a cluster that a rule could apply to. Sums run over its live members, and are integers,
+# so that they do not depend on the order in which the members came.
+TRACKED_ROW = _row(
+    cluster="i4",
+    records="i4",  # this and the next three are copied from the cluster's row at each review
+    links="i4",
+    labelled="i4",
+    entities="i4",
+    rejected="i4",  # rejected pairs inside it
+    assigned="i4",  # members that a label holds
+    hub="i4",  # the member with the most links, and of those the smallest id; NONE until it is sought again
+    groups="i8",  # the sum of ONE_GROUP / (1 + comparisons inside the cluster)
+    link_squares="i8",  # the sum of links^2
+    repeats="i4",  # records beyond the first of each duplicate-free source
+    excess="i4",  # values beyond the declared limits
+    finding="i4",  # the first finding that bears on it, counted from 1, or 0
+    signs="u2",  # what the rules find
+    held_signs="u2",  # what they find with the margins of an open alert
+    # Set from outside:
+    told="u2",  # the rules that its alert cites, or 0 if it has no alert
+    wake_records="u4",  # the alert must be looked at when the cluster has this many records,
+    wake_entities="u4",  # or this EC,
+    wake_breaches="u4",  # or this many repeats and excess values
+)
+
+ONE_GROUP = 2**31
+
+NORMS_ROW = _row(
+    usual="i8",  # the 90th percentile of the sizes of clusters with two or more records
+    limit="i8",  # the size from which a cluster is outsized
+    dense_usual="i8",  # that percentile among densely linked clusters
+    dense_limit="i8",  # the size from which a cluster is too large beside those
+    bare="i8",  # whether most clusters of three or more have no more links than it takes to join them
+    long_tail="i8",  # whether outsized clusters are common
+    reach="i8",  # the size at which the run's heavy tail ends, or 0 if it has none
+    held_reach="i8",  # the same with the margin of an open alert
+)
+
+# What the rules are told from outside.
+RULES_ROW = _row(
+    enabled="i8",  # the signs of the rules that are switched on
+    max_ec="i8",
+    max_size="i8",
+    complete_gold="i8",
+    times_usual="f8",
+    times_dense="f8",
+    full="i8",  # a bit for each power of two of cluster size that has no room for another alert
+)
 
 TOTALS_ROW = _row(
     position="i8",
     rows="i8",  # rows of the record table in use
     pairs="i8",
+    gone_pairs="i8",
+    deleted="i8",
     links="i8",
     records="i8",
     clusters="i8",
     largest="i8",
     unused_cluster="i8",
-    notices="i8",
+    matched="i8",  # clusters of two or more records
+    dense="i8",  # those of them that are densely linked
+    bare_lead="i8",  # among clusters of three or more, how far the bare ones outnumber the others
+    census_moved="i8",  # whether the norms must be worked out again
+    tracked="i8",
+    touched="i8",
+    # What the latest event did, for those who follow alerts:
+    wake="i8",  # whether they must look
+    due="i8",  # how many clusters they must look at, listed in `touched`
+    pieces="i8",  # how many of those come first because the event itself changed them
+    split_from="i8",  # a cluster with an alert that it split, or NONE
+    merged_from="i8",  # a cluster with an alert that it merged into another, or NONE
+    merged_into="i8",
     gold_records="i8",
     gold_entities="i8",
     gold_unseen="i8",
@@ -80,11 +144,7 @@ TOTALS_ROW = _row(
     clustered_pairs="i8",  # pairs of labelled records in one cluster
     true_pairs="i8",  # pairs of labelled records in one entity
     most_labelled="i8",  # the most that any cluster or entity has ever held: it bounds the histograms
-    # Set from outside:
-    count_unseen="i8",
-    look_from="i8",  # the size from which the detector wants to see clusters
-    max_ec="i8",
-    max_size="i8",
+    count_unseen="i8",  # set from outside
 )
 
 PURITY_BINS = 10
@@ -102,14 +162,46 @@ class Overlap(NamedTuple):
     entity_squares: Array  # the same over entities
 
 
+class Census(NamedTuple):
+    """How many clusters there are of each size, and the norms that follow."""
+
+    sizes: Array  # int32: clusters at [records]
+    dense_sizes: Array  # int32: densely linked clusters at [records], up to LARGEST_COUNTED
+    octaves: Array  # int32: clusters of 2^k to 2^(k+1) - 1 records at [k], for k > 0
+    norms: Array  # one NORMS_ROW
+
+
+class Limits(NamedTuple):
+    """The values on which limits are declared. With no limit, every array is empty.
+
+    Each record and each cluster has one place for each column, at [row * len(most) + column].
+    """
+
+    most: Array  # int32 per column: the distinct values allowed, or 0 for the column of sources
+    values: Array  # int32 per record: the number of its value, or 0
+    table_values: Array  # int32 per record: the value from a table of records, which outlasts a delete
+    counts: Array  # int32 per cluster: distinct values, or for sources the records that repeat one
+    holders: Array  # CELL_ROW, hashed: (cluster, value) -> the members that hold it
+
+
 class State(NamedTuple):
+    """All that the kernels read and write."""
+
     totals: Array  # one TOTALS_ROW
     records: Array  # RECORD_ROW
     clusters: Array  # CLUSTER_ROW; as many as records, since each record may stand alone
-    sizes: Array  # int32: clusters at [records]
     pairs: Array  # PAIR_ROW
     pair_slots: Array  # uint64
     pair_times: Array  # float64: when each pair was linked, or 0; empty until an event has a time
+    pair_matched: Array  # bool: whether `match` gave each pair its verdict; empty until an event has one
     queue: Array  # int32 scratch space for searches, one per record
-    notices: Array  # NOTICE_ROW: what the latest event did that the detector should see
+    touched: Array  # int32, two per record: the clusters that the latest event may have changed for the rules
+    tracked: Array  # TRACKED_ROW, packed from row 1 on
+    rejections: Array  # int32 per record of a tracked cluster: its rejected pairs inside that cluster
+    rules: Array  # one RULES_ROW
+    findings: Array  # int32: sets of records that confirm a cluster which holds one whole; NONE ends each set
+    name_offsets: Array  # the ids, which settle ties: see `interning.Names`
+    name_text: Array
+    census: Census
+    limits: Limits
     overlap: Overlap

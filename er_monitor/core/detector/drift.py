@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from er_monitor.core.detector.alerts import SCORE_DRIFT, Alert, Ledger
+from er_monitor.json_form import Json
 from er_monitor.model import Array
 
 BLOCK = 256
@@ -18,48 +19,87 @@ FALSE_ALARM_RATE = 1e-6
 QUANTILES = (np.arange(16) + 0.5) / 16
 SIGNALS = ("level", "spread")
 
+# When the detectors have seen this many blocks, they start again from the reference and the latest few.
+MOST_BLOCKS = 512
+CARRIED_BLOCKS = 64
+
+Signals = list[list[float]]  # by block
+
 
 def adwin() -> Any:
+    """A new detector for one signal."""
     from river.drift import ADWIN  # a second to import, which a short log never needs
 
     return ADWIN(delta=FALSE_ALARM_RATE, clock=4)
 
 
 class _Reference:
-    def __init__(self, blocks: Array) -> None:
-        self._edges = np.unique(np.quantile(blocks, QUANTILES, method="nearest"))
-        self._middle = self._edges[0] / 2 + self._edges[-1] / 2
-        self._reach = self._edges[-1] / 2 - self._edges[0] / 2 or 1.0
-        signals = self._signals(blocks)
-        self._mean, self._deviation = signals.mean(axis=0), np.maximum(signals.std(axis=0), 0.01)
+    """What scores were like at first, and the detectors that compare later blocks with that.
+
+    The detectors are a function of `signals`, which is all that a checkpoint holds of them.
+    """
+
+    def __init__(self, edges: Array, mean: Array, deviation: Array, signals: Signals, blocks_watched: int = 0) -> None:
+        self._edges, self._mean, self._deviation, self.blocks_watched = edges, mean, deviation, blocks_watched
+        self._start(signals)
+
+    @classmethod
+    def of(cls, blocks: Array) -> "_Reference":
+        """Take these blocks of scores as the reference."""
+        edges = np.unique(np.quantile(blocks, QUANTILES, method="nearest"))
+        signals = _signals(blocks, edges)
+        mean, deviation = signals.mean(axis=0), np.maximum(signals.std(axis=0), 0.01)
+        return cls(edges, mean, deviation, ((signals - mean) / deviation).tolist())
+
+    def to_json(self) -> Json:
+        """The constructor's arguments."""
+        arrays = {"edges": self._edges.tolist(), "mean": self._mean.tolist(), "deviation": self._deviation.tolist()}
+        return arrays | {"signals": list(self._signals), "blocks_watched": self.blocks_watched}
+
+    @classmethod
+    def from_json(cls, saved: Json) -> "_Reference":
+        """The reverse of `to_json`."""
+        edges, mean, deviation = (np.array(saved[name]) for name in ("edges", "mean", "deviation"))
+        return cls(edges, mean, deviation, saved["signals"], saved["blocks_watched"])
+
+    def first_shift(self, blocks: Array) -> tuple[int, str] | None:
+        """The first of these blocks at which a signal has shifted, and the signal's name."""
+        for index, signal in enumerate(((_signals(blocks, self._edges) - self._mean) / self._deviation).tolist()):
+            self.blocks_watched += 1
+            name = self._shifted(signal)
+            if not name and len(self._signals) == MOST_BLOCKS:
+                name = self._start(self._signals[:REFERENCE_BLOCKS] + self._signals[-CARRIED_BLOCKS:])
+            if name:
+                return index, name
+        return None
+
+    def _start(self, signals: Signals) -> str | None:
         self._detectors: list[Any] = [adwin() for _ in SIGNALS]
-        self.blocks_watched = 0
-        for signal in (signals - self._mean) / self._deviation:
-            self._shifted(signal)
+        self._signals: Signals = []
+        shifts = [self._shifted(signal) for signal in signals]
+        return next(filter(None, shifts), None)
 
-    def _signals(self, blocks: Array) -> Array:
-        """Per block: the mean rank among the reference's scores, and the mean distance from their middle."""
-        rank = sum(np.add(blocks > edge, blocks >= edge, dtype=np.uint8) for edge in self._edges)
-        with np.errstate(over="ignore"):
-            distance = np.minimum(np.abs(blocks - self._middle) / self._reach, 2)
-        return np.column_stack([np.mean(rank, axis=1) / (2 * len(self._edges)), distance.mean(axis=1)])
-
-    def _shifted(self, signal: Array) -> str | None:
-        for name, value, detector in zip(SIGNALS, signal.tolist(), self._detectors, strict=True):
+    def _shifted(self, signal: list[float]) -> str | None:
+        self._signals.append(signal)
+        for name, value, detector in zip(SIGNALS, signal, self._detectors, strict=True):
             detector.update(value)
             if detector.drift_detected:
                 return name
         return None
 
-    def first_shift(self, blocks: Array) -> tuple[int, str] | None:
-        for index, signal in enumerate((self._signals(blocks) - self._mean) / self._deviation):
-            self.blocks_watched += 1
-            if name := self._shifted(signal):
-                return index, name
-        return None
+
+def _signals(blocks: Array, edges: Array) -> Array:
+    """Per block: the mean rank among the reference's scores, and the mean distance from their middle."""
+    middle, reach = edges[0] / 2 + edges[-1] / 2, edges[-1] / 2 - edges[0] / 2 or 1.0
+    rank = sum(np.add(blocks > edge, blocks >= edge, dtype=np.uint8) for edge in edges)
+    with np.errstate(over="ignore"):
+        distance = np.minimum(np.abs(blocks - middle) / reach, 2)
+    return np.column_stack([np.mean(rank, axis=1) / (2 * len(edges)), distance.mean(axis=1)])
 
 
 class Drift:
+    """Raises one alert while the scores shift, and resolves it when they have settled."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._reference: _Reference | None = None
@@ -67,12 +107,13 @@ class Drift:
         self._waiting = np.zeros(0)
 
     def add(self, scores: Array, positions: Array) -> None:
+        """Take in the scores of decisions, each with its position."""
         used, earlier = 0, len(self._waiting)
         scores = np.concatenate([self._waiting, scores])
         while (whole := (len(scores) - used) // BLOCK) >= (1 if self._reference else REFERENCE_BLOCKS):
             blocks = scores[used : used + whole * BLOCK].reshape(whole, BLOCK)
             if not self._reference:
-                self._reference = _Reference(blocks[:REFERENCE_BLOCKS])
+                self._reference = _Reference.of(blocks[:REFERENCE_BLOCKS])
                 used += REFERENCE_BLOCKS * BLOCK
                 continue
             if self._alert:
@@ -84,9 +125,24 @@ class Drift:
                 self._reference = None
                 self._open(position, shift[1])
             elif self._alert and self._reference.blocks_watched == SETTLED_BLOCKS:
-                self._ledger.write(position, "resolved", self._alert, resolved_at=position)
-                self._alert = None
+                self.resolve(position)
         self._waiting = scores[used:].copy()
+
+    def resolve(self, position: int) -> None:
+        """End the alert, if one is open."""
+        if self._alert:
+            self._ledger.write(position, "resolved", self._alert, resolved_at=position)
+            self._alert = None
+
+    def to_json(self) -> Json:
+        """All that a checkpoint holds of it."""
+        reference = self._reference and self._reference.to_json()
+        return {"reference": reference, "alert": self._alert and self._alert.id, "waiting": self._waiting.tolist()}
+
+    def resume(self, saved: Json) -> None:
+        """Go on from `to_json`. The ledger must hold the alerts already."""
+        self._reference = saved["reference"] and _Reference.from_json(saved["reference"])
+        self._alert, self._waiting = self._ledger.alerts.get(saved["alert"]), np.array(saved["waiting"], float)
 
     def _open(self, position: int, signal: str) -> None:
         if not self._alert:

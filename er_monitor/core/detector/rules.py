@@ -1,125 +1,112 @@
-"""The black-hole rules. Each takes the evidence on one cluster, and gives its reason or None."""
+"""The rules by name, and their reasons in words. The predicates themselves are in `compiled/predicates.py`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 
-from er_monitor.core.detector.norms import Norms
+import numpy as np
+
+from er_monitor.core.compiled import predicates as sign
+from er_monitor.core.compiled.state import NEVER, ONE_GROUP
+from er_monitor.core.graph import Graph
 from er_monitor.errors import quoted
-from er_monitor.options import Settings
 
 SUSPECTED, CONFIRMED = "suspected", "confirmed"
 
-STRANGER_GROUPS = 2.0
+# The names are those of --disable-rule, and for a declared limit that of its option. Checkpoints hold them.
+SIGNS = {
+    "many-entities": sign.MANY_ENTITIES,
+    "answers": sign.ANSWERED,
+    "max-size": sign.OVER_MAX_SIZE,
+    "duplicate-free": sign.REPEATED_SOURCE,
+    "one-per-entity": sign.OVER_LIMIT,
+    "hub": sign.HUB,
+    "never-compared": sign.NEVER_COMPARED,
+    "known-foreign": sign.FOREIGN,
+    "far-off-tail": sign.OFF_TAIL,
+    "contradicted": sign.CONTRADICTED,
+}
 
-# A tree has at least a third as many groups as members. Its size is the only sign, and so must be clearer.
-TREE_GROUPS = 1 / 3
-TREE_TIMES_USUAL = 4
+# A cluster is outsized from this many times the usual size, and too large beside the dense clusters from this many
+# times theirs. `benchmarks/detection.py` chooses both.
+TIMES_USUAL = 3.5
+TIMES_DENSE = 4.0
 
-# An open alert holds until its cluster is this far under the limits that opened it.
-HYSTERESIS = 0.75
-
-
-@dataclass(frozen=True)
-class Evidence:
-    size: int
-    norms: Norms
-    settings: Settings
-    labelled: int = 0
-    entities: int = 0  # EC
-    groups: float = 1.0  # at least about this many members were never compared with each other
-    assigned: bool = False  # whether labels hold it together, so that its comparisons are unknown
-    hub: str = ""  # the member with the most links
-    hub_number: int = 0
-    hub_links: int = 0
-    repeated_source: str | None = None
-    alerting: bool = False
-
-    @property
-    def slack(self) -> float:
-        return HYSTERESIS if self.alerting else 1.0
-
-    @property
-    def unlabelled(self) -> int:
-        return self.size - self.labelled
+HUB_NAMED = "the hub {}"  # the only words of a reason that hold an id
 
 
-def many_entities(cluster: Evidence) -> str | None:
-    if cluster.entities < cluster.settings.max_ec:
-        return None
+def names_of(signs: int) -> list[str]:
+    """The rules behind these signs."""
+    return [name for name, bit in SIGNS.items() if signs & bit]
+
+
+def signs_named(names: Iterable[str]) -> int:
+    """The reverse of `names_of`."""
+    return sum(SIGNS[name] for name in names)
+
+
+def instruct(graph: Graph) -> None:
+    """Tell the compiled rules what the settings ask for."""
+    rules, settings = graph.state.rules[0], graph.settings
+    rules["enabled"] = signs_named(SIGNS.keys() - settings.disable_rule)
+    rules["max_ec"], rules["max_size"] = settings.max_ec, settings.max_size or NEVER
+    rules["complete_gold"] = settings.complete_gold
+    rules["times_usual"], rules["times_dense"] = TIMES_USUAL, TIMES_DENSE
+
+
+def status_of(signs: int) -> str:
+    """Only gold and answers can confirm a black hole."""
+    return CONFIRMED if signs & (sign.MANY_ENTITIES | sign.ANSWERED) else SUSPECTED
+
+
+def reasons_for(graph: Graph, cluster: int, hub: int) -> tuple[str, ...]:
+    """Why a tracked cluster is suspect, surest reason first. No reason holds a field's value."""
+    evidence = graph.evidence(cluster)
+    signs = int(evidence["held_signs"])
+    return (*_declared_reasons(graph, evidence, signs), *_size_reasons(graph, evidence, signs, hub))
+
+
+def _declared_reasons(graph: Graph, evidence: np.record, signs: int) -> Iterator[str]:
+    cluster, size, settings = int(evidence["cluster"]), int(evidence["records"]), graph.settings
+    if signs & sign.MANY_ENTITIES:
+        yield (
+            f"gold shows at least {evidence['entities']:,} entities in it "
+            f"({evidence['labelled']:,} of its {size:,} records are labelled)"
+        )
+    if signs & sign.ANSWERED:
+        yield graph.findings[evidence["finding"] - 1].reason
+    if signs & sign.OVER_MAX_SIZE:
+        yield f"it holds {size:,} records, over the declared maximum of {settings.max_size:,}"
+    if signs & sign.REPEATED_SOURCE:
+        source = graph.declared.repeated_source(cluster)
+        yield f"it holds two or more records of {quoted(source)}, a source declared duplicate-free"
+    if signs & sign.OVER_LIMIT:
+        for field, count in graph.declared.broken_fields(cluster):
+            most = graph.declared.fields[field]
+            yield f"it holds {count:,} distinct values of {quoted(field)}, over the declared limit of {most:,}"
+
+
+def _size_reasons(graph: Graph, evidence: np.record, signs: int, hub: int) -> Iterator[str]:
+    size, norms = int(evidence["records"]), graph.norms
+    if signs & (sign.HUB | sign.NEVER_COMPARED | sign.FOREIGN | sign.OFF_TAIL):
+        yield _beside(size, int(norms["usual"]), "matched")
+    elif signs & sign.CONTRADICTED:
+        yield _beside(size, int(norms["dense_usual"]), "densely linked")
+    if signs & sign.HUB:
+        links = int(graph.state.records[hub]["links"])
+        yield f"{HUB_NAMED.format(quoted(graph.ids.name(hub)))} is linked to {links:,} of its records"
+    if signs & (sign.NEVER_COMPARED | sign.CONTRADICTED):
+        groups = evidence["groups"] / ONE_GROUP
+        yield f"it chains about {groups:,.0f} or more groups of records that were never compared with each other"
+    if signs & sign.CONTRADICTED:
+        rejected, links = int(evidence["rejected"]), int(evidence["links"])
+        yield f"the matcher itself rejected {rejected:,} of the {rejected + links:,} pairs that it compared inside it"
+    if signs & sign.FOREIGN:
+        yield f"{size - evidence['labelled']:,} of its records are known to be foreign to the gold entities in it"
+    if signs & sign.OFF_TAIL and norms["reach"]:
+        yield "it lies far off the tail that this run's other large clusters form"
+
+
+def _beside(size: int, usual: int, kind: str) -> str:
     return (
-        f"gold shows at least {cluster.entities:,} entities in it "
-        f"({cluster.labelled:,} of its {cluster.size:,} records are labelled)"
+        f"it holds {size:,} records, {size / usual:,.1f} times the usual size "
+        f"(9 in 10 {kind} clusters hold at most {usual:,})"
     )
-
-
-def over_declared_size(cluster: Evidence) -> str | None:
-    most = cluster.settings.max_size
-    if most is None or cluster.size <= most:
-        return None
-    return f"it holds {cluster.size:,} records, over the declared maximum of {most:,}"
-
-
-def duplicate_in_source(cluster: Evidence) -> str | None:
-    if cluster.repeated_source is None:
-        return None
-    return f"it holds two or more records of {quoted(cluster.repeated_source)}, a source declared duplicate-free"
-
-
-def outsized(cluster: Evidence) -> str | None:
-    if cluster.size < cluster.norms.limit * cluster.slack:
-        return None
-    usual = cluster.norms.usual
-    return (
-        f"it holds {cluster.size:,} records, {cluster.size / usual:,.1f} times the usual size "
-        f"(9 in 10 matched clusters hold at most {usual:,})"
-    )
-
-
-def never_compared(cluster: Evidence) -> str | None:
-    """Blocking brings a true entity's records together, however many. A chain joins strangers."""
-    if cluster.assigned or cluster.groups < STRANGER_GROUPS * cluster.slack:
-        return None
-    return f"it chains about {cluster.groups:,.0f} or more groups of records that were never compared with each other"
-
-
-def has_hub(cluster: Evidence) -> str | None:
-    if not never_compared(cluster) or cluster.hub_links < 0.5 * cluster.size or cluster.groups < cluster.size / 4:
-        return None
-    return f"the hub {quoted(cluster.hub)} is linked to {cluster.hub_links:,} of its records"
-
-
-def mostly_foreign(cluster: Evidence) -> str | None:
-    if not cluster.settings.complete_gold or not 0 < cluster.labelled <= cluster.unlabelled:
-        return None
-    return f"{cluster.unlabelled:,} of its records are known to be foreign to the gold entities in it"
-
-
-def ordinary_for_its_kind(cluster: Evidence) -> bool:
-    """Whether a matcher that limits its comparisons could have made this of one entity."""
-    usual, _, long_tail = cluster.norms
-    size = cluster.size / cluster.slack
-    if cluster.groups >= TREE_GROUPS * cluster.size:  # best matches only: never being compared means nothing
-        return not has_hub(cluster) and size < TREE_TIMES_USUAL * usual
-    return long_tail and cluster.size / cluster.groups > 2 * usual / cluster.slack  # a cap on candidates
-
-
-def cleared_by_gold(cluster: Evidence) -> bool:
-    """Even if each unlabelled record were an entity of its own, there would be too few."""
-    return cluster.labelled > cluster.unlabelled and cluster.entities + cluster.unlabelled < cluster.settings.max_ec
-
-
-def verdict(cluster: Evidence) -> tuple[str, tuple[str, ...]] | None:
-    """The status and reasons of a black hole, or None for a cluster that gives no cause for alarm."""
-
-    def reasons(*rules: Callable[[Evidence], str | None]) -> tuple[str, ...]:
-        return tuple(reason for rule in rules if (reason := rule(cluster)))
-
-    found = reasons(many_entities, over_declared_size, duplicate_in_source)
-    # Size alone cries wolf on true giants, so it needs a second sign wherever one can be had.
-    if (size := outsized(cluster)) and not cleared_by_gold(cluster) and not ordinary_for_its_kind(cluster):
-        signs = reasons(has_hub, never_compared, mostly_foreign)
-        if signs or cluster.assigned:
-            found += (size, *signs)
-    if not found:
-        return None
-    return CONFIRMED if many_entities(cluster) else SUSPECTED, found

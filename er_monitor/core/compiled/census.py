@@ -1,0 +1,134 @@
+"""Count clusters by size as they change, and work out what size is usual in this run.
+
+The norms are a function of the counts alone, so they do not depend on how the clusters came about.
+"""
+
+import math
+
+from er_monitor.core.compiled.jit import helper, kernel, wide
+from er_monitor.core.compiled.state import Census, State
+from er_monitor.model import Array
+
+# The smallest cluster that is outsized, and the smallest that a rule on size can apply to at all.
+SMALLEST_OUTSIZED = 10
+SMALLEST_SUSPECT = 8
+
+# An open alert holds until its cluster is this far under the limits that opened it.
+HYSTERESIS = 0.75
+
+# In a young stream the black holes would be their own norm, so the few largest clusters never set it.
+NEVER_USUAL = 4
+
+# The norms count every larger cluster as one of this size.
+LARGEST_COUNTED = 4096
+
+# It takes this many large clusters to show that the run's sizes have a tail.
+TAIL_CLUSTERS = 10
+
+# A tail is heavy for as long as a doubling of size leaves at least one cluster in this many.
+STEEPEST_TAIL = 16
+
+
+@helper
+def octave_of(size: int) -> int:
+    """The k for which 2^k <= size < 2^(k+1)."""
+    octave = 0
+    while size >> (octave + 1):
+        octave += 1
+    return octave
+
+
+@helper
+def _is_dense(records: int, links: int) -> bool:
+    """Whether three quarters of its pairs are linked."""
+    return records > 1 and 4 * links >= 3 * (records * (records - 1) // 2)
+
+
+@helper
+def _bareness(records: int, links: int) -> int:
+    """1 if a cluster has too few links for a cycle, -1 if it has enough, and 0 if it is too small to tell."""
+    return wide(0 if records < 3 else 1 if links < records else -1)
+
+
+@helper
+def resize(state: State, cluster: int, records: int, links: int) -> None:
+    """Give a cluster its new numbers of records and links, and move it in every count."""
+    totals, census, row = state.totals[0], state.census, state.clusters[cluster]
+    before, links_before = wide(row.records), wide(row.links)
+    row.records, row.links = records, links
+    if records != before:
+        census.sizes[before] -= before > 0
+        census.sizes[records] += records > 0
+        totals.clusters += int(records > 0) - int(before > 0)
+        totals.largest = max(totals.largest, records)
+        while totals.largest and not census.sizes[totals.largest]:
+            totals.largest -= 1
+    if max(records, before) < 2:
+        return
+    was_dense, is_dense = wide(_is_dense(before, links_before)), wide(_is_dense(records, links))
+    barer = _bareness(records, links) - _bareness(before, links_before)
+    if records != before or is_dense != was_dense or barer:
+        census.dense_sizes[min(before, LARGEST_COUNTED)] -= was_dense
+        census.dense_sizes[min(records, LARGEST_COUNTED)] += is_dense
+        census.octaves[octave_of(before)] -= before > 1
+        census.octaves[octave_of(records)] += records > 1
+        totals.matched += int(records > 1) - int(before > 1)
+        totals.dense += is_dense - was_dense
+        totals.bare_lead += barer
+        totals.census_moved = 1
+
+
+@helper
+def _percentile(sizes: Array, clusters: int, percent: int) -> int:
+    """The smallest size that this share of the clusters of two or more does not exceed."""
+    wanted = min((percent * clusters + 99) // 100, clusters - NEVER_USUAL)
+    size, counted = 1, 0
+    while counted < wanted and size < LARGEST_COUNTED:
+        size += 1
+        counted += sizes[size]
+    return max(2, size)
+
+
+@helper
+def _reach(octaves: Array, usual: int, steepest: float) -> int:
+    """The largest size on the run's heavy tail, or 0 if too few large clusters lie on one.
+
+    Walk up from the pairs, a doubling of size at a time. The tail ends where the count of clusters falls
+    off a cliff, as it does past the largest true entities of a light-tailed run, or at two empty doublings.
+    """
+    large_from = octave_of(max(SMALLEST_SUSPECT, 2 * usual))
+    last, large = 1, 0
+    for octave in range(2, len(octaves)):
+        if (octaves[octave] + 1) * steepest < octaves[octave - 1] or octave > last + 2:
+            break
+        if octaves[octave]:
+            last = octave
+            large += octaves[octave] * (octave >= large_from)
+    return wide((2 << last) - 1 if large >= TAIL_CLUSTERS else 0)
+
+
+@kernel
+def refresh_norms(census: Census, all_totals: Array, rules: Array) -> bool:
+    """Bring the norms up to date with the counts, and say whether that changed them."""
+    totals, norms = all_totals[0], census.norms[0]
+    totals.census_moved = 0
+    usual = _percentile(census.sizes, totals.matched, wide(90))
+    limit = max(SMALLEST_OUTSIZED, math.ceil(rules[0].times_usual * usual))
+    dense_usual = _percentile(census.dense_sizes, totals.dense, wide(90))
+    # While the decisions on an entity are still coming in, only its smallest clusters are dense.
+    # The upper quartile of all clusters keeps the norm from falling to those.
+    modest = max(dense_usual, _percentile(census.sizes, totals.matched, wide(75)))
+    dense_limit = max(SMALLEST_SUSPECT, math.ceil(rules[0].times_dense * modest))
+    bare = long_tail = reach = held_reach = wide(0)
+    if totals.largest >= HYSTERESIS * min(limit, dense_limit):  # or no rule will ask
+        outsized = totals.matched
+        for size in range(2, min(limit, totals.largest + 1)):
+            outsized -= census.sizes[size]
+        bare, long_tail = wide(totals.bare_lead > 0), wide(outsized > max(TAIL_CLUSTERS, totals.matched // 100))
+        reach = _reach(census.octaves, usual, float(STEEPEST_TAIL))
+        held_reach = _reach(census.octaves, usual, STEEPEST_TAIL * HYSTERESIS)
+    changed = (usual, dense_usual, dense_limit) != (norms.usual, norms.dense_usual, norms.dense_limit)
+    changed |= (bare, long_tail, reach, held_reach) != (norms.bare, norms.long_tail, norms.reach, norms.held_reach)
+    norms.usual, norms.limit, norms.dense_usual, norms.dense_limit = usual, limit, dense_usual, dense_limit
+    norms.bare, norms.long_tail, norms.reach, norms.held_reach = bare, long_tail, reach, held_reach
+    return changed

@@ -1,0 +1,81 @@
+"""What the detector has to say of the run as a whole, beside its alerts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from er_monitor.core.compiled.predicates import ALERTING, LARGE
+from er_monitor.core.detector.storm import unlisted
+from er_monitor.core.graph import Graph
+from er_monitor.model import Array
+
+# The run is over-merged from this many suspects, if they hold this share of its matched records.
+WIDESPREAD_SUSPECTS = 10
+WIDESPREAD_SHARE = 0.05
+
+LARGE_LISTED = 20
+
+# Why the rules cannot judge a run's large clusters.
+CLUSTER_TABLE, BEST_MATCH_ONLY, FEW_CANDIDATES = "cluster_table", "best_match_only", "few_candidates"
+
+
+@dataclass(frozen=True)
+class OverMerging:
+    """So many clusters are suspect that the cause is the run's threshold or model, and not any one of them."""
+
+    suspects: int
+    records: int  # in them
+    share: float  # of the records that are matched with any other
+
+
+@dataclass(frozen=True)
+class LargeCluster:
+    """An outsized cluster, by one of its members."""
+
+    record: str
+    size: int
+
+
+@dataclass(frozen=True)
+class LargeClusters:
+    """Outsized clusters that raise no alert, because in this kind of log a true entity would look the same."""
+
+    kind: str  # CLUSTER_TABLE, BEST_MATCH_ONLY or FEW_CANDIDATES
+    count: int
+    largest: tuple[LargeCluster, ...]
+
+
+def unlisted_suspects(graph: Graph) -> int:
+    """How many clusters a rule applies to that have no alert, for want of room in a storm."""
+    return int(np.count_nonzero(unlisted(graph.tracked())))
+
+
+def suspects(graph: Graph, acknowledged: list[int]) -> Array:
+    """The evidence on each cluster that a rule applies to, but for these."""
+    tracked = graph.tracked()
+    rows = tracked[np.flatnonzero(tracked["signs"] & ALERTING)]
+    return rows[~np.isin(rows["cluster"], acknowledged)]
+
+
+def over_merging(graph: Graph, acknowledged: list[int]) -> OverMerging | None:
+    """The finding, if it holds. Clusters that users have acknowledged do not count."""
+    sizes = suspects(graph, acknowledged)["records"]
+    if len(sizes) < WIDESPREAD_SUSPECTS:
+        return None
+    records = int(sizes.sum())
+    share = records / int(graph.totals["records"] - graph.state.census.sizes[1])
+    return OverMerging(len(sizes), records, share) if share >= WIDESPREAD_SHARE else None
+
+
+def large_clusters(graph: Graph) -> LargeClusters | None:
+    """The outsized clusters that the rules cannot judge, if there are any."""
+    tracked = graph.tracked()
+    rows = tracked[np.flatnonzero((tracked["signs"] == LARGE) & (tracked["told"] == 0))]
+    if not len(rows):
+        return None
+    tabled = 2 * rows["assigned"].sum() > rows["records"].sum()
+    kind = CLUSTER_TABLE if tabled else BEST_MATCH_ONLY if graph.norms["bare"] else FEW_CANDIDATES
+    top = rows[rows["records"] >= np.sort(rows["records"])[-LARGE_LISTED:][0]]
+    names = graph.ids.names().take(graph.hubs(top["cluster"])[0]).to_pylist()
+    listed = sorted(map(LargeCluster, names, top["records"].tolist()), key=lambda large: (-large.size, large.record))
+    return LargeClusters(kind, len(rows), tuple(listed[:LARGE_LISTED]))
