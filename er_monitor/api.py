@@ -11,18 +11,16 @@ from itertools import islice
 from typing import Any
 
 from er_monitor.analysis import sample as samples
-from er_monitor.analysis.cluster_copy import ClusterCopy
-from er_monitor.analysis.explain import Study
 from er_monitor.analysis.summary import Summary
 from er_monitor.audit.asking import ask
 from er_monitor.audit.compare import compare
-from er_monitor.audit.replay import Run, gold_of, replay
+from er_monitor.audit.replay import feed, gold_of, reading_for, replay, start
+from er_monitor.audit.run import Run
 from er_monitor.audit.units import measure_units
 from er_monitor.errors import InputError, UsageError
 from er_monitor.inputs.chunk import ROWS
 from er_monitor.inputs.formats.json_lines import JsonLines
 from er_monitor.inputs.layouts import LOGS
-from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.sources.files import read_chunks
 from er_monitor.inputs.validation import to_batch
 from er_monitor.json_form import Json, to_json
@@ -35,8 +33,12 @@ def _listed(source: Any) -> list[Any]:
     return list(source) if isinstance(source, list | tuple) else [source]
 
 
-def _replayed(source: Any, options: Mapping[str, Any]) -> Run:
-    return replay(_listed(source), Options.from_python(options))
+def _replayed(source: Any, options: Mapping[str, Any], all_fields: bool = True) -> Run:
+    return replay(_listed(source), Options.from_python(options), all_fields=all_fields)
+
+
+def _explained(run: Run, record: object) -> Json:
+    return to_json(run.studies([str(record)])[0].explanation(notices=run.notices.all))
 
 
 def audit(
@@ -65,7 +67,7 @@ def explain(source: Any, record: object, **options: Any) -> Json:
     >>> merge["left"], merge["right"], merge["score"]
     ('B', 'X', 0.6)
     """
-    return to_json(Study(ClusterCopy.of(_replayed(source, options).view, str(record))).explanation())
+    return _explained(_replayed(source, options), record)
 
 
 def sweep(source: Any, *, at: Sequence[float] | None = None, **options: Any) -> Json:
@@ -113,7 +115,7 @@ def sample(source: Any, size: int, *, seed: int = 0, **options: Any) -> Json:
     >>> [row["why"] for row in sample(log, 1, threshold=0.7)["rows"]]
     ['drawn', 'cluster-mate', 'near miss']
     """
-    return to_json(samples.sample(_replayed(source, options).view, size, seed))
+    return to_json(samples.sample(_replayed(source, options, all_fields=False).view, size, seed))
 
 
 def questions(
@@ -149,9 +151,12 @@ class Monitor:
         self._options = Options.from_python(options, gold=gold)
         if self._options.until is not None or self._options.acknowledge:
             raise UsageError("a Monitor takes neither `until` nor `acknowledge`; it has an acknowledge method")
-        self._run = replay([], self._options, check_gold=False)
-        self._reading = Reading.of_log(self._options, self._run.view.settings, self._run.notices)
-        self._objects = JsonLines(LOGS, self._reading.columns)
+        self._run = start([], self._options, Notices())
+        self._reading = reading_for(self._run, self._options, all_fields=True)
+        self._objects = JsonLines(LOGS, self._reading)
+        if gold is not None:
+            self.set_gold(gold)
+        feed(self._run, [], self._options, self._reading)
 
     def add(self, **event: Any) -> list[Json]:
         """Add one event, given by its fields: `add(left="a", right="b", score=0.9)`."""
@@ -182,14 +187,16 @@ class Monitor:
 
     def snapshot(self) -> Summary:
         """What `audit` would return for the events so far."""
+        self._run.records.check_limits()
+        self._run.records.check_ids(self._run.view)
         return self._run.summary()
 
     def explain(self, record: object) -> Json:
         """What `explain` would return for the events so far."""
-        return to_json(Study(ClusterCopy.of(self._run.view, str(record))).explanation())
+        return _explained(self._run, record)
 
     def _apply(self, entry: Entry) -> list[Json]:
-        return to_json(self._run.monitor.apply(entry))
+        return to_json(self._run.apply(entry))
 
     def _batches(self, events: Iterable[Mapping[str, Any]]) -> Iterator[Batch]:
         numbered = enumerate(events, 1)

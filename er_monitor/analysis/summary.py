@@ -1,10 +1,11 @@
 """A snapshot with the figures added that take a walk over the gold."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
+from er_monitor.analysis.causes.findings import RunCauses
 from er_monitor.analysis.caveats import GoldCoverage, caveats, unseen_gold_effect
 from er_monitor.analysis.estimates.estimator import Estimate, estimate
 from er_monitor.analysis.intervals import Interval
@@ -30,6 +31,7 @@ class Summary(Snapshot):
     findings: tuple[Notice, ...]  # the notices that took a walk over the gold
     context: Context
     audited: Audited | None = None
+    causes: RunCauses = field(default_factory=RunCauses)
 
     @property
     def verdict(self) -> str:
@@ -75,6 +77,8 @@ class Summary(Snapshot):
             "auc": {"overall": self.curves.overall.auc(), "rolling": self.curves.rolling_auc},
             "alerts": self.alerts,
             "alert_storm": self.storm,
+            "causes": self.causes.causes,
+            "fields": self.causes.fields,
         }
 
 

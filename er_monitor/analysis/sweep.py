@@ -51,7 +51,7 @@ class Sweep:
     recommended: float | None
     recommended_by: str | None
     black_holes_from: float | None
-    current: float  # the threshold of the run as it stands
+    current: float | None  # the threshold of the run as it stands; None if `match` decides
     gain: Movement | None  # in pairwise F1, from that run to the recommended threshold
     move_advised: bool
     notices: tuple[Notice, ...]

@@ -7,7 +7,8 @@ from typing import Any
 from er_monitor.analysis.diff import Diff, diff
 from er_monitor.analysis.gate import read_gates
 from er_monitor.analysis.questions.changes import audit_change
-from er_monitor.audit.replay import Run, gold_of, replay
+from er_monitor.audit.replay import gold_of, replay
+from er_monitor.audit.run import Run
 from er_monitor.inputs.answers import read_answers
 from er_monitor.notices import Notices
 from er_monitor.options import Options

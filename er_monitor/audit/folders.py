@@ -7,13 +7,11 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from er_monitor.analysis.cluster_copy import ClusterCopy
-from er_monitor.analysis.explain import Study
 from er_monitor.analysis.listing import cluster_table
 from er_monitor.analysis.measures.wrong_links import wrong_links
 from er_monitor.analysis.status import Overview
-from er_monitor.analysis.sweep import sweep
-from er_monitor.audit.replay import Run, settings_for
+from er_monitor.audit.replay import settings_for
+from er_monitor.audit.run import Run
 from er_monitor.core.detector.alerts import Change
 from er_monitor.inputs.sources.files import parts_of
 from er_monitor.inputs.sources.kinds import is_state_folder
@@ -118,6 +116,6 @@ def write_audit(out: Path, run: Run, overview: Overview, changes: list[Change], 
     origin = replace(origin, files=describe_link_lists(links) if links else [])
     clusters = view.open_clusters()
     members = [view.name(view.hub_of(clusters[hole.id])) for hole in overview.now.black_holes[:EXPLAINED]]
-    explanations = [Study(ClusterCopy.of(view, name, EXPLAINED_RECORDS)).explanation(drawn=True) for name in members]
-    overview = replace(overview, explanations=explanations, sweep=sweep(view) if run.scored else None)
+    explanations = [study.explanation(drawn=True) for study in run.studies(members, EXPLAINED_RECORDS)]
+    overview = replace(overview, explanations=explanations, sweep=run.sweep() if run.scored else None)
     _write_page(out, html.audit_html(overview, origin))

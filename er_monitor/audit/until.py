@@ -37,4 +37,6 @@ class Until:
         self.reached = len(late) > 0 or position + count == self.position
         if not self.reached:
             return batch
-        return replace(batch, events=batch.events[:count], invalid=[bad for bad in batch.invalid if bad.after < count])
+        fields = None if batch.fields is None else batch.fields.filter(np.asarray(batch.fields["row"]) < count)
+        invalid = [bad for bad in batch.invalid if bad.after < count]
+        return replace(batch, events=batch.events[:count], invalid=invalid, fields=fields)

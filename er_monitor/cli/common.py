@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from numba.core import event
 
-from er_monitor.audit.replay import Run, replay
+from er_monitor.audit.replay import replay
+from er_monitor.audit.run import Run
 from er_monitor.inputs.sources.files import Progress, parts_of
 from er_monitor.notices import log
 from er_monitor.options import Options

@@ -3,7 +3,7 @@
 from er_monitor.analysis.summary import Capture, Summary
 from er_monitor.analysis.timeline import Timeline
 from er_monitor.analysis.verdict import OK
-from er_monitor.audit.replay import Run
+from er_monitor.audit.run import Run
 from er_monitor.cli.common import failed, out_folder, print_json, replayed
 from er_monitor.core.detector.alerts import Change
 from er_monitor.errors import UsageError
@@ -44,7 +44,7 @@ def run(sources: list[str], options: Options) -> int:
         raise UsageError(f"--out {options.out} is the state folder of a watch; choose another")
     timeline = Timeline(for_backfill=options.openmetrics) if out_folder(options) else None
     changes: list[Change] = []
-    done = replayed(sources, options, timeline=timeline, on_changes=changes.extend)
+    done = replayed(sources, options, timeline=timeline, on_changes=changes.extend, all_fields=True)
     lines = Throttle("alert changes", lines=5)
     lines.log(changes)
     lines.flush(now=True)

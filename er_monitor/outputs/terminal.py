@@ -45,9 +45,10 @@ def table(source: tables.Table) -> Group:
         return Group()
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
     for at, name in enumerate(source.header):
-        side, widest = "right" if name.startswith(">") else "left", max(len(row[at]) for row in source.rows)
-        # A number that is folded or cut would be pasted wrongly.
-        drawn.add_column(name.lstrip(">"), justify=side, overflow="fold", min_width=widest if side == "right" else None)
+        if name.startswith(">"):  # a number that is folded or cut would be pasted wrongly
+            drawn.add_column(_text(name[1:]), justify="right", min_width=max(len(row[at]) for row in source.rows))
+        else:
+            drawn.add_column(_text(name), overflow="fold")
     for row in source.rows:
         drawn.add_row(*map(_text, row))
     return Group("", _text(source.title, "bold"), drawn, *([_text(source.note, "dim")] if source.note else []))

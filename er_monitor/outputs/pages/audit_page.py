@@ -11,6 +11,7 @@ from er_monitor.analysis.verdict import ALERT, UNKNOWN, Context, doubts, judge
 from er_monitor.core.detector.alerts import Alert
 from er_monitor.core.detector.rules import CONFIRMED
 from er_monitor.core.snapshot import Snapshot
+from er_monitor.outputs.pages import causes_page
 from er_monitor.outputs.tables import AlertId, Record, Table, first_rows
 from er_monitor.outputs.words import MEASURE_NAMES, NOTHING, OBSERVED_NAMES, count, counted, interval, sentence, share
 
@@ -45,6 +46,7 @@ def sentences(now: Summary) -> list[str]:
             "A black hole is a cluster that has swallowed many different entities. "
             f"The largest here holds {holes[0].size:,} records, and was first flagged at event {holes[0].opened_at:,}."
         )
+    lines += causes_page.run_sentences(now.causes)
     if now.storm:
         lines.append("So many clusters are suspect that not all have an alert. The threshold is probably far too low.")
     if mended := sum(alert.status != "" and not alert.is_open and not alert.merged_into for alert in now.alerts):

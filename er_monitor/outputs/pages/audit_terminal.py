@@ -8,7 +8,7 @@ from er_monitor.analysis.listing import Cluster
 from er_monitor.analysis.summary import Summary
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.outputs.pages import audit_page as page
-from er_monitor.outputs.pages import reading_page
+from er_monitor.outputs.pages import causes_page, reading_page
 from er_monitor.outputs.pages.audit_page import ec_caveat
 from er_monitor.outputs.terminal import histogram, sentences, sparkline, table
 from er_monitor.outputs.words import share
@@ -36,6 +36,7 @@ def summary(now: Summary, worst: list[Cluster], entities: list[Fragmented]) -> G
         sentences([page.headline(now, now.context), *page.sentences(now), scores], page.tone(now, now.context)),
         table(reading_page.notices(now.notices)),
         table(page.alerts(now, 8)),
+        *map(table, causes_page.run_tables(now.causes)),
         _composition(now),
         histogram(
             "Entity Distribution: entities, by the clusters they are spread over",

@@ -15,12 +15,13 @@ from er_monitor.outputs.words import count, counted, highest, score, share, sign
 def _advice(sweep: Sweep, best: Outcome) -> list[str]:
     basis = "on the labelled pairs" if sweep.recommended_by == "labelled pairs" else sweep.recommended_by
     found = f"a pairwise F1 after closure of {share(best.closure_f1)} ({basis})"
-    gain, at, now = sweep.gain, score(best.threshold), score(sweep.current)
+    gain, at = sweep.gain, score(best.threshold)
+    now = "the log's own verdicts" if sweep.current is None else score(sweep.current)
     change = signed(gain.change if gain else None)
     if gain and gain.low != gain.high:
         change += f" (95% interval: {signed(gain.low)} to {signed(gain.high)})"
     if sweep.move_advised:
-        lines = [f"Recommended threshold: {at}, with {found}.", f"Against the run at {now}, that is {change}."]
+        lines = [f"Recommended threshold: {at}, with {found}.", f"Against {now}, that is {change}."]
         if best.black_holes:
             lines.append(
                 f"It leaves {counted(best.black_holes, 'suspect cluster')}, which repairs can mend one by one."

@@ -1,0 +1,88 @@
+"""A monitor that reads finished logs, with all that was learnt on the way."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from er_monitor.analysis.causes.run_causes import run_causes
+from er_monitor.analysis.cluster_copy import MOST_RECORDS, copy_clusters
+from er_monitor.analysis.explain import Study
+from er_monitor.analysis.questions.audited import audit_clusters
+from er_monitor.analysis.questions.tickets import Answers
+from er_monitor.analysis.summary import Capture, Summary
+from er_monitor.analysis.sweep import Sweep, sweep
+from er_monitor.analysis.timeline import Timeline
+from er_monitor.analysis.verdict import Context
+from er_monitor.core.detector.alerts import Change
+from er_monitor.core.monitor import Monitor
+from er_monitor.core.view import View
+from er_monitor.inputs.records.facade import Records
+from er_monitor.model import DECISION, NO_MATCH_GIVEN, Batch, Entry, Invalid
+from er_monitor.notices import Notice, Notices
+
+INVALID_KEPT = 100
+
+
+@dataclass
+class Run:
+    """Entries go in through `apply`, and results come out of the other methods."""
+
+    monitor: Monitor
+    notices: Notices
+    records: Records
+    answers: Answers | None = None
+    timeline: Timeline | None = None
+    on_changes: Callable[[list[Change]], None] = lambda _: None
+    events_per_source: list[int] = field(default_factory=list)  # the last is for --initial
+    invalid: list[Invalid] = field(default_factory=list)  # the first few
+    scored: bool = False  # whether any decision had a score
+    matched: bool = False  # whether any had a `match`
+
+    @property
+    def view(self) -> View:
+        """What analyses take."""
+        return View(self.monitor)
+
+    @property
+    def context(self) -> Context:
+        """What reading had to say."""
+        return Context.of(self.notices)
+
+    def apply(self, entry: Entry) -> list[Change]:
+        """Take in one entry, and return what it did to the alerts."""
+        if isinstance(entry, Batch):
+            events, decided = entry.events, entry.events.kind == DECISION
+            self.invalid += entry.invalid[: INVALID_KEPT - len(self.invalid)]
+            self.scored = self.scored or bool(np.any(decided & ~np.isnan(events.score)))
+            self.matched = self.matched or bool(np.any(decided & (events.match != NO_MATCH_GIVEN)))
+        entry = self.records.take(entry, self.monitor.position)
+        changes = self.timeline.apply(self.monitor, entry) if self.timeline else self.monitor.apply(entry)
+        self.on_changes(changes)
+        return changes
+
+    def heed(self, notices: Iterable[Notice]) -> None:
+        """Keep and log notices that an analysis has found."""
+        for notice in notices:
+            self.notices.add(notice.code, notice.message)
+
+    def summary(self, capture: Capture | None = None) -> Summary:
+        """All that is known of the run as it stands."""
+        audited = audit_clusters(self.view, self.answers, self.notices) if self.answers else None
+        causes = run_causes(self.view, self.records)
+        return replace((capture or Capture.of(self.view)).summary(self.context), audited=audited, causes=causes)
+
+    def studies(self, records: Sequence[str], most_records: int = MOST_RECORDS) -> list[Study]:
+        """The cluster of each of these records, ready to be explained."""
+        return list(map(Study, copy_clusters(self.view, records, self.records, most_records=most_records)))
+
+    def sweep(self, thresholds: Sequence[float] | None = None) -> Sweep:
+        """The outcome at these thresholds, or at about a hundred."""
+        if self.matched:
+            self.notices.add(
+                "match_ignored",
+                "a sweep goes by scores alone, but this log has a `match` column, which outranks --threshold in a "
+                "replay. To get these figures, set the threshold in the pipeline, or drop that column",
+            )
+        found = sweep(self.view, thresholds, self.context)
+        return replace(found, current=None) if self.matched else found
