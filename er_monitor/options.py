@@ -246,6 +246,7 @@ class Options(Settings):
     openmetrics: bool = _option(
         False, "with --out, also write metrics that promtool can backfill", commands=("replay",)
     )
+    spark: str | None = _option(None, "run on Spark, such as local[*] or yarn", "MASTER", commands=("replay",))
     fail_on_alert: bool = _option(False, "exit 1 unless the verdict is ok and no alert is open", commands=("replay",))
 
     record: str | None = _option(None, "any member of the cluster (required)", "ID", commands=("explain",))

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from er_monitor.analysis.labelled import Cells, Labelled
+from er_monitor.core.detector.findings import BEST_MATCH_ONLY, CLUSTER_TABLE, FEW_CANDIDATES
 from er_monitor.core.judge import PairJudge
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.core.view import View
@@ -17,6 +18,12 @@ from er_monitor.notices import Notice
 # Unseen gold gets a notice where it lowers a recall by this much.
 MATERIAL = 0.02
 
+_UNJUDGED = {
+    CLUSTER_TABLE: "a table of clusters has no links",
+    BEST_MATCH_ONLY: "this log holds only each record's best match",
+    FEW_CANDIDATES: "this log compares each record with few others",
+}
+
 
 def caveats(now: Snapshot) -> Iterator[Notice]:
     """Those that take no work to find."""
@@ -25,6 +32,20 @@ def caveats(now: Snapshot) -> Iterator[Notice]:
     if now.invalid:
         events = "1 invalid event was" if now.invalid == 1 else f"{now.invalid:,} invalid events were"
         yield Notice("invalid_events", f"{events} skipped, so the clusters may differ from the pipeline's")
+    if found := now.over_merging:
+        yield Notice(
+            "over_merged",
+            f"{found.suspects:,} suspect clusters hold {found.share:.0%} of the matched records. That is one fault, in "
+            "the threshold or the model, and not so many to mend one by one: `sweep` shows where it sets in",
+        )
+    if large := now.large_clusters:
+        clusters = "1 cluster is" if large.count == 1 else f"{large.count:,} clusters are"
+        yield Notice(
+            "large_clusters",
+            f"{clusters} outsized, with up to {large.largest[0].size:,} records. There is no alert, as "
+            f"{_UNJUDGED[large.kind]}, so a large true entity would look the same. To judge them, use `questions`, "
+            "--gold, --one-per-entity or --max-size",
+        )
 
 
 @dataclass(frozen=True)

@@ -27,10 +27,6 @@ def _most(cluster: Array, values: Array, length: int) -> Array:
     return most
 
 
-def _suspects(view: View) -> Array:
-    return np.fromiter(view.open_clusters().values(), np.int64)
-
-
 @dataclass(frozen=True)
 class HoleChanges:
     """Clusters are by their numbers, largest first."""
@@ -44,7 +40,7 @@ class HoleChanges:
     @classmethod
     def of(cls, before: View, after: View, pieces: Pieces) -> Self:
         """Compare the clusters to which a rule applies in each run."""
-        holes, sizes = (_suspects(before), _suspects(after)), (before.clusters().size, after.clusters().size)
+        holes, sizes = (before.suspects(), after.suspects()), (before.clusters().size, after.clusters().size)
         lengths = len(sizes[0]), len(sizes[1])
         old, new = pieces.cluster
         was_hole, is_hole = np.isin(old, holes[0]), np.isin(new, holes[1])

@@ -77,6 +77,9 @@ class Summary(Snapshot):
             "auc": {"overall": self.curves.overall.auc(), "rolling": self.curves.rolling_auc},
             "alerts": self.alerts,
             "alert_storm": self.storm,
+            "unlisted_suspects": self.unlisted_suspects,
+            "over_merging": self.over_merging,
+            "large_clusters": self.large_clusters,
             "causes": self.causes.causes,
             "fields": self.causes.fields,
         }

@@ -125,7 +125,7 @@ def _advice(view: View, now: Capture, best: Outcome) -> tuple[Movement | None, b
     ladder.descend(best.threshold)
     if not (moves := by_gold((view, ladder.view), (now, Capture.of(ladder.view, links=False)))):
         return None, False
-    gain, safe = moves.measures["pair_f1"], best.black_holes <= len(now.snapshot.black_holes)
+    gain, safe = moves.measures["pair_f1"], best.black_holes <= len(view.suspects())
     return gain, gain.significant_gain and moves.bears and (moves.for_all_records or safe)
 
 

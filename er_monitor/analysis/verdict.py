@@ -54,7 +54,7 @@ def doubts(now: Snapshot, context: Context) -> Iterator[str]:
         yield "a declared limit could not be checked"
     if not now.position:
         yield "no event was read"
-    elif now.gold and now.gold.unseen == now.gold.records:
+    elif now.gold_unmet:
         yield "none of the gold's records is in the log"
 
 

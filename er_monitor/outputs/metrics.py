@@ -64,6 +64,7 @@ def snapshot_metrics(now: Snapshot, rolling_auc: float | None, slower: Accuracy 
     acknowledged = sum(alert.is_open and not alert.firing for alert in now.alerts)
     yield from _gauge("er_black_holes_acknowledged", "Open alerts that a user has acknowledged.", acknowledged)
     yield from _gauge("er_alert_storm", "1 while so many clusters are suspect that some get no alert.", now.storm)
+    yield from _gauge("er_unlisted_suspects", "The suspect clusters that get no alert.", now.unlisted_suspects)
     yield from _gauge("er_score_drift", "1 while a score-drift alert is open.", now.drifting)
     if now.gold:
         yield from _gold_metrics(now.gold, now.records)

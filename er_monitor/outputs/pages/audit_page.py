@@ -25,6 +25,8 @@ def tone(now: Snapshot, context: Context = Context()) -> str:
 def headline(now: Snapshot, context: Context = Context()) -> str:
     """The verdict in a few words."""
     verdict = judge(now, context)
+    if now.over_merging:
+        return f"Alert: the run is over-merged, with {now.over_merging.suspects:,} black holes."
     if holes := now.black_holes:
         confirmed = sum(hole.status == CONFIRMED for hole in holes)
         found = counted(len(holes), "black hole" if confirmed else "suspected black hole")
@@ -48,7 +50,9 @@ def sentences(now: Summary) -> list[str]:
         )
     lines += causes_page.run_sentences(now.causes)
     if now.storm:
-        lines.append("So many clusters are suspect that not all have an alert. The threshold is probably far too low.")
+        lines.append(
+            f"{counted(now.unlisted_suspects, 'more cluster is', 'more clusters are')} suspect, with no alert for want of room."
+        )
     if mended := sum(alert.status != "" and not alert.is_open and not alert.merged_into for alert in now.alerts):
         lines.append(f"{counted(mended, 'earlier black-hole alert')} resolved.")
     if drift := next((alert for alert in reversed(now.alerts) if not alert.status), None):
@@ -88,7 +92,7 @@ def _accuracy(now: Summary) -> list[str]:
         ]
     if not now.observed:
         return ["There is no gold, so accuracy is unknown. `er-monitor questions` draws a few pairs that measure it."]
-    if now.gold and now.gold.unseen == now.gold.records:
+    if now.gold_unmet:
         return []
     if now.sampled and not now.estimated:
         return [
@@ -190,6 +194,15 @@ def clusters(title: str, listed: list[Cluster], most: int = 10) -> Table:
         for c in listed
     )
     return first_rows(title, ["Cluster of", ">Records", ">EC", ">Labelled", "Alert"], rows, most)
+
+
+def large(now: Snapshot) -> Table:
+    """Outsized clusters that this kind of log gives no way to judge."""
+    found = now.large_clusters
+    rows: list[Sequence[str]] = [[Record(each.record), count(each.size)] for each in (found.largest if found else ())]
+    more = found.count - len(rows[:10]) if found else 0
+    note = f"{more:,} more are not shown." * bool(more)
+    return Table("Large clusters, with no alert", ["Cluster of", ">Records"], rows[:10], note)
 
 
 def fragmented(entities: Sequence[Fragmented], title: str = "Most fragmented entities") -> Table:

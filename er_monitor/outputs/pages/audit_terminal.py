@@ -47,6 +47,7 @@ def summary(now: Summary, worst: list[Cluster], entities: list[Fragmented]) -> G
         *map(table, page.accuracy_tables(now)),
         table(page.non_matches(now)),
         table(page.clusters("Worst clusters", worst)),
+        table(page.large(now)),
         table(page.fragmented(entities[:3])),
         table(reading_page.inputs(now.inputs)),
     )
