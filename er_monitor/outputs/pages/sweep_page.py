@@ -80,7 +80,6 @@ def table(result: Sweep, most: int = 20) -> Table:
     note = (
         "Precision, recall and F1 are pairwise, after closure. " * judged
         + "EC is a lower bound. " * result.thresholds[0].ec_is_lower_bound
-        + "Black holes are counted among the 30 largest suspects."
     )
     return Table("Thresholds", [">Threshold", ">Largest cluster", ">Black holes", *gold], rows, note)
 
