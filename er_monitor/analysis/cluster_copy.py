@@ -84,7 +84,7 @@ class ClusterCopy:
             position=view.position,
             usual_limit=view.usual_limit,
             alert=alert,
-            suspected=bool(alert and alert.firing),
+            suspected=alert.firing if alert else cluster in view.suspects(),
             ec=int(view.clusters().ec[cluster]),
             names=view.names(members).to_pylist(),
             is_label=is_label,

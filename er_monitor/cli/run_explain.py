@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from er_monitor.analysis.cluster_copy import ClusterCopy
-from er_monitor.analysis.explain import Study
-from er_monitor.cli.common import replayed, show
+from er_monitor.audit.folders import provenance, write_result
+from er_monitor.cli.common import out_folder, replayed, show
 from er_monitor.errors import UsageError
 from er_monitor.notices import log
 from er_monitor.options import Options
@@ -13,15 +12,19 @@ from er_monitor.outputs.pages import cluster_page
 
 
 def run(sources: list[str], options: Options) -> None:
-    """Explain one cluster, and write its repair if asked."""
+    """Explain one cluster, and write its repair and its page if asked."""
     if options.record is None:
         raise UsageError("explain needs --record ID, naming any member of the cluster")
     if options.repair is not None and not options.write_repair:
         raise UsageError("--repair needs --write-repair FILE")
-    if options.write_repair and Path(options.write_repair).resolve() in [Path(source).resolve() for source in sources]:
-        raise UsageError("--write-repair would overwrite the log; choose another file")
-    study = Study(ClusterCopy.of(replayed(sources, options).view, options.record))
-    found, (repairs, recommended) = study.explanation(), study.repairs
+    read = [Path(path).resolve() for path in (*sources, options.gold, options.records, options.initial) if path]
+    if options.write_repair and Path(options.write_repair).resolve() in read:
+        raise UsageError("--write-repair would overwrite the log or another input; choose another file")
+    out, done = out_folder(options), replayed(sources, options, all_fields=True)
+    (study,) = done.studies([options.record])
+    found, (repairs, recommended) = study.explanation(bool(out), done.notices.all), study.repairs
+    if out:
+        write_result(out, "explain", found, provenance(sources, options, done.notices, [done]))
     if options.write_repair:
         number = int(recommended) if options.repair is None else options.repair
         if not 1 <= number <= len(repairs):

@@ -9,15 +9,16 @@ from typing import Any, TypeVar
 from er_monitor.analysis.cluster_copy import ClusterCopy
 from er_monitor.analysis.explain import Explanation, Study
 from er_monitor.analysis.repairs import Rejection
+from er_monitor.notices import Notice
 
 TIMEOUT_SECONDS = 300
 
 Result = TypeVar("Result")
 
 
-def explanation_of(cluster: ClusterCopy, drawn: bool) -> Explanation:
+def explanation_of(cluster: ClusterCopy, drawn: bool, notices: tuple[Notice, ...] = ()) -> Explanation:
     """What `explain` says of the cluster."""
-    return Study(cluster).explanation(drawn)
+    return Study(cluster).explanation(drawn, notices)
 
 
 def rejections_of(cluster: ClusterCopy, number: int) -> list[Rejection]:

@@ -15,6 +15,8 @@ PAIRS_DRAWN = 2000
 ROUNDING = 1e-9
 # A field tells entities apart if mates clash on it at most this much, beside strangers. A row number does not.
 TELLING = 0.75
+# Fields that weigh less than this in all, as a gender or a country does, cannot tell.
+LEAST_EVIDENCE = 0.5
 
 
 def draw_pairs(rows: Array, count: int) -> tuple[Array, Array]:
@@ -83,11 +85,14 @@ class Likeness:
     def strangeness(self, left: Array, right: Array, without: int = -1) -> float | None:
         """0 if these pairs clash as little as mates do, and 1 if as much as strangers; None if no field can tell.
 
-        A field counts for more the wider its gap between mates and strangers. One field may be left out.
+        A field counts for more the wider its gap between mates and strangers, and the rarer its words, up to
+        singling a record out. One field may be left out.
         """
         used = np.flatnonzero(self._telling & (np.arange(len(self._telling)) != without))
         clash, compared = (each[:, used] for each in self._clash(left, right))
         mates, strangers = self._mates_clash[used], self._strangers_clash[used]
-        trust = (strangers - mates) / strangers**2
-        scale = (compared * (strangers - mates) * trust).sum()
-        return float((compared * (clash - mates) * trust).sum() / scale) if scale else None
+        gap = strangers - mates
+        weight = compared * (gap / strangers) ** 2 * np.minimum(strangers, np.log(len(self._mass)))
+        if weight.sum() <= LEAST_EVIDENCE * len(left):
+            return None
+        return float((weight * (clash - mates) / gap).sum() / weight.sum())

@@ -36,7 +36,7 @@ class RunSample:
         """The same sample each time, for the same log."""
         records, sizes, random = view.live_records(), view.clusters().size, np.random.default_rng(0)
         ordinary = np.ones(len(sizes), bool)
-        ordinary[[*studied, *view.open_clusters().values()]] = False
+        ordinary[[*studied, *view.suspects().tolist(), *view.open_clusters().values()]] = False
         if not (is_whole_run := len(records) <= RECORDS_SAMPLED):
             drawn = random.random(len(sizes), np.float32) < RECORDS_SAMPLED / len(records)
             records = records[(drawn & ordinary & (sizes < RECORDS_SAMPLED))[view.cluster_of(records)]]

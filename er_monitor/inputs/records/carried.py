@@ -1,5 +1,6 @@
 """The fields that came in events. They live in memory alone, so a restart loses them."""
 
+from collections.abc import Sequence
 from threading import Lock
 
 import numpy as np
@@ -24,7 +25,8 @@ def last_rows(codes: Array, given: Array, count: int) -> Array:
     return last
 
 
-def _stacked(tables: list[pa.Table]) -> pa.Table:
+def stacked(tables: Sequence[pa.Table]) -> pa.Table:
+    """Tables end to end, with nulls where one lacks a column."""
     return pa.concat_tables(tables, promote_options="default")
 
 
@@ -58,7 +60,7 @@ class Carried:
             if self._rows_waiting > max(ROWS_WAITING, len(self._kept)):
                 self._settle()
             elif len(self._waiting) > TABLES_WAITING:
-                self._waiting = [_stacked(self._waiting).combine_chunks()]
+                self._waiting = [stacked(self._waiting).combine_chunks()]
 
     def latest(self) -> tuple[pa.StringArray, pa.Table]:
         """Every record that has fields, and those fields."""
@@ -68,5 +70,5 @@ class Carried:
 
     def _settle(self) -> None:
         if self._waiting:
-            self._kept = _latest(_stacked([self._kept, *self._waiting]))
+            self._kept = _latest(stacked([self._kept, *self._waiting]))
             self._waiting, self._rows_waiting = [], 0

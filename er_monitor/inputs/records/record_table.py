@@ -3,58 +3,38 @@
 import os
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from er_monitor.analysis.causes.lookup import Find
-from er_monitor.errors import InputError, quoted
-from er_monitor.inputs.chunk import Chunk
-from er_monitor.inputs.layouts import Catalogue, Known, Layout
+from er_monitor.errors import InputError
+from er_monitor.inputs.any_table import read_rows
+from er_monitor.inputs.catalogue import Catalogue, Known
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.records.cells import as_text
-from er_monitor.inputs.rows import Rows
 from er_monitor.inputs.sources.ahead import read_ahead
-from er_monitor.inputs.sources.files import parts_of, read_chunks
+from er_monitor.inputs.sources.files import parts_of
 from er_monitor.inputs.values import lengths
 from er_monitor.model import Array
+from er_monitor.notices import Notices
+from er_monitor.options import Options
 
 # Looking ids up starts by hashing those that are wanted, which pays only over many rows at once.
 PIECE_BYTES = 16 * 2**20
 
-_FIELD = "field "  # before its name, this is the role of a column that has no other
-
-
-class _RecordLayouts(Catalogue):
-    def match(self, header: Sequence[str], chosen: Mapping[str, str], fixed: bool = True) -> Layout | None:
-        if not (layout := super().match(header, chosen, fixed)):
-            return None
-        names = {at: name.strip("\ufeff \t\xa0") for at, name in enumerate(header) if at not in layout.columns.values()}
-        fields = {_FIELD + name: at for at, name in names.items() if name}
-        if len({role.lower() for role in fields}) < sum(map(bool, names.values())):
-            raise InputError("--records: two of the table's columns have one name; rename one")
-        return Layout(layout.name, layout.columns | fields)
-
-    def refusal(self, origin: str, header: Sequence[str], chosen: Mapping[str, str]) -> InputError:
-        """What was taken for the header may be someone's data, and is not quoted."""
-        wanted = " and ".join(quoted(name) for name in ({"record": "record"} | dict(chosen)).values() if name)
-        return InputError(f"{origin}: no header has {wanted}. Say which column is which: {self.flag} {self.example}")
-
-
-RECORDS = _RecordLayouts(
+_NAMES = {"record": "record|unique_id|record_id|rec_id|recid|id"}, {"source": "source|source_dataset|data_source"}
+RECORDS = Catalogue(
     "--record-columns",
     "record=NAME,source=NAME",
-    [
-        Known(
-            "fields",
-            {"record": "record|unique_id|record_id|rec_id|recid|id"},
-            {"source": "source|source_dataset|data_source"},
-        )
-    ],
+    [Known("fields", *_NAMES, fields="rest")],
+    role="records",
+    private=True,
 )
 
 
@@ -108,9 +88,11 @@ class Piece:
 class RecordTable:
     """A file, a folder of parts or a data frame."""
 
-    def __init__(self, source: Any, reading: Reading) -> None:
+    def __init__(self, options: Options, notices: Notices) -> None:
         """Reads the first rows, so that a wrong path or header fails before any work is done."""
-        self._source, self._reading = source, reading
+        self._source = source = options.records
+        self._notices, self._columns = notices, options.record_columns or {}
+        self._reading = partial(Reading, self._columns, options.encoding, notices=notices, fields=None)
         self._path = Path(source) if isinstance(source, str | os.PathLike) else None
         self.name = str(source) if self._path else "the records frame"
         once = isinstance(source, pa.RecordBatchReader) or (
@@ -123,11 +105,12 @@ class RecordTable:
             raise InputError(f"{self.name}: the table of records holds no {'fields' if first else 'rows'}")
         self.field_names = list(first.columns)
 
-    def stamp(self) -> list[tuple[int, int]] | None:
-        """When each file was last changed, and its size. None where there are no files."""
+    def stamp(self) -> str | None:
+        """Changes if the files do, or how they are read. None where there are no files."""
         if not self._path or self._kept is not None:
             return None
-        return [(status.st_mtime_ns, status.st_size) for status in map(Path.stat, parts_of(self._path))]
+        files = [(status.st_mtime_ns, status.st_size) for status in map(Path.stat, parts_of(self._path))]
+        return repr((files, sorted(self._columns.items())))
 
     def pieces(self, least_bytes: int = PIECE_BYTES) -> Generator[Piece, None, None]:
         """The whole table, in order."""
@@ -146,35 +129,20 @@ class RecordTable:
 
     def _read(self) -> Iterator[Piece]:
         left_out, first = 0, ""
-        with closing(read_ahead(read_chunks(self._source, RECORDS, self._reading))) as chunks:
-            for chunk in chunks:
-                assert chunk is not None
-                piece, bad = self._piece(chunk)
-                left_out, first = left_out + len(bad), first or "".join(bad[:1])
-                if len(piece.ids):
-                    yield piece
+        with closing(read_ahead(read_rows(self._source, RECORDS, self._reading()))) as stretches:
+            for rows in filter(None, stretches):
+                ids, sources = rows.ids("record"), rows.text("source") if "source" in rows.columns else None
+                if len(ids) and rows.invalid.all():  # such as a column of floats
+                    raise InputError(str(rows.faults()[0]))
+                columns = {name: pa.chunked_array([values]) for name, values in rows.chunk.fields.items()}
+                if not (named := (lengths(ids) > 0) & ~rows.invalid).all():
+                    rows.refuse(~named, "it has no id")
+                    ids, sources = ids.filter(named), None if sources is None else sources.filter(named)
+                    columns = {name: values.filter(named) for name, values in columns.items()}
+                faults = rows.faults()
+                left_out, first = left_out + len(faults), first or "".join(map(str, faults[:1]))
+                if len(ids):
+                    yield Piece(ids, sources, columns)
         if left_out:
-            self._reading.notices.add(
-                "records_unreadable",
-                f"{left_out:,} rows of the records were left out, for having no id, too few or too many columns, "
-                f"or a quote that is never closed. The first: {first}",
-            )
-
-    def _piece(self, chunk: Chunk) -> tuple[Piece, list[str]]:
-        """The rows that have an id, and where the bad ones are. Why may quote a value, and is not told."""
-        columns = {
-            role.removeprefix(_FIELD): values for role, values in chunk.columns.items() if role.startswith(_FIELD)
-        }
-        keys = {role: values for role, values in chunk.columns.items() if not role.startswith(_FIELD)}
-        rows = Rows(replace(chunk, columns=keys, unreadable=[]), self._reading)
-        ids, sources = rows.ids("record"), rows.text("source") if "source" in keys else None
-        if refused := rows.left_out(~rows.invalid):
-            raise InputError(str(refused[0]))
-        bad = [each.origin for each in chunk.unreadable]
-        if not (named := lengths(ids) > 0).all():
-            if chunk.carefully:
-                return self._piece(chunk.carefully())
-            bad += map(chunk.origin, np.flatnonzero(~named).tolist())
-            ids, sources = ids.filter(named), None if sources is None else sources.filter(named)
-            columns = {name: values.filter(named) for name, values in columns.items()}
-        return Piece(ids, sources, {name: pa.chunked_array([values]) for name, values in columns.items()}), bad
+            message = f"{left_out:,} of the records' rows cannot be read, and count for nothing. The first: {first}"
+            self._notices.add("records_unreadable", message, about=self.name)

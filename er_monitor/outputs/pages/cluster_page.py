@@ -24,7 +24,7 @@ from er_monitor.outputs.words import (
 def story(explanation: Explanation) -> str:
     """How large it is, and since when."""
     records, links = counted(explanation.size, "record"), explanation.links - explanation.assigned
-    if not explanation.assigned:
+    if not explanation.assigned or explanation.size == 1:
         text = f"It holds {records}, joined by {counted(links, 'link')}."
     elif links:
         text = f"It holds {records}, joined by {counted(links, 'link')} and by cluster labels."
