@@ -1,7 +1,7 @@
-"""How many entities the answers show in a cluster."""
+"""Answers as labelled pairs: they judge decisions, and confirm black holes."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import ceil
 
 import numpy as np
@@ -11,32 +11,21 @@ from er_monitor.analysis.arrays import components
 from er_monitor.analysis.questions.audited import draws_from
 from er_monitor.analysis.questions.shares import Sample, share_of_yes
 from er_monitor.analysis.questions.tickets import Answers, Question
+from er_monitor.core.detector.answered import Finding, Findings
 from er_monitor.core.view import View
+from er_monitor.model import PairGold
 
 CONFIDENCE = 0.99
 
 
-@dataclass(frozen=True)
-class Mixture:
-    """A cluster in which the answers show more than one entity."""
-
-    proved: int  # this many of its records all differ from each other
-    entities: int  # it holds at least this many: as proved, or by the share of no among its questions
-    answered: int  # pairs inside it with a yes or a no
-    different: int  # those with a no
-
-    @property
-    def reason(self) -> str:
-        """The evidence, worded as an alert's reasons are."""
-        sure = "" if self.entities == self.proved else f", with {CONFIDENCE:.0%} confidence"
-        return (
-            f"answers show at least {self.entities:,} entities in it{sure} "
-            f"({self.different:,} of {self.answered:,} answered pairs differ)"
-        )
+def as_labels(view: View, answers: Answers) -> list[PairGold | Findings]:
+    """What to apply to a monitor so that the answers count as labelled pairs. Entity gold stays in force."""
+    gold = answers.added_to(view.gold)
+    return [gold, findings(view, answers)] if gold else [findings(view, answers)]
 
 
-def mixtures(view: View, answers: Answers) -> dict[int, Mixture]:
-    """The clusters that hold a pair answered no, by their numbers."""
+def findings(view: View, answers: Answers) -> Findings:
+    """The clusters in which the answers show --max-ec entities or more."""
     labels = answers.labelled_pairs()
     coded = pa.concat_arrays([labels.left, labels.right]).dictionary_encode()
     left, right = coded.indices.to_numpy().reshape(2, -1)
@@ -46,15 +35,21 @@ def mixtures(view: View, answers: Answers) -> dict[int, Mixture]:
     entity = components(len(records), left[labels.match], right[labels.match])  # what a yes joins is one
     inside = (cluster[left] == cluster[right]) & (cluster[left] >= 0)
 
-    different: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    different = defaultdict(list)
     for at in np.flatnonzero(inside & ~labels.match):
-        different[int(cluster[left[at]])].append((entity[left[at]], entity[right[at]]))
-    answered, likely = np.bincount(cluster[left[inside]]), _likely_entities(view, answers)
-    found = {}
+        different[int(cluster[left[at]])].append((left[at], right[at]))
+    answered, likely, found = np.bincount(cluster[left[inside]]), _likely_entities(view, answers), []
     for number, pairs in different.items():
-        proved = _all_different(pairs)
-        found[number] = Mixture(proved, max(proved, likely.get(number, 1)), int(answered[number]), len(pairs))
-    return found
+        proved = _all_different(entity[np.array(pairs)].tolist())
+        entities = max(proved, likely.get(number, 1))
+        sure = "" if entities == proved else f", with {CONFIDENCE:.0%} confidence"
+        reason = (
+            f"answers show at least {entities:,} entities in it{sure} "
+            f"({len(pairs):,} of {answered[number]:,} answered pairs differ)"
+        )
+        if entities >= view.settings.max_ec:
+            found.append(Finding(tuple(coded.dictionary.take(np.unique(pairs)).to_pylist()), entities, reason))
+    return Findings(tuple(found))
 
 
 def _all_different(pairs: list[tuple[int, int]]) -> int:
