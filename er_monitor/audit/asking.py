@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from er_monitor.analysis.questions.design import Sheet, ask_about_changes, ask_about_clusters, check_size
-from er_monitor.audit.replay import Run, replay
+from er_monitor.audit.replay import replay
+from er_monitor.audit.run import Run
 from er_monitor.errors import UsageError
 from er_monitor.options import Options
 

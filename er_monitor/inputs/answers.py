@@ -5,6 +5,7 @@ import io
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -12,23 +13,25 @@ from typing import Any, NamedTuple, Self
 import pyarrow as pa
 
 from er_monitor.analysis.questions.tickets import Answers, Pair, Question, unordered
-from er_monitor.errors import InputError, UsageError, quoted
+from er_monitor.errors import InputError, NotFound, UsageError, quoted
+from er_monitor.inputs.any_table import read_rows
+from er_monitor.inputs.catalogue import Catalogue, Known
+from er_monitor.inputs.chunk import as_bytes
+from er_monitor.inputs.formats.text import JSON_SUFFIXES
+from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.sources.files import is_plain_text, kind_of
+from er_monitor.inputs.values import UNDECIDED, booleans
+from er_monitor.model import NO_MATCH_GIVEN
 from er_monitor.notices import InputInfo, Notices
 
 YES, NO, UNSURE, EMPTY = "yes", "no", "unsure", ""
-_SPELLINGS = {
-    YES: ("yes", "y", "true", "t", "1", "1.0", "1,0", "same", "match", "ja", "oui", "wahr", "vrai"),
-    NO: ("no", "n", "false", "f", "0", "0.0", "0,0", "different", "non-match", "nein", "non", "falsch", "faux"),
-    UNSURE: ("unsure", "u", "?", "not sure", "maybe", "unknown", "skip"),
-    EMPTY: ("", "nan", "na", "n/a", "null", "-"),
-}
-_MEANING = {spelling: word for word, spellings in _SPELLINGS.items() for spelling in spellings}
+_WORDS = {1: YES, 0: NO, UNDECIDED: UNSURE, NO_MATCH_GIVEN: EMPTY}
 
 _NEEDED = ("left", "right", "same")
 _ROLES = (*_NEEDED, "ticket", "question")
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 30
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_LAYOUT = Known("answer sheet", needed={role: role for role in _NEEDED}, optional={"ticket": "ticket"})
 
 
 class Row(NamedTuple):
@@ -108,11 +111,12 @@ class Grid:
         if ticket and not question:
             raise self._fault(at, "the ticket is damaged. Copy it from the sheet as it was drawn, or delete the row")
         left, right = (question.left, question.right) if question else self._shown(at)
+        answer = _meaning(same)
         if not (left and right):
-            if _MEANING.get(same.lower()) in (YES, NO) and (left or right) and same.isalpha():
+            if answer in (YES, NO) and (left or right) and same.isalpha():
                 raise self._fault(at, "an answer needs both `left` and `right`")
             return None  # a gap, a note or a total
-        if (answer := _MEANING.get(same.lower())) is None:
+        if answer is None:
             raise self._fault(at, f"`same` must be yes, no, unsure or empty, not {quoted(same)}")
         if (left + right).encode(errors="replace").decode() != left + right:
             raise self._fault(at, "an id is not UTF-8; save the sheet as CSV UTF-8")
@@ -124,6 +128,13 @@ class Grid:
 
     def _fault(self, at: int, cause: str) -> InputError:
         return InputError(f"{self.name}, row {at + self.escaped}: {cause}")
+
+
+@lru_cache
+def _meaning(cell: str) -> str | None:
+    """An answer may be spelled as any verdict of a log, or by its key on the review page."""
+    verdicts, unknown = booleans(as_bytes([UNSURE if cell.lower() == "u" else cell]))
+    return None if unknown[0] else _WORDS[verdicts[0]]
 
 
 def _less_zeros(pair: Pair) -> list[str]:
@@ -143,7 +154,7 @@ def read_answers(source: Any, notices: Notices) -> Answers | None:
         header = grid.cells[grid.header]
         columns = {role: header[at] for role, at in grid.columns.items()}
         ignored = tuple(name for name in header if name and name not in columns.values())
-        notices.describe(InputInfo("answers", grid.name, "answer sheet", columns, ignored))
+        notices.describe(InputInfo("answers", grid.name, _LAYOUT.name, columns, ignored))
     return answers_in([row for grid in grids for row in grid.rows()], notices)
 
 
@@ -193,25 +204,27 @@ def _of_rows(name: str, rows: list[Mapping[str, object]]) -> Grid:
     return grid
 
 
-def _of_file(path: Path) -> Grid:
-    if path.suffix.lower() not in _WORKBOOKS:
-        return Grid.of_csv(str(path), path.read_bytes())
-    from python_calamine import CalamineError, CalamineWorkbook
+def is_csv(path: Path) -> bool:
+    """Whether a sheet is of the kind that `Grid.of_csv` reads."""
+    return is_plain_text(path) and kind_of(path) not in JSON_SUFFIXES
 
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
-        tabs = [book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names]
-    except CalamineError as error:
-        raise InputError(f"{path}: the workbook cannot be read: {error}") from None
-    grids = [grid for tab in tabs if (grid := Grid.find(str(path), map(_texts, tab)))]
-    if len(grids) > 1:
-        raise InputError(f"{path}: {len(grids)} tabs hold answers; keep one, or save each as a file of its own")
-    if not grids:
-        raise _no_header(str(path))
-    return grids[0]
+
+def _of_file(path: Path) -> Grid:
+    if is_csv(path):
+        try:
+            return Grid.of_csv(str(path), path.read_bytes())
+        except OSError as error:
+            raise NotFound(f"{path}: cannot be read: {error.strerror}") from None
+    roles = (*_NEEDED, "ticket")
+    cells = [list(roles)]
+    for rows in read_rows(path, Catalogue("", "", [_LAYOUT], role="answers"), Reading()):
+        cells += map(list, zip(*(rows.text(role).to_pylist() for role in roles), strict=True))
+        if faults := rows.faults():
+            raise InputError(str(faults[0]))
+    return Grid(str(path), cells, 0, {role: at for at, role in enumerate(roles)})
 
 
 def _texts(cells: Iterable[object]) -> list[str]:
-    """Spreadsheets hold every number as a float."""
+    """pandas holds whole numbers as floats, once one of them is missing."""
     whole = (int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in cells)
     return ["" if cell is None else str(cell) for cell in whole]

@@ -16,7 +16,7 @@ from typing import Self
 
 from er_monitor.analysis.questions.tickets import Pair, unordered
 from er_monitor.errors import InputError, UsageError
-from er_monitor.inputs.answers import EMPTY, UNSURE, Grid, Row
+from er_monitor.inputs.answers import EMPTY, UNSURE, Grid, Row, is_csv
 
 
 class Edited(InputError):
@@ -66,7 +66,7 @@ class OpenSheet:
 
     def __init__(self, path: Path) -> None:
         self.name, self._path, self._lock = str(path), path.resolve(), Lock()
-        if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".gz"):
+        if not is_csv(path):
             raise UsageError(f"{path}: review saves into the sheet, which must be plain CSV")
         self._contents = Contents.of(self.name, path.read_bytes())
         if not os.access(self._path, os.W_OK) or not os.access(self._path.parent, os.W_OK):
