@@ -14,7 +14,7 @@ MAX_WINDOW = 10_000_000
 MAX_DUPLICATE_FREE_SOURCES = 16
 MAX_LIMITED_FIELDS = 16
 
-AUDITS = ("replay", "explain", "sweep", "stability", "diff", "sample", "questions")  # they read a finished log
+AUDITS = ("replay", "explain", "sweep", "stability", "diff", "trend", "sample", "questions")  # they read a finished log
 READERS = ("watch", *AUDITS)
 LOG, GOLD, RECORDS, HOLES = "the log", "the gold", "the records", "black holes"  # headings in --help
 
@@ -50,8 +50,8 @@ def _plain(choice: object) -> str:
     return str(choice).strip().lower().replace("_", "-")
 
 
-def _option(default: Any, *described: Any, **details: Any) -> Any:
-    return field(default=default, metadata={"declaration": Declaration(*described, **details)})
+def _option(default: Any, *described: Any, secret: bool = False, **details: Any) -> Any:
+    return field(default=default, repr=not secret, metadata={"declaration": Declaration(*described, **details)})
 
 
 def _roles(text: str) -> dict[str, str]:
@@ -204,6 +204,9 @@ class Options(Settings):
     record_columns: Mapping[str, str] | None = _option(
         None, "such as record=id,source=system", "ROLE=NAME,...", _roles, commands=(*READERS, "review"), group=RECORDS
     )
+    group_by: str | None = _option(
+        None, "for each value of this field", "FIELD", commands=("replay", "questions"), flags=("--by",)
+    )
     acknowledge: tuple[str, ...] = _option(
         (), "this record's cluster is one true entity", "ID", _one, commands=AUDITS, group=HOLES, repeatable=True
     )
@@ -214,7 +217,7 @@ class Options(Settings):
         None,
         "write report.html and the data behind it",
         "DIR",
-        commands=("replay", "explain", "sweep", "stability", "diff"),
+        commands=("replay", "explain", "sweep", "stability", "diff", "trend"),
         path=True,
     )
     listen: str = _option(
@@ -233,6 +236,17 @@ class Options(Settings):
 
     state: str | None = _option(None, "keep a journal here, and resume from it", "DIR", commands=("watch",), path=True)
     accept_data_loss: bool = _option(False, "go on past Kafka offsets that no longer exist", commands=("watch",))
+    notify: tuple[str, ...] = _option(
+        (),
+        "send alert changes there, in Apprise's forms",
+        "URL",
+        _one,
+        commands=("watch",),
+        repeatable=True,
+        secret=True,
+    )
+    notify_ids: bool = _option(False, "name a record in each notification", commands=("watch",))
+    public_url: str | None = _option(None, "where readers of a notification reach the page", "URL", commands=("watch",))
     keep_events: int | None = _option(
         None, "history before the last N events may be folded", "N", int, commands=("watch", "compact")
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from er_monitor.analysis.caveats import GoldCoverage, caveats
+from er_monitor.analysis.questions.labels import as_labels
 from er_monitor.analysis.timeline import Timeline
 from er_monitor.audit.run import Run
 from er_monitor.audit.until import Until
@@ -124,6 +125,8 @@ def replay(
     run.records.check_ids(run.view)
     if check_gold:
         run.heed((*caveats(run.view.snapshot()), *GoldCoverage.of(run.view).notices()))
+    for entry in as_labels(run.view, run.answers) if run.answers else ():
+        run.apply(entry)
     for acknowledgement in map(Acknowledgement, options.acknowledge):
         run.monitor.check(acknowledgement)
         run.apply(acknowledgement)

@@ -26,12 +26,13 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "demo": Command("watch a simulated pipeline grow a black hole and recover", {}),
-    "watch": Command("follow a live source, and serve metrics and a live page", {"SOURCE": _SOURCE}),
+    "watch": Command("follow a live source, and serve metrics and a live page", {"SOURCE...": f"{_SOURCE}; or http"}),
     "replay": Command("audit a finished log", {"SOURCE...": _SOURCE}),
     "explain": Command("show how a record's cluster came to be, and what would mend it", {"SOURCE...": _SOURCE}),
     "sweep": Command("show the outcome at every threshold", {"SOURCE...": _SOURCE}),
     "stability": Command("measure how stable and credible a matcher is across data sets", {"SOURCE...": _SOURCE}),
     "diff": Command("show what changed between two runs", {"BEFORE": _SOURCE, "AFTER": "the same"}),
+    "trend": Command("show quality over a series of runs", {"SOURCE...": "one for each run, oldest first"}),
     "sample": Command("write a sheet to label, which reads back as gold", {"SOURCE...": _SOURCE}),
     "questions": Command("draw pairs to judge, which measure precision with no gold", {"SOURCE...": _SOURCE}),
     "review": Command(
