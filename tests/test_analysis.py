@@ -10,7 +10,6 @@ from er_monitor.analysis import sweep as sweeps
 from tests import reference
 from tests.helpers import (
     assert_holds,
-    chain,
     gold_table,
     links,
     monitor_of,

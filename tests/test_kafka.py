@@ -41,6 +41,16 @@ def test_a_restart_resumes_from_the_journal(topic, watch, tmp_path):
     assert audit(tmp_path / "state").position == 90
 
 
+def test_notices_and_inputs_come_from_the_child_process_also_after_a_restart(topic, watch, tmp_path):
+    topic.send([{"left": "a", "right": "b", "note": "no score"}] * 2)
+    expected = audit(topic.url).to_dict()
+    assert ([each["code"] for each in expected["notices"]], len(expected["inputs"])) == (["no_scores"], 1)
+    for _ in range(2):
+        watcher = watch(topic.url, "--state", tmp_path / "state")
+        wait_for(lambda watcher=watcher: watcher.summary_at(2) == expected)
+        watcher.kill()
+
+
 def test_no_broker_and_bad_addresses_are_clear_errors(cli):
     assert "cannot be read" in cli("replay", f"kafka://127.0.0.1:{free_port()}/t").err
     refused = cli("replay", "kafka://user:secret@127.0.0.1:1/t")
@@ -104,7 +114,8 @@ def test_lost_offsets_stop_it_until_told_to_go_on(apache_kafka, watch, tmp_path,
     stopped = watch(*arguments)
     assert stopped.process.wait(60) == 2
     assert message in stopped.log
-    watch(*arguments, "--accept-data-loss").wait_for("er_events_total", 9 if loss == "retention" else 11)
+    summary = watch(*arguments, "--accept-data-loss").summary_at(9 if loss == "retention" else 11)
+    assert message in {notice["code"]: notice["message"] for notice in summary["notices"]}["source_gap"]
 
 
 def test_sasl_over_tls_keeps_its_password_out_of_the_log(apache_kafka, cli, file, monkeypatch):
@@ -133,6 +144,7 @@ def test_an_outage_shows_in_the_metrics_and_heals(apache_kafka, watch):
         late = watch(topic.url)
         for watcher in (running, late):
             watcher.wait_for("er_source_up", 0)
+            wait_for(lambda watcher=watcher: watcher.metrics().get('er_notices{code="source_down"}'))
             assert 'er_source_lag{unit="messages"}' not in watcher.metrics()
     finally:
         apache_kafka.start()

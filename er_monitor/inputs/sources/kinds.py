@@ -10,11 +10,15 @@ from er_monitor.errors import NotFound, UsageError
 from er_monitor.inputs.layouts import LOGS
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.sources.files import Progress, is_plain_text, read_chunks
-from er_monitor.inputs.sources.follow import Finished, GrowingFile, Parts, StandardInput
+from er_monitor.inputs.sources.follow.finished import Finished
+from er_monitor.inputs.sources.follow.growing import GrowingFile
+from er_monitor.inputs.sources.follow.parts import Parts
+from er_monitor.inputs.sources.follow.standard_input import StandardInput
 from er_monitor.inputs.sources.kafka.client import is_kafka
 from er_monitor.inputs.sources.source import Source
 from er_monitor.inputs.validation import to_batch
 from er_monitor.model import JOURNAL_FILE, Batch, Entry
+from er_monitor.notices import InputInfo
 
 # The entries of a state folder. Its format is the store's business, so the caller brings the function.
 ReadState = Callable[[Path], Iterator[Entry]]
@@ -54,6 +58,11 @@ def source_name(source: Any) -> str:
     return "a data frame" if kind_of_source(source) is Kind.FRAME else str(source)
 
 
+def _read_state(folder: Path, reading: Reading, read_state: ReadState) -> Iterator[Entry]:
+    reading.notices.describe(InputInfo("log", str(folder), "state folder", {}))
+    yield from read_state(folder)
+
+
 def read_finished(
     source: Any, reading: Reading, read_state: ReadState, progress: Progress | None = None
 ) -> Iterator[Entry]:
@@ -64,7 +73,7 @@ def read_finished(
 
             yield from (batch for batch, _ in KafkaTopic(source, reading, follow=False).read({}))
         case Kind.STATE_FOLDER:
-            yield from read_state(Path(source))
+            yield from _read_state(Path(source), reading, read_state)
         case _:
             yield from (to_batch(chunk, reading) for chunk in read_chunks(source, LOGS, reading, progress))
 
@@ -82,13 +91,14 @@ def open_live(name: str, reading: Reading, read_state: ReadState, accept_loss: b
 
             return KafkaProcess(name, reading, accept_loss)
         case Kind.STATE_FOLDER:
-            return Finished("state folder", lambda: (entry for entry in read_state(path) if isinstance(entry, Batch)))
+            entries = _read_state(path, reading, read_state)
+            return Finished("state folder", lambda: (entry for entry in entries if isinstance(entry, Batch)))
         case Kind.STANDARD_INPUT:
             return StandardInput(reading)
         case Kind.PARTS:
             if not path.exists():
                 raise NotFound(f"{name}: no such file or folder")
-            return Parts(path, reading)
+            return Parts(path, reading, accept_loss)
     if path.exists() and not path.is_file():
         raise UsageError(f"{name} is a pipe or a device; send it to standard input, and watch -")
-    return GrowingFile(path, reading)
+    return GrowingFile(path, reading, accept_loss)

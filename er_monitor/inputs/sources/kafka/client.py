@@ -25,16 +25,20 @@ SETTINGS = (
 
 
 def is_kafka(source: object) -> bool:
+    """Whether a SOURCE is the address of a topic."""
     return isinstance(source, str) and source.lower().startswith(SCHEME)
 
 
 @dataclass(frozen=True)
 class Address:
+    """A topic, and the servers to ask for it first."""
+
     servers: str
     topic: str
 
     @classmethod
     def parse(cls, url: str) -> "Address":
+        """Read kafka://HOST:PORT[,HOST:PORT]/TOPIC."""
         server = r"(?:[\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}"
         if not (found := re.fullmatch(rf"({server}(?:,{server})*)/([\w.-]{{1,249}})", url[len(SCHEME) :], re.ASCII)):
             # The address is not repeated, as it may hold a password.

@@ -1,7 +1,7 @@
 """Follow a Kafka topic in a child process.
 
 kafka-python is pure Python. On a thread it would hold the interpreter lock against the engine and the scrapes.
-The child sends batches, reports, log records and errors down one pipe, and ends when the parent's end closes.
+The child sends batches, reports, notices, log records and errors down one pipe, and ends when the parent's end closes.
 """
 
 import gc
@@ -12,7 +12,7 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection
 from threading import Lock, Thread
@@ -21,8 +21,9 @@ from er_monitor.errors import InputError, SourceUnavailable
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.sources.kafka.topic import KafkaTopic
 from er_monitor.inputs.sources.source import IDLE_SECONDS, Bookmark, Source
+from er_monitor.inputs.sources.trouble import Unheard
 from er_monitor.model import Batch
-from er_monitor.notices import log
+from er_monitor.notices import InputInfo, Notices, log
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,14 @@ class _Report:
     lag: int | None
 
 
+@dataclass(frozen=True)
+class _Call:
+    """A call to make on the parent's notices."""
+
+    method: str
+    arguments: tuple[object, ...]
+
+
 class KafkaProcess(Source):
     """A `KafkaTopic` that is read elsewhere."""
 
@@ -40,7 +49,7 @@ class KafkaProcess(Source):
 
     def __init__(self, url: str, reading: Reading, accept_loss: bool) -> None:
         super().__init__()
-        self._arguments = url, reading, accept_loss
+        self._notices, self._arguments = reading.notices, (url, replace(reading, notices=Notices()), accept_loss)
         self.name = KafkaTopic(url, reading, follow=True).name  # this checks the settings, and connects to nothing
 
     def read(self, bookmark: Bookmark) -> Iterator[tuple[Batch, Bookmark]]:
@@ -55,6 +64,8 @@ class KafkaProcess(Source):
                     case _Report():
                         self.up, self.lag = message.up, message.lag
                         pipe.send(self.stored)
+                    case _Call():
+                        getattr(self._notices, message.method)(*message.arguments)
                     case logging.LogRecord():
                         log.handle(message)
                     case InputError():
@@ -62,11 +73,13 @@ class KafkaProcess(Source):
                     case _:
                         yield message
         except (EOFError, OSError):
+            self.up = False
             if not self.stop.wait(1):  # a supervisor's signal may reach the child first
                 raise SourceUnavailable(
                     f"the process that reads {self.name} has died; start the monitor again"
                 ) from None
         finally:
+            self.up, self.lag = False, None
             child.kill()
             pipe.close()
 
@@ -82,6 +95,26 @@ class _Outbox:
             self._pipe.send(message)
 
 
+class _Relayed(Notices):
+    """The child's notices, each of which reaches the parent before the batch that gave it."""
+
+    def __init__(self, outbox: _Outbox) -> None:
+        super().__init__(Unheard())  # the parent logs them
+        self._outbox = outbox
+
+    def add(self, code: str, message: str, about: str | None = None, revise: bool = True) -> None:
+        super().add(code, message, about, revise)
+        self._outbox.put_nowait(_Call("add", (code, message, about, revise)))
+
+    def withdraw(self, code: str, about: str | None = None) -> None:
+        super().withdraw(code, about)
+        self._outbox.put_nowait(_Call("withdraw", (code, about)))
+
+    def describe(self, info: InputInfo, merge: bool = False) -> None:
+        super().describe(info, merge)
+        self._outbox.put_nowait(_Call("describe", (info, merge)))
+
+
 def _report(topic: KafkaTopic, outbox: _Outbox, pipe: Connection) -> None:
     with suppress(EOFError, OSError):
         while True:
@@ -93,7 +126,8 @@ def _report(topic: KafkaTopic, outbox: _Outbox, pipe: Connection) -> None:
 
 def _work(pipe: Connection, url: str, reading: Reading, accept_loss: bool, bookmark: Bookmark) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal's Ctrl-C is the parent's to handle
-    outbox, topic = _Outbox(pipe), KafkaTopic(url, reading, follow=True, accept_loss=accept_loss)
+    outbox = _Outbox(pipe)
+    topic = KafkaTopic(url, replace(reading, notices=_Relayed(outbox)), follow=True, accept_loss=accept_loss)
     log.handlers = [QueueHandler(outbox)]  # type: ignore[arg-type]  # a handler only puts
     log.setLevel(logging.INFO)
     gc.set_threshold(100_000)  # every message is a few objects, none of them in a cycle

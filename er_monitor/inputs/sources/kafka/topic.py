@@ -18,8 +18,10 @@ from er_monitor.inputs.chunk import MAX_LINE_BYTES
 from er_monitor.inputs.formats.json_lines import JsonLines
 from er_monitor.inputs.layouts import LOGS
 from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.sources.carried import Carried
 from er_monitor.inputs.sources.kafka.client import DEFAULT_GROUP, TIMEOUT_MS, Address, client_settings
 from er_monitor.inputs.sources.source import Bookmark, Source
+from er_monitor.inputs.sources.trouble import Trouble
 from er_monitor.inputs.validation import to_batch
 from er_monitor.model import Batch
 from er_monitor.notices import log
@@ -53,13 +55,14 @@ class KafkaTopic(Source):
         self._follow, self._accept_loss = follow, accept_loss
         self._settings = client_settings(self._address, reading.kafka)
         self._settings["group_id"] = self._settings.get("group_id", DEFAULT_GROUP) or None if follow else None
-        self._json = JsonLines(LOGS, reading.columns)
+        self._json = JsonLines(LOGS, reading, url)
+        self._carried, self._down = Carried(reading, accept_loss), Trouble(reading.notices, "source_down")
         self.name = f"kafka topic {self._address.topic}"
         self._marks: Bookmark = {}
         self._ends: dict[TopicPartition, int] = {}
 
     def read(self, bookmark: Bookmark) -> Iterator[tuple[Batch, Bookmark]]:
-        self._marks, trouble = dict(bookmark), ""
+        self._marks = self._carried.take_from(bookmark)
         while not self.stop.is_set():
             try:
                 yield from self._session()
@@ -76,9 +79,8 @@ class KafkaTopic(Source):
                 )
                 if not self._follow:
                     raise SourceUnavailable(cause) from None
-                if self.up or cause != trouble:
-                    log.warning("%s; trying again", cause)
-                self.up, self.lag, trouble = False, None, cause
+                self.up, self.lag = False, None
+                self._down.set(f"{cause}; trying again")
                 self.stop.wait(1)
 
     def _session(self) -> Iterator[tuple[Batch, Bookmark]]:
@@ -99,13 +101,14 @@ class KafkaTopic(Source):
             self._assign(consumer, partitions)
             if not self.up and self._follow:
                 log.info("reading %s: %d partitions", self.name, len(partitions))
+            self._down.set("")
             self.up, probed = True, time.monotonic()
-            yield Batch(), dict(self._marks)
+            yield Batch(), self._carried.put_in(self._marks)
             while not self.stop.is_set() and (self._follow or self._behind()):
                 before = dict(self._marks)
                 messages = self._poll(consumer, partitions)
                 if self._marks != before:
-                    yield self._batch(messages), dict(self._marks)
+                    yield self._batch(messages), self._carried.put_in(self._marks)
                 if time.monotonic() - probed > PROBE_SECONDS:
                     # In an outage a poll just returns nothing, so only a question shows the trouble.
                     ends = consumer.end_offsets(partitions, timeout_ms=TIMEOUT_MS)
@@ -148,7 +151,7 @@ class KafkaTopic(Source):
             raise SourceUnavailable(
                 f"{self.name}: {cause}. To go on from the oldest message there is, add --accept-data-loss"
             )
-        log.warning("%s: %s; going on from the oldest message there is", self.name, cause)
+        self._carried.doubt("source_gap", f"{self.name}: {cause}; going on from the oldest message there is")
 
     def _assign(self, consumer: KafkaConsumer, partitions: list[TopicPartition]) -> None:
         starts = consumer.beginning_offsets(partitions, timeout_ms=TIMEOUT_MS)
@@ -182,6 +185,8 @@ class KafkaTopic(Source):
                     )
                     self._marks = {}
                     raise errors.OffsetOutOfRangeError(key)
+                if polled[0].offset < mark["next"]:
+                    self._batch(polled[:1])  # read before, but it shows how the topic is read until a new one comes
                 end = float("inf") if self._follow else self._ends[partition]
                 if fresh := [message for message in polled if mark["next"] <= message.offset < end]:
                     messages += fresh

@@ -1,0 +1,50 @@
+"""Join and cut batches, with all that they say of their rows."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import accumulate
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from er_monitor.model import Batch, Events
+
+
+def is_empty(batch: Batch) -> bool:
+    """Whether it stands for no row at all."""
+    return not (len(batch.events) or batch.invalid_count or batch.skipped)
+
+
+def _renumbered(fields: pa.Table, by: int) -> pa.Table:
+    rows = fields["row"]
+    return fields.set_column(fields.column_names.index("row"), "row", pc.add(rows, by).cast(rows.type))
+
+
+def joined(batches: Iterable[Batch]) -> Batch:
+    """These batches as one, so that one bookmark can follow them."""
+    parts = [batch for batch in batches if not is_empty(batch)]
+    if len(parts) < 2:
+        return parts[0] if parts else Batch()
+    placed = list(zip(parts, accumulate((len(part.events) for part in parts), initial=0), strict=False))
+    fields = [_renumbered(part.fields, start) for part, start in placed if part.fields is not None]
+    return Batch(
+        Events.joined([part.events for part in parts]),
+        [replace(bad, after=bad.after + start) for part, start in placed for bad in part.invalid],
+        sum(part.skipped for part in parts),
+        sum(part.set_aside for part in parts),
+        pa.concat_tables(fields, promote_options="permissive") if fields else None,
+    )
+
+
+def without_first(batch: Batch, events: int, invalid: int, skipped: int) -> Batch:
+    """A batch less so many of its first events, invalid events and skipped rows."""
+    if not (events or invalid or skipped):
+        return batch
+    fields = batch.fields
+    return Batch(
+        batch.events[events:],
+        [replace(bad, after=max(0, bad.after - events)) for bad in batch.invalid[invalid:]],
+        max(0, batch.skipped - skipped),
+        max(0, batch.set_aside - max(0, invalid - len(batch.invalid))),
+        None if fields is None else _renumbered(fields.filter(pc.field("row") >= events), -events),
+    )

@@ -1,0 +1,48 @@
+"""Read a log once, from wherever an earlier run stopped."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from er_monitor.inputs.layouts import LOGS
+from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.sources.files import read_chunks
+from er_monitor.inputs.sources.follow.batches import is_empty, without_first
+from er_monitor.inputs.sources.source import Bookmark, Source
+from er_monitor.inputs.validation import to_batch
+from er_monitor.model import Batch
+
+COUNTS = ("events", "invalid", "skipped")
+
+
+def unread(batches: Iterable[Batch], bookmark: Bookmark) -> Iterator[tuple[Batch, Bookmark]]:
+    """What follows the rows that the bookmark counts. The last bookmark says `done`."""
+    passed, seen = [bookmark.get(name, 0) for name in COUNTS], [0] * len(COUNTS)
+    for batch in batches:
+        rest = without_first(batch, *(max(0, known - count) for known, count in zip(passed, seen, strict=True)))
+        seen = [seen[0] + len(batch.events), seen[1] + batch.invalid_count, seen[2] + batch.skipped]
+        passed = list(map(max, passed, seen))
+        if not is_empty(rest):
+            yield rest, dict(zip(COUNTS, passed, strict=True))
+    yield Batch(), dict(zip(COUNTS, passed, strict=True), done=True)
+
+
+class Finished(Source):
+    """A log that does not grow."""
+
+    def __init__(self, name: str, batches: Callable[[], Iterable[Batch]]) -> None:
+        super().__init__()
+        self.name, self._batches = name, batches
+
+    def read(self, bookmark: Bookmark) -> Iterator[tuple[Batch, Bookmark]]:
+        self.up = True
+        try:
+            if not bookmark.get("done"):
+                yield from unread(self._batches(), bookmark)
+        except Exception:
+            self.up = False
+            raise
+
+
+def finished_file(name: str, path: Path, reading: Reading) -> Finished:
+    """A file or folder to be read once. `name` is its bookmark's key."""
+    return Finished(name, lambda: (to_batch(chunk, reading) for chunk in read_chunks(path, LOGS, reading)))
