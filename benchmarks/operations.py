@@ -18,11 +18,6 @@ from kafka import KafkaConsumer, TopicPartition
 
 from benchmarks import real, workloads
 from er_monitor import audit
-from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.sources.kinds import read_finished
-from er_monitor.model import Batch
-from er_monitor.options import Settings
-from er_monitor.store.journal import Journal, read_state
 from tests.helpers import Watcher, write_lines
 from tests.servers import ApacheKafka, Topic
 
@@ -62,19 +57,6 @@ def load(folder: Path, broker: ApacheKafka) -> None:
         delays.append(time.perf_counter() - sent)
     print(f"from producer to /metrics: {max(delays):.2f} s at worst of {len(delays)}")
     print(f"journal: {watcher.metrics()['er_journal_bytes'] / MESSAGES:.1f} bytes a decision")
-    watcher.stop()
-
-    with closing(Journal(folder / "long")) as journal:
-        journal.begin(Settings())
-        for batch in read_finished(workloads.log(folder, "usual", 10_000_000), Reading(), read_state):
-            for start in range(0, len(batch.events), 10_000):
-                journal.append(Batch(batch.events[start : start + 10_000]), {})
-    started, watcher = (
-        time.perf_counter(),
-        Watcher(folder / "log", write_lines(folder / "empty.jsonl", []), "--state", folder / "long"),
-    )
-    watcher.wait_for("er_events_total", 10_000_000)
-    print(f"restart at 10M decisions: {time.perf_counter() - started:.1f} s")
     watcher.stop()
 
 

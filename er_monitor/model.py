@@ -34,6 +34,7 @@ class Events:
     # Digests of each end's values, as in `Values`. A null says nothing of that field.
     left_values: pa.StructArray | None = None
     right_values: pa.StructArray | None = None
+    position: Array | None = None  # float64: the order that --columns position=NAME gives; NaN where there is none
 
     def __len__(self) -> int:
         return len(self.kind)
@@ -49,8 +50,8 @@ class Events:
     def from_arrow(cls, table: pa.Table) -> Self:
         """The reverse of `to_arrow`."""
         columns = {name: table[name].combine_chunks() for name in table.column_names}
-        if "time" in columns:
-            columns["time"] = columns["time"].fill_null(np.nan)
+        for name in columns.keys() & {"time", "position"}:
+            columns[name] = columns[name].fill_null(np.nan)
         return cls(**{k: v.to_numpy() if pa.types.is_primitive(v.type) else v for k, v in columns.items()})
 
     @classmethod

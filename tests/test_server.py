@@ -18,9 +18,9 @@ ID_ROUTES = ("/", "/api/summary", "/explain?record=a", "/api/explain?record=a", 
 
 
 def client(loopback=True, password="", ready=True):
-    board = Watch(Options()).board
-    board.publish(ready)
-    return create_app(board, Access(loopback, password)).test_client()
+    watch = Watch(Options())
+    watch.board.publish(ready)
+    return create_app(watch, Access(loopback, password)).test_client()
 
 
 def test_until_it_is_ready_only_health_is_told():
@@ -38,6 +38,7 @@ def test_on_a_public_address_ids_need_the_password():
     for http, status in ((closed, 403), (guarded, 401)):
         assert {http.get(route, auth=("any", "wrong")).status_code for route in ID_ROUTES} == {status}
         assert http.post("/api/acknowledge", json={"record": "a"}).status_code == status
+        assert http.post("/api/forget", json={"record": "a"}).status_code == status
         assert {http.get(route).status_code for route in ("/metrics", "/healthz", "/readyz")} == {200}
     header = {"Authorization": "Basic " + base64.b64encode("any:sésame".encode()).decode()}
     assert guarded.get("/api/summary", headers=header).status_code == 200
@@ -46,17 +47,23 @@ def test_on_a_public_address_ids_need_the_password():
 def test_other_web_sites_get_nothing_from_loopback():
     assert client().get("/api/summary", headers={"Host": "elsewhere.example"}).status_code == 403
     assert client().post("/api/acknowledge", data='{"record": "a"}').status_code == 415
+    assert client().post("/api/forget", data='{"record": "a"}').status_code == 415
+
+
+@pytest.mark.parametrize("body", [[], {}, {"record": []}, {"record": " "}, {"record": [None]}, {"record": "\ud800"}])
+def test_a_request_to_forget_must_name_records(body):
+    assert client().post("/api/forget", json=body).status_code == 400
 
 
 def test_a_failing_journal_is_the_servers_fault_and_an_unknown_record_is_not():
     def fail(_):
         raise StateError("cannot write the journal")
 
-    board = Watch(Options()).board
-    board.publish(ready=True)
-    http = create_app(board, Access(True, "")).test_client()
+    watch = Watch(Options())
+    watch.board.publish(ready=True)
+    http = create_app(watch, Access(True, "")).test_client()
     assert http.post("/api/acknowledge", json={"record": "a"}).status_code == 404
-    board.acknowledge = fail
+    watch.recorder.acknowledge = fail
     assert http.post("/api/acknowledge", json={"record": "a"}).status_code == 500
 
 

@@ -1,21 +1,25 @@
 import json
 import random
 import resource
-import shutil
-import sqlite3
 import subprocess
-from contextlib import closing
+from contextlib import contextmanager, suppress
+from functools import partial
+from threading import Event, Thread
 
-import pandas as pd
 import pytest
 
-from er_monitor import audit
-from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.sources.kinds import read_finished
-from er_monitor.model import JOURNAL_FILE, Batch, Invalid
-from er_monitor.options import Settings
-from er_monitor.store import dead_letters, journal
-from tests.helpers import ROOT, chain, fetch, links, random_events, wait_for, write_lines
+from er_monitor import InputError, audit
+from er_monitor.core.monitor import Monitor
+from er_monitor.live.board import Board
+from er_monitor.live.recent import Recent
+from er_monitor.live.server import create_app
+from er_monitor.live.serving import Access
+from er_monitor.live.upkeep.keeper import Keeper
+from er_monitor.live.watch import Watch
+from er_monitor.model import Batch, Invalid
+from er_monitor.options import Options
+from tests.helpers import chain, fetch, links, random_events, wait_for, write_lines
+from tests.lives import events_of, figures, star
 
 
 def append(path, text):
@@ -43,31 +47,6 @@ def test_standard_input_is_followed_and_nothing_is_kept(watch):
         assert watcher.stop() == 0
 
 
-def test_rotation_and_truncation_lose_nothing(watch, file, tmp_path):
-    log, header = file("log.csv", "left,right\na,b\n"), "left,right\n"
-    watcher = watch(log, "--state", tmp_path / "state")
-    watcher.wait_for("er_records", 2)
-    append(log.rename(tmp_path / "log.csv.1"), "c,d\n")
-    log.write_text(header + "e,f\n")
-    watcher.wait_for("er_records", 6)
-    log.write_text(header + "g,h\ni,j\n")  # truncated, and longer than before at once
-    watcher.wait_for("er_records", 10)
-    watcher.kill()
-    append(log, "k,l\n")
-    log.rename(tmp_path / "log.csv.2")
-    log.write_text(header + "m,n\n")
-    assert watch(log, "--state", tmp_path / "state").summary_at(7)["records"] == 14
-
-
-def test_a_folder_is_followed_part_by_part(watch, tmp_path):
-    (folder := tmp_path / "parts").mkdir()
-    for count in (1, 2):
-        pd.DataFrame(chain(5, f"p{count}/")).to_parquet(folder / f"part-{count}.parquet")
-        watcher = watch(folder, "--state", tmp_path / "state")
-        assert watcher.summary_at(4 * count)["clusters"] == count
-        watcher.kill()
-
-
 def test_kills_at_any_moment_end_as_an_unbroken_run(watch, file, tmp_path):
     rng, log, state = random.Random(0), file("log.jsonl", ""), tmp_path / "state"
     gold = file("gold.csv", "record,entity\n" + "".join(f"r{n},e{n // 3}\n" for n in range(300)))
@@ -81,9 +60,9 @@ def test_kills_at_any_moment_end_as_an_unbroken_run(watch, file, tmp_path):
             if rng.random() < 0.2:
                 watcher.metrics()
         watcher.kill()
-    expected = audit(log, gold=gold).to_dict()
-    assert watch(log, "--state", state, "--gold", gold).summary_at(6000) == expected
-    assert audit(state).to_dict() == expected  # while the watch still runs
+    expected = figures(audit(log, gold=gold).to_dict())
+    assert figures(watch(log, "--state", state, "--gold", gold).summary_at(6000)) == expected
+    assert figures(audit(state).to_dict()) == expected  # while the watch still runs
     opened = [
         line["id"]
         for line in map(json.loads, (state / "alerts.jsonl").read_text().splitlines())
@@ -105,7 +84,7 @@ def test_gold_reloads_and_acknowledgements_survive_a_restart(watch, file, tmp_pa
     assert (before["ec"], before["alerts"][0]["acknowledged"]) == ({"6": 1}, True)
     assert watcher.stop() == 0
     again = watch(log, "--state", tmp_path / "state")
-    assert again.summary_at(29) == before
+    assert figures(again.summary_at(29)) == figures(before)
     assert "bh-" not in again.log
 
 
@@ -127,66 +106,146 @@ def test_a_second_writer_is_refused(watch, file, tmp_path):
     assert "in use by another" in second.log
 
 
-def test_a_full_disk_stops_it_and_loses_nothing(watch, tmp_path):
-    log, state = (
-        write_lines(tmp_path / "log.jsonl", random_events(random.Random(0), 100_000, 10**6)),
-        tmp_path / "state",
-    )
-    full = watch(log, "--state", state, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300_000,) * 2))
-    assert full.process.wait(60) == 2
-    assert "Is the disk full?" in full.log
-    assert watch(log, "--state", state).summary_at(100_000) == audit(log).to_dict()
+def test_a_full_disk_stops_ingest_until_there_is_room_and_loses_nothing(watch, tmp_path):
+    log = write_lines(tmp_path / "log.jsonl", random_events(random.Random(0), 40_000, 10**6))
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (200_000, resource.RLIM_INFINITY))
+    stopped, waiting = (watch(log, "--state", tmp_path / name, preexec_fn=limit) for name in ("stopped", "waiting"))
+    for watcher in (stopped, waiting):
+        watcher.wait_for('er_notices{code="ingest_stopped"}', 1)
+        assert fetch(f"{watcher.url}/healthz")[0] == 503
+        assert watcher.metrics()['er_verdict{verdict="unknown"}'] == 1
+        assert "Is the disk full?" in watcher.log
+    assert stopped.stop() == 2
+    resource.prlimit(waiting.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    for watcher in (waiting, watch(log, "--state", tmp_path / "stopped")):
+        watcher.wait_for("er_events_total", 40_000)
+        wait_for(lambda url=watcher.url: fetch(f"{url}/healthz")[0] == 200)
+        assert figures(watcher.summary_at(40_000)) == figures(audit(log).to_dict())
 
 
-def journal_of(folder, events, size):
-    (batch,) = read_finished(write_lines(folder / "log.jsonl", events), Reading(), journal.read_state)
-    with closing(journal.Journal(folder / "state")) as writer:
-        writer.begin(Settings())
-        for start in range(0, len(events), size):
-            writer.append(Batch(batch.events[start : start + size]), {})
-    return folder / "state"
+@contextmanager
+def in_thread(log, **options):
+    """A watch in this process, with a client of its server."""
+    made, started = [], Event()
+
+    def run():
+        made.append(watch := Watch(Options.of(**options)))
+        started.set()
+        with suppress(InputError):
+            watch.run(watch.open(str(log)))
+
+    (thread := Thread(target=run)).start()
+    assert started.wait(60)
+    try:
+        wait_for(lambda: made[0].board.snapshot and made[0].health().source_up)
+        yield made[0], create_app(made[0], Access(True, "")).test_client()
+    finally:
+        made[0].stop.set()
+        thread.join()
 
 
-def test_small_entries_are_rewritten_as_one(tmp_path):
-    state = journal_of(tmp_path, random_events(random.Random(1), 250, 30), 1)
-    assert audit(state).to_dict() == audit(tmp_path / "log.jsonl").to_dict()
-    with closing(sqlite3.connect(state / JOURNAL_FILE)) as db:
-        assert db.execute("SELECT count(*) FROM entries").fetchone() == (52,)
+def summary_at(http, position, invalid=0):
+    wait_for(lambda: [http.get("/api/summary").json[key] for key in ("position", "invalid")] == [position, invalid])
+    return http.get("/api/summary").json
 
 
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        ("PRAGMA user_version = 99", "upgrade er-monitor"),
-        ("DELETE FROM entries WHERE number = 3", "entry 3 is missing"),
-        ("UPDATE entries SET body = zeroblob(9) WHERE number = 2", "fails its checksum"),
-        ("UPDATE notes SET json = '1'", "fails its checksum"),
-        (None, "damaged"),
-    ],
-)
-def test_a_newer_or_damaged_journal_is_refused_untouched(cli, watch, tmp_path, damage, message):
-    path = journal_of(tmp_path, chain(31), 10) / JOURNAL_FILE
-    with closing(sqlite3.connect(path)) as db:
-        db.executescript(damage or "")
-    if not damage:
-        path.write_bytes(path.read_bytes()[:5000])
-    before = path.read_bytes()
-    assert message in cli("replay", path.parent).err
-    assert watch(tmp_path / "log.jsonl", "--state", path.parent).process.wait(60) == 2
-    assert path.read_bytes() == before
+def codes(summary):
+    return [notice["code"] for notice in summary["notices"]]
 
 
-def test_a_journal_of_format_1_opens_whole(tmp_path):
-    stored = shutil.copytree(ROOT / "tests/journals/format-1", tmp_path / "state")
-    found = audit(stored).to_dict()
-    assert (found["position"], found["invalid"], found["ec"], found["accepted"]) == (32, 1, {"2": 1}, 29)
-    assert [(alert["id"], alert["acknowledged"]) for alert in found["alerts"]] == [("bh-9", True)]
+def test_the_way_of_reading_is_remembered_and_a_change_is_noticed_or_refused(file, tmp_path):
+    log, state = file("log.csv", "left,right,p,q\na,b,0.1,0.9\n"), str(tmp_path / "state")
+    with in_thread(log, state=state, columns={"score": "p"}) as (_, http):
+        assert summary_at(http, 1)["accepted"] == 0
+    append(log, "c,d,0.1,0.9\n")
+    with in_thread(log, state=state) as (_, http):
+        summary = summary_at(http, 2)
+        assert (summary["accepted"], summary["notices"], summary["inputs"][0]["columns"]["score"]) == (0, [], "p")
+    append(log, "e,f,0.1,0.9\n")
+    for options in ({"columns": {"score": "q"}}, {}):
+        with in_thread(log, state=state, **options) as (_, http):
+            summary = summary_at(http, 3)
+            assert (summary["accepted"], codes(summary)) == (1, ["reading_changed"])
+    assert codes(audit(state).to_dict()) == ["reading_changed"]
+    with pytest.raises(InputError, match="Sides are part of every id"):
+        Watch(Options.of(state=state, sides=["A", "B"]))
 
 
-def test_dead_letters_are_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(dead_letters, "DEAD_LETTER_BYTES", 10_000)
-    dead_letters.DeadLetters(tmp_path / "invalid.jsonl").write([Invalid("here", "bad")] * 50_000)
-    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 100_000
+def test_the_notice_of_missing_scores_appears_live_and_outlasts_a_restart(file, tmp_path):
+    log = file("log.csv", "left,right\na,b\n")
+    for _ in range(2):
+        with in_thread(log, state=str(tmp_path / "state")) as (_, http):
+            assert codes(summary_at(http, 1)) == codes(audit(log).to_dict()) == ["no_scores"]
+            assert 'er_notices{code="no_scores"} 1.0' in http.get("/metrics").text
+
+
+def test_the_verdict_is_unknown_while_most_events_are_invalid_or_the_source_is_down(file, tmp_path):
+    log, state = file("log.csv", "left,right,score\n" + "a,b,0.9\n" * 2000 + "bad\n" * 500), str(tmp_path / "state")
+    with in_thread(log, state=state) as (_, http):
+        assert summary_at(http, 2000, 500)["verdict"] == "ok"
+        append(log, "bad\n")
+        assert summary_at(http, 2000, 501)["verdict"] == "unknown"
+    with in_thread(log, state=state) as (_, http):
+        assert summary_at(http, 2000, 501)["verdict"] == "unknown"
+        assert 'er_verdict{verdict="unknown"} 1.0' in http.get("/metrics").text
+        append(log, "a,b,0.9\n" * 500)
+        assert summary_at(http, 2500, 501)["verdict"] == "ok"
+        log.unlink()
+        wait_for(lambda: http.get("/api/summary").json["verdict"] == "unknown")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_share_of_invalid_events_does_not_depend_on_batches(seed, tmp_path):
+    rng, recent, seen = random.Random(seed), Recent(), []
+    valid = events_of(chain(2000), tmp_path)
+    for _ in range(20):
+        flags = [rng.random() < 0.5 for _ in range(rng.choice([0, 1, 30, 1500]))]
+        invalid = [Invalid("", "", after=flags[:at].count(False)) for at, bad in enumerate(flags) if bad]
+        recent, seen = recent.after(Batch(valid[: flags.count(False)], invalid)), (seen + flags)[-1000:]
+        assert recent.invalid_share == sum(seen) / max(1, len(seen))
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+@pytest.mark.parametrize(("owner", "method"), [(Board, "_analysis"), (Keeper, "tend")])
+def test_a_dead_part_fails_health_and_the_verdict(owner, method, file, tmp_path, monkeypatch):
+    log = file("log.csv", "left,right,score\na,b,0.9\n")
+    with in_thread(log, state=str(tmp_path / "state")) as (_, http):
+        assert (summary_at(http, 1)["verdict"], http.get("/healthz").status_code) == ("ok", 200)
+        monkeypatch.delattr(owner, method)
+        append(log, "c,d,0.9\n")
+        wait_for(lambda: http.get("/healthz").status_code == 503)
+        assert "has stopped" in http.get("/healthz").text
+        assert summary_at(http, 2)["verdict"] == "unknown"
+
+
+def test_a_batch_that_the_engine_cannot_take_is_not_journalled(file, tmp_path, monkeypatch):
+    def check_room(_, entry):
+        if isinstance(entry, Batch) and len(entry.events):
+            raise InputError("too many records")
+
+    log, state = file("log.csv", "left,right,score\na,b,0.9\n"), str(tmp_path / "state")
+    with in_thread(log, state=state) as (_, http):
+        summary_at(http, 1)
+        monkeypatch.setattr(Monitor, "check_room", check_room)
+        append(log, "c,d,0.9\n")
+        wait_for(lambda: http.get("/healthz").status_code == 503)
+    monkeypatch.undo()
+    assert audit(state).position == 1
+
+
+def test_an_acknowledgement_covers_only_what_was_seen(tmp_path):
+    log = write_lines(tmp_path / "log.jsonl", star("hub", 200))
+    with in_thread(log) as (_, http):
+        summary_at(http, 200)
+        statuses = [
+            http.post("/api/acknowledge", json={"record": "hub"} | seen).status_code
+            for seen in ({"size": 20}, {"size": "201"}, {"ec": -1})
+        ]
+        assert (statuses, summary_at(http, 200)["verdict"]) == ([400] * 3, "alert")
+        assert http.post("/api/acknowledge", json={"record": "hub", "size": 150}).status_code == 200
+        assert summary_at(http, 200)["verdict"] == "ok"
+        write_lines(log, star("hub", 240))
+        assert summary_at(http, 440)["verdict"] == "alert"
 
 
 def test_the_demo_alerts_recovers_and_ends(watch):

@@ -88,7 +88,7 @@ def _watch(simulation: Simulation, options: Options) -> None:
             window=1000,
         )
     )
-    parser, reading = JsonLines(LOGS, {}), Reading()
+    parser = JsonLines(LOGS, reading := Reading())
 
     def batches() -> Iterator[Batch]:
         for events in _paced(simulation.events, options.duration):
@@ -99,7 +99,7 @@ def _watch(simulation: Simulation, options: Options) -> None:
     screen.start()
     watch.run(Finished("demo", batches))
     screen.join()
-    terminal.show(audit_terminal.summary(watch.board.summary(), [], []))
+    terminal.show(audit_terminal.summary(watch.summary(), [], []))
 
 
 def run(_: list[str], options: Options) -> None:

@@ -16,7 +16,7 @@ def start(watch: Watch, listen: str) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: watch.stop.set())
     sys.setswitchinterval(0.001)  # or a page being rendered would keep scrapes waiting
-    url, _ = serve(partial(create_app, watch.board), listen)
+    url, _ = serve(partial(create_app, watch), listen)
     log.info("the live page is at %s and the metrics at %smetrics", url, url)
 
 

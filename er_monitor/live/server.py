@@ -9,33 +9,37 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
-from er_monitor.analysis.cluster_copy import ClusterCopy
+from er_monitor.analysis.cluster_copy import copy_clusters
 from er_monitor.errors import quoted
 from er_monitor.live.board import Board
 from er_monitor.live.explainer import elsewhere, explanation_of, rejections_of
 from er_monitor.live.serving import THREADS, Access, guarded_app, json_response
+from er_monitor.live.upkeep.forgetting import checked_ids
+from er_monitor.live.watch import Watch
+from er_monitor.model import Acknowledgement
 from er_monitor.outputs import html
 from er_monitor.outputs.exports import json_lines
 from er_monitor.outputs.metrics import live_metrics
 
 PUBLIC_ROUTES = ("/metrics", "/healthz", "/readyz")
+BODY_BYTES = 2**22  # room for many ids to forget
 
 # Requests that show ids may take seconds. They get only some of the threads, so scrapes never wait.
 SLOW_THREADS, EXPLAINING = THREADS - 4, 2
 
 
 class _LiveCollector(Collector):
-    def __init__(self, board: Board) -> None:
-        self._board = board
+    def __init__(self, watch: Watch) -> None:
+        self._board, self._health = watch.board, watch.health
 
     def collect(self) -> Iterator[Metric]:
-        return live_metrics(self._board.snapshot, self._board.health(), self._board.analysis)
+        return live_metrics(self._board.snapshot, self._health(), self._board.analysis)
 
 
-def create_app(board: Board, access: Access) -> Flask:
+def create_app(watch: Watch, access: Access) -> Flask:
     """The routes of a live monitor."""
-    app, registry = guarded_app(access, PUBLIC_ROUTES), CollectorRegistry()
-    registry.register(_LiveCollector(board))
+    app, board, registry = guarded_app(access, PUBLIC_ROUTES, BODY_BYTES), watch.board, CollectorRegistry()
+    registry.register(_LiveCollector(watch))
     ProcessCollector(registry=registry)
     slow, explaining = Semaphore(SLOW_THREADS), Semaphore(EXPLAINING)
 
@@ -61,7 +65,8 @@ def create_app(board: Board, access: Access) -> Flask:
 
     @app.get("/healthz")
     def healthz() -> Response:
-        return Response("ok\n", mimetype="text/plain")
+        failures = watch.failures()
+        return Response("\n".join(failures or ["ok"]) + "\n", 503 if failures else 200, mimetype="text/plain")
 
     @app.get("/readyz")
     def readyz() -> Response:
@@ -71,25 +76,26 @@ def create_app(board: Board, access: Access) -> Flask:
 
     @app.get("/api/summary")
     def summary() -> Response:
-        return json_response(board.summary())
+        return json_response(watch.summary())
 
     @app.get("/")
     def home() -> str:
-        return html.audit_html(board.overview())
+        return html.audit_html(watch.overview())
 
     def studied(work: Callable[..., Any], *arguments: object) -> Any:
         with board.lock:
-            cluster = ClusterCopy.of(board.view, _record_asked_for(board))
+            record = _record_asked_for(board)
+        (cluster,) = copy_clusters(board.view, [record], watch.beside.records, board.lock)
         with explaining:
             return elsewhere(work, cluster, *arguments)
 
     @app.get("/api/explain")
     def explain_json() -> Response:
-        return json_response(studied(explanation_of, False))
+        return json_response(studied(explanation_of, False, watch.health().context.notices))
 
     @app.get("/explain")
     def explain_page() -> str:
-        return html.render("explain", found=studied(explanation_of, True))
+        return html.render("explain", found=studied(explanation_of, True, watch.health().context.notices))
 
     @app.get("/api/repair")
     def repair() -> Response:
@@ -99,13 +105,27 @@ def create_app(board: Board, access: Access) -> Flask:
 
     @app.post("/api/acknowledge")
     def acknowledge() -> Response:
-        body = request.get_json()  # a page elsewhere cannot send JSON without the browser asking first
-        if not isinstance(body, dict) or not isinstance(body.get("record"), str):
-            abort(400, 'Send {"record": "ID"}.')
-        board.acknowledge(body["record"])
+        body = request.get_json()
+        fits = isinstance(body, dict) and isinstance(body.get("record"), str)
+        if not fits or not all(_is_count(body.get(name)) for name in ("size", "ec")):
+            abort(400, 'Send {"record": "ID"}, and perhaps the "size" and "ec" that you saw.')
+        watch.recorder.acknowledge(Acknowledgement(body["record"], body.get("size"), body.get("ec")))
         return json_response({"acknowledged": body["record"]})
 
+    @app.post("/api/forget")
+    def forget() -> Response:
+        body = request.get_json()
+        if not isinstance(body, dict) or "record" not in body:
+            abort(400, 'Send {"record": "ID"}, or {"record": ["ID", ...]}.')
+        ids = checked_ids(body["record"] if isinstance(body["record"], list) else [body["record"]])
+        unknown = watch.forget(ids)
+        return json_response({"forgotten": len(ids) - len(unknown), "unknown": unknown})
+
     return app
+
+
+def _is_count(value: object) -> bool:
+    return value is None or (type(value) is int and 0 <= value < 2**31)
 
 
 def _record_asked_for(board: Board) -> str:

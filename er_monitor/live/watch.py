@@ -1,58 +1,59 @@
-"""The watch loop: read, journal, apply, publish."""
+"""The watch loop: read, commit, and look after the inputs beside the stream."""
 
-import hashlib
 import time
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import astuple, replace
+from functools import partial
 from pathlib import Path
-from threading import Event, Lock, Thread
-from typing import Any
+from threading import Event, Thread
 
-from er_monitor.analysis.status import Health
-from er_monitor.core.detector.alerts import Change
-from er_monitor.core.monitor import Monitor, warm_up
-from er_monitor.core.segments import Segments
-from er_monitor.errors import InputError, UsageError
-from er_monitor.inputs.gold import read_gold
+from er_monitor.analysis.status import Health, Overview
+from er_monitor.analysis.summary import Summary
+from er_monitor.analysis.verdict import Context
+from er_monitor.core.monitor import warm_up
+from er_monitor.errors import InputError, UsageError, quoted
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.sources.ahead import read_ahead
-from er_monitor.inputs.sources.files import parts_of
 from er_monitor.inputs.sources.follow import finished_file
 from er_monitor.inputs.sources.kinds import open_live
 from er_monitor.inputs.sources.source import IDLE_SECONDS, Source
-from er_monitor.live.board import Board
-from er_monitor.model import Acknowledgement, Batch, Entry
-from er_monitor.notices import Notices, Throttle, log
+from er_monitor.json_form import Json
+from er_monitor.live import remembered
+from er_monitor.live.beside import Beside
+from er_monitor.live.recent import Recent
+from er_monitor.live.recorder import Recorder
+from er_monitor.live.upkeep.folding import Retention
+from er_monitor.live.upkeep.forgetting import deletes, forget
+from er_monitor.live.upkeep.keeper import Keeper
+from er_monitor.model import Batch, Entry
+from er_monitor.notices import Notices, log
 from er_monitor.options import Options
-from er_monitor.store.alert_file import AlertFile
-from er_monitor.store.dead_letters import DeadLetters
-from er_monitor.store.journal import Journal, JournalReader, encode, read_state
+from er_monitor.store.journal import read_state
+from er_monitor.store.requests import Request
+from er_monitor.store.told import FIELDS_MET, Told
 
-GOLD_CHECK_SECONDS = 1
+RETRY_SECONDS = 1
 
 
 class Watch:
-    """The one writer of a live monitor."""
+    """A live monitor with its source, its threads, and what is known of their health."""
 
     def __init__(self, options: Options) -> None:
-        self._options, self.notices, self.stop = options, Notices(), Event()
-        state = Path(options.state) if options.state else None
-        self._journal = Journal(state) if state else None
-        self._stored = JournalReader(state) if state else None
-        self._notes: dict[str, Any] = self._stored.notes if self._stored else {}
-        before = self._stored.settings if self._stored else None
-        self.settings = options.settings(before)
-        self._reading = Reading.of_log(options, self.settings, self.notices)
-        if before and before != self.settings:
-            log.warning("the settings differ from the last run's, so the whole journal is judged again by the new ones")
-        self._monitor = Monitor(self.settings, Segments(self.settings.window, bounded=True))
-        self.board = Board(self._monitor, self._health, self.acknowledge)
-        self._alerts = AlertFile(state / "alerts.jsonl") if state else None
-        self._dead_letters = DeadLetters(state / "invalid.jsonl") if state else None
-        self._alert_lines, self._invalid_lines = Throttle("alert changes"), Throttle("invalid events")
-        self._writer = Lock()
+        self.notices, self.stop = Notices(), Event()
+        self._retention = Retention(options.keep_events, options.keep)
+        if self._retention and not options.state:
+            raise UsageError("--keep and --keep-events bound the history in a state folder, so they need --state")
+        self.recorder = Recorder(options, self.notices)
+        self.board, notes = self.recorder.board, self.recorder.notes
+        self._options = options = remembered.as_before(options, notes, self.notices)
+        self._reading = replace(Reading.of_log(options, self.recorder.settings, self.notices), fields=None)
+        self.beside = Beside(options, self.recorder)
+        self._earlier, self._recent = Told.from_notes(notes), Recent(*notes.get("recent", ()))
         self._source: Source | None = None
-        self._gold_stamp: object = None
-        self._gold_checked, self._gold_ok = 0.0, True
+        self._keeper: Keeper | None = None
+        self._parts: dict[str, Thread] = {}
+        self._halted = False
         self._last_event: float | None = None
 
     def open(self, source: str) -> Source:
@@ -62,130 +63,149 @@ class Watch:
     def run(self, source: Source) -> None:
         """Follow the source until `stop` is set."""
         self._source = source
-        try:
+        with ExitStack() as ending:
+            ending.callback(self.recorder.close)
+            ending.callback(source.stop.set)
+            ending.callback(self.stop.set)
             warm_up()
-            self._recover()
-            if self.stop.is_set():
+            if not self.recorder.recover(self.stop, self.beside.records.take):
                 return
-            self._load_gold()
-            if self._options.initial is not None:
-                if self.board.view.position and "bookmark initial" not in self._notes:
-                    raise UsageError("--initial only starts a new state folder, and this one holds events already")
-                self._consume(finished_file("initial", Path(self._options.initial), self._reading.for_initial()))
-            self.board.publish(ready=True)
-            Thread(target=self.board.analyse, args=[self.stop], name="analyst", daemon=True).start()
+            if journal := self.recorder.journal:
+                self._keeper = Keeper(self.recorder, journal, self._retention, self._forgotten)
+                ending.callback(self._keeper.close)
+                self._keeper.serve()  # what a crash cut short
+            self._begin()
+            self._start("the analysis", partial(self.board.analyse, self.beside.review, self.beside.added_to))
+            if self._keeper:
+                ending.callback(self._start("the upkeep of the journal", self._keeper.run).join)
+                ending.callback(self.stop.set)
             self._consume(source)
             while not self.stop.wait(IDLE_SECONDS):
                 self._housekeeping()
-        finally:
-            self.stop.set()
-            source.stop.set()
-            with self._writer:
-                if self._journal:
-                    self._journal.close()
 
-    def acknowledge(self, record: str) -> None:
-        """Accept this record's cluster as one true entity."""
-        with self.board.lock:
-            self._monitor.check(Acknowledgement(record))
-        self._commit(Acknowledgement(record), {})
+    def _begin(self) -> None:
+        options = self._options
+        if options.initial is not None and self.board.view.position and "bookmark initial" not in self.recorder.notes:
+            raise UsageError("--initial only starts a new state folder, and this one holds events already")
+        self._housekeeping()
+        self._commit(Batch(), {remembered.NOTE: remembered.way_of_reading(options)})
+        if options.initial is not None:
+            self._consume(finished_file("initial", Path(options.initial), self._reading.for_initial()))
+        self.beside.records.check_limits()
+        self.beside.review()
+        self.board.publish(ready=True)
 
-    def _commit(self, entry: Entry, notes: dict[str, Any]) -> None:
-        """The one place that orders the effects of an entry. docs/operating.md says what a crash at each step does."""
-        with self._writer:
-            # 1. Set invalid events aside, as the bookmark is about to pass them.
-            if isinstance(entry, Batch) and entry.invalid:
-                if self._dead_letters:
-                    self._dead_letters.write(entry.invalid)
-                self._invalid_lines.log(entry.invalid, "skipped ")
-            # 2. Store the entry and the bookmark together.
-            if self._journal:
-                self._journal.append(entry, notes)
-            self._notes |= notes
-            # 3. Apply it. 4. Announce what it did to the alerts. 5. Show it.
-            self._announce(self.board.apply(entry))
-            self.board.publish()
-
-    def _announce(self, changes: list[Change]) -> None:
-        self._alert_lines.log(self._alerts.write(changes) if self._alerts else changes)
-
-    def _recover(self) -> None:
-        if not self._journal or not self._stored or not self._alerts:
-            return
-        changes = []
-        with closing(self._stored):
-            for entry in filter(None, read_ahead(self._stored.entries())):
-                changes += self.board.apply(entry)
-                if self.stop.is_set():
-                    return
-        self._journal.begin(self.settings)
-        self._alert_lines.log(self._alerts.catch_up(changes))
-        if position := self.board.view.position:
-            log.info("resumed at position %s", f"{position:,}")
+    def _start(self, what: str, work: Callable[[Event], None]) -> Thread:
+        (thread := Thread(target=work, args=[self.stop], name=what, daemon=True)).start()
+        self._parts = self._parts | {what: thread}
+        return thread
 
     def _consume(self, source: Source) -> None:
         key = f"bookmark {source.name}"
-        source.stored = self._notes.get(key, {})
+        source.stored = self.recorder.notes.get(key, {})
         with closing(read_ahead(source.read(source.stored), IDLE_SECONDS)) as batches:
             try:
                 for item in batches:
                     if item:
-                        self._commit(item[0], {key: item[1]})
-                        source.stored = item[1]
-                        self._last_event = time.time() if len(item[0].events) else self._last_event
+                        batch, bookmark = item
+                        self._recent = self._recent.after(batch)  # before the batch shows, lest it show as healthy
+                        self._commit(batch, {key: bookmark, "recent": list(astuple(self._recent))})
+                        source.stored = bookmark
+                        self._last_event = time.time() if len(batch.events) else self._last_event
                     self._housekeeping()
                     if self.stop.is_set():
                         return
+            except InputError:
+                if not self.board.view.position and not self._halted:  # do not remember options that never worked
+                    self._commit(Batch(), {remembered.NOTE: None})
+                raise
             finally:
                 source.stop.set()
 
+    def _commit(self, entry: Entry, notes: Json) -> None:
+        def step() -> None:
+            with self.recorder.turn:
+                taken = self.beside.records.take(entry, self.board.view.position)
+                self.recorder.commit(taken, notes | self._told().as_note() | {FIELDS_MET: self.beside.records.met})
+
+        self._patiently(step)
+
+    def _patiently(self, step: Callable[[], None]) -> None:
+        """Try until there is room on the disk and in the engine. Meanwhile nothing is read, and health says so."""
+        while True:
+            try:
+                step()
+                break
+            except InputError as error:
+                if not self._halted:
+                    self.notices.add("ingest_stopped", f"{error}. No event is taken until this is mended")
+                    self._halted = True
+                if self.stop.wait(RETRY_SECONDS):
+                    raise
+        if self._halted:
+            self.notices.withdraw("ingest_stopped")
+            self._halted = False
+            log.info("events are taken again")
+
     def _housekeeping(self) -> None:
-        self._alert_lines.flush()
-        self._invalid_lines.flush()
-        if time.monotonic() - self._gold_checked > GOLD_CHECK_SECONDS:
-            self._load_gold()
+        self._patiently(self.recorder.announce)
+        for entry, notes in self.beside.news():
+            self._commit(entry, notes)
 
-    def _load_gold(self) -> None:
-        """Read the gold at the start, and again once a changed file has stood still for a moment."""
-        first, self._gold_checked = not self._gold_checked, time.monotonic()
-        if self._options.gold is None or (not first and not isinstance(self._options.gold, str | Path)):
-            return
-        stamp = _stamp(self._options.gold)
-        if not first and (
-            stamp == self._gold_stamp or abs(time.time() - max(stamp, default=(0,))[0]) < GOLD_CHECK_SECONDS
-        ):
-            return
-        self._gold_stamp = stamp
-        try:
-            gold = read_gold(self._options.gold, Reading.of_gold(self._options, self.notices))
-        except InputError as error:
-            if not self.board.view.gold:
-                raise
-            log.error("the gold was not reloaded, and the old gold stays in force: %s", error)
-            self._gold_ok = False
-            return
-        self._gold_ok = True
-        if (digest := hashlib.sha256(encode(gold)[1]).hexdigest()) != self._notes.get("gold"):
-            self._commit(gold, {"gold": digest})
-            if not first:
-                log.info("reloaded the gold")
+    def forget(self, ids: list[str]) -> list[str]:
+        """Erase these ids, and return those of which there was no trace."""
+        if self._keeper:
+            return [ids[index] for index in self._keeper.ask(Request(ids)).unknown]
+        found = forget(self.recorder, ids)
+        self._forgotten(ids)
+        return [record for record in ids if record not in found]
 
-    def _health(self) -> Health:
-        source = self._source
+    def _forgotten(self, ids: list[str]) -> None:
+        """Drop what is held in memory beside the monitor."""
+        with self.recorder.turn:
+            self.beside.records.take(deletes(ids), self.board.view.position)
+        for notices in self._all_notices():
+            for name in map(quoted, ids if notices.all else ()):
+                if any(name in notice.message for notice in notices.all):
+                    notices.all = tuple(replace(n, message=n.message.replace(name, "(erased)")) for n in notices.all)
+
+    def failures(self) -> tuple[str, ...]:
+        """A clause for each part that has stopped working. They hold no id and no path, as anyone may read them."""
+        dead = [what for what, thread in self._parts.items() if not thread.is_alive() and not self.stop.is_set()]
+        halted = ["no event is taken, as the disk or the engine has no room"] * self._halted
+        return (*halted, *(f"{what} has stopped" for what in dead))
+
+    def _all_notices(self) -> tuple[Notices, ...]:
+        return *self.beside.all_notices(), self.notices, *([self._keeper.notices] if self._keeper else [])
+
+    def _told(self) -> Told:
+        own = self._all_notices()
+        notices, inputs = [each for some in own for each in some.all], [each for some in own for each in some.inputs]
+        return self._earlier.updated(notices, inputs)
+
+    def _context(self) -> Context:
+        told, up = self._told(), bool(self._source and self._source.up)
+        return Context(told.notices, told.inputs, up, self._recent.invalid_share, self.failures())
+
+    def summary(self) -> Summary:
+        """The summary at this moment."""
+        return replace(self.beside.added_to(self.board.summary()), context=self._context())
+
+    def overview(self) -> Overview:
+        """All that the live page shows."""
+        overview = self.board.overview()
+        summary, health = self.beside.added_to(overview.now, fresh=False), self.health()
+        return replace(overview, now=replace(summary, context=health.context), health=health)
+
+    def health(self) -> Health:
+        """How the source, the files and the threads are."""
+        source, journal, context = self._source, self.recorder.journal, self._context()
         return Health(
-            source_up=bool(source and source.up),
+            source_up=context.source_up,
             lag=source.lag if source else None,
             lag_unit=source.lag_unit if source else "",
             last_event=self._last_event,
-            journal_bytes=self._journal.size() if self._journal else None,
-            gold_ok=self._gold_ok if self._options.gold is not None else None,
+            journal_bytes=journal.size() if journal else None,
+            gold_ok=self.beside.gold.ok if self._options.gold is not None else None,
+            context=context,
         )
-
-
-def _stamp(gold: Any) -> list[tuple[float, int]]:
-    """When each file of the gold was last changed, and its size."""
-    try:
-        parts = parts_of(Path(gold)) if isinstance(gold, str | Path) else []
-        return [(status.st_mtime, status.st_size) for status in map(Path.stat, parts)]
-    except OSError:
-        return []

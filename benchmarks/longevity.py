@@ -1,0 +1,154 @@
+"""`watch` over a long life: kills during upkeep, churn, and restarts. docs/state.md has the figures.
+
+python -m benchmarks.longevity kills [KILLS] | churn [EVENTS] | restart [PAIRS]
+"""
+
+import os
+import random
+import sys
+import tempfile
+import time
+from functools import wraps
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from benchmarks import workloads
+from er_monitor.cli import main
+from er_monitor.core.monitor import warm_up
+from er_monitor.live.upkeep import keeper
+from er_monitor.live.upkeep.folding import Folding
+from tests import helpers
+from tests.helpers import Watcher
+from tests.lives import Lives
+
+LIVE_PAIRS = 100
+KEPT_EVENTS = 100_000
+ROUNDS = 10
+UPKEEP_VARIABLE = "BENCHMARK_UPKEEP"  # "off", or a file in which a watch lists when it was busy with a checkpoint
+
+
+def kills(folder: Path, count: int = 1000) -> None:
+    warm_up()
+    lives, rng, outcomes = Lives(folder), random.Random(0), []
+    while lives.kills.total() < count:
+        outcomes.append(lives.live(rng) == lives.expected)
+    print(f"{lives.kills.total():,} kills in {len(outcomes)} lives; equal to an unbroken run: {sum(outcomes)}")
+    for kind, killed in lives.kills.items():
+        hit, places = (sum(each == kind for each, _ in some) for some in (lives.hit, lives.places))
+        print(f"  {kind}: {killed} kills, at {hit} of its {places} lines and statements")
+
+
+def _churn_rows(start: int, stop: int) -> pa.Table:
+    """Link a new pair, and delete the two records of an old one."""
+    step, turn = np.divmod(np.arange(start, stop), 3)
+    left = np.where(turn == 0, 2 * step, 2 * (step - LIVE_PAIRS) + turn - 1)
+    left, right = (pc.binary_join_element_wise("r", pa.array(n).cast(pa.string()), "") for n in (left, left + 1))
+    links = pa.array(turn == 0)
+    op, score = pc.if_else(links, None, "delete"), pc.if_else(links, 0.9, None)
+    return pa.table({"op": op, "left": left, "right": pc.if_else(links, right, None), "score": score})
+
+
+def churn(folder: Path, events: int = 10_000_000) -> None:
+    (log := folder / "log.csv").write_text("op,left,right,score\n")
+    watcher = Watcher(folder / "out", log, "--state", folder / "state", "--keep-events", KEPT_EVENTS)
+    found, plain = [], pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
+
+    def use() -> tuple[int, float]:
+        disk = sum(path.stat().st_size for path in (folder / "state").iterdir())
+        return disk, watcher.metrics().get("process_resident_memory_bytes", 0)
+
+    for start, stop in ((0, events // 10), (events // 10, events)):
+        with log.open("ab") as file:
+            pyarrow.csv.write_csv(_churn_rows(start, stop), file, plain)
+        peak = np.zeros(2)
+        while watcher.metrics().get("er_events_total") != stop:
+            peak = np.maximum(peak, use())
+            time.sleep(0.05)
+        time.sleep(5)
+        found.append(np.array([*use(), *peak]) / 1e6)
+        print("{:,} events: {:.2f} MB on disk and {:.0f} in memory; peaks {:.1f} and {:.0f}".format(stop, *found[-1]))
+    print("growth: disk {:.2f}, memory {:.2f}; of the peaks, {:.2f} and {:.2f}".format(*found[1] / found[0]))
+    watcher.stop()
+
+
+def _ingest(watcher: Watcher, parts: list[Path], watched: Path, position: int) -> tuple[float, np.ndarray]:
+    """The seconds that these parts took, and when each scrape began with how long it took."""
+    for part in parts:
+        (watched / part.name).hardlink_to(part)
+    started, scrapes = time.time(), []
+    while True:
+        asked, reached = time.time(), watcher.metrics().get("er_events_total") == position
+        scrapes.append((asked, time.time() - asked))
+        if reached:
+            return time.time() - started, np.array(scrapes)
+        time.sleep(0.1)
+
+
+def restart(folder: Path, pairs: int = 10_000_000) -> None:
+    table, parts, rng = pq.read_table(workloads.log(folder, "usual", pairs)), [], np.random.default_rng(0)
+    for number in range(ROUNDS):
+        scores = (table["score"].to_numpy() + rng.normal(0, 0.01, pairs)).clip(0, 1).round(6)
+        parts.append(folder / f"part-{number}.parquet")
+        pq.write_table(table.set_column(2, "score", [scores]), parts[-1], use_dictionary=False)
+        os.utime(parts[-1], (0, 0))  # long settled
+    del table
+    helpers.COMMAND[:] = [sys.executable, "-m", "benchmarks.longevity"]
+
+    def start(name: str, upkeep: str, position: int) -> tuple[Watcher, float]:
+        (folder / name).mkdir(exist_ok=True)
+        arguments = folder / name, "--state", folder / f"{name}-state", *["--keep-events", pairs] * (upkeep != "off")
+        started, watcher = time.time(), Watcher(folder / "out", *arguments, env=os.environ | {UPKEEP_VARIABLE: upkeep})
+        watcher.wait_for("er_events_total", position, 900)
+        return watcher, time.time() - started
+
+    seconds, restarts, busy = {}, [], folder / "busy"
+    for name, upkeep in (("without", "off"), ("with", str(busy))):
+        (watcher, _), seconds[name], scrapes = start(name, upkeep, 0), 0.0, np.zeros((0, 2))
+        for some, position in ((parts[:1], pairs), (parts[1:], ROUNDS * pairs)):
+            took, more = _ingest(watcher, some, folder / name, position)
+            seconds[name], scrapes = seconds[name] + took, np.vstack([scrapes, more])
+            for end in (Watcher.kill, lambda each: each.process.terminate() or each.process.wait()) * (upkeep != "off"):
+                end(watcher)
+                watcher, took = start(name, upkeep, position)
+                restarts.append(took)
+        watcher.kill()
+        print(f"{name} checkpoints: {ROUNDS * pairs / seconds[name]:,.0f} events a second", flush=True)
+    print(f"ingest is {1 - seconds['without'] / seconds['with']:.1%} slower with them")
+    spans = np.loadtxt(busy, ndmin=2)
+    during = scrapes[((scrapes[:, :1] >= spans[:, 0]) & (scrapes[:, :1] <= spans[:, 1])).any(axis=1), 1]
+    print(f"scrapes during one: {np.quantile(during, 0.99) * 1000:.0f} ms at the 99th percentile of {len(during)}")
+    for how, (first, last) in (("kill -9 under full load", restarts[0::2]), ("SIGTERM", restarts[1::2])):
+        print(
+            f"restart after {how}: {first:.1f} s at {pairs:,}, {last:.1f} s at {ROUNDS * pairs:,}: {last / first:.2f}"
+        )
+
+
+def _timed(method, path: str):
+    @wraps(method)
+    def timed(*arguments):
+        started, result = time.time(), method(*arguments)
+        with Path(path).open("a") as file:
+            print(started, time.time(), file=file)
+        return result
+
+    return timed
+
+
+def _watch(upkeep: str) -> int:
+    if upkeep == "off":
+        keeper.TAIL_EVENTS = sys.maxsize
+    else:
+        Folding.checkpoint, Folding.verified = (_timed(each, upkeep) for each in (Folding.checkpoint, Folding.verified))
+    return main()
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "watch":
+        sys.exit(_watch(os.environ[UPKEEP_VARIABLE]))
+    with tempfile.TemporaryDirectory() as name:
+        {"kills": kills, "churn": churn, "restart": restart}[sys.argv[1]](Path(name), *map(int, sys.argv[2:]))

@@ -1,0 +1,32 @@
+"""Which of the latest events were invalid."""
+
+from dataclasses import dataclass
+
+from er_monitor.analysis.verdict import RECENT_EVENTS
+from er_monitor.model import Batch
+
+
+@dataclass(frozen=True)
+class Recent:
+    """At most `RECENT_EVENTS` events, valid or not.
+
+    >>> Recent().after(Batch(set_aside=3)).invalid_share
+    1.0
+    """
+
+    count: int = 0
+    invalid: int = 0  # a bit for each event; the lowest is the latest
+
+    def after(self, batch: Batch) -> "Recent":
+        """With this batch added. Invalid events that are not listed count as its last."""
+        valid = len(batch.events)
+        unlisted, added = min(batch.set_aside, RECENT_EVENTS), valid + batch.invalid_count
+        bits = self.invalid << min(added, RECENT_EVENTS) | (1 << unlisted) - 1
+        for later, after in enumerate(sorted((bad.after for bad in batch.invalid), reverse=True)[:RECENT_EVENTS]):
+            bits |= 1 << min(unlisted + later + max(0, valid - after), RECENT_EVENTS)
+        return Recent(min(self.count + added, RECENT_EVENTS), bits % 2**RECENT_EVENTS)
+
+    @property
+    def invalid_share(self) -> float:
+        """0 before the first event."""
+        return self.invalid.bit_count() / max(1, self.count)

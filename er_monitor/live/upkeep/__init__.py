@@ -1,0 +1,1 @@
+"""Work on a state folder besides ingest: checkpoints, folding history, and erasure."""

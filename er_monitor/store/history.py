@@ -1,0 +1,76 @@
+"""A state folder as an audit reads it: from its oldest checkpoint on, with a word about whatever that leaves out."""
+
+from dataclasses import asdict
+
+from er_monitor.analysis.timeline import Timeline
+from er_monitor.core.auc import JudgedScores
+from er_monitor.core.monitor import Monitor
+from er_monitor.core.segments import Segments
+from er_monitor.errors import InputError
+from er_monitor.model import Gold, PairGold
+from er_monitor.notices import Notices
+from er_monitor.options import Settings, flag
+from er_monitor.store.entries import encode, unpacked
+from er_monitor.store.journal import JournalReader
+from er_monitor.store.told import Told
+
+
+def _same(one: Gold | PairGold, other: Gold | PairGold | None) -> bool:
+    return other is not None and unpacked(encode(one)[1]).equals(unpacked(encode(other)[1]), check_metadata=True)
+
+
+class History(JournalReader):
+    """Take `monitor`, and apply `entries` to it."""
+
+    @property
+    def folded(self) -> int:
+        """How many events are known only by what they led to."""
+        return self.base.position if self.base else 0
+
+    def notice(self, notices: Notices, loss: str) -> None:
+        """Say what a result lacks, if any history is gone."""
+        if self.folded:
+            start = f"the first {self.folded:,} events of {self.folder} were folded into a checkpoint"
+            notices.add("history_folded", f"{start}, so {loss}")
+
+    def check_until(self, position: float, time: float) -> None:
+        """Refuse to stop at a position or a time that lies in the folded history."""
+        if self.base and (position < self.folded or (self.base.time is not None and time < self.base.time)):
+            raise InputError(
+                f"--until lies in history that was folded into a checkpoint: {self.folder} can be replayed "
+                f"only to position {self.folded:,} or later"
+            )
+
+    def monitor(
+        self,
+        settings: Settings,
+        notices: Notices,
+        segments: Segments | None = None,
+        gold: Gold | PairGold | None = None,
+        timeline: Timeline | None = None,
+    ) -> Monitor:
+        """The monitor as it stood where the history begins. `gold` is what the caller is about to apply."""
+        told = Told.from_notes(self.notes)
+        for notice in told.notices:
+            notices.add(notice.code, notice.message)
+        for info in told.inputs:
+            if not (gold and info.role == "gold"):
+                notices.describe(info)
+        if not self.base:
+            return Monitor(settings, segments)
+        monitor = self.saved(self.base).restored(settings, segments, timeline)
+        self.compare(settings, notices)
+        if gold and not _same(gold, monitor.gold):
+            monitor.judged = JudgedScores(settings.window)  # one AUC must not rest on two golds
+            self.notice(notices, "this gold judges the clusters, but the AUC covers only the decisions after them")
+        return monitor
+
+    def compare(self, settings: Settings, notices: Notices) -> None:
+        """Say what other settings than those of the folded history cannot change."""
+        then = asdict(self.base.settings if self.base else settings)
+        if changed := ", ".join(flag(name) for name, value in asdict(settings).items() if value != then[name]):
+            self.notice(
+                notices,
+                f"the change of {changed} applies to the pairs that stood there and to all later events, "
+                "but not to earlier alerts, counts and AUC",
+            )
