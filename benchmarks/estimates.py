@@ -1,94 +1,188 @@
-"""How close the estimates come to the truth, beside the plain ratio estimator.
+"""How close the estimates come to the truth, beside the plain ratio. docs/estimates.md reports the results.
 
 python -m benchmarks.estimates [DRAWS]
 """
 
 import sys
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import astuple
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from benchmarks.real import draw_gold, events_of, runs, truth_of
-from er_monitor.analysis.diff import accuracy_change
-from er_monitor.analysis.summary import Capture
+from benchmarks.real import draw_gold, events_of, truth_of
+from er_monitor.analysis.estimates.by_size import by_size
+from er_monitor.analysis.estimates.estimator import Estimate, change_bounds, disagreement, estimate, plain_ratio
+from er_monitor.analysis.estimates.gold_sample import GoldSample
+from er_monitor.analysis.labelled import Labelled
 from er_monitor.analysis.sweep import sweep
 from er_monitor.core.monitor import Monitor
+from er_monitor.core.snapshot import MEASURES
 from er_monitor.core.view import View
-from er_monitor.model import Batch, Gold
+from er_monitor.model import NO_MATCH_GIVEN, Batch, Events, Gold
 from er_monitor.options import Settings
 
-
-def replayed(log: str, threshold: float, sampling: str) -> Monitor:
-    monitor = Monitor(Settings(threshold, sampling))
-    monitor.apply(Batch(events_of(log)))
-    return monitor
-
-
-def under(monitor: Monitor, gold: Gold) -> Capture:
-    monitor.apply(gold)
-    return Capture.of(View(monitor))
-
-
-def plain_ratio(capture: Capture) -> tuple[float, float]:
-    """Pairwise precision as one ratio over the sampled entities, and the width of its normal interval."""
-    cells, weights = capture.labelled.cells, capture.labelled.gold.weights(capture.snapshot.settings.sampling)
-    true, linked = (
-        weights * np.bincount(cells.entity, cells.shared * (np.maximum(partners, 1) - 1))
-        for partners in (cells.shared, cells.size)
-    )
-    value = true.sum() / linked.sum()
-    return value, 2 * 1.96 * np.sqrt(((true - value * linked) ** 2).sum()) / linked.sum()
+THRESHOLDS = {
+    "historical_50k": (0.9, 0.5, 0.1),
+    "historical_50k_no_tf": (0.999, 0.9),
+    "febrl3": (0.5,),
+    "dblp_acm": (0.99, 0.1),
+    "patstat": (0.8, 0.5, 0.3),
+    "febrl4": (0.78, 0.7, 0.68),
+    "abt_buy": (0.7, 0.55, 0.4),
+    "affiliations": (0.85, 0.65, 0.55),
+}
+LABELS_ALONE = ("cora", "chicago_ece")
+SAMPLINGS = ("entities", "by-record")
+CLASS_STEPS = (2, 3, 4)
 
 
-def accuracy(draws: int) -> None:
-    print(f"{'run':28}{'sampling':10}  truth   RMSE  plain  ratio  width  plain  intervals that hold the truth, %")
-    for sampling in ("entities", "by-record"):
-        ratios, widths, least = [], [], 1.0
-        for log, threshold in runs():
-            monitor, rng = replayed(log, threshold, sampling), np.random.default_rng(1)
-            truth = np.array(list(under(monitor, truth_of(log)).snapshot.gold.observed.values()))
-            ours, plain = [], []
-            for _ in range(draws):
-                capture = under(monitor, draw_gold(truth_of(log), 30 if log == "patstat" else 200, sampling, rng))
-                ours.append([astuple(bounds) for bounds in capture.estimate.intervals().values()])
-                plain.append(plain_ratio(capture))
-            (value, low, high), (plain_value, plain_width) = np.array(ours).T, np.array(plain).T
-            errors = [np.sqrt(np.mean((each - truth[0]) ** 2)) for each in (value[0], plain_value)]
-            held = ((truth + 1e-9 >= low.T) & (truth - 1e-9 <= high.T)).mean(axis=0)
-            figures = truth[0], *errors, errors[0] / errors[1], (high - low)[0].mean(), plain_width.mean()
-            ratios.append(figures[3])
-            widths.append(figures[4] / figures[5])
-            least = min(least, held.min())
-            print(
-                f"{f'{log} {threshold}':28}{sampling:10}",
-                *(f"{x:6.3f}" for x in figures),
-                "",
-                *(f"{x:4.0%}" for x in held),
-            )
-        print(
-            f"{sampling}: error ratio {np.exp(np.log(ratios).mean()):.2f} in geometric mean, "
-            f"{max(ratios):.2f} at worst; "
-            f"width ratio {np.exp(np.log(widths).mean()):.2f}; least coverage {least:.1%}\n"
-        )
+class Run:
+    """A log at one threshold, under which samples of its gold are tried."""
+
+    def __init__(self, log: str, threshold: float) -> None:
+        self.name, self.data_set, self.gold = f"{log} {threshold}", log.removesuffix("_no_tf"), truth_of(log)
+        self.monitor = Monitor(Settings(threshold, "entities"))
+        self.monitor.apply(Batch(simulated_events(self.gold) if log in LABELS_ALONE else events_of(log)))
+        self.monitor.apply(self.gold)
+        snapshot = self.monitor.snapshot()
+        self.sizes, self.truth = snapshot.sizes, np.array([snapshot.gold.observed[name] for name in MEASURES])
+
+    def draw(self, sampling: str, rng: np.random.Generator) -> Gold:
+        return draw_gold(self.gold, min(200, int(0.3 * len(self.gold.names))), sampling, rng)
+
+    def under(self, gold: Gold) -> Labelled:
+        self.monitor.apply(gold)
+        return Labelled.of(View(self.monitor))
+
+
+def simulated_events(gold: Gold) -> Events:
+    """A made-up matcher for labels that have no log: each record meets two of its entity, and one stranger."""
+    rng, count = np.random.default_rng(0), len(gold.entity)
+    members, sizes = np.argsort(gold.entity), np.bincount(gold.entity)
+    starts = (np.cumsum(sizes) - sizes)[gold.entity]
+    mates = members[starts + rng.integers(sizes[gold.entity], size=(2, count))]
+    left, right = np.tile(np.arange(count), 3), np.append(mates, rng.integers(count, size=count))
+    left, right = left[left != right], right[left != right]
+    true = gold.entity[left] == gold.entity[right]
+    score = np.where(true, rng.beta(4, 2, len(left)), rng.beta(1, 5, len(left)))
+    ends = (gold.records.take(pa.array(end)) for end in (left, right))
+    return Events(np.zeros(len(left), np.uint8), *ends, score, np.full(len(left), NO_MATCH_GIVEN, np.int8))
+
+
+class Score(NamedTuple):
+    """Of one estimator on one run, for each of the six measures."""
+
+    error: np.ndarray  # root mean square
+    held: np.ndarray  # the share of intervals that hold the truth
+    width: np.ndarray
+
+    @classmethod
+    def of(cls, results: list[np.ndarray], truth: np.ndarray) -> "Score":
+        value, low, high = np.moveaxis(results, -1, 0)
+        held = (low <= truth + 1e-9) & (truth - 1e-9 <= high)
+        return cls(np.sqrt(((value - truth) ** 2).mean(axis=0)), held.mean(axis=0), (high - low).mean(axis=0))
+
+
+class Trial(NamedTuple):
+    run: Run
+    by_step: dict[int, Score]
+    plain: Score
+    notices: float  # the share of these honest samples that brought one
+    notices_on_blocks: float  # and that would, were the log cut down to the clusters that the gold touches
+
+
+def figures(found: Estimate) -> np.ndarray:
+    return np.array([astuple(interval) for interval in found.intervals().values()], float)
+
+
+def trial(run: Run, sampling: str, draws: int, steps: tuple[int, ...]) -> Trial:
+    rng, results, plain, notices, on_blocks = np.random.default_rng(7), {step: [] for step in steps}, [], [], []
+    for draw in range(draws):
+        labelled = run.under(run.draw(sampling, rng))
+        sample = GoldSample.of(labelled, run.sizes, sampling)
+        found, theirs = [by_size(sample, step) for step in steps], plain_ratio(sample)
+        for step, each in zip(steps, found, strict=True):
+            results[step].append(figures(each))
+        plain.append(figures(theirs))
+        notices.append(disagreement(found[0], theirs) is not None)
+        if draw % 10 == 0:
+            touched = labelled.size[np.unique(labelled.cluster, return_index=True)[1]]
+            cut = estimate(labelled, Counter(touched[touched > 0].tolist()), sampling)
+            if abs(cut.values[0] - theirs.values[0]) >= 0.1:
+                on_blocks.append(disagreement(cut, plain_ratio(cut.sample)) is not None)
+    scores = {step: Score.of(each, run.truth) for step, each in results.items()}
+    return Trial(run, scores, Score.of(plain, run.truth), np.mean(notices), np.mean(on_blocks) if on_blocks else np.nan)
+
+
+def geometric_mean(values: object) -> np.ndarray:
+    return np.exp(np.log(values).mean(axis=0))
+
+
+def held_out(trials: list[Trial]) -> Iterator[tuple[Trial, int]]:
+    """Each trial, with the class step that does best on the other data sets."""
+    for each in trials:
+        others = [other for other in trials if other.run.data_set != each.run.data_set]
+        errors = {step: geometric_mean([other.by_step[step].error[0] for other in others]) for step in each.by_step}
+        yield each, min(errors, key=errors.get)
+
+
+def report(title: str, chosen: list[tuple[Trial, int]]) -> None:
+    def row(label: str, values: np.ndarray, form: str = ".2f") -> None:
+        print(f"  {label:42}", *(f"{value:7{form}}" for value in values))
+
+    print(f"\n{title}\n{'run':28}step  truth  error  plain  width  plain  notices  coverage of the six measures")
+    for each, step in chosen:
+        ours, plain = each.by_step[step], each.plain
+        numbers = each.run.truth[0], ours.error[0], plain.error[0], ours.width[0], plain.width[0]
+        print(f"{each.run.name:28}{step:4}", *(f"{x:6.3f}" for x in numbers), f"{each.notices:8.1%}", end=" ")
+        print(*(f"{share:6.1%}" for share in ours.held))
+    error, held, width = np.moveaxis([each.by_step[step] for each, step in chosen], 1, 0)
+    plain_error, plain_held, plain_width = np.moveaxis([each.plain for each, _ in chosen], 1, 0)
+    print(" ", *MEASURES)
+    row("error against the plain ratio's", geometric_mean(error / plain_error))
+    row("  at worst", (error / plain_error).max(axis=0))
+    row("coverage", held.mean(axis=0), ".1%")
+    row("  at worst", held.min(axis=0), ".1%")
+    row("the plain ratio's coverage", plain_held.mean(axis=0), ".1%")
+    row("  at worst", plain_held.min(axis=0), ".1%")
+    row("width against the plain ratio's", geometric_mean(width / plain_width))
+    row("width against 3.92 times the error, median", np.median(width / (3.92 * error), axis=0))
+    notices, on_blocks = np.array([(each.notices, each.notices_on_blocks) for each, _ in chosen]).T
+    print(f"  notices on honest samples: {notices.mean():.1%}, at worst {notices.max():.1%}")
+    print(f"  notices on the gold's own blocks, where precision differs by 0.1: {np.nanmean(on_blocks):.0%}")
 
 
 def decisions(draws: int) -> None:
-    log, rng = "historical_50k", np.random.default_rng(2)
-    monitor = replayed(log, 0.5, "entities")
-    monitor.apply(truth_of(log))
-    f1 = {entry.threshold: entry.closure_f1 for entry in sweep(View(monitor)).thresholds}
-    both = [replayed(name, 0.9, "entities") for name in (log, f"{log}_no_tf")]
-    close = significant = 0
+    """What `sweep` and `diff` make of the estimates."""
+    rng, f1 = np.random.default_rng(2), MEASURES.index("pair_f1")
+    good, near, bad = Run("historical_50k", 0.9), Run("historical_50k", 0.85), Run("historical_50k_no_tf", 0.9)
+    true_f1 = {entry.threshold: entry.closure_f1 for entry in sweep(View(good.monitor)).thresholds}
+    close = significant = held = 0
     for _ in range(draws):
-        gold = draw_gold(truth_of(log), 200, "entities", rng)
-        monitor.apply(gold)
-        close += f1[sweep(View(monitor)).recommended] >= max(f1.values()) - 0.02
-        significant += accuracy_change(*(under(each, gold) for each in both))["pair_f1"].significant_loss
-    print(f"sweep: within 0.02 of the best F1 in {close} of {draws} draws")
-    print(f"diff: the loss of F1 is significant in {significant} of {draws} draws")
+        gold = good.draw("entities", rng)
+        before, nearby, worse = (estimate(run.under(gold), run.sizes, "entities") for run in (good, near, bad))
+        close += true_f1[sweep(View(good.monitor)).recommended] >= max(true_f1.values()) - 0.02
+        significant += change_bounds(before, worse)[1, f1] < 0
+        low, high = change_bounds(before, nearby)[:, f1]
+        held += low <= near.truth[f1] - good.truth[f1] <= high
+    print(f"\nsweep: within 0.02 of the best F1 in {close} of {draws} draws")
+    print(f"diff: the worse model's loss of F1 is significant in {significant} of {draws} draws")
+    print(f"diff: from 0.9 to 0.85, the interval holds the true change of F1 in {held} of {draws} draws")
+
+
+def main(draws: int = 400) -> None:
+    real = [Run(log, threshold) for log, thresholds in THRESHOLDS.items() for threshold in thresholds]
+    simulated = [Run(log, threshold) for log in LABELS_ALONE for threshold in (0.7, 0.55, 0.4)]
+    for sampling in SAMPLINGS:
+        trials = [trial(run, sampling, draws, CLASS_STEPS) for run in real]
+        report(f"{sampling}, leave one data set out", list(held_out(trials)))
+        report(f"{sampling}, as shipped", [(each, 2) for each in trials])
+        report(f"{sampling}, simulated matcher", [(trial(run, sampling, draws, (2,)), 2) for run in simulated])
+    decisions(draws // 4)
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if len(sys.argv) > 1 else 300
-    accuracy(count)
-    decisions(count // 3)
+    main(*map(int, sys.argv[1:]))

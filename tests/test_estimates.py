@@ -3,6 +3,10 @@ import random
 import pyarrow as pa
 import pytest
 
+from benchmarks.estimates import Run, trial
+from er_monitor.analysis.estimates.estimator import change_bounds, disagreement, estimate, plain_ratio
+from er_monitor.analysis.labelled import Labelled
+from er_monitor.core.snapshot import MEASURES
 from tests import reference
 from tests.helpers import (
     assert_holds,
@@ -41,7 +45,7 @@ def test_gold_on_every_record_gives_the_exact_values(sampling):
     found = summary_of(events, gold | {"never seen": "e1"}, sampling=sampling)
     assert_holds(
         found["estimated"],
-        {name: dict.fromkeys(("value", "low", "high"), x) for name, x in found["observed"].items()},
+        {name: dict.fromkeys(("value", "low", "high"), x) for name, x in found["observed"].items() if name in MEASURES},
     )
 
 
@@ -98,3 +102,86 @@ def test_estimates_are_sane_on_any_stream(seed):
         assert found["estimated"]["bcubed_precision"]["value"] > 0
     for each in found["estimated"].values():
         assert set(each.values()) == {None} or 0 <= each["low"] <= each["value"] <= each["high"] <= 1
+
+
+def estimate_of(events, gold, sampling="entities"):
+    view = monitor_of(events, gold, sampling=sampling)._run.view
+    return estimate(Labelled.of(view), view.snapshot().sizes, sampling)
+
+
+def triples(count):
+    """Flawless clusters of three, and gold on a tenth of them."""
+    events = [link for n in range(count) for link in chain(3, f"e{n}/")]
+    return events, {f"e{n}/{k}": f"e{n}" for n in range(0, count, 10) for k in range(3)}
+
+
+def test_a_huge_cluster_is_a_black_hole_if_gold_falls_in_it_and_one_entity_if_none_does():
+    events, gold = triples(1000)
+    swallowed = [{"left": f"e{n}/0", "right": "e0/0"} for n in range(1, 500)]
+    assert estimate_of(events + swallowed, gold).value("pair_precision") == pytest.approx(6000 / 2_251_500, rel=0.1)
+    assert estimate_of(events + chain(1500), gold).value("pair_precision") > 0.95
+
+
+@pytest.mark.parametrize("sampling", ["entities", "by-record"])
+def test_the_plain_ratio_equals_its_definition(sampling):
+    events, gold = population(3, 100)
+    gold = only(gold, {f"e{n}" for n in range(0, 100, 3)})
+    cluster = {record: part for part in reference.clusters(events)[0] for record in part}
+    entity = {record: {other for other in gold if gold[other] == gold[record]} for record in gold}
+
+    def total(term):
+        weights = {record: 1 / len(entity[record]) if sampling == "by-record" else 1 for record in gold}
+        return sum(weights[r] * term(len(cluster[r] & entity[r]), len(cluster[r]), len(entity[r])) for r in gold)
+
+    expected = {
+        "pair_precision": total(lambda n, c, e: n - 1) / total(lambda n, c, e: c - 1),
+        "pair_recall": total(lambda n, c, e: n - 1) / total(lambda n, c, e: e - 1),
+        "bcubed_precision": total(lambda n, c, e: n / c) / total(lambda n, c, e: 1),
+        "bcubed_recall": total(lambda n, c, e: n / e) / total(lambda n, c, e: 1),
+    }
+    plain = plain_ratio(estimate_of(events, gold, sampling).sample)
+    assert {name: plain.value(name) for name in expected} == pytest.approx(expected)
+
+
+def test_a_notice_comes_when_the_log_holds_only_the_gold_s_blocks_and_not_when_it_is_whole():
+    events, gold = triples(3000)
+    merged = [{"left": f"e{n}/0", "right": f"e{n - 1}/0"} for n in range(1500) if n % 10]
+    whole = estimate_of(events + merged, gold)
+    assert disagreement(whole, plain_ratio(whole.sample)) is None
+    blocks = estimate_of(events[:3000] + [link for link in events[3000:] if link["left"] in gold] + merged, gold)
+    notice = disagreement(blocks, plain_ratio(blocks.sample))
+    assert notice.code == "estimates_disagree"
+    assert "the plain ratio gives" in notice.message
+
+
+def test_the_order_of_the_gold_does_not_matter():
+    events, gold = population(4, 200)
+    gold = only(gold, {f"e{n}" for n in range(0, 200, 4)})
+    one, other = estimate_of(events, gold), estimate_of(events[::-1], dict(reversed(gold.items())))
+    assert one.draws == pytest.approx(other.draws)
+
+
+def test_two_runs_are_resampled_alike():
+    events, gold = population(5)
+    gold = only(gold, {f"e{n}" for n in range(0, 600, 4)})
+    before, recall = estimate_of(events, gold), MEASURES.index("pair_recall")
+    assert not change_bounds(before, estimate_of(events, gold)).any()
+
+    mended = estimate_of([event | {"match": True} if "match" in event else event for event in events], gold)
+    assert change_bounds(before, mended)[0, recall] > 0
+
+    # A change that the sample missed is not ruled out.
+    unlabelled = [n for n in range(1, 600, 4) if {"left": f"e{n}/0", "right": f"e{n}/1", "match": True} in events]
+    cuts = [{"left": f"e{n}/0", "right": f"e{n}/1", "match": False} for n in unlabelled[:3]]
+    low, high = change_bounds(before, estimate_of(events + cuts, gold))[:, recall]
+    alone = before.intervals()["pair_recall"]
+    assert low < 0 < high < low + (alone.high - alone.low) / 3
+
+
+@pytest.mark.parametrize("sampling", ["entities", "by-record"])
+@pytest.mark.parametrize("log, threshold", [("dblp_acm", 0.1), ("patstat", 0.5)])
+def test_on_real_logs_it_beats_the_plain_ratio_and_holds_the_truth(data, log, threshold, sampling):
+    found = trial(Run(log, threshold), sampling, draws=60, steps=(2,))
+    assert found.by_step[2].error[0] < found.plain.error[0]
+    assert found.by_step[2].held.min() >= 0.88
+    assert found.notices < 0.1

@@ -37,13 +37,13 @@ class Contingency:
         `sizes` counts the log's clusters by size. A `cluster_size` of 0 marks a record that the log never mentions.
         """
         size, clusters = np.array(sorted(sizes.items()), np.int64).reshape(-1, 2).T
-        listed = np.bincount(cluster_size, shared, size.max(initial=0) + 1).astype(np.int64)
+        listed = np.bincount(np.searchsorted(size, cluster_size, "right"), shared, len(size) + 1)[1:].astype(np.int64)
         alone = np.ones(len(size), np.int64)
         return cls(
             shared=np.append(shared, alone),
             cluster_size=np.append(np.maximum(cluster_size, 1), size),
             entity_size=np.append(_total_of_each(entity, shared), alone),
-            records=np.append(shared, size * clusters - listed[size]),
+            records=np.append(shared, size * clusters - listed),
         )
 
     def measures(self) -> Accuracy:
@@ -72,14 +72,13 @@ def _total_of_each(group: Array, counts: Array) -> Array:
 
 def _by_size(counts: Array, size: Array) -> tuple[Array, Array]:
     """The distinct sizes and their total counts. Whole numbers add up exactly, so the order of rows cannot matter."""
-    totals = np.bincount(size, counts)
-    sizes = np.flatnonzero(totals)
-    return sizes, totals[sizes]
+    sizes, index = np.unique(size, return_inverse=True)
+    return sizes, np.bincount(index, counts)
 
 
 def _sum_of_shares(counts: Array, size: Array) -> float:
     sizes, totals = _by_size(counts, size)
-    return float((totals / sizes).sum())
+    return sum((totals / sizes).tolist())
 
 
 def _entropy(records: Array, size: Array) -> float:

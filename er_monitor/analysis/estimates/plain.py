@@ -1,0 +1,37 @@
+"""The plain ratio estimator of Binette et al., the one that er-evaluation uses.
+
+Each measure is one ratio of weighted sums over the sampled entities. Of the log it uses only the sizes of the clusters
+that they lie in, so it describes whatever population the gold was drawn from, even if the log holds only a part of it.
+"""
+
+import numpy as np
+
+from er_monitor.analysis.estimates.gold_sample import GoldSample
+from er_monitor.analysis.estimates.resampled import Estimate, six_measures
+from er_monitor.model import Array
+
+
+def plain_ratio(sample: GoldSample) -> Estimate:
+    """The six measures, with draws from a Bayesian bootstrap. Gold on every record needs no weights, and is exact."""
+    if not sample.covers_log and not sample.in_log.any():
+        return Estimate.certain(np.full(6, np.nan), sample)
+    records, entity_size = sample.records, sample.entity_size[sample.entity]
+    weighted = records if sample.covers_log else records * (sample.weight / sample.weight.max())[sample.entity]
+
+    def measures(group_weights: Array) -> Array:
+        def total(per_record: Array | int) -> Array:
+            return group_weights @ sample.by_group(weighted * per_record)
+
+        return six_measures(
+            true_pairs=total(records - 1),
+            clustered_pairs=total(sample.cluster_size - 1),
+            missed_pairs=total(entity_size - records),
+            bcubed_precision=total(records / sample.cluster_size),
+            bcubed_recall=total(records / entity_size),
+            records=total(1),
+        )
+
+    values = measures(np.ones(sample.groups))
+    if sample.covers_log:
+        return Estimate.certain(values, sample)
+    return Estimate(values, measures(sample.bootstrap()), sample)
