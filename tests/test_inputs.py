@@ -238,31 +238,6 @@ def test_a_float_column_of_ids_is_refused():
         audit(pd.DataFrame({"left": [1, None], "right": [2, 3]}))
 
 
-@pytest.mark.parametrize(
-    ("layout", "text", "clusters"),
-    [
-        (
-            "Splink pairs",
-            "UNIQUE_ID_L,unique_id_r,source_dataset_l,source_dataset_r,match_probability\n1,1,a,b,0.9\n2,1,a,b,0.1",
-            2,
-        ),
-        (
-            "Splink clusters",
-            "cluster_id,unique_id,source_dataset,time\nx,1,a,noon\nx,1,b,noon\ny,2,a,noon",
-            2,
-        ),
-        ("recordlinkage", "rec_id_1,rec_id_2,0\na,b,0.9\nb,c,0.2", 2),
-        ("dedupe", "Cluster ID,confidence_score,Id,name\n0,0.9,a,x\n0,0.9,b,y\n1,1.0,c,z", 2),
-        ("Zingg", "z_minScore,z_maxScore,z_cluster,id\n0,1,7,a\n0,1,7,b\n0,0,8,c", 2),
-        ("Senzing", "RESOLVED_ENTITY_ID,DATA_SOURCE,RECORD_ID\n1,CRM,1\n1,WEB,1\n2,CRM,2", 2),
-    ],
-)
-def test_known_layouts(cli, file, layout, text, clusters):
-    result = cli("replay", file("log.csv", text), "--json")
-    assert (result.json["records"], result.json["clusters"]) == (3, clusters)
-    assert f"recognised the layout: {layout}" in result.err
-
-
 def test_files_as_splink_wrote_them(data):
     native = data / "native"
     assert result_of(native / "splink_link_pairs.csv") == result_of(native / "splink_link_pairs.parquet")

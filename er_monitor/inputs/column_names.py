@@ -6,8 +6,8 @@ from collections.abc import Sequence
 # Names whose meaning is sure, the likeliest first.
 VERDICTS = "match|is_match|matched|is_matched|match_result|is_duplicate|is_same|z_is_match"
 SCORES = "score|match_probability|match_score|match_prob|probability|similarity|similarity_score|confidence"
-SOURCES = "source|source_dataset|data_source|source_file|z_source|z_zsource"
-ANY_SOURCES = f"{SOURCES}|src|dataset|source_system|source_table|source_name"
+SOURCES = "source|source_dataset|data_source"
+ANY_SOURCES = f"{SOURCES}|source_file|z_source|z_zsource|src|dataset|source_system|source_table|source_name"
 
 # How the two ends of a pair are told apart.
 _SIDES = (

@@ -30,7 +30,7 @@ def read_gold(source: Any, reading: Reading) -> Gold | PairGold:
         if not all(each.all() for each in pairs):
             raise InputError(f"{name}: the gold holds both pairs and entities; keep one kind")
         return pair_gold(name, parts, reading)
-    table = pa.concat_tables([_labels(name, rows) for rows in parts], promote_options="default")
+    table = pa.concat_tables([labels_in(name, rows) for rows in parts], promote_options="default")
     if "same" in table.column_names:
         table = confirmed_rows(name, table, reading)
     elif any("set" in rows.columns for rows in parts):
@@ -38,7 +38,8 @@ def read_gold(source: Any, reading: Reading) -> Gold | PairGold:
     return _entity_gold(name, table)
 
 
-def _labels(name: str, rows: Rows) -> pa.Table:
+def labels_in(name: str, rows: Rows) -> pa.Table:
+    """The `record` and `entity` of some rows of entity gold, with `weight` and `same` where they have them."""
     columns = {"record": rows.ids("record", "source"), "entity": rows.ids("entity", "set")}
     for role, column in columns.items():
         rows.refuse(lengths(column) == 0, f"{role} is missing or empty")
@@ -61,6 +62,19 @@ def _labels(name: str, rows: Rows) -> pa.Table:
     return pa.table(columns).filter(~(unlabelled | related_rows(rows)))
 
 
+def two_entities(name: str, record: object, one: object, other: object) -> InputError:
+    """The refusal of gold that lists a record under two entities."""
+    return InputError(
+        f"{name}: the record {quoted(record)} is under two entities, {quoted(one)} and {quoted(other)}. "
+        "If ids repeat across sources, add --gold-columns source=NAME"
+    )
+
+
+def two_weights(name: str, entity: object) -> InputError:
+    """The refusal of gold in which an entity's rows differ in weight."""
+    return InputError(f"{name}: the entity {quoted(entity)} has two weights")
+
+
 def _first_rows(codes: Array) -> Array:
     """For each code, from 0 up, the first row that has it."""
     first = np.empty(codes.max() + 1, np.int64)
@@ -77,14 +91,11 @@ def _entity_gold(name: str, table: pa.Table) -> Gold:
     if (clash := entity != entity[first][record]).any():
         row = int(clash.argmax())
         one, other = table["entity"][int(first[record[row]])], table["entity"][row]
-        raise InputError(
-            f"{name}: the record {quoted(table['record'][row])} is under two entities, {quoted(one)} and "
-            f"{quoted(other)}. If ids repeat across sources, add --gold-columns source=NAME"
-        )
+        raise two_entities(name, table["record"][row], one, other)
     weight = None
     if "weight" in table.column_names:
         given = table["weight"].fill_null(1.0).to_numpy()
         weight = given[_first_rows(entity)]
         if (clash := given != weight[entity]).any():
-            raise InputError(f"{name}: the entity {quoted(table['entity'][int(clash.argmax())])} has two weights")
+            raise two_weights(name, table["entity"][int(clash.argmax())])
     return Gold(records.dictionary, entity[first], pc.cast(entities.dictionary, pa.string()), weight)

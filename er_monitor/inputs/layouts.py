@@ -1,6 +1,6 @@
 """What each ER tool calls its columns. To add a tool, add an entry here and a line to docs/pipeline.md or gold.md."""
 
-from er_monitor.inputs.catalogue import Catalogue, Known, Layout  # noqa: F401
+from er_monitor.inputs.catalogue import Catalogue, Known
 from er_monitor.inputs.column_names import ANY_SOURCES, SCORES, SOURCES, VERDICTS, on_side
 
 
@@ -9,7 +9,7 @@ def _own(roles: str) -> dict[str, str]:
 
 
 _EVENT = _own("left right score match op time segment left_source right_source record cluster fields rule")
-_EVENT |= {"source": SOURCES}
+_EVENT |= {"source": SOURCES, "position": ""}  # no name is recognised as a position
 _PAIR_SOURCES = {"left_source": on_side(ANY_SOURCES, 0), "right_source": on_side(ANY_SOURCES, 1)}
 _DECISION = _own("op time segment") | _PAIR_SOURCES | {"score": SCORES, "match": VERDICTS, "rule": "rule|match_key"}
 _LABELS = f"{VERDICTS}|label|gold|gold_label|truth|ground_truth|true_match|true_label|same|duplicate|y_true"

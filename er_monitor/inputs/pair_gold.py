@@ -11,10 +11,10 @@ from er_monitor.inputs.doubts import Numbering
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.rows import Rows
 from er_monitor.inputs.validation import read_events
-from er_monitor.inputs.values import UNDECIDED, booleans, lengths, texts
+from er_monitor.inputs.values import UNDECIDED, booleans, lengths, numbers, says_none, texts
 from er_monitor.model import DECISION, NO_MATCH_GIVEN, Events, PairGold
 
-_ZINGG_UNDECIDED = ("2", "2.0", "-1", "-1.0")
+_ZINGG_UNDECIDED = (2, -1)  # "not sure", and not labelled yet
 _MAX_GROUP = 1000
 
 
@@ -52,6 +52,7 @@ def _pairs(rows: Rows) -> Events:
     if "grade" in rows.columns:
         grade = rows.numbers("grade", optional=~skipped)
         events = replace(events, match=np.where(np.isnan(grade), NO_MATCH_GIVEN, grade >= 0.5).astype(np.int8))
+    events.match[says_none(rows.text("match"))] = NO_MATCH_GIVEN
     rows.refuse(~skipped & (lengths(events.left) == 0), "left is missing or empty")
     lone = lengths(events.right) == 0
     rows.refuse(~skipped & lone & (events.match != NO_MATCH_GIVEN), "right is missing or empty")
@@ -65,7 +66,7 @@ def _groups(name: str, parts: list[Rows]) -> Events:
     for rows in parts:
         records, keys = rows.ids("record", "source"), rows.text("pair")
         marks, unknown = booleans(rows.columns["match"])
-        undecided = np.isin(rows.text("match").to_pylist(), _ZINGG_UNDECIDED)
+        undecided = np.isin(numbers(rows.text("match"))[0], _ZINGG_UNDECIDED)
         rows.refuse(unknown & ~undecided, "match {} is not 1, 0 or 2", "match")
         rows.refuse((lengths(records) == 0) | (lengths(keys) == 0), "the record or its z_cluster is missing")
         _stop_at_faults(rows)

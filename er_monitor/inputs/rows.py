@@ -30,6 +30,7 @@ class Rows:
                 raise InputError(f"{chunk.origin(0)}: the {role} column holds {column.type}, not single values")
         self.invalid = np.zeros(len(chunk), bool)
         self._causes: dict[int, str] = {}
+        self._texts: dict[str, pa.StringArray] = {}
 
     def refuse(self, rows: Array, cause: str, role: str | None = None) -> None:
         """`{}` in the cause stands for the row's value in that role."""
@@ -61,7 +62,10 @@ class Rows:
         """Trimmed text, "" where there is none."""
         if role not in self.columns:
             return pa.repeat("", len(self.chunk))
+        if role in self._texts:
+            return self._texts[role]
         column, bad = values.texts(self.columns[role])
+        self._texts[role] = column
         cause = "is not valid UTF-8 (it holds a lone surrogate, or the file needs --encoding, such as cp1252)"
         self.refuse(bad, f"{role} {{}} {cause}", role)
         self.refuse(values.lengths(column) > MAX_ID_BYTES, f"{role} {{}} is over 1 KiB", role)

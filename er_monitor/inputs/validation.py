@@ -131,7 +131,11 @@ def _check(rows: Rows, events: Events, used: Array) -> None:
     kind, score, unmatched = events.kind, events.score, events.match == NO_MATCH_GIVEN
     nameless = used & (lengths(events.left) == 0)
     if nameless.any():
-        rows.refuse(nameless & (kind == ASSIGNMENT) & (lengths(rows.text("cluster")) > 0), "record is missing or empty")
+        labelled = lengths(rows.text("cluster")) > 0
+        rows.refuse(
+            nameless & (kind == ASSIGNMENT) & (rows.has("record") & ~rows.has("left") | labelled),
+            "record is missing or empty",
+        )
         rows.refuse(nameless, "left is missing or empty")
     if "cluster" not in rows.columns and rows.chunk.fixed:
         rows.refuse(kind == ASSIGNMENT, "cluster is missing")

@@ -20,8 +20,8 @@ UNDECIDED = -2  # beside 1, 0 and NO_MATCH_GIVEN
 NONE_WORDS = ("na", "nan", "null", "none", "n/a", "#n/a", "<na>", "\\n")
 
 _VERDICTS = {
-    1: "true t yes y 1 1.0 1,0 1.00 wahr vrai ja oui match matched same duplicate accept accepted",
-    0: "false f no n 0 0.0 0,0 0.00 falsch faux nein non nonmatch nomatch notmatch notamatch unmatched mismatch "
+    1: "true t yes y wahr vrai ja oui match matched same duplicate accept accepted",
+    0: "false f no n falsch faux nein non nonmatch nomatch notmatch notamatch unmatched mismatch "
     "different distinct reject rejected",
     UNDECIDED: "? possible possiblematch possibleduplicate potentialmatch probablematch maybe unsure notsure uncertain "
     "unknown undecided review needsreview clericalreview pending " + " ".join(NONE_WORDS),
@@ -68,9 +68,9 @@ def mask(column: pa.BooleanArray) -> Array:
 
 def says_none(column: pa.StringArray) -> Array:
     """The rows that hold a word for a missing value."""
-    found, short = np.zeros(len(column), bool), np.flatnonzero(lengths(column) <= max(map(len, NONE_WORDS)))
-    found[short] = mask(pc.is_in(pc.ascii_lower(column.take(short)), pa.array(NONE_WORDS)))
-    return found
+    if not ((content(column) | 0x20) == ord("n")).any():  # each of them has one
+        return np.zeros(len(column), bool)
+    return mask(pc.is_in(pc.ascii_lower(column), pa.array(NONE_WORDS)))
 
 
 def _each(column: pa.Array, read: Callable[[Any], Any], missing: Any) -> tuple[list[Any], Array]:
@@ -127,20 +127,22 @@ def numbers(column: pa.Array, decimal_comma: DecimalComma = "never") -> tuple[Ar
     try:
         values, infinite = _floats(_or_null(column))
     except pa.ArrowInvalid:
+        column = pc.replace_substring(column, "\N{MINUS SIGN}", "-")
         numeric = pc.match_substring_regex(column, r"^([-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)?$")
         values, infinite = _floats(_or_null(pc.if_else(numeric, column, "nan")))
     return values, bad | infinite
 
 
-def _word(text: str) -> str:
-    return re.sub(r"(?<=[a-z])[\s_-]+", "", text.lower())
+def _verdict(text: str) -> int:
+    word = re.sub(r"(?<=[a-z])[\s_-]+", "", text.lower())
+    return _BOOLEANS[word] if word in _BOOLEANS else (0, 1).index(float(text.replace(",", ".")))
 
 
 def booleans(column: pa.Array) -> tuple[Array, Array]:
     """1, 0, UNDECIDED, or NO_MATCH_GIVEN where there is none."""
     column, bad = texts(column)
     coded = column.dictionary_encode()
-    values, unknown = _each(coded.dictionary, lambda text: _BOOLEANS[_word(text)], NO_MATCH_GIVEN)
+    values, unknown = _each(coded.dictionary, _verdict, NO_MATCH_GIVEN)
     codes = coded.indices.to_numpy()
     return np.array(values, np.int8)[codes], bad | unknown[codes]
 

@@ -24,9 +24,9 @@ def _layout(name: str, header: Sequence[str], catalogue: Catalogue, reading: Rea
     return layout
 
 
-def _chunks(name: str, layout: Layout, batches: Iterable[pa.RecordBatch]) -> Iterator[Chunk]:
+def _chunks(name: str, layout: Layout, batches: Iterable[pa.RecordBatch], by_name: bool = False) -> Iterator[Chunk]:
     def column(rows: pa.RecordBatch, at: int) -> pa.Array:
-        return rows.column(layout.header[at])
+        return rows.column(layout.header[at] if by_name else at)
 
     def origin(first: int, row: int) -> str:
         return f"{name}, row {first + row}"
@@ -44,7 +44,10 @@ def read_parquet(name: str, stream: IO[bytes], catalogue: Catalogue, reading: Re
     file = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
     layout = _layout(name, file.schema_arrow.names, catalogue, reading)
     needed = [layout.header[at] for at in places_read(layout)]
-    return _chunks(name, layout, file.iter_batches(ROWS, columns=needed, use_threads=False))
+    by_name = all(layout.header.count(column) == 1 for column in needed)
+    return _chunks(
+        name, layout, file.iter_batches(ROWS, columns=needed if by_name else None, use_threads=False), by_name
+    )
 
 
 def read_frame(frame: Any, catalogue: Catalogue, reading: Reading) -> Iterator[Chunk]:

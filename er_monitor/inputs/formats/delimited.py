@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from er_monitor.inputs.catalogue import Catalogue, Layout
@@ -35,6 +36,7 @@ class Delimited:
     def __init__(self, name: str, delimiter: str, layout: Layout, reading: Reading, header_line: bytes = b"") -> None:
         self._name, self._delimiter, self._layout, self._reading = name, delimiter, layout, reading
         self._header_line = header_line  # which comes again where files were joined end to end
+        self._heading = pa.scalar("".join(layout.header[at] for at in places_read(layout)[:1]).encode())
         self._width = len(layout.header) - len(layout.constants)
         self._named_width = max((at + 1 for at in range(self._width) if layout.header[at].strip()), default=0)
         self._named_width = max(self._named_width, *(at + 1 for at in places_read(layout)), 0)
@@ -67,8 +69,7 @@ class Delimited:
             )
         except pa.ArrowInvalid:
             return carefully()
-        # A repeated header makes a score or a time invalid, and is found that way.
-        if self._header_line and not self._layout.columns.keys() & {"score", "time"} and self._header_line in text:
+        if self._header_line and pc.index(table[names[0]], self._heading).as_py() >= 0:
             return carefully()
         return Chunk.of(
             self._name,

@@ -10,6 +10,8 @@ from enum import Enum, auto
 
 import numpy as np
 
+from er_monitor.model import Array
+
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n|\Z)")
 _QUOTE, _NEWLINE = ord('"'), ord("\n")
 
@@ -27,6 +29,12 @@ def line_end(text: bytes, start: int) -> int:
     """Where the line that begins at `start` ends, with its line break."""
     line = _LINE.match(text, start)
     return line.end() if line else len(text)
+
+
+def _bits(flags: Array) -> Array:
+    """The flags in words of 64, the first in the lowest bit."""
+    packed = np.packbits(flags, bitorder="little")
+    return np.pad(packed, (0, -len(packed) % 8)).view("<u8")
 
 
 class Quoting:
@@ -47,11 +55,15 @@ class Quoting:
         if b'"' not in text:
             return True
         data = np.frombuffer(text, np.uint8)
-        quotes = np.flatnonzero(data == _QUOTE)
-        before = data[quotes[::2] - 1]  # the text ends with a line break, so that one stands before its start too
-        if not ((before == self._separator) | (before == _NEWLINE) | (before == _QUOTE)).all():
-            return False
-        return not (np.searchsorted(quotes, np.flatnonzero(data == _NEWLINE)) & 1).any()
+        quotes, breaks, separators = (_bits(data == byte) for byte in (_QUOTE, _NEWLINE, self._separator))
+        # A running XOR of the quotes marks the bytes within them: first in each word, then from word to word.
+        within = quotes.copy()
+        for shift in (1, 2, 4, 8, 16, 32):
+            within ^= within << shift
+        within[1:] ^= -np.bitwise_xor.accumulate(within[:-1] >> 63)
+        marks = quotes | breaks | separators
+        after_mark = marks << 1 | np.append(np.uint64(1), marks[:-1] >> 63)
+        return not (within & (breaks | (quotes & ~after_mark))).any()
 
     def span_at(self, text: bytes, start: int) -> tuple[Span, int]:
         """What begins at the start of a row, and where it ends."""
