@@ -5,6 +5,7 @@ import json
 import os
 import random
 import subprocess
+from functools import reduce
 
 import openpyxl
 import pandas as pd
@@ -345,3 +346,57 @@ def test_published_sssom_samples_are_read(data):
         assert (found.position, found.skipped) == (len(equivalent), len(rows) - len(equivalent)), path.name
         decisions += found.decisions
     assert decisions
+
+
+TYPED = pa.table(
+    {
+        "left": [1, 2, 2],
+        "right": [3, 4, 3],
+        "score": [0.75, 0.5, 0.25],
+        "match": [True, True, False],
+        "time": pa.array([86_400] * 3, pa.timestamp("s")),
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("column", "kinds"),
+    [
+        ("left", [pa.uint8()]),
+        ("left", [pa.decimal128(38, 0)]),
+        ("left", [pa.large_string()]),
+        ("left", [pa.string(), pa.binary()]),
+        ("left", [pa.string(), pa.string_view()]),
+        ("left", [pa.string(), pa.dictionary(pa.int8(), pa.string())]),
+        ("score", [pa.float32()]),
+        ("score", [pa.float16()]),
+        ("score", [pa.decimal128(9, 4)]),
+        ("score", [pa.string()]),
+        ("match", [pa.int8()]),
+        ("match", [pa.float64()]),
+        ("match", [pa.int8(), pa.decimal128(9, 4)]),
+        ("match", [pa.string()]),
+        ("time", [pa.timestamp("ns", "Asia/Tokyo")]),
+        ("time", [pa.date32()]),
+        ("time", [pa.int64()]),
+        ("time", [pa.string()]),
+    ],
+    ids=str,
+)
+def test_parquet_with_any_fitting_type(tmp_path, column, kinds):
+    values = reduce(lambda values, kind: values.cast(kind), kinds, TYPED[column])
+    pq.write_table(TYPED.drop(column).append_column(column.title(), values), tmp_path / "log.parquet")
+    gold = gold_table("1,3 2,4")
+    assert result_of(tmp_path / "log.parquet", gold=gold) == result_of(TYPED, gold=gold)
+
+
+def test_parquet_from_any_writer(tmp_path):
+    TYPED.to_pandas().set_index(["left", "right"]).to_parquet(tmp_path / "indexed.parquet", compression="gzip")
+    TYPED.to_pandas().set_axis([7, 5, 9]).to_parquet(tmp_path / "filtered.PARQUET", compression="brotli")
+    pl.from_arrow(TYPED).write_parquet(tmp_path / "polars.pq")
+    pq.write_table(TYPED, tmp_path / "part-0.snappy.parquet", flavor="spark", row_group_size=1)
+    pq.write_table(TYPED, tmp_path / "pandas.parquet.gzip", compression="gzip")
+    pq.write_table(TYPED, tmp_path / "pandas.parquet.gz", compression="gzip")
+    pq.write_table(TYPED, tmp_path / "000000_0")
+    for path in tmp_path.iterdir():
+        assert result_of(path) == result_of(TYPED), path.name

@@ -221,6 +221,14 @@ def test_columns_sets_only_the_roles_that_it_names(file):
     assert described(read_gold(glue, Reading({"record": "key", "entity": "label"}))) == "a b"
 
 
+def test_splink_is_read_by_the_order_of_its_columns_where_their_names_say_nothing(file):
+    rows = " / 9,0.99,a,b,1,2 / 9,0.99,a,b,2,3"
+    found = audit(file("log.csv", lines(f"{SPLINK},who_l,who_r,unique_id_l,unique_id_r{rows}"))).to_dict()
+    assert (found["records"], codes(found)) == (4, [])
+    found = audit(file("log.csv", lines(f"{SPLINK},person_l,person_r,age_l,age_r{rows}"))).to_dict()
+    assert (found["records"], codes(found)) == (2, ["guessed_column"])
+
+
 def test_inputs_say_how_each_file_was_read(file):
     log, gold = file("log.csv", "Left,note,RIGHT,p\na,x,b,1\n"), file("gold.csv", "record,entity\na,1\n")
     found = {info["path"]: info for info in audit(log, gold=gold, columns={"score": "P"}).to_dict()["inputs"]}
@@ -249,6 +257,12 @@ def test_ids_that_name_their_side_keep_it(file):
     assert (found.records, found.clusters) == (119, 61)
 
 
+def test_two_tables_in_no_order_are_noticed():
+    rng = random.Random(1)
+    found = audit(pd.DataFrame({"left": rng.sample(range(500), 100), "right": rng.sample(range(500), 100), "score": 1}))
+    assert codes(found.to_dict()) == ["two_tables"]
+
+
 def test_one_table_with_numbers_for_ids_raises_no_doubt():
     pairs = [(n + a, n + b) for n in range(0, 300, 3) for a, b in ((0, 1), (1, 2), (0, 2))]
     assert audit(pd.DataFrame(pairs, columns=["left", "right"]).assign(score=0.9)).to_dict()["notices"] == []
@@ -267,6 +281,7 @@ def test_files_with_no_header(cli, file, separator):
 
 def test_a_given_header_that_the_file_has_too_is_no_row(file):
     assert audit(file("log.csv", "Left,Right\na,b\n"), header=["left", "right"]).records == 2
+    assert audit(file("log.csv", "# a comment\n#1,#2\n"), header=["left", "right"]).records == 2
 
 
 def test_a_workbook_with_no_header_and_a_decimal_comma_in_a_text_cell(tmp_path):

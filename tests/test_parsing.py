@@ -187,7 +187,10 @@ def test_a_blank_score_is_judged_by_earlier_batches_too():
 def test_records_in_several_clusters_are_counted_across_batches(seed):
     rng, listing, notices, labels = random.Random(seed), Listing(), Notices(), {}
     for _ in range(30):
-        rows = [(f"r{n}", f"c{n + (rng.random() < 0.1)}") for n in rng.choices(range(500), k=rng.randint(1, 60))]
+        rows = [
+            (f"{'r' * (n % 20)}{n}", f"cluster {n + (rng.random() < 0.1)}")
+            for n in rng.choices(range(500), k=rng.randint(1, 60))
+        ]
         listing.mind(*map(pa.array, zip(*rows, strict=True)), "log", notices)
         for record, label in rows:
             labels.setdefault(record, set()).add(label)

@@ -168,16 +168,41 @@ def _fit(
         if not all("*" in form and role not in given for role, form in starred.items()):
             return None
         stems = _stems(list(starred.values()), [name for name in free if name not in found.values()])
-        ids = stems if len(stems) == 1 and "left" in starred else [stem for stem in stems if looks_like_id(stem)]
-        first = "left" in starred and ids[:1] == stems[:1]  # Splink writes the id before the fields
-        if not ids or (len(ids) > 1 and not first):
+        stem, sure = _id_among(stems, pairs="left" in starred)
+        if not stem:
             return None
-        found |= {role: form.replace("*", ids[0]) for role, form in starred.items()}
-        guessed = None if first else next(iter(starred))
+        found |= {role: form.replace("*", stem) for role, form in starred.items()}
+        guessed = None if sure else next(iter(starred))
+    if known.fields == "sided" and "left_source" not in given and not found["left_source"]:
+        found |= _between_score_and_ids(names, [name for name in free if name not in found.values()], found)
     found = {role: name for role, name in found.items() if name and found.get(_SERVES.get(role, role))}
     if known.closed and (fixed or not known.own) and not set(names) <= {*found.values(), *_UNNAMED}:
         return None
     return found, guessed
+
+
+def _id_among(stems: list[str], pairs: bool) -> tuple[str, bool]:
+    """The likeliest name for the id, or ""; and whether it is sure. Of pairs, Splink writes the ids first."""
+    ids = [stem for stem in stems if looks_like_id(stem)]
+    if pairs and stems and (len(stems) == 1 or stems[0] in ids):
+        return stems[0], True
+    if len(ids) == 1:
+        return ids[0], False
+    return (stems[0] if pairs and stems and not ids else ""), False
+
+
+def _between_score_and_ids(names: list[str], free: list[str], found: Mapping[str, str]) -> dict[str, str]:
+    """Splink writes its source columns there, whatever the user has called them."""
+    at = names.index(found["left"]) if found["left"] in names else 0
+    if (
+        at >= 3
+        and names[at - 3] in ("match_probability", "match_weight")
+        and names[at + 1 : at + 2] == [found["right"]]
+    ):
+        left, right = names[at - 2 : at]
+        if left in free and left.endswith("_l") and right == f"{left[:-2]}_r":
+            return {"left_source": left, "right_source": right}
+    return {}
 
 
 def _stems(forms: list[str], names: list[str]) -> list[str]:

@@ -40,14 +40,10 @@ def squashed(name: str) -> str:
 
 def plain_header(header: Sequence[str]) -> list[str]:
     """Plain names. Leading columns with no name are an index, and are called level_0 and level_1, as pandas would."""
-    names = [re.sub(r"^(unnamed:_\d+|__index_level_\d+__)$", "", plain(name)) for name in header]
-    if "__index_level_0__" in header:  # Arrow puts a frame's index last
-        index = [at for at, name in enumerate(header) if name.startswith("__index_level_")]
-    else:
-        index = [at for at in range(min(2, len(names))) if not any(names[: at + 1])]
-    for level, at in enumerate(index):
-        if f"level_{level}" not in names:
-            names[at] = f"level_{level}"
+    names = [re.sub(r"^(?:unnamed:_|__index_level_)(\d+)(?:__)?$", r"level_\1", plain(name)) for name in header]
+    for at in reversed(range(min(2, len(names)))):
+        if not any(names[: at + 1]) and f"level_{at}" not in names:
+            names[at] = f"level_{at}"
     return names
 
 

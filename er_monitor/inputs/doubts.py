@@ -34,6 +34,8 @@ class Numbering:
 
     Ids must all be whole numbers. Then a record that is scored against itself gives it away. So do numbers that
     stand in both columns and yet close few triangles: within one table, a-b and b-c mostly come with a-c.
+    Within one table, too, matchers often put the lower id first. If every pair is in order like that, it takes
+    most of the numbers to stand in both columns, as they do in a chain.
     """
 
     def __init__(self) -> None:
@@ -42,6 +44,7 @@ class Numbering:
         self._neighbours: defaultdict[str, set[str]] = defaultdict(set)
         self._triangles = 0
         self._with_itself = False
+        self._orders: tuple[set[bool], set[bool]] = set(), set()  # whether left is lower: as text, and as a number
 
     def mind(self, events: Events, name: str, notices: Notices, flag: str = "--sides") -> None:
         """Take in more events, and raise or withdraw the notice."""
@@ -57,7 +60,8 @@ class Numbering:
                 return
             self._add(left, right)
         shared = len(self._sides[0] & self._sides[1])
-        if self._with_itself or (shared >= _SHARED_NUMBERS and 10 * self._triangles < shared):
+        least = max(_SHARED_NUMBERS, len(self._neighbours) / 2 if min(map(len, self._orders)) == 1 else 0)
+        if self._with_itself or (shared >= least and 10 * self._triangles < shared):
             notices.add(
                 "two_tables",
                 f"{name}: left and right hold the same numbers, as two tables that are numbered alike would. "
@@ -72,6 +76,8 @@ class Numbering:
         if right in ("", left):
             self._with_itself = True
         elif right not in self._neighbours[left]:
+            self._orders[0].add(left < right)
+            self._orders[1].add((len(left), left) < (len(right), right))
             self._triangles += len(self._neighbours[left] & self._neighbours[right])
             for side, one, other in ((0, left, right), (1, right, left)):
                 self._sides[side].add(one)
@@ -79,14 +85,18 @@ class Numbering:
 
 
 def _hashes(column: pa.StringArray) -> Array:
-    """A 64-bit sum for each of some non-empty strings: every byte is mixed with its place in the string."""
-    sizes = lengths(column)
-    starts = np.cumsum(sizes) - sizes
-    mixed = (np.arange(sizes.sum()) - np.repeat(starts, sizes) << 8 | content(column)).view(np.uint64)
-    for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
-        mixed *= np.uint64(factor)
-        mixed ^= mixed >> np.uint64(31)
-    return np.add.reduceat(mixed, starts)
+    """A 64-bit hash of each string, mixed in eight bytes at a time."""
+    sizes = lengths(column).astype(np.int64)
+    data = np.append(content(column), np.zeros(8, np.uint8))
+    word_at = np.ndarray(len(data) - 7, "<u8", data, strides=1)
+    hashes, rows, starts = np.zeros(len(sizes), np.uint64), np.arange(len(sizes)), np.cumsum(sizes) - sizes
+    while len(rows):
+        beyond_end = (8 * np.maximum(8 - sizes, 0)).astype(np.uint64)
+        mixed = (hashes[rows] ^ word_at[starts] << beyond_end) * np.uint64(0x9E3779B97F4A7C15)
+        mixed = (mixed ^ mixed >> 32) * np.uint64(0xBF58476D1CE4E5B9)
+        hashes[rows], more = mixed ^ mixed >> 29, sizes > 8
+        rows, starts, sizes = rows[more], starts[more] + 8, sizes[more] - 8
+    return hashes
 
 
 class Listing:

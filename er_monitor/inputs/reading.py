@@ -112,8 +112,9 @@ class Reading:
         if layout.guessed:
             self.notices.add(
                 "guessed_column",
-                f"{name}: the ids are taken from {quoted(columns[layout.guessed])}, the only column whose name "
-                f"suits them. Confirm or change that with {catalogue.flag} {layout.guessed}=NAME",
+                f"{name}: the ids are taken from {quoted(columns[layout.guessed])}, the likeliest column. "
+                f"Confirm or change that with {catalogue.flag} "
+                f"{'left=NAME,right' if layout.guessed == 'left' else layout.guessed}=NAME",
             )
         if catalogue is not LOGS and catalogue is not GOLD:
             return
@@ -122,9 +123,11 @@ class Reading:
         for column, role in layout.doubts():
             if role not in self.columns:
                 use = "left_source=NAME,right_source=NAME" if role == "left_source" else f"{role}=NAME"
+                use = f"{catalogue.flag} {use} uses it"
+                if role == "match" and "left" not in columns:
+                    use = "Every row is read as a record in a cluster, whatever that says"
                 self.notices.add(
                     "unused_column",
                     f"{name}: the column {quoted(column.strip())} looks like {_WHAT[role]}, but is not used. "
-                    f"{catalogue.flag} {use} uses it, and {catalogue.flag} {role}={columns.get(role, '')} "
-                    "says that it has no part",
+                    f"{use}. {catalogue.flag} {role}={columns.get(role, '')} says that it has no part",
                 )

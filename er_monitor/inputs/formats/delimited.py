@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -161,14 +162,13 @@ class Delimited:
         )
 
 
-def _content_lines(text: bytes) -> Iterator[tuple[int, int, str]]:
+def _content_lines(text: bytes, comment: str) -> Iterator[tuple[int, int, str]]:
     """The start, end and text of each line that is neither empty nor a comment."""
     end = 0
     for raw in io.BytesIO(text):
         start, end = end, end + len(raw)
         line = raw.decode(errors="replace").strip("\r\n").replace("\r", " ")
-        comment = line.lstrip('"').startswith("#") and line.lstrip('"#')[:1] not in tuple(DELIMITERS)
-        if line.strip(DELIMITERS + ' "') and not comment:
+        if line.strip(DELIMITERS + ' "') and not re.match(comment, line):
             yield start, end, line
 
 
@@ -186,7 +186,7 @@ def given_layout(name: str, catalogue: Catalogue, reading: Reading) -> Layout:
 
 def _under_given_header(name: str, text: bytes, catalogue: Catalogue, reading: Reading) -> tuple[Delimited, int] | None:
     layout = given_layout(name, catalogue, reading)
-    for start, end, line in _content_lines(text):
+    for start, end, line in _content_lines(text, r"#([ #]|$)"):  # #7 would be an id
         splits = {delimiter: _split(line, delimiter) for delimiter in DELIMITERS + " "}
         delimiter = next((d for d, row in splits.items() if len(row) == len(reading.header)), None)
         delimiter = delimiter or max(DELIMITERS, key=lambda d: len(splits[d]))
@@ -205,7 +205,7 @@ def find_header(
         return _under_given_header(name, text, catalogue, reading)
     tried = 0
     widest: list[str] = []
-    for start, end, line in _content_lines(text):
+    for start, end, line in _content_lines(text, rf'"?#(?!"?[{DELIMITERS}])'):  # a lone # would name a column
         splits = {delimiter: _split(line, delimiter) for delimiter in DELIMITERS}
         for delimiter, header in sorted(splits.items(), key=lambda split: -len(split[1])):
             if layout := reading.find(catalogue, header):

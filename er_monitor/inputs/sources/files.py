@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from io import BufferedReader
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -24,6 +25,7 @@ from er_monitor.notices import InputInfo
 
 CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
 _PARQUET, _XML, _EXCEL = (".parquet", ".pq"), (".rdf", ".xml", ".owl"), (".xlsx", ".xlsm", ".xls", ".ods")
+_PARQUET_MARK = b"PAR1\x15"  # Hive and Athena give their parts no suffix
 
 # Told how many more bytes of the file have been read.
 Progress = Callable[[int], None]
@@ -41,7 +43,8 @@ def is_plain_text(path: Path) -> bool:
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
-                return not is_json_document(file.read(1024))
+                start = file.read(1024)
+            return not (is_json_document(start) or start.startswith(_PARQUET_MARK))
     return True
 
 
@@ -88,10 +91,10 @@ def read_part(
         raise kind(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _read_format(path: Path, file: IO[bytes], catalogue: Catalogue, reading: Reading) -> Iterator[Chunk]:
+def _read_format(path: Path, file: BufferedReader, catalogue: Catalogue, reading: Reading) -> Iterator[Chunk]:
     kind, codec = kind_of(path), CODECS.get(path.suffix.lower())
     stream = pa.CompressedInputStream(file, codec) if codec else file
-    if kind in _PARQUET:
+    if kind in _PARQUET or (not codec and file.peek().startswith(_PARQUET_MARK)):
         from er_monitor.inputs.formats.columnar import read_parquet
 
         yield from read_parquet(str(path), file, catalogue, reading)
