@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 
 from er_monitor.errors import InputError
@@ -20,21 +20,13 @@ JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 class TextParser:
     """Feed it UTF-8. `consumed` and `line` say how far the chunks that it has given reach."""
 
-    def __init__(
-        self, name: str, catalogue: Catalogue, reading: Reading | Mapping[str, str], is_json: bool = False
-    ) -> None:
-        reading = reading if isinstance(reading, Reading) else Reading(reading)
+    def __init__(self, name: str, catalogue: Catalogue, reading: Reading, is_json: bool = False) -> None:
         self._name, self._catalogue, self._reading = name, catalogue, reading
         self.format: Delimited | JsonLines | None = JsonLines(catalogue, reading, name) if is_json else None
         self._pending = b""
         self._in_long_line = self._bare_returns = False
         self.consumed = self.line = 0
         self.header = b""  # the line as it was written, once a header has been found in the text
-
-    @property
-    def waiting(self) -> int:
-        """How many bytes have been fed, and are in no chunk yet."""
-        return len(self._pending)
 
     @property
     def open_quote(self) -> bool:
