@@ -180,6 +180,17 @@ def test_late_writes_to_the_renamed_file_are_read(log, follower, tmp_path, then)
     read_once(follower, 9)
 
 
+def test_a_rotation_in_the_middle_of_a_look_keeps_the_order(log, follower, monkeypatch):
+    def rotate_first(folder):
+        monkeypatch.undo()
+        append(log, rows(5, 7))
+        rotate(log, HEADER + rows(7, 9))
+        return os.scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", rotate_first)
+    read_once(follower, 9)
+
+
 def test_a_half_line_left_at_rotation_is_invalid_once_and_no_rejection(log, follower):
     append(log, b"a1,b1,0.")
     old = rotate(log, HEADER)

@@ -44,12 +44,14 @@ class GrowingFile(Polled):
         """See what has become of the files, and read a block of the oldest that has one."""
         batch = Batch()
         try:
-            # Newest first: whatever was written to an older file before that look is then read before it.
-            for tail in reversed(self._tails):
+            for tail in self._tails:
                 tail.look()
             family = self._list()
             if not self._keep_track(family):
                 return None
+            # What was written to an older file before the live one was measured must be read first.
+            for tail in reversed(self._tails[:-1]):
+                tail.look()
             batch = self._advance()
             self._set_down("" if family.live else f"{self._path}: there is no such file")
         except OSError as error:
