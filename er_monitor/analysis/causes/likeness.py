@@ -60,13 +60,19 @@ class Likeness:
             (rarity, (np.arange(len(rarity)), terms.field)), (len(rarity), len(terms.values))
         )
         self._mass = (terms.held @ self._by_field).toarray()
-        self._mates_clash = self._mean_clash(*mates)
-        self._strangers_clash = self._mean_clash(*draw_pairs(np.flatnonzero(has_fields), PAIRS_DRAWN))
-        self._telling = self._mates_clash < TELLING * self._strangers_clash
+        mates_clash = self._mean_clash(*mates)
+        strangers_clash = self._mean_clash(*draw_pairs(np.flatnonzero(has_fields), PAIRS_DRAWN))
+        self._telling = mates_clash < TELLING * strangers_clash
+        self._mates_clash, self._strangers_clash = mates_clash[self._telling], strangers_clash[self._telling]
+        noise = self._mates_clash / self._strangers_clash
+        # A field counts for more the less mates clash on it, and the rarer its words, up to singling a record out.
+        self._trust = (1 - noise) ** 2 * np.minimum(self._strangers_clash, np.log(len(everyone) + 1))
+        # How much mates clash over all the fields, beside strangers.
+        self.noise = float(np.average(noise, weights=self._trust)) if len(noise) else 0.0
         self.weights = rarity * self._telling[terms.field]
         shared, each = overlap(terms.held, *mates, self.weights)
         # The share of their words, by weight, that mates typically have in common.
-        self.mates_overlap = float(np.median(shared[each > 0] / each[each > 0])) if each.any() else 1.0
+        self.mates_overlap = float(np.median(shared[shared > 0] / each[shared > 0])) if shared.any() else 1.0
 
     def _clash(self, left: Array, right: Array) -> tuple[Array, Array]:
         """By pair and field: how far the two contradict each other, and whether both have a value.
@@ -85,14 +91,11 @@ class Likeness:
     def strangeness(self, left: Array, right: Array, without: int = -1) -> float | None:
         """0 if these pairs clash as little as mates do, and 1 if as much as strangers; None if no field can tell.
 
-        A field counts for more the wider its gap between mates and strangers, and the rarer its words, up to
-        singling a record out. One field may be left out.
+        One field may be left out.
         """
-        used = np.flatnonzero(self._telling & (np.arange(len(self._telling)) != without))
-        clash, compared = (each[:, used] for each in self._clash(left, right))
-        mates, strangers = self._mates_clash[used], self._strangers_clash[used]
-        gap = strangers - mates
-        weight = compared * (gap / strangers) ** 2 * np.minimum(strangers, np.log(len(self._mass)))
+        clash, compared = (each[:, self._telling] for each in self._clash(left, right))
+        weight = compared * self._trust * (np.flatnonzero(self._telling) != without)
         if weight.sum() <= LEAST_EVIDENCE * len(left):
             return None
-        return float((weight * (clash - mates) / gap).sum() / weight.sum())
+        scaled = (clash - self._mates_clash) / (self._strangers_clash - self._mates_clash)
+        return float((weight * scaled).sum() / weight.sum())

@@ -11,7 +11,7 @@ from math import log
 import numpy as np
 
 from er_monitor.analysis.causes.findings import RULE, Cause
-from er_monitor.analysis.causes.likeness import draw_pairs
+from er_monitor.analysis.causes.likeness import Likeness, draw_pairs
 from er_monitor.analysis.causes.suspects import LIFT, MOSTLY, PAIRS_JUDGED, Suspect, suspects_of
 from er_monitor.analysis.cluster_copy import ClusterCopy
 from er_monitor.analysis.repairs import WORTH_CUTTING, Repair
@@ -60,31 +60,38 @@ class Trial:
         return self.hold * doubt * log(2 + self.suspect.lift)
 
     def is_cause(self) -> bool:
-        """The three tests, the cheapest first."""
+        """Whether it passes the tests. A value that is merely common is no suspect at all."""
         if self.hold < HOLD:
             return False
-        strangeness = self.suspect.strangeness()
-        if strangeness is not None and strangeness < MATES:
-            return False
+        suspect, strangeness = self.suspect, self.suspect.strangeness()
         if not self.cluster.suspected:  # the detector saw nothing wrong, so the fields alone must make the case
-            return not self.suspect.is_common and self._parts_are_strangers(strangeness)
-        if self.suspect.kind == RULE:
-            return not self.suspect.is_common or self._joins_groups(strangeness)
-        return strangeness is not None or self._holders_are_many()
+            return not suspect.is_common and self._parts_are_strangers(strangeness)
+        if suspect.kind == RULE:
+            several = strangeness is None or strangeness >= MATES
+            return self._joins_groups(strangeness) if suspect.is_common else several
+        if strangeness is None:
+            return self._too_many and (self._seldom_linked() or self._among_strangers())
+        # Where mates differ much, as the listings of one product do, differing no more than they is no defence.
+        noise = self._likeness.noise if self._likeness else 0
+        differ = noise + strangeness * (1 - noise) >= MATES
+        return strangeness >= MATES or (differ and self._too_many and self._seldom_linked())
 
-    def _strangeness(self, left: Array, right: Array) -> float:
-        assert self.cluster.surroundings
-        likeness, rows = self.cluster.surroundings.likeness, self.cluster.rows
-        return (likeness.strangeness(rows[left], rows[right]) if likeness else None) or 0
+    @property
+    def _likeness(self) -> Likeness | None:
+        return self.cluster.surroundings.likeness if self.cluster.surroundings else None
+
+    def _are_strangers(self, left: Array, right: Array) -> bool:
+        rows = self.cluster.rows
+        return self._likeness is not None and (self._likeness.strangeness(rows[left], rows[right]) or 0) >= STRANGERS
 
     def _parts_are_strangers(self, holders: float | None) -> bool:
         """One odd record is no second entity: it may be a badly typed one."""
         sizes, parts = self.repair.sizes, self.repair.parts
-        if holders is None or sizes[1:].sum() < 2:
+        if holders is None or holders < (MATES + STRANGERS) / 2 or sizes[1:].sum() < 2:
             return False
         left, right = draw_pairs(np.flatnonzero(~self.cluster.is_label), PAIRS_JUDGED)
         apart = parts[left] != parts[right]
-        return self._strangeness(left[apart], right[apart]) >= STRANGERS
+        return self._are_strangers(left[apart], right[apart])
 
     def _joins_groups(self, strangeness: float | None) -> bool:
         """A rule that is common elsewhere is still to blame here, if nearly all its links join strangers.
@@ -98,25 +105,30 @@ class Trial:
         spare = (cluster.linked & ~cut).sum() - (len(parts) - len(self.repair.sizes))
         return between >= MOSTLY and spare >= len(self.repair.sizes) and self.repair.modularity >= WORTH_CUTTING
 
-    def _holders_are_many(self) -> bool:
-        """Where no other field can tell: too many for one entity, and seldom linked or with strangers around them."""
+    @property
+    def _too_many(self) -> bool:
+        """Whether it has more holders than an entity of this run has records."""
+        return bool(self.suspect.holders.sum() >= self.cluster.usual_limit)
+
+    def _seldom_linked(self) -> bool:
+        """Whether under half of the pairs of its holders are links. A table of clusters cannot show that."""
+        cluster, holds, count = self.cluster, self.suspect.holders, int(self.suspect.holders.sum())
+        return 0 < (cluster.decided & holds[cluster.left] & holds[cluster.right]).sum() < count * (count - 1) / 4
+
+    def _among_strangers(self) -> bool:
+        """Whether many other members are linked to its holders, and are strangers to each other."""
         cluster, holds = self.cluster, self.suspect.holders
-        count, left, right = int(holds.sum()), cluster.left[cluster.decided], cluster.right[cluster.decided]
-        if count < cluster.usual_limit:
-            return False
+        left, right = cluster.left[cluster.decided], cluster.right[cluster.decided]
         around = np.union1d(left[holds[right] & ~holds[left]], right[holds[left] & ~holds[right]])
-        seldom = 0 < 4 * (holds[left] & holds[right]).sum() < count * (count - 1)
-        return seldom or (
-            2 * len(around) >= count and self._strangeness(*draw_pairs(around, PAIRS_JUDGED)) >= STRANGERS
-        )
+        return 2 * len(around) >= holds.sum() and self._are_strangers(*draw_pairs(around, PAIRS_JUDGED))
 
     def adds_nothing_to(self, better: "Trial") -> bool:
-        """Whether its links are mostly those of a better cause, and it is in that field too or may just be common."""
-        own = self.suspect
-        mine, theirs = (
-            (own.resting, better.suspect.resting) if own.resting.any() else (own.holders, better.suspect.holders)
-        )
-        return (mine & theirs).sum() >= MOSTLY * mine.sum() and (own.field == better.suspect.field or own.lift < LIFT)
+        """Whether it may be merely common, for all that the run shows; or repeats a better cause in its field."""
+        own, other = self.suspect, better.suspect
+        if own.kind != RULE and own.lift < LIFT:
+            return True
+        mine, theirs = (own.resting, other.resting) if own.resting.any() else (own.holders, other.holders)
+        return own.field == other.field and (mine & theirs).sum() >= MOSTLY * mine.sum()
 
     def cause(self) -> Cause:
         """As it is reported."""

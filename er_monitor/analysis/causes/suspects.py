@@ -14,7 +14,7 @@ from scipy import sparse
 
 from er_monitor.analysis.arrays import largest
 from er_monitor.analysis.causes.findings import RULE, VALUE, WORD
-from er_monitor.analysis.causes.likeness import Likeness, draw_pairs, overlap
+from er_monitor.analysis.causes.likeness import LEAST_EVIDENCE, Likeness, draw_pairs, overlap
 from er_monitor.analysis.causes.terms import words_of
 from er_monitor.analysis.cluster_copy import ClusterCopy
 from er_monitor.model import Array
@@ -76,7 +76,7 @@ class Links:
     def _doubt(self, links: Array | slice, without: float = 0) -> Array:
         """How far each link falls short of mates' overlap, once shared words of this weight are set aside."""
         shared, each = self._shared[links] - without, self._each[links] - without
-        return np.clip(1 - shared / np.maximum(each * self._likeness.mates_overlap, 1e-6), 0, 1)
+        return np.clip(1 - shared / (np.maximum(each, LEAST_EVIDENCE) * self._likeness.mates_overlap), 0, 1)
 
     def doubt_of(self, pairs: Array) -> float:
         """The mean doubt of the links in this mask."""

@@ -38,6 +38,11 @@ RECORDS = Catalogue(
 )
 
 
+def _selectable(name: str, column: pa.Array) -> pa.ChunkedArray:
+    """Arrow cannot take rows from the string views that Polars uses."""
+    return pa.chunked_array([as_text(name, column) if "_view" in str(column.type) else column])
+
+
 @dataclass(frozen=True)
 class Piece:
     """Some rows of the table."""
@@ -134,7 +139,7 @@ class RecordTable:
                 ids, sources = rows.ids("record"), rows.text("source") if "source" in rows.columns else None
                 if len(ids) and rows.invalid.all():  # such as a column of floats
                     raise InputError(str(rows.faults()[0]))
-                columns = {name: pa.chunked_array([values]) for name, values in rows.chunk.fields.items()}
+                columns = {name: _selectable(name, values) for name, values in rows.chunk.fields.items()}
                 if not (named := (lengths(ids) > 0) & ~rows.invalid).all():
                     rows.refuse(~named, "it has no id")
                     ids, sources = ids.filter(named), None if sources is None else sources.filter(named)
