@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from er_monitor.errors import InputError, NotFound, SourceUnavailable, StateError, UsageError
+from er_monitor.errors import GateFailed, InputError, NotFound, SourceUnavailable, StateError, UsageError
 
 if TYPE_CHECKING:
-    from er_monitor.api import Monitor, audit, diff, explain, questions, sample, stability, sweep
+    from er_monitor.api import Monitor, audit, diff, explain, questions, replay, sample, stability, sweep, trend
 else:
     # Python binds a subpackage to its name here when it first loads it. `audit` must stay the function.
     import_module("er_monitor.audit")
@@ -14,6 +14,7 @@ else:
 
 __version__ = "0.1.0"
 __all__ = [
+    "GateFailed",
     "InputError",
     "Monitor",
     "NotFound",
@@ -24,9 +25,11 @@ __all__ = [
     "diff",
     "explain",
     "questions",
+    "replay",
     "sample",
     "stability",
     "sweep",
+    "trend",
 ]
 
 

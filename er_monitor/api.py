@@ -8,16 +8,15 @@ Their `gold` says that A and X are one entity, and B and Y another.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
+from os import PathLike
 from typing import Any
 
-from er_monitor.analysis import sample as samples
-from er_monitor.analysis.summary import Summary
-from er_monitor.audit.asking import ask
-from er_monitor.audit.compare import compare
-from er_monitor.audit.replay import feed, gold_of, reading_for, replay, start
-from er_monitor.audit.run import Run
-from er_monitor.audit.units import measure_units
-from er_monitor.errors import InputError, UsageError
+from er_monitor.audit import commands
+from er_monitor.audit.folders import Audit
+from er_monitor.audit.replay import feed, gold_of, reading_for, start
+from er_monitor.audit.results import AuditResult, Result
+from er_monitor.config import from_python
+from er_monitor.errors import GateFailed, InputError, UsageError
 from er_monitor.inputs.chunk import ROWS
 from er_monitor.inputs.formats.json_lines import JsonLines
 from er_monitor.inputs.layouts import LOGS
@@ -26,19 +25,25 @@ from er_monitor.inputs.validation import to_batch
 from er_monitor.json_form import Json, to_json
 from er_monitor.model import Acknowledgement, Batch, Entry
 from er_monitor.notices import Notices
-from er_monitor.options import Options
+from er_monitor.outputs.exports import json_text
+
+# What a replay can do, and a Monitor cannot, as it has no end.
+_NEED_AN_END = frozenset(("until", "acknowledge", "answers", "out", "openmetrics", "fail_on_alert", "json", "spark"))
 
 
 def _listed(source: Any) -> list[Any]:
     return list(source) if isinstance(source, list | tuple) else [source]
 
 
-def _replayed(source: Any, options: Mapping[str, Any], all_fields: bool = True) -> Run:
-    return replay(_listed(source), Options.from_python(options), all_fields=all_fields)
-
-
-def _explained(run: Run, record: object) -> Json:
-    return to_json(run.studies([str(record)])[0].explanation(notices=run.notices.all))
+def _run(command: str, sources: list[Any], options: Mapping[str, Any], **own: Any) -> Any:
+    given = from_python(command, {**options, **own})
+    done = getattr(commands, command)(sources, given)
+    result = AuditResult(done.result) if command == "replay" else Result(command, done.result)
+    if given.json:
+        print(json_text(done.result), end="")
+    if done.failure:
+        raise GateFailed(done.failure, result)
+    return result
 
 
 def audit(
@@ -48,7 +53,7 @@ def audit(
     sampling: str | None = None,
     threshold: float | None = None,
     **options: Any,
-) -> Summary:
+) -> AuditResult:
     """Replay a log: a path, a Kafka address, a data frame, or a list of them. `sampling` defaults to partial.
 
     >>> audit(log, gold=gold).to_dict()["ec"]  # one cluster holds two entities
@@ -56,37 +61,39 @@ def audit(
     >>> audit(log, gold=gold, threshold=0.7).to_dict()["ec"]
     {'1': 2}
     """
-    run = _replayed(source, options | {"gold": gold, "sampling": sampling, "threshold": threshold})
-    return run.summary()
+    return _run("replay", _listed(source), options, gold=gold, sampling=sampling, threshold=threshold)
 
 
-def explain(source: Any, record: object, **options: Any) -> Json:
+replay = audit
+
+
+def explain(source: Any, record: object, **options: Any) -> Result:
     """How a record's cluster came to be, and what would mend it.
 
     >>> merge = explain(log, "A")["merges"][0]
     >>> merge["left"], merge["right"], merge["score"]
     ('B', 'X', 0.6)
     """
-    return _explained(_replayed(source, options), record)
+    return _run("explain", _listed(source), options, record=str(record))
 
 
-def sweep(source: Any, *, at: Sequence[float] | None = None, **options: Any) -> Json:
+def sweep(source: Any, *, at: Sequence[float] | None = None, **options: Any) -> Result:
     """The outcome at every threshold, or at those given.
 
     >>> sweep(log, gold=gold)["recommended"]
     0.8
     """
-    return to_json(replay(_listed(source), Options.from_python(options).for_any_scores()).sweep(at))
+    return _run("sweep", _listed(source), options, at=at)
 
 
-def stability(source: Any, *, by: str = Options.by, tolerance: float = Options.tolerance, **options: Any) -> Json:
+def stability(source: Any, *, by: str | None = None, tolerance: float | None = None, **options: Any) -> Result:
     """The measures of Niu et al., for folders of runs or for the segments of logs.
 
     >>> segmented = log.append_column("segment", [["north", "south", "south"]])
     >>> stability(segmented, by="segment", gold=gold)["units"]["a data frame"]["max_f"]
     1.0
     """
-    return to_json(measure_units(_listed(source), Options.from_python(options, by=by, tolerance=tolerance), Notices()))
+    return _run("stability", _listed(source), options, by=by, tolerance=tolerance)
 
 
 def diff(
@@ -96,7 +103,7 @@ def diff(
     after_threshold: float | None = None,
     gate: Mapping[str, float] | Sequence[str] | None = None,
     **options: Any,
-) -> Json:
+) -> Result:
     """What changed between two runs, and whether for the worse.
 
     >>> change = diff(log, log, after_threshold=0.7, gold=gold)
@@ -105,17 +112,27 @@ def diff(
     >>> diff(log, log, after_threshold=0.85, gold=gold, gate={"pair_recall": 0.01})["verdict"]
     'worse'
     """
-    given = Options.from_python(options, after_threshold=after_threshold, gate=gate)
-    return to_json(compare(_listed(before), _listed(after), given, Notices())[0])
+    return _run("diff", [before, after], options, after_threshold=after_threshold, gate=gate)
 
 
-def sample(source: Any, size: int, *, seed: int = 0, **options: Any) -> Json:
+def trend(sources: Iterable[Any], **options: Any) -> Result:
+    """Quality over a series of runs, oldest first.
+
+    >>> [run["change"] for run in trend([log[:2], log[:2], log], gold=gold)["runs"]]
+    [None, 'same', 'worse']
+    """
+    if isinstance(sources, str | PathLike) or hasattr(sources, "__arrow_c_stream__") or not (runs := list(sources)):
+        raise UsageError("trend takes a list of sources, one for each run")
+    return _run("trend", runs, options)
+
+
+def sample(source: Any, size: int, *, seed: int = 0, **options: Any) -> Result:
     """The rows of a sheet to label.
 
     >>> [row["why"] for row in sample(log, 1, threshold=0.7)["rows"]]
     ['drawn', 'cluster-mate', 'near miss']
     """
-    return to_json(samples.sample(_replayed(source, options, all_fields=False).view, size, seed))
+    return _run("sample", _listed(source), options, size=size, seed=seed)
 
 
 def questions(
@@ -123,8 +140,6 @@ def questions(
     size: int,
     seed: int = 0,
     against: Any = None,
-    *,
-    against_threshold: float | None = None,
     **options: Any,
 ) -> list[Json]:
     """Pairs to judge. Set each row's `same` to yes or no, and pass the rows to `audit` or `diff` as `answers`.
@@ -133,8 +148,7 @@ def questions(
     >>> audit(log, threshold=0.7, answers=[row | {"same": "yes"} for row in rows]).audited.pair_precision.value
     1.0
     """
-    own = {"size": size, "seed": seed, "against": against, "against_threshold": against_threshold}
-    return to_json(ask(_listed(source), Options.from_python(options, **own))[0].rows)
+    return _run("questions", _listed(source), options, size=size, seed=seed, against=against)["rows"]
 
 
 class Monitor:
@@ -148,14 +162,14 @@ class Monitor:
     """
 
     def __init__(self, *, gold: Any = None, **options: Any) -> None:
-        self._options = Options.from_python(options, gold=gold)
-        if self._options.until is not None or self._options.acknowledge:
-            raise UsageError("a Monitor takes neither `until` nor `acknowledge`; it has an acknowledge method")
+        self._options = from_python("replay", options | {"gold": gold})
+        if refused := sorted(_NEED_AN_END.intersection(options) & self._options.given):
+            raise UsageError(f"a Monitor does not take `{refused[0]}`; `audit` does")
         self._run = start([], self._options, Notices())
         self._reading = reading_for(self._run, self._options, all_fields=True)
         self._objects = JsonLines(LOGS, self._reading)
-        if gold is not None:
-            self.set_gold(gold)
+        if self._options.gold is not None:
+            self.set_gold(self._options.gold)
         feed(self._run, [], self._options, self._reading)
 
     def add(self, **event: Any) -> list[Json]:
@@ -185,15 +199,15 @@ class Monitor:
             raise UsageError("set_gold needs a path or a table")
         return self._apply(labels)
 
-    def snapshot(self) -> Summary:
+    def snapshot(self) -> AuditResult:
         """What `audit` would return for the events so far."""
         self._run.records.check_limits()
         self._run.records.check_ids(self._run.view)
-        return self._run.summary()
+        return AuditResult(Audit(self._run, [], self._options))
 
-    def explain(self, record: object) -> Json:
+    def explain(self, record: object) -> Result:
         """What `explain` would return for the events so far."""
-        return _explained(self._run, record)
+        return Result("explain", self._run.studies([str(record)])[0].explanation(notices=self._run.notices.all))
 
     def _apply(self, entry: Entry) -> list[Json]:
         return to_json(self._run.apply(entry))

@@ -35,6 +35,14 @@ class StateError(InputError):
     http_status = 500
 
 
+class GateFailed(Exception):
+    """In Python, a `fail_on_` option was met. Nothing is wrong with the input, and `result` has what was found."""
+
+    def __init__(self, reason: str, result: object = None) -> None:
+        super().__init__(reason)
+        self.result = result
+
+
 def quoted(text: object, limit: int = 60) -> str:
     """Users' text as it may appear in a message: quoted, short, and with control characters escaped."""
     text = str(text)

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
-from difflib import get_close_matches
 from typing import Any, Self
 
 from er_monitor.errors import UsageError, quoted
@@ -31,11 +30,21 @@ class Declaration:
     parse: Callable[[str], Any] = str
     choices: tuple[str, ...] | None = None
     commands: tuple[str, ...] = READERS
-    group: str | None = None  # options with a heading are keywords in Python too
+    group: str | None = None  # its heading in --help
     repeatable: bool = False  # if so, `parse` gives a list; with `str`, the flag takes many values at once
     appends: bool = False  # repeatable on the command line, while Python passes any value as it is
     path: bool = False  # if so, a config file's value is relative to that file
     flags: tuple[str, ...] = ()  # where the flag is not the field's name
+
+    @property
+    def is_switch(self) -> bool:
+        """Whether its flag takes no value."""
+        return not self.metavar and not self.choices
+
+    @property
+    def adds_up(self) -> bool:
+        """Whether giving it again adds a value."""
+        return self.repeatable or self.appends
 
     def checked(self, name: str, value: Any) -> Any:
         """A value as its choice is spelled, if there are choices."""
@@ -312,15 +321,6 @@ class Options(Settings):
     def of(cls, **given: Any) -> Self:
         """These options, less those that are None."""
         return cls().changed(**given)
-
-    @classmethod
-    def from_python(cls, keywords: Mapping[str, Any], **own: Any) -> Self:
-        """The shared options that a caller passed as `keywords`, and the function's `own`."""
-        shared = ["kafka", *(name for name, declared in declarations(cls).items() if declared.group)]
-        for name in keywords.keys() - shared:
-            meant = "".join(f"; did you mean {near!r}?" for near in get_close_matches(name, shared, 1))
-            raise UsageError(f"there is no option {quoted(name)}{meant}")
-        return cls.of(**keywords, **own)
 
     def changed(self, **given: Any) -> Self:
         """A copy in which these options are given too, less those that are None."""

@@ -25,6 +25,7 @@ LAYERS = [
     {"inputs", "store", "outputs"},
     {"analysis"},
     {"core"},
+    {"config"},
     {"model", "options", "notices", "json_form"},
     {"errors"},
 ]

@@ -48,6 +48,12 @@ def caveats(now: Snapshot) -> Iterator[Notice]:
         )
 
 
+def gold_records(view: View) -> Array:
+    """Each record that a gold of either kind names."""
+    judge = view.judge
+    return np.union1d(judge.left, judge.right) if isinstance(judge, PairJudge) else view.gold_records
+
+
 @dataclass(frozen=True)
 class GoldCoverage:
     """How much of the gold the log has mentioned, with a few ids from each side."""
@@ -60,9 +66,9 @@ class GoldCoverage:
     @classmethod
     def of(cls, view: View) -> Self:
         """Ids are taken only where most of the gold is unseen."""
-        if not (judge := view.judge) or not view.position:
+        if not view.judge or not view.position:
             return cls()
-        records = np.union1d(judge.left, judge.right) if isinstance(judge, PairJudge) else view.gold_records
+        records = gold_records(view)
         unseen = records[view.is_unseen(records)]
         # An alignment names only what it matches, so it is no surprise if it lacks most of its reference.
         expected = 1 if isinstance(view.gold, PairGold) and view.gold.exhaustive else len(records) / 2

@@ -62,6 +62,11 @@ class Labelled:
         cluster = view.cluster_of(records[index])
         return cls(view.gold, index, cluster, view.clusters().size[cluster])
 
+    def among(self, index: Array) -> Self:
+        """Only these of the gold's records."""
+        kept = np.isin(self.index, index)
+        return type(self)(self.gold, self.index[kept], self.cluster[kept], self.size[kept])
+
     @cached_property
     def cells(self) -> Cells:
         """The contingency table of clusters and entities."""

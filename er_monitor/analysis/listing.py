@@ -30,9 +30,16 @@ class Cluster:
         return cls(name, size, labelled, ec or None, alert.id if alert else None, alert.reasons if alert else ())
 
 
+def largest_clusters(view: View, count: int = 5) -> list[Cluster]:
+    """The largest that hold more than one record."""
+    sizes = view.clusters().size
+    return [Cluster.of(view, cluster) for cluster in largest(sizes, count) if sizes[cluster] > 1]
+
+
 def worst_clusters(view: View, count: int = 5) -> list[Cluster]:
-    """The clusters with the highest EC, and the largest."""
-    sizes, _, entities = view.clusters()
+    """The clusters with the highest EC, and the largest that gold does not show to be one entity."""
+    sizes, labelled, entities = view.clusters()
+    sizes = np.where((labelled == sizes) & (entities == 1), 0, sizes)
     mixed = [cluster for cluster in largest(entities.astype(np.int64) << 32 | sizes, count) if entities[cluster] > 1]
     large = [cluster for cluster in largest(sizes, count) if sizes[cluster] > 1]
     return [Cluster.of(view, cluster) for cluster in dict.fromkeys(mixed + large)]

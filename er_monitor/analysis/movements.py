@@ -83,31 +83,43 @@ def _observed(labelled: Labelled, weights: Array) -> Array:
 
 def _labels_bear(before: Labelled, after: Labelled, complete: bool) -> bool:
     """Complete gold also speaks of a labelled record's unlabelled cluster-mates: they are foreign to it."""
-    _, old, new = np.intersect1d(before.index, after.index, assume_unique=True, return_indices=True)
-    if complete and (before.size[old].clip(1) != after.size[new].clip(1)).any():
+    if complete and (before.size.clip(1) != after.size.clip(1)).any():
         return True
-    clusters = before.cluster[old], after.cluster[new]
+    clusters = before.cluster, after.cluster
     pieces = len(np.unique(clusters[0].astype(np.int64) << 32 | clusters[1]))
     return any(len(np.unique(side)) != pieces for side in clusters)
 
 
-def by_entities(before: Capture, after: Capture) -> Moves | None:
-    """Estimated for all records where the gold allows it, and else observed on the labelled ones."""
-    if not before.labelled or not after.labelled:
-        return None
-    exact = not before.snapshot.sampled and not after.snapshot.sampled
-    estimates = before.estimate, after.estimate
-    bears = _labels_bear(before.labelled, after.labelled, before.snapshot.settings.complete_gold)
-    if not exact and estimates[0] and estimates[1]:
-        values = estimates[0].values, estimates[1].values
-        if not np.isnan(values).any():
-            return Moves(_movements(MEASURES, *values, _bounds(estimates[0].draws, estimates[1].draws)), bears, True)
-    groups = min(len(before.labelled.gold.names), MOST_GROUPS)
+def _on_labelled(before: Labelled, after: Labelled, exact: bool) -> dict[str, Movement]:
+    groups = min(len(before.gold.names), MOST_GROUPS)
     weights = np.ones((1, groups))
     if not exact:
         weights = np.vstack([weights, np.random.default_rng(0).exponential(size=(DRAWS, groups))])
-    old, new = _observed(before.labelled, weights), _observed(after.labelled, weights)
-    return Moves(_movements(MEASURES, old[0], new[0], _bounds(old, new)), bears, exact)
+    old, new = _observed(before, weights), _observed(after, weights)
+    return _movements(MEASURES, old[0], new[0], _bounds(old, new))
+
+
+def _for_all(before: Capture, after: Capture) -> dict[str, Movement] | None:
+    old, new = before.estimate, after.estimate
+    if not old or not new or np.isnan([old.values, new.values]).any():
+        return None
+    return _movements(MEASURES, old.values, new.values, _bounds(old.draws, new.draws))
+
+
+def by_entities(before: Capture, after: Capture) -> Moves | None:
+    """Estimated for all records where the gold allows it, and else observed on the labelled ones."""
+    if not (old := before.labelled) or not (new := after.labelled):
+        return None
+    whole = not before.snapshot.sampled and not after.snapshot.sampled
+    same_records = np.array_equal(old.index, new.index)
+    estimated = None if whole else _for_all(before, after)
+    measures = estimated or _on_labelled(old, new, whole and same_records)
+    if not same_records:
+        # B-cubed falls as entities gain records, under the very same matcher. So it is compared on those of both runs.
+        shared = _on_labelled(old.among(new.index), new.among(old.index), whole)
+        measures |= {name: moved for name, moved in shared.items() if name.startswith("bcubed")}
+    bears = not same_records or _labels_bear(old, new, before.snapshot.settings.complete_gold)
+    return Moves(measures, bears, whole or bool(estimated))
 
 
 def _together(view: View, labels: PairGold) -> Array:

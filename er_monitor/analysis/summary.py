@@ -53,6 +53,11 @@ class Summary(Snapshot):
         """How each source and gold was read."""
         return self.context.inputs
 
+    @property
+    def gold_counts(self) -> dict[str, int] | None:
+        """The size of an entity gold, and how much of it the log lacks."""
+        return {name: getattr(self.gold, name) for name in ("records", "entities", "unseen")} if self.gold else None
+
     def to_dict(self) -> dict[str, Any]:
         """The object that `replay --json` prints."""
         return to_json(self)
@@ -61,7 +66,7 @@ class Summary(Snapshot):
         gold, judged = self.gold, ("verdict", "verdict_reasons", "notices", "inputs")
         same = ("position", "decisions", "accepted", "invalid", "skipped", "records", "clusters", "largest_cluster")
         return {name: getattr(self, name) for name in (*judged, *same)} | {
-            "gold": gold and {"records": gold.records, "entities": gold.entities, "unseen": gold.unseen},
+            "gold": self.gold_counts,
             "pair_gold": self.pair_gold,
             "ec": gold.ec if gold else {},
             "ec_is_lower_bound": self.sampled,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from er_monitor.core.auc import NO_CURVES
 from er_monitor.core.detector.alerts import Change
+from er_monitor.core.detector.answered import Findings
 from er_monitor.core.monitor import Monitor
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.model import Batch, Entry
@@ -47,8 +48,8 @@ class Point(NamedTuple):
 class Timeline:
     """A bounded number of points, whatever the length of the stream."""
 
-    def __init__(self, for_backfill: bool = False) -> None:
-        self._most, self._for_backfill, self._step = BACKFILL_POINTS if for_backfill else POINTS, for_backfill, 1
+    def __init__(self, for_backfill: bool = False, step: int = 1) -> None:
+        self._most, self._for_backfill, self._step = BACKFILL_POINTS if for_backfill else POINTS, for_backfill, step
         self._points: list[Point] = []
         self._snapshots: dict[int, Snapshot] = {}  # by position, without their scores and resolved alerts
 
@@ -60,7 +61,7 @@ class Timeline:
         """Go on from what `saved` gave."""
         self._points = [Point(*row) for row in saved]
 
-    def apply(self, monitor: Monitor, entry: Entry) -> list[Change]:
+    def apply(self, monitor: Monitor, entry: Entry | Findings) -> list[Change]:
         """Apply an entry to the monitor, pausing wherever a point falls."""
         if not isinstance(entry, Batch):
             return monitor.apply(entry)

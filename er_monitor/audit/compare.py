@@ -14,16 +14,21 @@ from er_monitor.notices import Notices
 from er_monitor.options import Options
 
 
+def under_one_gold(before: Run, after: Run) -> None:
+    """A state folder brings a gold of its own. The later run's stands for both."""
+    if gold := after.view.gold or before.view.gold:
+        for run in (before, after):
+            if run.view.gold is not gold:
+                run.apply(gold)
+
+
 def replay_both(before: Sequence[Any], after: Sequence[Any], options: Options, notices: Notices) -> tuple[Run, Run]:
-    """Two runs under one gold: that of the options, or else whichever a state folder brings."""
+    """Two runs under one gold, which is read once."""
     gold = gold_of(options, notices)
     own = Notices(notices), Notices(notices)
     first = replay(before, options, own[0], gold=gold)
     second = replay(after, options.changed(threshold=options.after_threshold), own[1], gold=gold)
-    if gold := second.view.gold or first.view.gold:
-        for run in (first, second):
-            if run.view.gold is not gold:
-                run.monitor.apply(gold)
+    under_one_gold(first, second)
     return first, second
 
 

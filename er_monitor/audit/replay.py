@@ -1,6 +1,6 @@
 """Run a monitor over finished logs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,6 @@ from er_monitor.analysis.questions.labels import as_labels
 from er_monitor.analysis.timeline import Timeline
 from er_monitor.audit.run import Run
 from er_monitor.audit.until import Until
-from er_monitor.core.detector.alerts import Change
 from er_monitor.core.monitor import Monitor
 from er_monitor.core.segments import Segments
 from er_monitor.errors import InputError, UsageError
@@ -22,7 +21,7 @@ from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.records.facade import Records
 from er_monitor.inputs.sources.ahead import read_ahead
 from er_monitor.inputs.sources.files import Progress
-from er_monitor.inputs.sources.kinds import is_state_folder, read_finished
+from er_monitor.inputs.sources.kinds import is_state_folder, read_finished, source_name
 from er_monitor.model import Acknowledgement, Batch, Entry, Gold, PairGold
 from er_monitor.notices import Notices
 from er_monitor.options import Options, Settings
@@ -35,6 +34,15 @@ def settings_for(sources: Sequence[Any], options: Options) -> Settings:
     """The settings that were given, over those of the first state folder among the sources."""
     folder = next(filter(is_state_folder, sources), None)
     return options.settings(stored_settings(Path(folder)) if folder else None)
+
+
+def short_names(sources: Sequence[Any]) -> list[str]:
+    """A name for each source that tells it from the others."""
+    whole = [source_name(source) for source in sources]
+    for names in ([Path(name).resolve().name for name in whole], whole):
+        if len(set(names)) == len(names):
+            return names
+    return [f"{name} ({number})" for number, name in enumerate(whole, 1)]
 
 
 def gold_of(options: Options, notices: Notices) -> Gold | PairGold | None:
@@ -109,14 +117,13 @@ def replay(
     gold: Gold | PairGold | None = None,
     segments: Segments | None = None,
     timeline: Timeline | None = None,
-    on_changes: Callable[[list[Change]], None] = lambda _: None,
     progress: Progress | None = None,
     check_gold: bool = True,
     all_fields: bool = False,
 ) -> Run:
     """Read the sources to their end. Runs that share a `gold` pass it in, so that it is read once."""
     run = start(sources, options, notices or Notices(), segments)
-    run.timeline, run.on_changes = timeline, on_changes
+    run.timeline = timeline
     reading = reading_for(run, options, all_fields)
     if gold := gold or gold_of(options, run.notices):
         run.apply(gold)

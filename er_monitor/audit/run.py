@@ -1,6 +1,6 @@
 """A monitor that reads finished logs, with all that was learnt on the way."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,6 +15,7 @@ from er_monitor.analysis.sweep import Sweep, sweep
 from er_monitor.analysis.timeline import Timeline
 from er_monitor.analysis.verdict import Context
 from er_monitor.core.detector.alerts import Change
+from er_monitor.core.detector.answered import Findings
 from er_monitor.core.monitor import Monitor
 from er_monitor.core.view import View
 from er_monitor.inputs.records.facade import Records
@@ -33,7 +34,8 @@ class Run:
     records: Records
     answers: Answers | None = None
     timeline: Timeline | None = None
-    on_changes: Callable[[list[Change]], None] = lambda _: None
+    changes: list[Change] = field(default_factory=list)  # kept along with a timeline
+    applied: int = 0  # entries
     events_per_source: list[int] = field(default_factory=list)  # the last is for --initial
     invalid: list[Invalid] = field(default_factory=list)  # the first few
     scored: bool = False  # whether any decision had a score
@@ -49,16 +51,18 @@ class Run:
         """What reading had to say."""
         return Context.of(self.notices)
 
-    def apply(self, entry: Entry) -> list[Change]:
+    def apply(self, entry: Entry | Findings) -> list[Change]:
         """Take in one entry, and return what it did to the alerts."""
         if isinstance(entry, Batch):
             events, decided = entry.events, entry.events.kind == DECISION
             self.invalid += entry.invalid[: INVALID_KEPT - len(self.invalid)]
             self.scored = self.scored or bool(np.any(decided & ~np.isnan(events.score)))
             self.matched = self.matched or bool(np.any(decided & (events.match != NO_MATCH_GIVEN)))
-        entry = self.records.take(entry, self.monitor.position)
+        if not isinstance(entry, Findings):
+            entry = self.records.take(entry, self.monitor.position)
         changes = self.timeline.apply(self.monitor, entry) if self.timeline else self.monitor.apply(entry)
-        self.on_changes(changes)
+        self.changes += changes if self.timeline else []
+        self.applied += 1
         return changes
 
     def heed(self, notices: Iterable[Notice]) -> None:

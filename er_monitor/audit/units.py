@@ -8,7 +8,7 @@ import numpy as np
 
 from er_monitor.analysis.caveats import GoldCoverage
 from er_monitor.analysis.stability import DataSet, Stability, Unit, best_units, measure_segments, measure_unit
-from er_monitor.audit.replay import replay, settings_for
+from er_monitor.audit.replay import replay, settings_for, short_names
 from er_monitor.core.judge import PairJudge
 from er_monitor.core.segments import Segments
 from er_monitor.errors import InputError, UsageError
@@ -89,16 +89,13 @@ def _segment_unit(source: Any, options: Options, notices: Notices) -> Unit:
 def measure_units(sources: Sequence[Any], options: Options, notices: Notices) -> Stability:
     """Measure each source as one test unit, named after it."""
     options = options.for_any_scores()
-    names = [Path(source_name(source)).resolve().name for source in sources]
-    if len(set(names)) < len(names):
-        names = [source_name(source) for source in sources]
     if options.by != "file":
         units = [_segment_unit(source, options, notices) for source in sources]
     elif options.gold is None:
         raise UsageError("stability needs --gold FOLDER")
     else:
         units = [_folder_unit(Path(source), _by_name(Path(options.gold)), options, notices) for source in sources]
-    named = dict(zip(names, units, strict=True))
+    named = dict(zip(short_names(sources), units, strict=True))
     for name, unit in named.items():
         if unit.score_range != 1:
             scale = f"so the spread of its thresholds is divided by their range, {unit.score_range:.6g}"

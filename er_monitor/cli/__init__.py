@@ -11,6 +11,7 @@ from importlib import import_module
 from er_monitor.cli.arguments import parse
 from er_monitor.errors import InputError, printable
 from er_monitor.notices import log
+from er_monitor.options import AUDITS
 
 
 class _Log(logging.Handler):
@@ -28,6 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # or the last collection would walk all of numba
     try:
         command, operands, options = parse(sys.argv[1:] if argv is None else list(argv))
+        import_module("er_monitor.cli.compiling")
+        if command in AUDITS:
+            return import_module("er_monitor.cli.printing").run_audit(command, operands, options)
         return import_module(f"er_monitor.cli.run_{command}").run(operands, options) or 0
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,7 +1,5 @@
 """HTML pages. A report carries its scripts and styles inside it; a live page loads them from its server."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,7 +19,9 @@ from er_monitor.outputs.pages import (
     reading_page,
     stability_page,
     sweep_page,
+    trend_page,
 )
+from er_monitor.outputs.tables import Provenance
 
 _WEB = Path(__file__).with_name("web")
 _PLOTLY = Path(find_spec("plotly").origin).with_name("package_data")  # type: ignore[union-attr, arg-type]
@@ -44,6 +44,7 @@ _templates.globals |= {
     "reading_page": reading_page,
     "stability_page": stability_page,
     "sweep_page": sweep_page,
+    "trend_page": trend_page,
     "words": words,
     "version": __version__,
     "asset": lambda name: Markup(ASSETS[name].read_text("utf-8")),
@@ -53,14 +54,6 @@ _templates.tests |= {
     "record": lambda cell: isinstance(cell, tables.Record),
     "alert": lambda cell: isinstance(cell, tables.AlertId),
 }
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """What a report was made from."""
-
-    tables: list[tables.Table]
-    files: Sequence[str] = ()  # a sentence on each file beside the report that a reader should know of
 
 
 def render(template: str, provenance: Provenance | None = None, **values: object) -> str:

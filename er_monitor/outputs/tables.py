@@ -1,6 +1,7 @@
 """Results as tables of text, for the terminal and the pages alike."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 
@@ -11,6 +12,14 @@ class Table(NamedTuple):
     header: Sequence[str]  # a name that begins with ">" heads a column of numbers
     rows: list[Sequence[str]]
     note: str = ""
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a report was made from."""
+
+    tables: list[Table]
+    files: Sequence[str] = ()  # a sentence on each file beside the report that a reader should know of
 
 
 class Record(str):

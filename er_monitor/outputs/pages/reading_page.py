@@ -15,6 +15,12 @@ def notices(listed: Iterable[Notice]) -> Table:
     return Table("Notices", ["Code", "What it means"], [[each.code, sentence(each.message)] for each in listed])
 
 
+def path_shown(path: str) -> str:
+    """A path as it was given. Of an absolute one, only the end: a report gets sent on, and the rest is of no use."""
+    parts = PurePath(path).parts
+    return str(PurePath("...", *parts[-3:])) if PurePath(path).is_absolute() and len(parts) > 4 else path
+
+
 def _some(names: Sequence[str]) -> str:
     rest = len(names) - COLUMNS_NAMED
     return ", ".join(names[:COLUMNS_NAMED]) + f" and {rest:,} more" * (rest > 0) or NOTHING
@@ -25,7 +31,7 @@ def inputs(listed: Iterable[InputInfo], most: int = 12) -> Table:
     rows = (
         [
             each.role,
-            PurePath(each.path).name or each.path,
+            path_shown(each.path),
             each.layout,
             ", ".join(role if role == name else f"{role} = {name}" for role, name in each.columns.items()),
             _some(each.ignored_columns),

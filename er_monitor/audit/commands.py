@@ -1,0 +1,195 @@
+"""The commands that read finished logs, from their options to their files. The command line and Python share them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, Generic, TypeVar
+
+from er_monitor.analysis import sample as samples
+from er_monitor.analysis.diff import Diff
+from er_monitor.analysis.explain import Explanation, Study
+from er_monitor.analysis.questions.design import Sheet
+from er_monitor.analysis.stability import Stability
+from er_monitor.analysis.sweep import Sweep
+from er_monitor.analysis.timeline import Timeline
+from er_monitor.analysis.trend import Trend
+from er_monitor.analysis.verdict import OK
+from er_monitor.audit import series
+from er_monitor.audit.asking import ask
+from er_monitor.audit.compare import compare
+from er_monitor.audit.folders import Audit, out_folder, write_result
+from er_monitor.audit.provenance import provenance
+from er_monitor.audit.replay import replay as replayed
+from er_monitor.audit.run import Run
+from er_monitor.audit.units import measure_units
+from er_monitor.errors import UsageError
+from er_monitor.inputs.sources.files import Progress
+from er_monitor.notices import Notices, log
+from er_monitor.options import Options
+from er_monitor.outputs.exports import json_lines, write_sheet
+from er_monitor.outputs.question_sheet import fields_by_id, write_questions
+
+Result = TypeVar("Result")
+Sources = Sequence[Any]
+
+# With no report asked for, a timeline is kept all the same, but only as finely as costs nothing.
+COARSE_STEP = 1024
+
+
+@dataclass(frozen=True)
+class Done(Generic[Result]):
+    """What a command found."""
+
+    result: Result
+    failure: str | None = None  # why a --fail-on option was met
+    write_sheet: Callable[[IO[str]], None] | None = None  # for a sheet that no --out has taken
+
+
+def _failure(verdict: str, reasons: Sequence[str]) -> str:
+    return f"the verdict is {verdict}: {'; '.join(reasons)}"
+
+
+def replay(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Audit]:
+    """Audit the sources."""
+    if options.openmetrics and not options.out:
+        raise UsageError("--openmetrics needs --out")
+    out = out_folder(options.out)
+    timeline = Timeline(for_backfill=options.openmetrics, step=1 if out else COARSE_STEP)
+    audit = Audit(replayed(sources, options, timeline=timeline, progress=progress, all_fields=True), sources, options)
+    now = audit.summary
+    audit.run.heed(now.notices)
+    if out:
+        audit.write(out)
+    fails = options.fail_on_alert and (now.verdict != OK or now.drifting)
+    return Done(audit, _failure(now.verdict, now.verdict_reasons or ["a score-drift alert is open"]) if fails else None)
+
+
+def _write_repair(study: Study, options: Options, path: str) -> None:
+    repairs, recommended = study.repairs
+    number = int(recommended) if options.repair is None else options.repair
+    if not 1 <= number <= len(repairs):
+        trouble = "no repair is recommended" if options.repair is None else "there is no such repair"
+        choice = f"choose one of 1 to {len(repairs)} with --repair" if repairs else "none splits this cluster"
+        raise UsageError(f"{trouble}: {choice}")
+    with Path(path).open("w") as file:
+        file.writelines(json_lines(repairs[number - 1].events()))
+    log.info("wrote repair %d to %s", number, path)
+
+
+def explain(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Explanation]:
+    """Explain one cluster, and write its repair if asked."""
+    if options.record is None:
+        raise UsageError("explain needs --record ID, naming any member of the cluster")
+    if options.repair is not None and not options.write_repair:
+        raise UsageError("--repair needs --write-repair FILE")
+    read = (*sources, options.gold, options.records, options.initial)
+    paths = [Path(each).resolve() for each in read if isinstance(each, str | Path)]
+    if options.write_repair and Path(options.write_repair).resolve() in paths:
+        raise UsageError("--write-repair would overwrite the log or another input; choose another file")
+    out, run = out_folder(options.out), replayed(sources, options, progress=progress, all_fields=True)
+    (study,) = run.studies([options.record])
+    found = study.explanation(bool(out), run.notices.all)
+    if out:
+        write_result(out, "explain", found, provenance(sources, options, run.notices, [run]))
+    if options.write_repair:
+        _write_repair(study, options, options.write_repair)
+    return Done(found)
+
+
+def sweep(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Sweep]:
+    """Work out the outcome at every threshold."""
+    out, run = out_folder(options.out), replayed(sources, options.for_any_scores(), progress=progress)
+    found = run.sweep(options.at)
+    if out:
+        write_result(out, "sweep", found, provenance(sources, options, run.notices, [run]))
+    return Done(found)
+
+
+def stability(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Stability]:
+    """Measure each source as one test unit."""
+    out, notices = out_folder(options.out), Notices()
+    found = measure_units(sources, options, notices)
+    if out:
+        write_result(out, "stability", found, provenance(sources, options, notices))
+    return Done(found)
+
+
+def diff(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Diff]:
+    """Compare two runs, each of which is a source or a list of them."""
+    out, notices = out_folder(options.out), Notices()
+    before, after = (list(each) if isinstance(each, list | tuple) else [each] for each in sources)
+    found, runs = compare(before, after, options, notices)
+    if out:
+        write_result(out, "diff", found, provenance(before + after, options, notices, runs))
+    fails = options.fail_on_regression and found.fails
+    return Done(found, _failure(found.verdict, found.verdict_reasons) if fails else None)
+
+
+def trend(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Trend]:
+    """Compare each run with the one before. Gold that a run lacks is left out, or growth would look like recall."""
+    from er_monitor.outputs.pages.trend_page import step_folder
+
+    out, notices = out_folder(options.out), Notices()
+    options = options if "unseen" in options.given else options.changed(unseen="ignore")
+
+    def write_step(number: int, step: Diff, runs: tuple[Run, Run]) -> None:
+        if folder := out and out_folder(out / step_folder(number)):
+            origin = provenance(sources[number - 2 : number], options, runs[1].notices, runs)
+            write_result(folder, "diff", step, origin)
+
+    found = series.trend(sources, options, notices, write_step)
+    if out:
+        write_result(out, "trend", found, provenance(sources, options, notices))
+    return Done(found)
+
+
+def _check_sheet(options: Options) -> None:
+    if options.sheet and Path(options.sheet).exists():
+        raise UsageError(f"{options.sheet} exists, and may hold someone's labels or answers; choose another name")
+    if options.sheet and not Path(options.sheet).parent.is_dir():
+        raise UsageError(f"--out: there is no folder {Path(options.sheet).parent}")
+
+
+def _with_sheet(result: Result, options: Options, write: Callable[[IO[str]], None]) -> Done[Result]:
+    if not options.sheet:
+        return Done(result, write_sheet=write)
+    with Path(options.sheet).open("x", encoding="utf-8-sig", newline="") as file:  # Excel needs the mark
+        write(file)
+    return Done(result)
+
+
+def sample(sources: Sources, options: Options, progress: Progress | None = None) -> Done[samples.Sample]:
+    """Draw a sheet to label."""
+    _check_sheet(options)
+    found = samples.sample(replayed(sources, options, progress=progress).view, options.size, options.seed)
+    if found.clusters_cut_short:
+        log.warning("%d draws list only their %d nearest cluster-mates", found.clusters_cut_short, samples.MOST_MATES)
+    log.info(
+        "drew %d records. In the column `same`, put yes or no for whether each record is the drawn one's entity, and "
+        "add rows for any that are missing. Then use the sheet with --gold SHEET --sampling by-record",
+        found.draws,
+    )
+    return _with_sheet(found, options, lambda file: write_sheet(file, found.rows))
+
+
+def questions(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Sheet]:
+    """Draw a sheet of pairs to judge."""
+    _check_sheet(options)
+    sheet, runs = ask(sources, options, partial(replayed, progress=progress, all_fields=True))
+    comparing = options.against is not None
+    if sheet.rows:
+        log.info(
+            "drew %s of %s pairs. Put yes, no or unsure in the column `same`, by hand or with `er-monitor review`. "
+            "Then give the sheet to `%s` as --answers",
+            f"{len(sheet.rows):,}",
+            f"{sheet.pairs:,}",
+            "diff BEFORE AFTER" if comparing else "replay",
+        )
+    else:
+        why = "the two runs join the same pairs" if comparing else "no two records share a cluster"
+        log.warning("there is nothing to ask: %s", why)
+    ids = [end for row in sheet.rows for end in (row.left, row.right)]
+    return _with_sheet(
+        sheet, options, lambda file: write_questions(file, sheet.rows, fields_by_id(runs[-1].records, ids))
+    )

@@ -1,0 +1,92 @@
+"""What a report was made from: all that someone would need to get the same figures again."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from er_monitor.audit.replay import settings_for
+from er_monitor.audit.run import Run
+from er_monitor.inputs.sources.files import parts_of
+from er_monitor.inputs.sources.kinds import is_state_folder, source_name
+from er_monitor.model import Gold
+from er_monitor.notices import Notices
+from er_monitor.options import Options, flag
+from er_monitor.outputs import words
+from er_monitor.outputs.pages import reading_page
+from er_monitor.outputs.tables import Provenance, Table
+
+# The options beside the settings that bear on a result.
+_BEARING = (
+    *("columns", "gold_columns", "record_columns", "sides", "gold_sides", "header", "gold_header"),
+    *("encoding", "gold_encoding", "until", "on_invalid", "acknowledge", "after_threshold", "gate", "tolerance"),
+)
+
+
+def _sha256(source: Any) -> str:
+    """Of a file, or of a folder's parts end to end."""
+    parts = parts_of(Path(source)) if isinstance(source, str | os.PathLike) else []
+    if not parts or is_state_folder(source) or not all(part.is_file() for part in parts):
+        return "none: it is not a finished file"
+    digest = hashlib.sha256()
+    for part in parts:
+        with part.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
+
+
+def _inputs(sources: Sequence[Any], options: Options, runs: Sequence[Run]) -> Table:
+    counts: list[int | None] = [count for run in runs for count in run.events_per_source[:-1]]
+    gold = runs[0].view.gold if runs else None
+    sheets = options.answers if isinstance(options.answers, list) else [options.answers]
+    inputs = [
+        *(("log", *each) for each in zip(sources, counts or [None] * len(sources), strict=False)),
+        ("initial clusters", options.initial, runs[0].events_per_source[-1] if runs else None),
+        ("gold", options.gold, len(gold.records if isinstance(gold, Gold) else gold.left) if gold else None),
+        ("records", options.records, None),
+        *(("answers", sheet, None) for sheet in sheets if isinstance(sheet, str | os.PathLike)),
+    ]
+    rows: list[Sequence[str]] = [
+        [role, reading_page.path_shown(source_name(source)), words.count(count), _sha256(source)]
+        for role, source, count in inputs
+        if source is not None
+    ]
+    ends = [run.view.snapshot() for run in runs]
+    left_out = (
+        f"Invalid rows skipped: {sum(end.invalid for end in ends):,}. "
+        f"Rows that are no events: {sum(end.skipped for end in ends):,}."
+    )
+    return Table("Inputs", ["Role", "Name", ">Rows used", "SHA-256"], rows, left_out if runs else "")
+
+
+def _settings(sources: Sequence[Any], options: Options, runs: Sequence[Run]) -> Table:
+    settings = settings_for(sources, options)
+    threshold = words.score(settings.cutoff) + ", for decisions with no `match`" * any(run.matched for run in runs)
+    given = {name: getattr(options, name) for name in _BEARING if name in options.given}
+    shown = asdict(settings) | {"threshold": threshold} | given
+    rows: list[Sequence[str]] = [
+        [flag(name), _typed(value)] for name, value in shown.items() if value not in (None, ())
+    ]
+    return Table("Settings", ["Option", "Value"], rows)
+
+
+def _typed(value: object) -> str:
+    """As it would be given on the command line."""
+    if isinstance(value, dict):
+        value = [f"{name}={each}" for name, each in value.items()]
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def provenance(sources: Sequence[Any], options: Options, notices: Notices, runs: Sequence[Run] = ()) -> Provenance:
+    """The inputs with their checksums, how they were read, and the settings."""
+    skipped: list[Sequence[str]] = [[bad.origin, bad.cause] for run in runs for bad in run.invalid[:20]]
+    return Provenance(
+        [
+            _inputs(sources, options, runs),
+            reading_page.inputs(notices.inputs),
+            _settings(sources, options, runs),
+            Table("The first skipped rows", ["Where", "Why"], skipped),
+        ]
+    )

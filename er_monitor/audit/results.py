@@ -1,0 +1,164 @@
+"""Results as Python hands them over. They show themselves in a notebook, and give their tables as Arrow."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields
+from html import escape
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+
+from er_monitor.analysis.caveats import gold_records
+from er_monitor.analysis.listing import cluster_table, worst_clusters
+from er_monitor.analysis.measures.wrong_links import WrongLink, WrongLinks
+from er_monitor.analysis.summary import Summary
+from er_monitor.audit.folders import Audit, out_folder
+from er_monitor.core.view import View
+from er_monitor.errors import UsageError, quoted
+from er_monitor.json_form import Json, to_json
+from er_monitor.model import Gold
+
+
+def _framed(headline: str, page: str) -> str:
+    """A report in a frame of its own, where its styles and scripts cannot touch the notebook.
+
+    A notebook that is not trusted drops the frame, so the headline stands outside it too.
+    """
+    return (
+        f"<p><b>{escape(headline)}</b></p>"
+        f'<iframe sandbox="allow-scripts" style="width: 100%; height: 720px; border: 0" srcdoc="{escape(page)}"></iframe>'
+    )
+
+
+def _flat(row: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in row.items():
+        if name in ("ec", "ed") and isinstance(value, Mapping):
+            yield f"{prefix}max_{name}", max(map(int, value), default=None)
+        elif isinstance(value, Mapping):
+            yield from _flat(dict(value), f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _table(rows: list[Json]) -> pa.Table:
+    flat = [dict(_flat(row)) for row in rows]
+    return pa.table({name: [row.get(name) for row in flat] for name in dict.fromkeys(n for row in flat for n in row)})
+
+
+class Result(dict[str, Any]):
+    """What a command prints as JSON."""
+
+    def __init__(self, command: str, result: object) -> None:
+        super().__init__(to_json(result))
+        self._command, self._result = command, result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+    def table(self, key: str) -> pa.Table:
+        """One of its lists, such as `thresholds` or `runs`, with nested values as columns of their own.
+
+        >>> from er_monitor import sweep
+        >>> sweep(log, gold=gold).table("thresholds").select(["threshold", "max_ec", "observed.pair_f1"]).to_pylist()[0]
+        {'threshold': 0.6, 'max_ec': 2, 'observed.pair_f1': 0.5}
+        """
+        tables = {name: rows for name, rows in self.items() if isinstance(rows, list)}
+        tables |= {"units": [{"name": name} | unit for name, unit in self["units"].items()]} if "units" in self else {}
+        if key not in tables:
+            raise UsageError(f"this result has no table {quoted(key)}; it has {', '.join(tables)}")
+        return _table([row if isinstance(row, dict) else {key: row} for row in tables[key]])
+
+    def _repr_html_(self) -> str | None:
+        from er_monitor.outputs import html
+
+        if self._command == "sample":
+            return None
+        headline = f"{self._command}: {self['verdict']}" if "verdict" in self else self._command
+        return _framed(headline, html.render(self._command, html.Provenance([]), result=self._result))
+
+
+class _Clusters(int):
+    """A snapshot's `clusters` is their number, and `clusters()` their table."""
+
+    _table: Callable[[], pa.Table]
+
+    @classmethod
+    def of(cls, count: int, table: Callable[[], pa.Table]) -> Self:
+        clusters = cls(count)
+        clusters._table = table
+        return clusters
+
+    def __call__(self) -> pa.Table:
+        return self._table()
+
+
+class AuditResult(Summary):
+    """A summary that keeps its monitor, and so can give tables and a report."""
+
+    _audit: Audit
+    _applied: int
+
+    def __init__(self, audit: Audit) -> None:
+        own = {"clusters": _Clusters.of(audit.summary.clusters, lambda: cluster_table(self._view))}
+        vars(self).update(vars(audit.summary) | own, _audit=audit, _applied=audit.run.applied)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Summary, tuple(getattr(self._audit.summary, each.name) for each in fields(Summary))
+
+    def __repr__(self) -> str:
+        return f"<audit: {self.verdict}; {self.records:,} records in {self.clusters:,} clusters>"
+
+    @property
+    def _current(self) -> Audit:
+        if self._audit.run.applied != self._applied:
+            raise UsageError("the monitor has moved on since this snapshot; take a new one")
+        return self._audit
+
+    @property
+    def _view(self) -> View:
+        return self._current.run.view
+
+    def to_dict(self) -> Json:
+        """The object that `replay --json` prints."""
+        return self._audit.summary.to_dict()
+
+    def worst_clusters(self, count: int = 20) -> pa.Table:
+        """The clusters with the highest EC, and the largest."""
+        return _table(to_json(worst_clusters(self._view, count)))
+
+    def _links(self) -> WrongLinks:
+        if not (links := self._current.wrong_links):
+            raise UsageError("wrong links can be told only with gold or answers")
+        return links
+
+    def false_links(self) -> pa.Table:
+        """The rows of `false_links.csv`."""
+        return _link_table(self._links().false.rows)
+
+    def missed_links(self) -> pa.Table:
+        """The rows of `missed_links.csv`."""
+        return _link_table(self._links().missed.rows)
+
+    def unseen_gold(self) -> pa.Table:
+        """The gold records that the log never names, with their entities where the gold has any."""
+        view = self._view
+        unseen = (records := gold_records(view))[view.is_unseen(records)]
+        entities = (
+            view.gold.names.take(view.entity_of(unseen)) if isinstance(view.gold, Gold) else pa.nulls(len(unseen))
+        )
+        return pa.table({"record": view.names(unseen), "entity": entities})
+
+    def report(self, folder: str | os.PathLike[str]) -> None:
+        """Write what `replay --out` does."""
+        self._current.write(out_folder(folder) or Path())
+
+    def _repr_html_(self) -> str:
+        from er_monitor.outputs import html
+        from er_monitor.outputs.pages.audit_page import headline
+
+        return _framed(headline(self, self.context), html.audit_html(self._audit.overview, html.Provenance([])))
+
+
+def _link_table(rows: list[WrongLink]) -> pa.Table:
+    return pa.table({name: [row[at] for row in rows] for at, name in enumerate(WrongLink._fields)})

@@ -1,0 +1,61 @@
+"""Run a command that reads finished logs, and print what it found."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from er_monitor.audit import commands
+from er_monitor.audit.folders import Audit
+from er_monitor.inputs.sources.files import Progress, parts_of
+from er_monitor.notices import Throttle, log
+from er_monitor.options import Options
+from er_monitor.outputs.exports import json_text
+
+
+@contextmanager
+def _progress_bar(sources: Sequence[str]) -> Iterator[Progress | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress as Bar
+
+    sizes = [part.stat().st_size if part.is_file() else 0 for source in sources for part in parts_of(Path(source))]
+    with Bar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Replaying", total=sum(sizes) if all(sizes) else None)
+        yield lambda count: bar.advance(task, count)
+
+
+def _show(command: str, result: Any) -> None:
+    """The pages take half a second to import, which `--json` is spared."""
+    from er_monitor.outputs import terminal
+
+    if isinstance(result, Audit):
+        from er_monitor.outputs.pages import audit_terminal
+
+        terminal.show(audit_terminal.summary(result.summary, result.overview.worst, result.overview.fragmented))
+    else:
+        page = import_module(f"er_monitor.outputs.pages.{'cluster' if command == 'explain' else command}_page")
+        terminal.show(page.text(result))
+
+
+def run_audit(command: str, sources: list[str], options: Options) -> int:
+    """Returns the exit status."""
+    with _progress_bar(sources) as progress:
+        done: commands.Done[Any] = getattr(commands, command)(sources, options, progress)
+    if isinstance(done.result, Audit):
+        lines = Throttle("alert changes", lines=5)
+        lines.log(done.result.run.changes)
+        lines.flush(now=True)
+    if options.json:
+        print(json_text(done.result), end="")
+    elif done.write_sheet:
+        done.write_sheet(sys.stdout)
+    elif not options.sheet:
+        _show(command, done.result)
+    if done.failure:
+        log.info("exit status 1, as %s", done.failure)
+    return int(bool(done.failure))
