@@ -6,7 +6,23 @@ from typing import TYPE_CHECKING, Any
 from er_monitor.errors import GateFailed, InputError, NotFound, SourceUnavailable, StateError, UsageError
 
 if TYPE_CHECKING:
-    from er_monitor.api import Monitor, audit, diff, explain, questions, replay, sample, stability, sweep, trend
+    from er_monitor.api import (
+        Monitor,
+        audit,
+        compact,
+        demo,
+        diff,
+        explain,
+        forget,
+        questions,
+        replay,
+        review,
+        sample,
+        stability,
+        sweep,
+        trend,
+        watch,
+    )
 else:
     # Python binds a subpackage to its name here when it first loads it. `audit` must stay the function.
     import_module("er_monitor.audit")
@@ -22,14 +38,19 @@ __all__ = [
     "StateError",
     "UsageError",
     "audit",
+    "compact",
+    "demo",
     "diff",
     "explain",
+    "forget",
     "questions",
     "replay",
+    "review",
     "sample",
     "stability",
     "sweep",
     "trend",
+    "watch",
 ]
 
 

@@ -7,10 +7,12 @@ Their `gold` says that A and X are one entity, and B and Y another.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from importlib import import_module
 from itertools import islice
 from os import PathLike
 from typing import Any
 
+from er_monitor.analysis.summary import Summary
 from er_monitor.audit import commands
 from er_monitor.audit.folders import Audit
 from er_monitor.audit.replay import feed, gold_of, reading_for, start
@@ -151,6 +153,36 @@ def questions(
     return _run("questions", _listed(source), options, size=size, seed=seed, against=against)["rows"]
 
 
+def _live(command: str, operands: list[Any], options: Mapping[str, Any], **own: Any) -> Any:
+    given = from_python(command, {**options, **own})
+    return import_module(f"er_monitor.cli.run_{command}").run(list(map(str, operands)), given)
+
+
+def watch(source: Any, **options: Any) -> Summary:
+    """Follow one live source or a list of them, and serve the page and the metrics, until interrupted."""
+    return _live("watch", _listed(source), options)
+
+
+def demo(**options: Any) -> Summary | None:
+    """Watch a simulated pipeline, or write its log and gold."""
+    return _live("demo", [], options)
+
+
+def review(sheet: str | PathLike[str], **options: Any) -> None:
+    """Serve the page on which to answer a sheet of questions, until interrupted."""
+    _live("review", [sheet], options)
+
+
+def compact(state: str | PathLike[str], **options: Any) -> Json:
+    """Fold the history of a state folder into a checkpoint."""
+    return to_json(_live("compact", [state], options))
+
+
+def forget(state: str | PathLike[str], record: Any) -> Json:
+    """Delete a record, or a list of them, and erase the ids from a state folder."""
+    return to_json(_live("forget", [state], {}, record=list(map(str, _listed(record)))))
+
+
 class Monitor:
     """Takes events as a pipeline makes them. Methods that add events return the alert changes that they caused.
 
@@ -170,7 +202,7 @@ class Monitor:
         self._objects = JsonLines(LOGS, self._reading)
         if self._options.gold is not None:
             self.set_gold(self._options.gold)
-        feed(self._run, [], self._options, self._reading)
+        feed(self._run, [], self._options, self._reading, own_gold=self._options.gold is not None)
 
     def add(self, **event: Any) -> list[Json]:
         """Add one event, given by its fields: `add(left="a", right="b", score=0.9)`."""

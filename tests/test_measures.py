@@ -239,7 +239,7 @@ def test_decision_accuracy_equals_melt_on_every_alignment(data):
     results = list(melt_counts(data / "oaei"))
     assert len(results) == 86
     for alignment, gold, tp, fp, fn in results:
-        view = replay([alignment], Options.from_python({"gold": gold})).view
+        view = replay([alignment], Options.of(gold=gold)).view
         left_out = view.snapshot().skipped + view.position - view.snapshot().decisions
         assert left_out == no_decisions.get(alignment, 0), alignment
         fp -= left_out

@@ -9,7 +9,7 @@ import pytest
 
 import er_monitor
 from er_monitor.cli.arguments import build
-from er_monitor.options import Options
+from er_monitor.config import from_python
 from tests.helpers import ROOT, fetch, links, write_lines
 
 RELEASED = json.loads((ROOT / "tests/released.json").read_text())
@@ -51,7 +51,7 @@ def test_functions_keep_their_parameters(name):
 
 
 def test_keywords_and_flags():
-    Options.from_python(dict.fromkeys(RELEASED["keywords"].split()))
+    from_python("replay", dict.fromkeys(RELEASED["keywords"].split()))
     for command, flags in RELEASED["flags"].items():
         assert set(flags.split()) <= build()[1][command]._option_string_actions.keys()
 

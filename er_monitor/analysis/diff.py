@@ -117,7 +117,7 @@ def diff(
     old, new = map(Capture.summary, captures, contexts)
     records = Records(pieces.shared, old.records - pieces.shared, new.records - pieces.shared)
     changed = bool(records.removed or records.added or pieces.unchanged < len(pieces.size))
-    holes, moves = HoleChanges.of(*runs, pieces), by_gold(runs, captures)
+    holes, moves = HoleChanges.of(*runs, pieces), by_gold(runs, captures, pieces.size)
     audited = answers if isinstance(answers, AuditedChange) else None
     asked = by_pairs(*runs, answers) if isinstance(answers, PairGold) else None
     accuracy = next((each.measures for each in (moves, asked) if each), None)

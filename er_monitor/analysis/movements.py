@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from er_monitor.analysis.arrays import known
-from er_monitor.analysis.estimates.estimator import TAIL
+from er_monitor.analysis.estimates.estimator import TAIL, change_bounds
 from er_monitor.analysis.labelled import Labelled
 from er_monitor.analysis.summary import Capture
 from er_monitor.core.snapshot import MEASURES
@@ -58,7 +58,7 @@ def _movements(names: tuple[str, ...], old: Array, new: Array, bounds: Array) ->
 
 
 def _bounds(before: Array, after: Array) -> Array:
-    return np.quantile((after - before).reshape(-1, before.shape[-1]), [TAIL, 1 - TAIL], axis=0)
+    return np.quantile(after - before, [TAIL, 1 - TAIL], axis=0)
 
 
 def _pairwise(true_together: Array, together: Array, true: Array) -> list[Array]:
@@ -99,20 +99,20 @@ def _on_labelled(before: Labelled, after: Labelled, exact: bool) -> dict[str, Mo
     return _movements(MEASURES, old[0], new[0], _bounds(old, new))
 
 
-def _for_all(before: Capture, after: Capture) -> dict[str, Movement] | None:
+def _for_all(before: Capture, after: Capture, pieces: Array | None) -> dict[str, Movement] | None:
     old, new = before.estimate, after.estimate
     if not old or not new or np.isnan([old.values, new.values]).any():
         return None
-    return _movements(MEASURES, old.values, new.values, _bounds(old.draws, new.draws))
+    return _movements(MEASURES, old.values, new.values, change_bounds(old, new, pieces))
 
 
-def by_entities(before: Capture, after: Capture) -> Moves | None:
+def by_entities(before: Capture, after: Capture, pieces: Array | None) -> Moves | None:
     """Estimated for all records where the gold allows it, and else observed on the labelled ones."""
     if not (old := before.labelled) or not (new := after.labelled):
         return None
     whole = not before.snapshot.sampled and not after.snapshot.sampled
     same_records = np.array_equal(old.index, new.index)
-    estimated = None if whole else _for_all(before, after)
+    estimated = None if whole else _for_all(before, after, pieces)
     measures = estimated or _on_labelled(old, new, whole and same_records)
     if not same_records:
         # B-cubed falls as entities gain records, under the very same matcher. So it is compared on those of both runs.
@@ -153,9 +153,9 @@ def by_pairs(before: View, after: View, labels: PairGold) -> Moves:
     return Moves(found, labels.exhaustive or bool((runs[0] != runs[1]).any()), labels.exhaustive)
 
 
-def by_gold(runs: tuple[View, View], captures: tuple[Capture, Capture]) -> Moves | None:
-    """By the gold that both runs have, if any of it is in either."""
+def by_gold(runs: tuple[View, View], captures: tuple[Capture, Capture], pieces: Array | None = None) -> Moves | None:
+    """By the gold that both runs have, if any of it is in either. `pieces` is as for `change_bounds`."""
     if not any(capture.coverage.seen for capture in captures):
         return None
     gold = runs[1].gold
-    return by_pairs(*runs, gold) if isinstance(gold, PairGold) else by_entities(*captures)
+    return by_pairs(*runs, gold) if isinstance(gold, PairGold) else by_entities(*captures, pieces)

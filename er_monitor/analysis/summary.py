@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from er_monitor.analysis.causes.findings import RunCauses
 from er_monitor.analysis.caveats import GoldCoverage, caveats, unseen_gold_effect
-from er_monitor.analysis.estimates.estimator import Estimate, estimate
+from er_monitor.analysis.estimates.estimator import Estimate, disagreement, estimate, plain_ratio
 from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.labelled import Labelled, LabelledPairs
 from er_monitor.analysis.measures.decisions import DecisionAccuracy, StandingLinks
@@ -27,6 +27,7 @@ class Summary(Snapshot):
     pair_gold: LabelledPairs | None
     observed: Accuracy | None
     estimated: Mapping[str, Interval] | None
+    plain_ratio: Mapping[str, Interval] | None
     decision_accuracy: DecisionAccuracy | None
     findings: tuple[Notice, ...]  # the notices that took a walk over the gold
     context: Context
@@ -77,6 +78,7 @@ class Summary(Snapshot):
             ],
             "observed": self.observed,
             "estimated": self.estimated,
+            "plain_ratio": self.plain_ratio,
             "audited": self.audited,
             "decision_accuracy": self.decision_accuracy,
             "auc": {"overall": self.curves.overall.auc(), "rolling": self.curves.rolling_auc},
@@ -123,11 +125,15 @@ class Capture:
         """Do the slow part."""
         estimated = self.estimate.intervals() if self.estimate else None
         found = (*self.coverage.notices(), *(unseen_gold_effect(self.labelled) if self.labelled else ()))
+        plain = plain_ratio(self.estimate.sample) if self.estimate else None
+        if self.estimate and plain and (notice := disagreement(self.estimate, plain)):
+            found = (*found, notice)
         return Summary(
             **vars(self.snapshot),
             pair_gold=self.pair_gold,
             observed=observed(self.snapshot, self.labelled, self.pair_ends),
             estimated=estimated,
+            plain_ratio=plain.intervals() if plain else None,
             decision_accuracy=self.links.accuracy() if self.links else None,
             findings=found,
             context=context,

@@ -56,9 +56,11 @@ def replay(sources: Sources, options: Options, progress: Progress | None = None)
         raise UsageError("--openmetrics needs --out")
     out = out_folder(options.out)
     timeline = Timeline(for_backfill=options.openmetrics, step=1 if out else COARSE_STEP)
-    audit = Audit(replayed(sources, options, timeline=timeline, progress=progress, all_fields=True), sources, options)
-    now = audit.summary
-    audit.run.heed(now.notices)
+    run = replayed(sources, options, timeline=timeline, progress=progress, all_fields=True)
+    if out:
+        run.mind_folded("the report's list of alert changes and its backfill begin there")
+    now = (audit := Audit(run, sources, options)).summary
+    run.heed(now.notices)
     if out:
         audit.write(out)
     fails = options.fail_on_alert and (now.verdict != OK or now.drifting)

@@ -1,10 +1,12 @@
 """Run a monitor over finished logs."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from er_monitor.analysis.caveats import GoldCoverage, caveats
 from er_monitor.analysis.questions.labels import as_labels
@@ -25,7 +27,9 @@ from er_monitor.inputs.sources.kinds import is_state_folder, read_finished, sour
 from er_monitor.model import Acknowledgement, Batch, Entry, Gold, PairGold
 from er_monitor.notices import Notices
 from er_monitor.options import Options, Settings
+from er_monitor.store.history import History
 from er_monitor.store.journal import read_state, stored_settings
+from er_monitor.store.told import FIELDS_MET
 
 INITIAL = -1  # in place of the number of a source
 
@@ -51,7 +55,7 @@ def gold_of(options: Options, notices: Notices) -> Gold | PairGold | None:
 
 
 def _entries(
-    sources: Sequence[Any], initial: Any, reading: Reading, monitor: Monitor, progress: Progress | None
+    sources: Sequence[Any], initial: Any, reading: Reading, run: Run, progress: Progress | None
 ) -> Iterator[tuple[int, Entry]]:
     """Each entry with the number of its source. Reading takes a thread, and numbering ids another."""
 
@@ -59,11 +63,12 @@ def _entries(
         if initial is not None:
             yield from ((INITIAL, entry) for entry in read_finished(initial, reading.for_initial(), read_state))
         for index, source in enumerate(sources):
-            yield from ((index, entry) for entry in read_finished(source, reading, read_state, progress))
+            kept = run.history.entries() if run.history and not index else None
+            yield from ((index, entry) for entry in kept or read_finished(source, reading, read_state, progress))
 
     ahead = not any(map(is_state_folder, (initial, *sources)))  # a journal's gold would race with the numbering
     for index, entry in filter(None, read_ahead(read())):
-        yield index, monitor.numbered(entry) if ahead and isinstance(entry, Batch) else entry
+        yield index, run.monitor.numbered(entry) if ahead and isinstance(entry, Batch) else entry
 
 
 def start(sources: Sequence[Any], options: Options, notices: Notices, segments: Segments | None = None) -> Run:
@@ -80,15 +85,31 @@ def reading_for(run: Run, options: Options, all_fields: bool) -> Reading:
     return replace(reading, fields=None) if all_fields else reading
 
 
+def _resume(run: Run, history: History, options: Options, gold: Gold | PairGold | None) -> None:
+    """Let a new run go on from where the history of a state folder begins."""
+    until, view = Until(options.until), run.view
+    history.check_until(until.position, until.time)
+    run.history, run.events_per_source[0] = history, history.folded
+    run.monitor = history.monitor(view.settings, run.notices, view.segments, gold, run.timeline)
+    run.records.meet(history.notes.get(FIELDS_MET, ()))
+    run.scored = not np.isnan(run.view.pairs().score).all()
+    run.apply(Batch())  # what other settings make of the checkpoint
+
+
 def feed(
-    run: Run, sources: Sequence[Any], options: Options, reading: Reading, progress: Progress | None = None
+    run: Run,
+    sources: Sequence[Any],
+    options: Options,
+    reading: Reading,
+    progress: Progress | None = None,
+    own_gold: bool = True,
 ) -> None:
-    """Apply the table of records, and then the sources one after another."""
-    until, own_gold = Until(options.until), run.view.gold is not None
+    """Apply the table of records, and then the sources one after another. An `own_gold` outranks a journal's."""
+    until = Until(options.until)
     stored = any(map(is_state_folder, sources))  # then the table that is given now must outrank the stored one
     for values in () if stored else run.records.table_values():
         run.apply(values)
-    with closing(read_ahead(_entries(sources, options.initial, reading, run.monitor, progress))) as ahead:
+    with closing(read_ahead(_entries(sources, options.initial, reading, run, progress))) as ahead:
         for index, entry in filter(None, ahead):
             if isinstance(entry, Batch):
                 entry = until.clip(entry, run.view.position)
@@ -125,9 +146,13 @@ def replay(
     run = start(sources, options, notices or Notices(), segments)
     run.timeline = timeline
     reading = reading_for(run, options, all_fields)
-    if gold := gold or gold_of(options, run.notices):
-        run.apply(gold)
-    feed(run, sources, options, reading, progress)
+    gold = gold or gold_of(options, run.notices)
+    with ExitStack() as opened:
+        if sources and options.initial is None and is_state_folder(sources[0]):
+            _resume(run, opened.enter_context(closing(History(Path(sources[0])))), options, gold)
+        if gold:
+            run.apply(gold)
+        feed(run, sources, options, reading, progress, own_gold=gold is not None)
     run.records.check_limits(finished=True)
     run.records.check_ids(run.view)
     if check_gold:

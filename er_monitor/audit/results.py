@@ -25,10 +25,9 @@ def _framed(headline: str, page: str) -> str:
 
     A notebook that is not trusted drops the frame, so the headline stands outside it too.
     """
-    return (
-        f"<p><b>{escape(headline)}</b></p>"
-        f'<iframe sandbox="allow-scripts" style="width: 100%; height: 720px; border: 0" srcdoc="{escape(page)}"></iframe>'
-    )
+    style = "width: 100%; height: 720px; border: 0; background: white"
+    frame = f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{escape(page)}"></iframe>'
+    return f"<p><b>{escape(headline)}</b></p>{frame}"
 
 
 def _flat(row: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:

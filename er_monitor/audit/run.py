@@ -21,6 +21,7 @@ from er_monitor.core.view import View
 from er_monitor.inputs.records.facade import Records
 from er_monitor.model import DECISION, NO_MATCH_GIVEN, Batch, Entry, Invalid
 from er_monitor.notices import Notice, Notices
+from er_monitor.store.history import History
 
 INVALID_KEPT = 100
 
@@ -40,6 +41,7 @@ class Run:
     invalid: list[Invalid] = field(default_factory=list)  # the first few
     scored: bool = False  # whether any decision had a score
     matched: bool = False  # whether any had a `match`
+    history: History | None = None  # of the state folder that it began with
 
     @property
     def view(self) -> View:
@@ -70,6 +72,11 @@ class Run:
         for notice in notices:
             self.notices.add(notice.code, notice.message)
 
+    def mind_folded(self, what_is_lost: str) -> None:
+        """Give a notice if a result needs history that a checkpoint has replaced."""
+        if self.history:
+            self.history.notice(self.notices, what_is_lost)
+
     def summary(self, capture: Capture | None = None) -> Summary:
         """All that is known of the run as it stands."""
         audited = audit_clusters(self.view, self.answers, self.notices) if self.answers else None
@@ -78,6 +85,8 @@ class Run:
 
     def studies(self, records: Sequence[str], most_records: int = MOST_RECORDS) -> list[Study]:
         """The cluster of each of these records, ready to be explained."""
+        if records:
+            self.mind_folded("merges before then are known only by the links that still stand")
         return list(map(Study, copy_clusters(self.view, records, self.records, most_records=most_records)))
 
     def sweep(self, thresholds: Sequence[float] | None = None) -> Sweep:

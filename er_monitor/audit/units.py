@@ -74,8 +74,10 @@ def _folder_unit(folder: Path, gold: dict[str, Path], options: Options, notices:
 def _segment_unit(source: Any, options: Options, notices: Notices) -> Unit:
     by_name = options.by == "segment"
     segments = Segments(settings_for([source], options).window, bounded=False, by_name=by_name)
-    if not replay([source], options, notices, segments=segments).view.gold:
+    run = replay([source], options, notices, segments=segments)
+    if not run.view.gold:
         raise UsageError("stability needs --gold")
+    run.mind_folded("only the latest judged decisions before then count")
     if not (found := segments.named() if by_name else segments.windows()):
         raise InputError(
             f"{source_name(source)}: no judged, scored decision names a segment (see --columns segment=NAME, "

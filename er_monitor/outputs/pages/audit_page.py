@@ -50,9 +50,7 @@ def sentences(now: Summary) -> list[str]:
         )
     lines += causes_page.run_sentences(now.causes)
     if now.storm:
-        lines.append(
-            f"{counted(now.unlisted_suspects, 'more cluster is', 'more clusters are')} suspect, with no alert for want of room."
-        )
+        lines.append(f"The list is full, and leaves out {counted(now.unlisted_suspects, 'suspect cluster')}.")
     if mended := sum(alert.status != "" and not alert.is_open and not alert.merged_into for alert in now.alerts):
         lines.append(f"{counted(mended, 'earlier black-hole alert')} resolved.")
     if drift := next((alert for alert in reversed(now.alerts) if not alert.status), None):
@@ -144,9 +142,13 @@ def accuracy(now: Summary) -> Table:
     for key, name in OBSERVED_NAMES.items():
         if key in estimated or observed.get(key) is not None:
             found = estimated.get(key, Interval(None, None, None))
-            for_all = [share(found.value), interval(found.low, found.high)]
+            plain = (now.plain_ratio or {}).get(key, found).value
+            for_all = [share(found.value), interval(found.low, found.high), share(plain)]
             rows.append([name, *(for_all if estimated else []), share(observed[key])])
-    header = [*([">Estimated", ">95% interval"] if estimated else []), ">In the sample" if now.sampled else ">Value"]
+    header = [
+        *([">Estimated", ">95% interval", ">Plain ratio"] if estimated else []),
+        ">In the sample" if now.sampled else ">Value",
+    ]
     return Table("Accuracy", ["Measure", *header], rows, "Precision in the sample is optimistic." * now.sampled)
 
 
