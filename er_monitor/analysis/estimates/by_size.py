@@ -18,41 +18,45 @@ from er_monitor.analysis.estimates.size_classes import SizeClasses
 from er_monitor.analysis.estimates.tally import Tally
 from er_monitor.model import Array
 
+CLASS_STEP = 2  # the one free choice: benchmarks/estimates.py scores it leave-one-data-set-out
 
-def by_size(sample: GoldSample, class_step: float = 2) -> Estimate:
+
+def by_size(sample: GoldSample, class_step: float = CLASS_STEP) -> Estimate:
     """The six measures for the whole log, given that the gold was drawn from it."""
-    labelled = sample.tallies.sum(axis=0)
     if sample.covers_log:
-        return Estimate.certain(_measures(sample, labelled), sample)
+        return Estimate.certain(measures(sample), sample)
     if not sample.in_log.any():
         return Estimate.certain(np.full(6, np.nan), sample)
     classes = SizeClasses.of(sample, class_step)
-    remainders, imagined = classes.remainders, ImaginedEntity(sample, classes)
+    imagined = ImaginedEntity(sample, classes)
 
-    def measures(group_weights: Array, imagined_cells: Array) -> Array:
-        cells = np.tensordot(group_weights, classes.cells, 1)
-        like = Tally.of(cells + imagined_cells)
-        unlabelled = remainders._replace(
-            true_pairs=remainders.pairs * _ratio(like.true_pairs, like.pairs),
-            bcubed_true_pairs=remainders.bcubed_pairs * _ratio(like.bcubed_true_pairs, like.bcubed_pairs),
-            missed_pairs=remainders.records * _ratio(like.missed_pairs, like.records),
-            bcubed_found=remainders.records * _ratio(like.bcubed_found, like.records),
-        )
-        # The log lacks as many records, for each that it has, as it does among the sampled entities.
-        scale = _ratio(remainders.records.sum(), Tally.of(cells).records.sum(axis=-1, keepdims=True))
-        unseen = scale * (group_weights @ classes.unseen)
-        return _measures(sample, labelled + unlabelled.stacked().sum(axis=-2) + unseen)
+    def under(batch_weights: Array, imagined_cells: Array) -> Array:
+        in_log = unlabelled(classes, batch_weights, imagined_cells)
+        return measures(sample, in_log + classes.all_unseen(batch_weights, classes.unseen))
 
-    values = measures(np.ones(sample.groups), imagined.likely())
-    return Estimate(values, measures(sample.finite_bootstrap(), imagined.draws()), sample)
+    values = under(np.ones(sample.batches), imagined.likely())
+    return Estimate(values, under(sample.finite_bootstrap(), imagined.draws()), sample)
+
+
+def unlabelled(classes: SizeClasses, batch_weights: Array, imagined_cells: Array) -> Array:
+    """The stacked tally of all remainders: in each class, a known total times a ratio from the sample."""
+    known, like = classes.remainders, Tally.of(np.tensordot(batch_weights, classes.cells, 1) + imagined_cells)
+    filled = known._replace(
+        true_pairs=known.pairs * _ratio(like.true_pairs, like.pairs),
+        bcubed_true_pairs=known.bcubed_pairs * _ratio(like.bcubed_true_pairs, like.bcubed_pairs),
+        missed_pairs=known.records * _ratio(like.missed_pairs, like.records),
+        bcubed_found=known.records * _ratio(like.bcubed_found, like.records),
+    )
+    return filled.stacked().sum(axis=-2)
 
 
 def _ratio(part: Array, whole: Array) -> Array:
     return part / np.where(whole > 0, whole, np.inf)  # the class of single records has no pairs
 
 
-def _measures(sample: GoldSample, totals: Array) -> Array:
-    total = Tally.of(totals)
+def measures(sample: GoldSample, others: Array | float = 0) -> Array:
+    """The six measures of the labelled records together with these others."""
+    total = Tally.of(sample.tallies.sum(axis=0) + others)
     # B-cubed precision also pairs each record with itself, which adds 1 for each cluster and each unseen record.
     clusters = sample.log_clusters + total.records - sample.log_records
     return six_measures(

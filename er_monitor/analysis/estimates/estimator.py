@@ -50,6 +50,6 @@ def _could_be_from_this_log(sample: GoldSample) -> bool:
     records = sample.records * sample.in_log * (1 + sample.stands_for[sample.entity])
     weights = sample.bootstrap()
     clusters_per_record = (
-        weights @ sample.by_group(records / sample.cluster_size) / (weights @ sample.by_group(records))
+        weights @ sample.by_batch(records / sample.cluster_size) / (weights @ sample.by_batch(records))
     )
     return bool(clusters_per_record.min() <= sample.log_clusters / sample.log_records <= clusters_per_record.max())

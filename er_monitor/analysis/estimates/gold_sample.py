@@ -14,8 +14,8 @@ from er_monitor.model import Array
 
 DRAWS = 1000
 
-# A larger sample is resampled in this many groups of entities, so that the draws cost the same at any size.
-MOST_GROUPS = 256
+# A larger sample is resampled in this many batches of entities, so that the draws cost the same at any size.
+MOST_BATCHES = 256
 
 
 @dataclass(frozen=True)
@@ -32,17 +32,19 @@ class GoldSample:
     cluster_size: Array
     room: Array  # the remainder that its cluster would have, had its entity not been drawn
     in_log: Array
+    measured: Array  # the share of its records whose accuracy is wanted: 1, except for a subgroup
     # For each entity:
     entity_size: Array
     weight: Array
-    group: Array  # by the order of the names, so the same in every run and for any order of the file
+    stands_for: Array  # how many entities outside the sample
+    batch: Array  # by the order of the names, so the same in every run and for any order of the file
     # For each kind of remainder:
     remainder_size: Array
     remainder_cluster_size: Array
     remainder_count: Array
     # Of the whole log:
     log_records: int
-    log_clusters: int
+    log_clusters: float  # of a subgroup, each record holds its share of a cluster
     log_pairs: int  # within clusters. Here and throughout, a pair counts once from each end
 
     @classmethod
@@ -59,19 +61,22 @@ class GoldSample:
         remainder_size = np.append(size, touched_remainder)
         remainder_count = np.append(untouched, np.ones(len(touched_size)))
         left = remainder_size * remainder_count > 0
+        weight, log_records = gold.weights(sampling), int(count @ size)
         return cls(
             records=records,
             entity=cells.entity,
             cluster_size=cluster_size,
             room=unlabelled[cluster] + records,
             in_log=in_log,
+            measured=np.ones(len(records)),
             entity_size=np.bincount(cells.entity, records, len(gold.names)),
-            weight=gold.weights(sampling),
-            group=(pc.rank(gold.names).to_numpy().astype(np.int64) - 1) % MOST_GROUPS,
+            weight=weight,
+            stands_for=_odds_against(weight, np.bincount(cells.entity, records * in_log, len(weight)), log_records),
+            batch=(pc.rank(gold.names).to_numpy().astype(np.int64) - 1) % MOST_BATCHES,
             remainder_size=remainder_size[left],
             remainder_cluster_size=np.append(size, touched_size)[left],
             remainder_count=remainder_count[left],
-            log_records=int(count @ size),
+            log_records=log_records,
             log_clusters=int(count.sum()),
             log_pairs=int(count @ (size * (size - 1))),
         )
@@ -82,30 +87,15 @@ class GoldSample:
         return not len(self.remainder_size)
 
     @property
-    def groups(self) -> int:
-        """How many groups of entities there are to resample."""
-        return min(MOST_GROUPS, len(self.group))
+    def batches(self) -> int:
+        """How many batches of entities there are to resample."""
+        return min(MOST_BATCHES, len(self.batch))
 
     @cached_property
     def tallies(self) -> Array:
         """The stacked `Tally` of each cell."""
-        return tally_cells(self.records, self.entity_size[self.entity], self.room, self.cluster_size)
-
-    @cached_property
-    def stands_for(self) -> Array:
-        """How many entities outside the sample each one in it stands for: the odds against its being drawn.
-
-        An entity of weight w is drawn, once or more, with chance 1 - exp(-rate / w). The rate is found by bisection,
-        as that at which the Horvitz-Thompson estimate of the log's records equals their known number.
-        """
-        weights, kind = np.unique(self.weight / self.weight.max(), return_inverse=True)
-        records = np.bincount(kind[self.entity], self.records * self.in_log, len(weights))
-        low, high = -50.0, 5.0  # the logarithm of the rate
-        for _ in range(40):
-            middle = (low + high) / 2
-            too_many = (records / -np.expm1(-np.exp(middle) / weights)).sum() > self.log_records
-            low, high = (middle, high) if too_many else (low, middle)
-        return 1 / np.expm1(np.minimum(np.exp(low) / weights, 50))[kind]
+        whole = tally_cells(self.records, self.entity_size[self.entity], self.room, self.cluster_size)
+        return whole * self.measured[:, None]
 
     @property
     def share_of_one_entity(self) -> float:
@@ -116,19 +106,35 @@ class GoldSample:
         return float(others @ others / others.sum() / (others + self.entity_size).sum())
 
     def bootstrap(self) -> Array:
-        """Bayesian bootstrap weights of mean 1, by draw and group. Every run under one gold gets the same."""
-        return _exponentials(self.groups)
+        """Bayesian bootstrap weights of mean 1, by draw and batch. Every run under one gold gets the same."""
+        return _exponentials(self.batches)
 
-    def by_group(self, per_cell: Array) -> Array:
-        """The sum over the cells of each group."""
-        return np.bincount(self.group[self.entity], per_cell, self.groups)
+    def by_batch(self, per_cell: Array) -> Array:
+        """The sum over the cells of each batch."""
+        return np.bincount(self.batch[self.entity], per_cell, self.batches)
 
     def finite_bootstrap(self) -> Array:
         """The same, rounded down to whole entities: a drawn entity may well have no like among the others."""
-        mean = np.bincount(self.group, self.stands_for) / np.bincount(self.group)
+        mean = np.bincount(self.batch, self.stands_for) / np.bincount(self.batch)
         return np.floor(self.bootstrap() / np.log1p(1 / mean)) / mean
 
 
+def _odds_against(weight: Array, records_in_log: Array, log_records: int) -> Array:
+    """The odds against each entity's being drawn.
+
+    An entity of weight w is drawn, once or more, with chance 1 - exp(-rate / w). The rate is found by bisection,
+    as that at which the Horvitz-Thompson estimate of the log's records equals their known number.
+    """
+    weights, kind = np.unique(weight / weight.max(), return_inverse=True)
+    records = np.bincount(kind, records_in_log)
+    low, high = -50.0, 5.0  # the logarithm of the rate
+    for _ in range(40):
+        middle = (low + high) / 2
+        too_many = (records / -np.expm1(-np.exp(middle) / weights)).sum() > log_records
+        low, high = (middle, high) if too_many else (low, middle)
+    return 1 / np.expm1(np.minimum(np.exp(low) / weights, 50))[kind]
+
+
 @lru_cache(4)
-def _exponentials(groups: int) -> Array:
-    return np.random.default_rng(0).exponential(size=(DRAWS, groups))
+def _exponentials(batches: int) -> Array:
+    return np.random.default_rng(0).exponential(size=(DRAWS, batches))

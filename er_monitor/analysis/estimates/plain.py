@@ -18,9 +18,9 @@ def plain_ratio(sample: GoldSample) -> Estimate:
     records, entity_size = sample.records, sample.entity_size[sample.entity]
     weighted = records if sample.covers_log else records * (sample.weight / sample.weight.max())[sample.entity]
 
-    def measures(group_weights: Array) -> Array:
+    def measures(batch_weights: Array) -> Array:
         def total(per_record: Array | int) -> Array:
-            return group_weights @ sample.by_group(weighted * per_record)
+            return batch_weights @ sample.by_batch(weighted * per_record)
 
         return six_measures(
             true_pairs=total(records - 1),
@@ -31,7 +31,7 @@ def plain_ratio(sample: GoldSample) -> Estimate:
             records=total(1),
         )
 
-    values = measures(np.ones(sample.groups))
+    values = measures(np.ones(sample.batches))
     if sample.covers_log:
         return Estimate.certain(values, sample)
     return Estimate(values, measures(sample.bootstrap()), sample)

@@ -37,11 +37,17 @@ class Estimate:
         The truth can lie right at an end, as when the sample holds every error there is. So the ends are rounded
         outwards, to the three decimals that are shown.
         """
-        low, high = np.quantile(self.draws, [TAIL, 1 - TAIL], axis=0)
+        low, high = _tails(self.draws, least=0)
         if not self.sample.covers_log:
             low, high = np.floor(np.round(low * 1000, 6)) / 1000, np.ceil(np.round(high * 1000, 6)) / 1000
         rows = np.column_stack([self.values, np.minimum(low, self.values), np.maximum(high, self.values)])
         return {measure: Interval(*map(known, row)) for measure, row in zip(MEASURES, rows.tolist(), strict=True)}
+
+
+def _tails(draws: Array, least: int) -> tuple[Array, Array]:
+    """The two quantiles. A draw in which a measure is undefined widens both."""
+    low, high = np.nan_to_num(draws, nan=least), np.nan_to_num(draws, nan=1)
+    return np.quantile(low, TAIL, axis=0), np.quantile(high, 1 - TAIL, axis=0)
 
 
 def change_bounds(before: Estimate, after: Estimate, pieces: Array | None = None) -> Array:
@@ -53,7 +59,7 @@ def change_bounds(before: Estimate, after: Estimate, pieces: Array | None = None
     Without it, one run's clusters are taken to lie inside the other's, as those of two thresholds do.
     """
     change = after.values - before.values
-    low, high = np.quantile(after.draws - before.draws, [TAIL, 1 - TAIL], axis=0)
+    low, high = _tails(after.draws - before.draws, least=-1)
     one_entity = max(before.sample.share_of_one_entity, after.sample.share_of_one_entity)
     reach = min(one_entity, _share_changed(before.sample, after.sample, pieces))
     return np.clip([np.minimum(low, change - reach), np.maximum(high, change + reach)], -1, 1)

@@ -1,0 +1,69 @@
+"""The same estimator for a subgroup of the records: a domain, in the terms of survey sampling.
+
+Every tally is a sum over records, so a subgroup takes its share of each cell and of each remainder. The classes, the
+weights and the draws stay those of the whole log.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from er_monitor.analysis.estimates.by_size import CLASS_STEP, measures, unlabelled
+from er_monitor.analysis.estimates.gold_sample import GoldSample
+from er_monitor.analysis.estimates.imagined import ImaginedEntity
+from er_monitor.analysis.estimates.resampled import Estimate
+from er_monitor.analysis.estimates.size_classes import SizeClasses
+from er_monitor.model import Array
+
+
+class Subgroup(NamedTuple):
+    """Where the records of a subgroup lie."""
+
+    labelled: Array  # how many are in each cell of the sample
+    # The unlabelled ones, by the cluster that they are in:
+    unlabelled: Array
+    remainder_size: Array
+    cluster_size: Array
+
+
+def for_subgroups(sample: GoldSample, subgroups: Iterable[Subgroup]) -> Iterator[Estimate]:
+    """The six measures of each subgroup. They are undefined for one that holds no labelled record."""
+    parts = (_part_of(sample, subgroup) for subgroup in subgroups)
+    if sample.covers_log:
+        yield from (Estimate.certain(measures(part), part) for part in parts)
+        return
+    if not sample.in_log.any():
+        yield from (Estimate.certain(np.full(6, np.nan), part) for part in parts)
+        return
+    whole = SizeClasses.of(sample, CLASS_STEP)
+    imagined = ImaginedEntity(sample, whole)
+    # A subgroup's cells may be few. For the values, each class is lent one cell: the mean of all the sample's in it.
+    lent = (whole.cells.sum(axis=0) + imagined.likely()) / (1 + whole.touches)[:, None]
+    cases = (np.ones(sample.batches), lent), (sample.finite_bootstrap(), imagined.draws())
+    for part in parts:
+        if not part.measured.any():
+            yield Estimate.certain(np.full(6, np.nan), part)
+            continue
+        own = SizeClasses.of(part, whole.step, whole.kept)
+        values, draws = (
+            measures(part, unlabelled(own, weights, added) + whole.all_unseen(weights, own.unseen))
+            for weights, added in cases
+        )
+        yield Estimate(values, draws, part)
+
+
+def _part_of(sample: GoldSample, subgroup: Subgroup) -> GoldSample:
+    records = np.append(subgroup.labelled * sample.in_log, subgroup.unlabelled).astype(np.int64)
+    cluster_size = np.append(sample.cluster_size, subgroup.cluster_size)
+    return replace(
+        sample,
+        measured=subgroup.labelled / sample.records,
+        remainder_size=subgroup.remainder_size,
+        remainder_cluster_size=subgroup.cluster_size,
+        remainder_count=subgroup.unlabelled / subgroup.remainder_size,
+        log_records=int(records.sum()),
+        log_clusters=float((records / cluster_size).sum()),
+        log_pairs=int(records @ (cluster_size - 1)),
+    )

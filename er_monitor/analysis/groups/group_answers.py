@@ -1,0 +1,45 @@
+"""Each group's precision, from the answers to questions."""
+
+from collections.abc import Callable, Mapping
+
+import pyarrow as pa
+
+from er_monitor.analysis.groups.grouping import Grouping
+from er_monitor.analysis.questions.audited import Audited, draws_from
+from er_monitor.analysis.questions.shares import Bounded, Sample, share_of_yes
+from er_monitor.analysis.questions.tickets import Answers, Draw, Question
+from er_monitor.core.view import View
+
+
+def audited_by_group(view: View, grouping: Grouping, answers: Answers) -> list[Audited | None]:
+    """A question counts half for the group of each of its ends. None for a group with no clear answer."""
+    draws = draws_from(view, answers)
+    questions = [question for question in answers.questions if question.draw in draws]
+    ids = list({end for question in questions for end in question.pair})
+    group_of = dict(zip(ids, grouping.group[view.find(pa.array(ids, pa.string()))].tolist(), strict=True))
+    live = view.live_records()
+    records, clusters = grouping.totals(live), grouping.totals(live, 1 / view.clusters().size[view.cluster_of(live)])
+    found: list[Audited | None] = []
+    for at in range(len(grouping.names)):
+        ends = {question: sum(group_of[end] == at for end in question.pair) for question in questions}
+        by_pair = _share(answers, draws, ends, lambda question: question.pair_share)
+        by_record = _share(answers, draws, ends, lambda question: question.record_share)
+        if not by_pair or not by_record:
+            found.append(None)
+            continue
+        asked = [question for question in questions if ends[question]]
+        itself = clusters[at] / records[at]  # the part of B-cubed precision that each record gets from itself
+        answered = sum(question.pair in answers.same for question in asked)
+        found.append(Audited(by_pair.interval(), by_record.scaled(1 - itself, itself).interval(), len(asked), answered))
+    return found
+
+
+def _share(
+    answers: Answers, draws: list[Draw], ends: Mapping[Question, int], weight: Callable[[Question], float]
+) -> Bounded | None:
+    """A deleted row's group is unknown, so the group is taken to have lost the same share of rows as the sheet."""
+    own = Sample.of(answers, draws, lambda question: weight(question) * ends[question])
+    if not len(own.weight):
+        return None
+    present = Sample.of(answers, draws, weight).weight.sum()
+    return share_of_yes(own._replace(weight=own.weight * present / own.weight.sum()))

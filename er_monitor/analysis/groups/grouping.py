@@ -1,0 +1,100 @@
+"""Which group each record is in."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from er_monitor.analysis.causes.lookup import Lookup
+from er_monitor.analysis.measures.decisions import is_counted
+from er_monitor.core.judge import PairJudge, last_of_each
+from er_monitor.core.view import View
+from er_monitor.errors import UsageError, quoted
+from er_monitor.model import Array
+from er_monitor.notices import Notices
+
+MOST_VALUES = 50
+NO_VALUE, POOLED = "", "(other values)"
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The commonest values of a field, in that order, then `POOLED` for the rest, then `NO_VALUE`. None is unused."""
+
+    field: str
+    names: list[str]
+    group: Array  # for each record number, an index into `names`; -1 where the record does not count
+
+    @classmethod
+    def of(cls, view: View, lookup: Lookup, field: str, notices: Notices) -> Self:
+        """Group the live records, and the gold records that count although the log never mentions them."""
+        if not lookup.has_fields:
+            raise UsageError(f"--by {quoted(field)} needs the records' fields: add --records TABLE")
+        live, unseen = view.live_records(), _unseen_gold(view)
+        records, values, listed = _values(view, lookup, field, unseen)
+        if 2 * listed[live].sum() < len(live):
+            notices.add(
+                "groups_unmatched",
+                f"--by: the table of records has no row for {(~listed[live]).sum():,} of the log's {len(live):,} "
+                "records, so they count as having no value. Check that its ids and sources are those of the log",
+            )
+
+        # Until the values are ranked, each record has its code in the dictionary, or the code after it for no value.
+        encoded = values.dictionary_encode()
+        spelled, counted = pa.concat_arrays([encoded.dictionary, pa.array([NO_VALUE])]), np.append(live, unseen)
+        code = np.full(len(listed), len(spelled) - 1)
+        code[records] = encoded.indices.to_numpy()
+        table = pa.table({"value": spelled, "records": np.bincount(code[counted], minlength=len(spelled))})
+        empty = np.asarray(pc.equal(spelled, NO_VALUE))
+        ranked = pc.sort_indices(table, [("records", "descending"), ("value", "ascending")]).to_numpy()
+        ranked = ranked[(table["records"].to_numpy() > 0)[ranked] & ~empty[ranked]]
+        own = ranked[np.asarray(pc.not_equal(spelled, POOLED))[ranked]][:MOST_VALUES]
+        if len(ranked) > MOST_VALUES:
+            notices.add(
+                "groups_pooled",
+                f"--by: {quoted(field)} has {len(ranked):,} values. The {MOST_VALUES} commonest have a group each, "
+                f"and the rest are pooled as {POOLED}",
+            )
+        rank = np.where(empty, len(own) + 1, len(own))
+        rank[own] = np.arange(len(own))
+        used, index = np.unique(rank[code[counted]], return_inverse=True)
+        group = np.full(len(listed), -1, np.int8)
+        group[counted] = index
+        names = [*spelled.take(own).to_pylist(), POOLED, NO_VALUE]
+        return cls(field, [names[each] for each in used], group)
+
+    def totals(self, records: Array, amounts: Array | None = None) -> Array:
+        """For each group, how many of these records are in it, or the sum of their amounts."""
+        return np.bincount(self.group[records], amounts, len(self.names))
+
+
+def _unseen_gold(view: View) -> Array:
+    judge = view.judge
+    records = np.union1d(judge.left, judge.right) if isinstance(judge, PairJudge) else view.gold_records
+    return records[view.is_unseen(records) & is_counted(view, records)]
+
+
+def _values(view: View, lookup: Lookup, field: str, unseen: Array) -> tuple[Array, pa.StringArray, Array]:
+    """The records that have the field and its latest value in each; and for every number, whether it has a row."""
+    unseen_ids, unseen = view.names(unseen).cast(pa.string()), np.append(unseen, -1)
+
+    def find(ids: pa.StringArray) -> Array:
+        return np.maximum(view.find(ids), unseen[pc.index_in(ids, unseen_ids).fill_null(-1).to_numpy()])
+
+    listed, fields = np.zeros(len(view.clusters().size), bool), dict[str, str]()
+    records, values = [], []
+    for numbers, table in lookup.scan(find):
+        listed[numbers] = True
+        for name in table.column_names:
+            fields[name.lower()] = name
+            if name.lower() == field.strip().lower():
+                records.append(numbers[np.asarray(table[name].is_valid(), bool)])
+                values.append(table[name].drop_null().combine_chunks())
+    if not records:
+        known = ", ".join(map(quoted, list(fields.values())[:30]))
+        raise UsageError(f"--by: the records have no field {quoted(field)}; they have {known}")
+    numbers = np.concatenate(records)
+    last = last_of_each(numbers)
+    return numbers[last], pa.concat_arrays(values).take(last), listed

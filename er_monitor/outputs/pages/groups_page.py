@@ -1,0 +1,123 @@
+"""Accuracy by subgroup, as sentences, a table and charts."""
+
+from collections.abc import Sequence
+
+from er_monitor.analysis.groups.group_measures import FEW_LABELS, Group, Groups
+from er_monitor.analysis.groups.grouping import NO_VALUE
+from er_monitor.analysis.intervals import Interval
+from er_monitor.outputs.figures import BLUE, GREY, RED, Chart, Plotly, figure, literal
+from er_monitor.outputs.tables import Table
+from er_monitor.outputs.words import MEASURE_NAMES, NOTHING, count, interval, share
+
+SHOWN = ("pair_precision", "pair_recall", "bcubed_precision", "bcubed_recall")
+GROUPS_CHARTED = 12
+CHARACTERS_CHARTED = 18
+
+_UNKNOWN = Interval(None, None, None)
+
+
+def _name(value: str) -> str:
+    return "(no value)" if value == NO_VALUE else value
+
+
+def _figures(groups: Groups) -> tuple[dict[str, dict[str, Interval]], str]:
+    """By measure and value, from the best evidence that the run has; and a sentence on what that is."""
+    each = groups.by_value.items()
+    if any(group.estimated for _, group in each):
+        found = {name: {value: g.estimated[name] if g.estimated else _UNKNOWN for value, g in each} for name in SHOWN}
+        return found, "Estimated for all the group's records from the gold, with 95% intervals."
+    if any(group.audited for _, group in each):
+        found = {name: {value: getattr(g.audited, name, _UNKNOWN) for value, g in each} for name in SHOWN}
+        return found, "From the answers, with 95% intervals."
+    found = {name: {value: Interval((g.observed or {}).get(name), None, None) for value, g in each} for name in SHOWN}
+    return found, "Observed on the labelled records alone."
+
+
+def _measures(groups: Groups) -> dict[str, dict[str, Interval]]:
+    figures = _figures(groups)[0]
+    return {name: row for name, row in figures.items() if any(each.value is not None for each in row.values())}
+
+
+def _cell(found: Interval) -> str:
+    return share(found.value) + (f" ({interval(found.low, found.high)})" if found.low != found.high else "")
+
+
+def _labels(group: Group) -> str:
+    return f"{count(group.labels)} (too few)" if group.too_few_labels else count(group.labels)
+
+
+def table(groups: Groups | None) -> Table:
+    """A row for each group."""
+    if not groups:
+        return Table("", [], [])
+    measures = _measures(groups)
+    labelled = any(group.labels is not None for group in groups.by_value.values())
+    rows: list[Sequence[str]] = [
+        [
+            _name(value),
+            count(group.records),
+            NOTHING if group.in_black_holes is None else f"{group.in_black_holes:.1%}",
+            *[_labels(group)] * labelled,
+            *(_cell(row[value]) for row in measures.values()),
+        ]
+        for value, group in groups.by_value.items()
+    ]
+    header = [
+        "Value",
+        ">Records",
+        ">In black holes",
+        *[">Labels"] * labelled,
+        *map(MEASURE_NAMES.__getitem__, measures),
+    ]
+    notes = [
+        _figures(groups)[1] if measures else "Accuracy needs gold or answers.",
+        f"A group with under {FEW_LABELS} labelled entities or pairs has too few to be judged by."
+        * any(group.too_few_labels for group in groups.by_value.values()),
+    ]
+    return Table(f"By {groups.field}", header, rows, " ".join(filter(None, notes)))
+
+
+def _by_group(trace: Plotly, values: list[str], title: str, **xaxis: object) -> Plotly:
+    """Rows are numbered, so that two values that shorten alike stay apart."""
+    names = [_name(value) for value in values]
+    short = [
+        name if len(name) <= CHARACTERS_CHARTED else name[: CHARACTERS_CHARTED - 1] + "\N{HORIZONTAL ELLIPSIS}"
+        for name in names
+    ]
+    rows = list(range(len(values)))
+    yaxis = {"tickvals": rows, "ticktext": list(map(literal, short)), "range": [len(rows) - 0.5, -0.5]}
+    return figure([trace | {"y": rows, "hoverinfo": "x"}], title, "", xaxis=xaxis, yaxis=yaxis)
+
+
+def _dots(found: list[Interval], groups: list[Group]) -> Plotly:
+    def reach(end: str) -> list[float]:
+        return [0 if each[end] is None else abs((each[end] or 0) - (each.value or 0)) for each in found]
+
+    return {
+        "x": [each.value for each in found],
+        "mode": "markers",
+        "cliponaxis": False,
+        "marker": {"size": 9, "color": [GREY if group.too_few_labels else BLUE for group in groups]},
+        "error_x": {"array": reach("high"), "arrayminus": reach("low"), "color": GREY, "width": 0},
+    }
+
+
+def charts(groups: Groups) -> list[Chart]:
+    """Each measure and the share in black holes, for the largest groups."""
+    values = sorted(groups.by_value, key=lambda value: -groups.by_value[value].records)[:GROUPS_CHARTED]
+    shown = [groups.by_value[value] for value in values]
+    cut = f" The {GROUPS_CHARTED} largest groups are drawn." * (len(values) < len(groups.by_value))
+    few = " Grey marks too few labels." * any(group.too_few_labels for group in shown)
+    drawn = [
+        Chart(
+            MEASURE_NAMES[measure],
+            _figures(groups)[1] + few + cut,
+            _by_group(_dots([row[value] for value in values], shown), values, MEASURE_NAMES[measure], range=[0, 1.02]),
+        )
+        for measure, row in _measures(groups).items()
+    ]
+    if any(group.in_black_holes for group in shown):
+        bars = {"type": "bar", "orientation": "h", "x": [g.in_black_holes for g in shown], "marker": {"color": RED}}
+        chart = _by_group(bars, values, "Share of the group's records", tickformat=".2~%", rangemode="tozero")
+        drawn.append(Chart("In black holes", "This needs no labels." + cut, chart))
+    return drawn
