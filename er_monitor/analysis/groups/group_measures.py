@@ -141,9 +141,8 @@ def _subgroups(view: View, grouping: Grouping, labelled: Labelled) -> Iterator[S
     cluster, size = view.cluster_of(others), view.clusters().size
     # Clusters of one size and one remainder are alike to the estimator, so they are counted together.
     shapes, shape = np.unique(np.bincount(cluster)[cluster] << 32 | size[cluster], return_inverse=True)
-    groups = len(grouping.names)
-    by_shape = np.bincount(shape * groups + grouping.group[others], minlength=len(shapes) * groups).reshape(-1, groups)
-    for at in range(groups):
+    group = grouping.group[others]
+    for at in range(len(grouping.names)):
         in_cells = np.bincount(cell[grouping.group[records] == at], minlength=len(cell_keys))
-        present = by_shape[:, at] > 0
-        yield Subgroup(in_cells, by_shape[present, at], *np.divmod(shapes[present], 2**32))
+        by_shape = np.bincount(shape[group == at], minlength=len(shapes))
+        yield Subgroup(in_cells, by_shape[by_shape > 0], *np.divmod(shapes[by_shape > 0], 2**32))
