@@ -14,7 +14,7 @@ from er_monitor.inputs.sources.follow.finished import Finished
 from er_monitor.inputs.sources.follow.growing import GrowingFile
 from er_monitor.inputs.sources.follow.parts import Parts
 from er_monitor.inputs.sources.follow.standard_input import StandardInput
-from er_monitor.inputs.sources.kafka.client import is_kafka
+from er_monitor.inputs.sources.kafka.client import each_topic, is_kafka
 from er_monitor.inputs.sources.source import Source
 from er_monitor.inputs.validation import to_batch
 from er_monitor.model import JOURNAL_FILE, Batch, Entry
@@ -48,6 +48,11 @@ def kind_of_source(source: Any) -> Kind:
     return Kind.TEXT_FILE if is_plain_text(Path(source)) else Kind.PARTS
 
 
+def each_source(name: str) -> list[str]:
+    """The sources that a SOURCE stands for: itself, or each of its Kafka topics."""
+    return each_topic(name) if is_kafka(name) else [name]
+
+
 def is_state_folder(source: Any) -> bool:
     """Whether a `watch` keeps its journal there."""
     return kind_of_source(source) is Kind.STATE_FOLDER
@@ -71,7 +76,8 @@ def read_finished(
         case Kind.KAFKA:
             from er_monitor.inputs.sources.kafka.topic import KafkaTopic
 
-            yield from (batch for batch, _ in KafkaTopic(source, reading, follow=False).read({}))
+            for url in each_topic(source):
+                yield from (batch for batch, _ in KafkaTopic(url, reading, follow=False).read({}))
         case Kind.STATE_FOLDER:
             yield from _read_state(Path(source), reading, read_state)
         case _:

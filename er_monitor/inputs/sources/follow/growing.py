@@ -24,7 +24,7 @@ class GrowingFile(Polled):
     name = "file"
 
     def __init__(self, path: Path, reading: Reading, accept_loss: bool = False, clock: Clock = time.monotonic) -> None:
-        super().__init__(reading, accept_loss)
+        super().__init__(str(path), reading, accept_loss)
         is_json = kind_of(path) in JSON_SUFFIXES
         self._path, self._timer = path, Timer(clock)
         self._log = Log(lambda: Feed(str(path), reading, is_json, clock), self._carried.doubt, clock)

@@ -69,7 +69,7 @@ class Parts(Polled):
     idle_seconds = 5 * IDLE_SECONDS
 
     def __init__(self, path: Path, reading: Reading, accept_loss: bool = False, clock: Clock = time.time) -> None:
-        super().__init__(reading, accept_loss)
+        super().__init__(str(path), reading, accept_loss)
         self._path, self._clock, self._timer = path, clock, Timer(clock)
         self._marks: Bookmark = {}
         self._given: Bookmark = {}

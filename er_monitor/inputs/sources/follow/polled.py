@@ -34,10 +34,11 @@ class Polled(Source):
 
     idle_seconds = IDLE_SECONDS
 
-    def __init__(self, reading: Reading, accept_loss: bool) -> None:
+    def __init__(self, name: str, reading: Reading, accept_loss: bool) -> None:
         super().__init__()
         self._reading, self._carried = reading, Carried(reading, accept_loss)
-        self._down, self._stalled = Trouble(reading.notices, "source_down"), Trouble(reading.notices, "source_stalled")
+        self._down = Trouble(reading.notices, "source_down", name)
+        self._stalled = Trouble(reading.notices, "source_stalled", name)
 
     @abstractmethod
     def resume(self, bookmark: Bookmark) -> None:

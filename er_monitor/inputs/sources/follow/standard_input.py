@@ -27,7 +27,7 @@ class StandardInput(Source):
 
     def read(self, bookmark: Bookmark) -> Iterator[tuple[Batch, Bookmark]]:
         notices, feed = self._reading.notices, Feed(self.name, self._reading, False, time.monotonic)
-        stalled, self.up = Trouble(notices, "source_stalled"), True
+        stalled, self.up = Trouble(notices, "source_stalled", self.name), True
         try:
             with closing(read_ahead(iter(lambda: os.read(0, READ_BYTES), b""), IDLE_SECONDS)) as blocks:
                 for data in blocks:

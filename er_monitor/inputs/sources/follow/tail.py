@@ -69,10 +69,13 @@ class Tail:
         """Its content has been found in this file."""
         mark, stamp = self.mark, None if is_live else file.stamp
         self.mark = replace(mark, inode=file.inode, stamp=stamp, done=mark.done and not is_live)
-        if self.is_open and self.file and (self.file.inode == file.inode or file.compressed):
-            return  # a writer may still hold the file that was compressed, and so do we
-        self.close()
         unchanged = (mark.inode, mark.stamp) == (file.inode, stamp)
+        if self.is_open and self.file:
+            if self.file.inode == file.inode:
+                return
+            if file.compressed and (unchanged or not file.read(max(self._size, self._next), 1)):
+                return  # a writer may still hold the file that was compressed, and so do we
+        self.close()
         if is_live or not mark.done or not (mark.passed or unchanged or not file.read(mark.offset, 1)):
             self._open(file)
 

@@ -29,6 +29,15 @@ def is_kafka(source: object) -> bool:
     return isinstance(source, str) and source.lower().startswith(SCHEME)
 
 
+def each_topic(url: str) -> list[str]:
+    """An address for each topic of kafka://HOST:PORT/A,B."""
+    servers, _, topics = url.rpartition("/")
+    urls = list(dict.fromkeys(f"{servers}/{topic}" for topic in topics.split(",")))
+    for each in urls:
+        Address.parse(each)
+    return urls
+
+
 @dataclass(frozen=True)
 class Address:
     """A topic, and the servers to ask for it first."""

@@ -56,7 +56,7 @@ class KafkaTopic(Source):
         self._settings = client_settings(self._address, reading.kafka)
         self._settings["group_id"] = self._settings.get("group_id", DEFAULT_GROUP) or None if follow else None
         self._json = JsonLines(LOGS, reading, url)
-        self._carried, self._down = Carried(reading, accept_loss), Trouble(reading.notices, "source_down")
+        self._carried, self._down = Carried(reading, accept_loss), Trouble(reading.notices, "source_down", url)
         self.name = f"kafka topic {self._address.topic}"
         self._marks: Bookmark = {}
         self._ends: dict[TopicPartition, int] = {}
