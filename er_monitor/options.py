@@ -244,7 +244,11 @@ class Options(Settings):
     )
 
     state: str | None = _option(None, "keep a journal here, and resume from it", "DIR", commands=("watch",), path=True)
-    accept_data_loss: bool = _option(False, "go on past Kafka offsets that no longer exist", commands=("watch",))
+    accept_data_loss: bool = _option(
+        False,
+        "go on past Kafka offsets that are gone, and clear the notices of lost or doubled events",
+        commands=("watch",),
+    )
     notify: tuple[str, ...] = _option(
         (),
         "send alert changes there, in Apprise's forms",

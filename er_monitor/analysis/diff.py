@@ -14,6 +14,7 @@ from er_monitor.analysis.summary import Capture, Summary
 from er_monitor.analysis.verdict import Context
 from er_monitor.core.snapshot import Histogram
 from er_monitor.core.view import View
+from er_monitor.json_form import not_in_json
 from er_monitor.model import PairGold
 from er_monitor.notices import InputInfo, Notice
 
@@ -66,6 +67,7 @@ class Diff:
     audited: AuditedChange | None
     before: Summary
     after: Summary
+    names: tuple[str, str] = not_in_json(default=("", ""))  # what to call the runs
 
     @property
     def fails(self) -> bool:

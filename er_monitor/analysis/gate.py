@@ -102,7 +102,7 @@ def answered(audited: AuditedChange | None) -> dict[str, Movement]:
     """What answers give to a gate. They tell how precision moved, and nothing of recall."""
     if not audited or not (moved := audited.pair_precision_change):
         return {}
-    return {"pair_precision": Movement(None, None, moved.value, moved.low, moved.high, False, False)}
+    return {"pair_precision": Movement(None, None, moved.value, moved.low, moved.high)}
 
 
 def _holes(count: int, kind: str) -> str:

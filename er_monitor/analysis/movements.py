@@ -4,7 +4,7 @@ Labels on a sample leave doubt. Both runs are resampled with the same random wei
 what they share cancels, and the interval is that of the change itself.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,9 @@ MOST_GROUPS = 2000  # entities are resampled in groups, so that the work is boun
 # A change that would not show in three decimals is no change, however sure it is.
 NOTICEABLE = 0.001
 
+# Other records are another test, which the same matcher passes a little better or worse.
+OTHER_RECORDS = 0.01
+
 PAIRS_RIGHT = "labelled_pairs_right"
 
 
@@ -35,8 +38,8 @@ class Movement:
     change: float | None
     low: float | None
     high: float | None
-    significant_loss: bool
-    significant_gain: bool
+    significant_loss: bool = False
+    significant_gain: bool = False
 
 
 class Moves(NamedTuple):
@@ -47,12 +50,16 @@ class Moves(NamedTuple):
     for_all_records: bool  # if not, it is blind to false merges with unlabelled records
 
 
+def _beyond(margin: float, moved: Movement) -> Movement:
+    return replace(moved, significant_loss=(moved.high or 0) < -margin, significant_gain=(moved.low or 0) > margin)
+
+
 def _movements(names: tuple[str, ...], old: Array, new: Array, bounds: Array) -> dict[str, Movement]:
     change = new - old
     low, high = np.minimum(bounds[0], change), np.maximum(bounds[1], change)
     rows = np.column_stack([old, new, change, low, high]).tolist()
     return {
-        name: Movement(known(a), known(b), known(by), known(least), known(most), most < -NOTICEABLE, least > NOTICEABLE)
+        name: _beyond(NOTICEABLE, Movement(known(a), known(b), known(by), known(least), known(most)))
         for name, (a, b, by, least, most) in zip(names, rows, strict=True)
     }
 
@@ -117,7 +124,9 @@ def by_entities(before: Capture, after: Capture, pieces: Array | None) -> Moves 
     if not same_records:
         # B-cubed falls as entities gain records, under the very same matcher. So it is compared on those of both runs.
         shared = _on_labelled(old.among(new.index), new.among(old.index), whole)
-        measures |= {name: moved for name, moved in shared.items() if name.startswith("bcubed")}
+        measures = {
+            name: shared[name] if "bcubed" in name else _beyond(OTHER_RECORDS, measures[name]) for name in MEASURES
+        }
     bears = not same_records or _labels_bear(old, new, before.snapshot.settings.complete_gold)
     return Moves(measures, bears, whole or bool(estimated))
 

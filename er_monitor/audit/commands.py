@@ -1,7 +1,7 @@
 """The commands that read finished logs, from their options to their files. The command line and Python share them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, Generic, TypeVar
@@ -25,10 +25,13 @@ from er_monitor.audit.run import Run
 from er_monitor.audit.units import measure_units
 from er_monitor.errors import UsageError
 from er_monitor.inputs.sources.files import Progress
+from er_monitor.inputs.sources.kinds import source_name
 from er_monitor.notices import Notices, log
 from er_monitor.options import Options
 from er_monitor.outputs.exports import json_lines, write_sheet
+from er_monitor.outputs.pages.reading_page import path_shown
 from er_monitor.outputs.question_sheet import fields_by_id, write_questions
+from er_monitor.outputs.words import score
 
 Result = TypeVar("Result")
 Sources = Sequence[Any]
@@ -117,11 +120,17 @@ def stability(sources: Sources, options: Options, progress: Progress | None = No
     return Done(found)
 
 
+def _named(sources: Sources, run: Run) -> str:
+    threshold = f" at {score(run.view.settings.cutoff)}" * (run.scored and not run.matched)
+    return ", ".join(path_shown(source_name(source)) for source in sources) + threshold
+
+
 def diff(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Diff]:
     """Compare two runs, each of which is a source or a list of them."""
     out, notices = out_folder(options.out), Notices()
     before, after = (list(each) if isinstance(each, list | tuple) else [each] for each in sources)
     found, runs = compare(before, after, options, notices)
+    found = replace(found, names=(_named(before, runs[0]), _named(after, runs[1])))
     if out:
         write_result(out, "diff", found, provenance(before + after, options, notices, runs))
     fails = options.fail_on_regression and found.fails
@@ -138,7 +147,8 @@ def trend(sources: Sources, options: Options, progress: Progress | None = None) 
     def write_step(number: int, step: Diff, runs: tuple[Run, Run]) -> None:
         if folder := out and out_folder(out / step_folder(number)):
             origin = provenance(sources[number - 2 : number], options, runs[1].notices, runs)
-            write_result(folder, "diff", step, origin)
+            names = _named(sources[number - 2 : number - 1], runs[0]), _named([sources[number - 1]], runs[1])
+            write_result(folder, "diff", replace(step, names=names), origin)
 
     found = series.trend(sources, options, notices, write_step)
     if out:

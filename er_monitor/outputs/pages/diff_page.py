@@ -36,6 +36,8 @@ def sentences(diff: Diff) -> list[str]:
         f"{diff.verdict.title()}: {'; '.join(grounds)}.",
         *[f"Against that: {'; '.join(against)}."] * bool(against),
     ]
+    if all(diff.names):
+        lines.append(f"BEFORE is {diff.names[0]}. AFTER is {diff.names[1]}.")
     if diff.after.verdict != OK:
         lines.append(sentence(f"in AFTER, {diff.after.verdict_reasons[0]}"))
     if not diff.changed:
@@ -109,8 +111,8 @@ def tables(diff: Diff) -> list[Table]:
     before, after = _shape(diff.before), _shape(diff.after)
     shape: list[Sequence[str]] = [[name, count(before[name]), count(after[name])] for name in before]
     return [
-        clusters("New black holes", diff.new_black_holes),
-        clusters("Mended black holes", diff.mended_black_holes),
+        clusters("New black holes, in AFTER", diff.new_black_holes),
+        clusters("Mended black holes, as they were in BEFORE", diff.mended_black_holes),
         _audited(diff.audited),
         _accuracy(diff),
         Table("Shape of the clusters", ["", ">Before", ">After"], shape, "EC is a lower bound." * diff.after.sampled),

@@ -35,14 +35,14 @@ def tables(units: dict[str, Unit]) -> list[Table]:
     details = [
         first_rows(
             f"Data sets of {name}",
-            ["Data set", ">TP", ">FP", ">FN", ">maxF", ">At threshold", ">ROC-AUC"],
+            ["Data set", ">maxF", ">At threshold", ">ROC-AUC", "TP / FP / FN with no threshold"],
             (
                 [
                     key,
-                    *(f"{weight:,.6g}" for weight in (d.tp, d.fp, d.fn)),
                     share(d.max_f),
                     score(d.max_f_ct),
                     share(d.auc),
+                    " / ".join(f"{round(weight, 1):,.15g}" for weight in (d.tp, d.fp, d.fn)),
                 ]
                 for key, d in unit.datasets.items()
             ),
@@ -83,7 +83,13 @@ def spider(units: dict[str, Unit]) -> Chart:
         "angularaxis": {"rotation": 90, "direction": "clockwise"},
     }
     drawn = figure(
-        traces, "", "", polar=polar, margin={"l": 60, "r": 60, "t": 30, "b": 30}, legend={"orientation": "h"}
+        traces,
+        "",
+        "",
+        polar=polar,
+        height=440,
+        margin={"l": 50, "r": 55, "t": 25, "b": 10},
+        legend={"orientation": "h"},
     )
     return Chart("The five measures", "Further out is better on every axis.", drawn)
 

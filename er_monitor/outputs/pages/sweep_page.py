@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from rich.console import Group
 
 from er_monitor.analysis.sweep import Outcome, Sweep
 from er_monitor.outputs import terminal
-from er_monitor.outputs.figures import BLUE, GREEN, GREY, RED, Chart, figure, line, rule
+from er_monitor.outputs.figures import AMBER, BLUE, GREEN, GREY, RED, Chart, Plotly, figure, line, rule
 from er_monitor.outputs.pages import reading_page
 from er_monitor.outputs.tables import Table
 from er_monitor.outputs.words import count, counted, highest, score, share, signed
@@ -22,10 +23,6 @@ def _advice(sweep: Sweep, best: Outcome) -> list[str]:
         change += f" (95% interval: {signed(gain.low)} to {signed(gain.high)})"
     if sweep.move_advised:
         lines = [f"Recommended threshold: {at}, with {found}.", f"Against {now}, that is {change}."]
-        if best.black_holes:
-            lines.append(
-                f"It leaves {counted(best.black_holes, 'suspect cluster')}, which repairs can mend one by one."
-            )
     else:
         why = (
             "it builds black holes that these labels miss" if gain and gain.significant_gain else "that is no sure gain"
@@ -43,13 +40,15 @@ def sentences(sweep: Sweep) -> list[str]:
     """Whether to move the threshold, and where black holes set in."""
     best = next((entry for entry in sweep.thresholds if entry.threshold == sweep.recommended), None)
     lines = _advice(sweep, best) if best else ["No threshold can be recommended without gold that the log matches."]
-    onset = sweep.black_holes_from
-    return [
-        *lines,
-        "No threshold here builds a black hole."
-        if onset is None
-        else f"Black holes set in at {score(onset)} and below.",
-    ]
+    if (onset := sweep.black_holes_from) is None:
+        return [*lines, "No threshold here builds a black hole."]
+    lines.append(f"Black holes set in at {score(onset)} and below.")
+    if best and best.black_holes:
+        safe = (entry for entry in sweep.thresholds if entry.threshold > onset and entry.closure_f1)
+        lines.append(f"So the best F1 comes with {counted(best.black_holes, 'suspect cluster')}, to be repaired.")
+        if clean := max(safe, key=lambda entry: entry.closure_f1 or 0, default=None):
+            lines.append(f"To have none, use {score(clean.threshold)}, where F1 is {share(clean.closure_f1)}.")
+    return lines
 
 
 def _accuracy(outcome: Outcome) -> list[str]:
@@ -84,50 +83,57 @@ def table(result: Sweep, most: int = 20) -> Table:
     return Table("Thresholds", [">Threshold", ">Largest cluster", ">Black holes", *gold], rows, note)
 
 
+def _axis(result: Sweep) -> Plotly:
+    """Scores crowd, as probabilities do near 1, and so do the thresholds that are tried. So each gets an equal step."""
+    thresholds = [entry.threshold for entry in result.thresholds]
+    ticks = sorted({round(step * (len(thresholds) - 1) / 6) for step in range(7)})
+    return {"tickvals": ticks, "ticktext": [_tick(thresholds[at]) for at in ticks]}
+
+
+def _tick(threshold: float) -> str:
+    return f"{round(1 - float(f'{1 - threshold:.1g}'), 15):.15g}" if 0.99 < threshold < 1 else f"{threshold:.3g}"
+
+
 def charts(result: Sweep) -> list[Chart]:
     """F1 and the largest cluster, by threshold."""
-    entries = result.thresholds
-    x = [entry.threshold for entry in entries]
-    marks = ((result.recommended, GREEN, "Best F1"), (result.black_holes_from, RED, "Black holes set in"))
-    rules = [rule(at, colour, label) for at, colour, label in marks if at is not None]
-    largest = line(x, [entry.largest_cluster for entry in entries], BLUE) | {"showlegend": False}
-    charts = [
-        Chart(
-            "Largest cluster by threshold",
-            "Lower thresholds accept more pairs, until clusters collapse into each other.",
-            figure(
-                [largest],
-                "Threshold",
-                "Records (log scale)",
-                yaxis={"type": "log", "dtick": "D2"},
-                shapes=rules,
-                showlegend=bool(rules),
-            ),
-        )
+    entries, axis = result.thresholds, _axis(result)
+    thresholds, title = [entry.threshold for entry in entries], "Threshold (in steps that follow the scores)"
+    marks = (
+        (result.current, GREY, "This run"),
+        (result.recommended, GREEN, "Best F1"),
+        (result.black_holes_from, RED, "Black holes set in"),
+    )
+    rules = [
+        rule(float(np.interp(at, thresholds, range(len(entries)))), colour, label)
+        for at, colour, label in marks
+        if at is not None and thresholds[0] <= at <= thresholds[-1]
     ]
-    if result.recommended_by:
-        traces = [
-            line(x, [entry.closure_f1 for entry in entries], BLUE, "After closure"),
-            line(
-                x,
-                [entry.decision_accuracy and entry.decision_accuracy.f1 for entry in entries],
-                GREY,
-                "Decisions alone",
-            ),
-        ]
-        caption = (
-            "Decisions can look good at a threshold where the clusters that they build are poor. "
-            "Trust the F1 after closure."
-        )
-        charts.insert(
-            0,
-            Chart(
-                "F1 by threshold",
-                caption,
-                figure(traces, "Threshold", "Pairwise F1", yaxis={"range": [0, 1.03]}, shapes=rules),
-            ),
-        )
-    return charts
+
+    def along(values: Sequence[float | None], colour: str, name: str) -> Plotly:
+        hover = {"text": list(map(score, thresholds)), "hovertemplate": "%{y} at %{text}"}
+        return line(range(len(entries)), values, colour, name) | hover
+
+    largest = along([entry.largest_cluster for entry in entries], BLUE, "Records") | {"showlegend": False}
+    size = Chart(
+        "Largest cluster by threshold",
+        "Lower thresholds accept more pairs, until clusters collapse into each other.",
+        figure(
+            [largest], title, "Records (log scale)", xaxis=axis, yaxis={"type": "log"}, shapes=rules, showlegend=True
+        ),
+    )
+    if not result.recommended_by:
+        return [size]
+    decisions = [entry.decision_accuracy.f1 if entry.decision_accuracy else None for entry in entries]
+    traces = [
+        along([entry.closure_f1 for entry in entries], BLUE, "After closure"),
+        along(decisions, AMBER, "Decisions alone"),
+    ]
+    f1 = Chart(
+        "F1 by threshold",
+        "Decisions can look good at a threshold where the clusters that they build are poor. Trust the F1 after closure.",
+        figure(traces, title, "Pairwise F1", xaxis=axis, yaxis={"range": [0, 1.03]}, shapes=rules),
+    )
+    return [f1, size]
 
 
 def text(result: Sweep) -> Group:
