@@ -131,6 +131,7 @@ class Acknowledgement:
     size: int | None = None
     ec: int | None = None
     threshold: float | None = None
+    withdrawn: bool = False  # if so, this undoes the cluster's acknowledgement
 
 
 @dataclass(frozen=True)
@@ -141,5 +142,21 @@ class Values:
     digests: pa.StructArray  # a uint64 under each field's name; 0 for an empty value
 
 
+@dataclass(frozen=True)
+class Finding:
+    """Any cluster that holds all of these records holds at least this many entities."""
+
+    records: tuple[str, ...]
+    entities: int
+    reason: str  # as the alert gives it; it names no record
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What people's answers on pairs show of the clusters. It replaces the findings before it."""
+
+    all: tuple[Finding, ...] = ()
+
+
 # All that changes a monitor. A journal is a sequence of these.
-Entry = Batch | Gold | PairGold | Acknowledgement | Values
+Entry = Batch | Gold | PairGold | Acknowledgement | Values | Findings

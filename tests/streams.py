@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from er_monitor.core.monitor import Monitor
 from er_monitor.model import (
     ASSIGNMENT,
     DECISION,
@@ -17,6 +18,7 @@ from er_monitor.model import (
     Gold,
     Values,
 )
+from er_monitor.options import Settings
 from tests.reference import is_decision
 
 
@@ -52,6 +54,13 @@ def gold_of(entity_of):
 
 def values_of(digest_of):
     return Values(pa.array(list(digest_of)), digests_of(list(digest_of.values())))
+
+
+def applied(*entries, **settings):
+    monitor = Monitor(Settings(**settings))
+    for entry in entries:
+        monitor.apply(batch_of(entry) if isinstance(entry, list) else entry)
+    return monitor
 
 
 def star(count, hub, name="u", **fields):

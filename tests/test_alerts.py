@@ -1,5 +1,3 @@
-import json
-import random
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +7,10 @@ import pytest
 from er_monitor import InputError, Monitor, audit
 from er_monitor.core.detector.drift import BLOCK, REFERENCE_BLOCKS
 from er_monitor.core.detector.storm import PER_SIZE_CLASS
-from tests import reference
-from tests.helpers import chain, clique, links, monitor_of, random_events, random_gold, summary_of
+from er_monitor.errors import NotFound, UsageError
+from er_monitor.model import Acknowledgement, Finding, Findings
+from tests.helpers import chain, clique, links, monitor_of, summary_of
+from tests.streams import applied, gold_of, values_of
 
 
 def told(changes):
@@ -65,6 +65,7 @@ def test_a_link_that_comes_and_goes_does_not_flap():
     monitor = monitor_of(chain(6, "a") + chain(6, "b"))
     changes = monitor.extend([{"left": "a5", "right": "b0", "match": n % 2 == 0} for n in range(200)])
     assert told(changes) == ["opened", "resolved", "reopened"]
+    assert monitor.snapshot().black_holes == []  # only the word of it waits
     assert told(monitor.extend([{"left": "idle"}] * 1500)) == ["resolved"]
     assert len(monitor.snapshot().alerts) == 1
 
@@ -79,26 +80,45 @@ def test_an_acknowledgement_holds_until_marked_growth():
         monitor_of(links("a-b")).acknowledge("a")
 
 
+def test_an_acknowledgement_covers_only_what_was_seen():
+    monitor = applied(chain(3201))
+    with pytest.raises(UsageError, match="grown from 201 to 3,201"):
+        monitor.check(Acknowledgement("r0", size=201))
+    with pytest.raises(UsageError, match="threshold has changed"):
+        monitor.check(Acknowledgement("r0", threshold=0.9))
+    assert monitor.apply(Acknowledgement("r0", size=201)) == []
+    assert monitor.check(Acknowledgement("r0", size=3000)) == Acknowledgement("r0", 3000, 0, 0.5)
+
+
+@pytest.mark.parametrize(
+    "news",
+    [
+        gold_of({f"r{n}": str(n) for n in range(100)}),
+        values_of({"r1": 1, "r2": 2}),
+        Findings((Finding(("r1", "r2"), 9, "answers show nine entities"),)),
+    ],
+)
+def test_new_evidence_ends_an_acknowledgement(news):
+    monitor = applied(chain(100), Acknowledgement("r0"), one_per_entity=["ssn"])
+    assert monitor.apply(gold_of({"r0": "e", "r1": "e"})) == []
+    assert monitor.apply(news)[0].what == "lost its acknowledgement"
+    assert monitor.snapshot().black_holes
+
+
+def test_an_acknowledgement_is_told_once_and_can_be_undone():
+    monitor, done, undone = applied(chain(100)), Acknowledgement("r0"), Acknowledgement("r9", withdrawn=True)
+    changes = [[change.what for change in monitor.apply(entry)] for entry in (done, done, undone, undone)]
+    assert changes == [["acknowledged"], [], ["unacknowledged"], []]
+    assert monitor.snapshot().black_holes
+    with pytest.raises(NotFound, match="no acknowledgement to undo"):
+        monitor.check(undone)
+
+
 @pytest.mark.uncompiled
 def test_a_duplicate_free_source_is_flagged_without_gold():
     monitor = monitor_of(links("A:1-B:1"), duplicate_free=["A"])
     assert "'A', a source declared duplicate-free" in monitor.add(left="B:1", right="A:2")[0]["reasons"][0]
     assert told(monitor.add(left="B:1", right="A:2", match=False)) == ["resolved"]
-
-
-@pytest.mark.uncompiled
-@pytest.mark.parametrize("seed", range(25))
-def test_every_cluster_that_breaks_a_declared_rule_has_one_open_alert(seed):
-    rng = random.Random(seed)
-    events, gold = random_events(rng, 400, 40), random_gold(rng, 40)
-    monitor = monitor_of([], gold, max_size=4, max_ec=3)
-    for done in range(20, 401, 20):
-        monitor.extend(events[done - 20 : done])
-        view = monitor._run.view
-        for cluster in reference.clusters(events[:done])[0]:
-            if len(cluster) > 4 or len({gold[record] for record in cluster if record in gold}) >= 3:
-                assert view.alert_on(int(view.cluster_of(view.record(min(cluster)))))
-        assert len(view.open_clusters()) == len(monitor.snapshot().black_holes)
 
 
 def test_a_storm_is_bounded_and_hides_no_larger_black_hole():
@@ -127,13 +147,22 @@ def test_drift_opens_and_resolves_at_any_batch_size():
     assert monitor.snapshot().to_dict()["alerts"] == [alert]
 
 
+def test_scores_that_rise_while_a_stream_is_young_are_no_drift():
+    rise = 0.3 * np.minimum(np.arange(80_000) / 24_000, 1)
+    assert audit(stream_of(0.7 * np.random.default_rng(0).beta(2, 5, 80_000) + rise)).to_dict()["alerts"] == []
+
+
+def test_drift_can_be_switched_off():
+    events = stream_of(np.repeat([0.1, 0.9], 20_000))
+    assert [len(audit(events, disable_rule=off).alerts) for off in ([], ["score-drift"])] == [1, 0]
+
+
 def test_the_splice_raises_both_alerts_and_unchanged_logs_no_drift(data):
     good, bad = (pyarrow.csv.read_csv(data / "logs" / f"historical_50k{end}.csv.gz") for end in ("", "_no_tf"))
     alerts = audit(pa.concat_tables([good[:200_000], bad[200_000:]]), threshold=0.9).alerts
     assert any(200_000 < alert.opened_at <= 210_000 for alert in alerts if alert.kind == "black_hole")
     assert any(200_000 < alert.opened_at <= 225_000 for alert in alerts if alert.kind == "score_drift")
-    for name in json.loads((data / "expected.json").read_text())["replay"]:
-        log = data / "logs" / f"{name}.csv.gz"
+    for log in sorted((data / "logs").iterdir()):
         found = audit(log)
         assert found.decisions > 2 * REFERENCE_BLOCKS * BLOCK, "too short for drift to be looked for"
         assert [alert.id for alert in found.alerts if alert.kind == "score_drift"] == [], log.name

@@ -18,6 +18,7 @@ from tests.helpers import (
     random_gold,
     summary_of,
 )
+from tests.streams import applied, batch_of
 
 
 @pytest.mark.uncompiled
@@ -181,6 +182,11 @@ def test_the_engine_refuses_past_its_limit(monkeypatch):
     monkeypatch.setattr(growth, "MAX_ENTRIES", 100)
     with pytest.raises(InputError, match="at most 100 distinct records"):
         monitor_of(chain(200))
+    monitor = applied(chain(30))
+    monitor.check_room(batch_of(chain(30, "fits")))
+    with pytest.raises(InputError, match="at most 100 distinct records"):
+        monitor.check_room(batch_of(chain(80, "more")))
+    assert monitor.graph.ids.count == 30
 
 
 def test_rescoring_the_same_pairs_stores_nothing_new():

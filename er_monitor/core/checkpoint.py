@@ -22,7 +22,6 @@ import pyarrow as pa
 
 from er_monitor.core.auc import Curves, JudgedScores, Tally
 from er_monitor.core.detector.alerts import Alert
-from er_monitor.core.detector.answered import Finding, Findings
 from er_monitor.core.detector.cases import Case
 from er_monitor.core.graph_tables import GraphCopy, load_graph
 from er_monitor.core.judge import PairJudge, pair_ends, pair_keys
@@ -30,7 +29,7 @@ from er_monitor.core.monitor import Counts, Monitor
 from er_monitor.core.segments import JUDGED_ROW, Kept, Segments
 from er_monitor.errors import InputError
 from er_monitor.json_form import Json
-from er_monitor.model import Array, Gold, PairGold
+from er_monitor.model import Array, Finding, Findings, Gold, PairGold
 from er_monitor.options import Settings
 
 VERSION = 1

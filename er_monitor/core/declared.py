@@ -19,6 +19,16 @@ EVERY_SOURCE = "*"
 SOURCE_COLUMN = "source:"
 
 
+def free_sources(names: pa.Array, duplicate_free: tuple[str, ...]) -> pa.Array:
+    """The source that each id begins with, or null unless that is declared duplicate-free."""
+    sources = pa.nulls(len(names), pa.string())
+    if EVERY_SOURCE in duplicate_free:
+        sources = pc.struct_field(pc.extract_regex(names, "^(?P<source>[^:]+):"), 0).cast(pa.string())
+    for source in duplicate_free:
+        sources = pc.if_else(pc.starts_with(names, f"{source}:"), source, sources)
+    return sources
+
+
 class Declared:
     """One column for each limited field, and a last one for the source if any is duplicate-free.
 
@@ -29,6 +39,7 @@ class Declared:
         self.fields, self._free = settings.limits, settings.duplicate_free
         self._keys = Ids()
         self._sources: dict[int, str] = {}  # by number
+        self._table_sources: dict[str, int] = {}  # the number of each, by its column among digests
         most = np.array([*self.fields.values(), *([0] if self._free else [])], np.int32)
         self.columns = len(most)
         empty = np.zeros(0, np.int32)
@@ -78,7 +89,8 @@ class Declared:
         for name in given:
             source = name.removeprefix(SOURCE_COLUMN)
             if source != name and {source, EVERY_SOURCE}.intersection(self._free):
-                numbers[np.asarray(given[name].fill_null(0)) != 0, -1] = self._numbered([source])[0]
+                self._table_sources = self._table_sources | {name: self._numbered([source])[0]}  # a copy may be read
+                numbers[np.asarray(given[name].fill_null(0)) != 0, -1] = self._table_sources[name]
         return numbers
 
     def digests(self, numbers: Array) -> pa.StructArray:
@@ -86,9 +98,14 @@ class Declared:
         keys = pa.concat_arrays([pa.array([":0"], pa.large_string()), self._keys.names()])
         columns = (keys.take(numbers[:, column]) for column in range(len(self.fields)))
         digests = [pc.list_element(pc.split_pattern(each, ":"), 1).cast(pa.uint64()) for each in columns]
-        sources = [source for source in self._free if source != EVERY_SOURCE]
-        digests += [(numbers[:, -1] == self._keys.number(f":{each}") + 1).astype(np.uint64) for each in sources]
-        return pa.StructArray.from_arrays(digests, [*self.fields, *(SOURCE_COLUMN + each for each in sources)])
+        sources = self._table_sources
+        digests += [(numbers[:, -1] == number).astype(np.uint64) for number in sources.values()]
+        return pa.StructArray.from_arrays(digests, [*self.fields, *sources])
+
+    @property
+    def has_digests(self) -> bool:
+        """Whether `digests` has any column."""
+        return bool(self.fields or self._table_sources)
 
     def given_by_table(self, numbers: Array, names: pa.LargeStringArray) -> Array:
         """Which of these records have a value, or a source that their id does not show."""
@@ -126,15 +143,8 @@ class Declared:
         tally_all(self.limits, records, np.arange(len(records), dtype=np.int32), 1)
 
     def _source_numbers(self, names: pa.LargeStringArray) -> Array:
-        numbers = np.zeros(len(names), np.int32)
-        if EVERY_SOURCE in self._free:
-            prefixes = pc.struct_field(pc.extract_regex(names, "^(?P<source>[^:]+):"), 0).dictionary_encode()
-            numbered = np.append(self._numbered(prefixes.dictionary.to_pylist()), 0)
-            numbers[:] = numbered[np.asarray(prefixes.indices.fill_null(-1))]
-        for source in self._free:
-            if source != EVERY_SOURCE:
-                numbers[np.asarray(pc.starts_with(names, f"{source}:"))] = self._numbered([source])[0]
-        return numbers
+        sources = free_sources(names, self._free).dictionary_encode()
+        return np.append(self._numbered(sources.dictionary.to_pylist()), 0)[np.asarray(sources.indices.fill_null(-1))]
 
     def _numbered(self, sources: list[str]) -> Array:
         numbers = self._keys.add(pa.array([f":{source}" for source in sources], pa.string()))[0] + 1

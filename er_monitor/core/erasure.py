@@ -18,8 +18,8 @@ from er_monitor.errors import quoted
 from er_monitor.json_form import Json
 from er_monitor.model import LABEL_PREFIX
 
-# Ids and labels are trimmed, so no event can give a name that starts like this.
-NOBODY = "  erased "
+# Ids are trimmed and labels start with at most two spaces, so no event can give a name like this.
+NOBODY = "   erased "
 
 
 def heirs_of(monitor: Monitor, ids: Iterable[str]) -> dict[str, str]:
@@ -41,7 +41,9 @@ def erase(checkpoint: Checkpoint, heirs: Mapping[str, str]) -> Checkpoint:
     A cluster label or a gold entity that is spelled like one of them loses its name too.
     """
     facts, tables = dict(checkpoint.facts), dict(checkpoint.tables)
-    tables["records"], renamed = _renamed(tables["records"], "id", [*heirs, *(LABEL_PREFIX + name for name in heirs)])
+    tables["records"], renamed = _renamed(
+        tables["records"], "id", [each for name in heirs for each in _spellings(name)]
+    )
     tables["records"] = _without_values(tables["records"], [renamed[name] for name in heirs if name in renamed])
     if "gold_entities" in tables:
         tables["gold_entities"], _ = _renamed(tables["gold_entities"], "name", list(heirs))
@@ -54,6 +56,11 @@ def erase(checkpoint: Checkpoint, heirs: Mapping[str, str]) -> Checkpoint:
         for case in facts["cases"]
     ]
     return Checkpoint(facts, tables)
+
+
+def _spellings(name: str) -> tuple[str, ...]:
+    """An id, and the labels that are made of it: plainly, for a record left alone, and as Splink adds its source."""
+    return name, LABEL_PREFIX + name, f"{LABEL_PREFIX} {name}", LABEL_PREFIX + name.replace(":", "-__-", 1)
 
 
 def _renamed(table: pa.Table, column: str, erased: list[str]) -> tuple[pa.Table, dict[str, str]]:

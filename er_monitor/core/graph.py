@@ -14,11 +14,11 @@ from er_monitor.core.compiled.evidence import find_hubs
 from er_monitor.core.compiled.overlap import load_gold
 from er_monitor.core.compiled.state import LABEL, LIVE, NONE, Census, Overlap, State
 from er_monitor.core.declared import Declared
-from er_monitor.core.detector.answered import Finding
 from er_monitor.core.growth import with_room, with_slots
 from er_monitor.core.ids import Ids, NumberedEvents
+from er_monitor.core.judge import accepted
 from er_monitor.errors import NotFound, quoted
-from er_monitor.model import DECISION, NO_MATCH_GIVEN, Array, Events, Gold, Values
+from er_monitor.model import NO_MATCH_GIVEN, Array, Events, Finding, Gold, Values
 from er_monitor.options import Settings
 
 NO_ROWS = Rows(np.zeros(0, np.uint8), np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, bool), np.zeros(0))
@@ -127,11 +127,11 @@ class Graph:
         self._admit(int(max(left.max(), right.max())) + 1)
         matched = events.match != NO_MATCH_GIVEN
         self.reserve(len(events), events.time is not None, bool(matched.any()))
-        by_score = ~(events.score < self.settings.cutoff)  # NaN, which is no score, is accepted
-        accepted = np.where(matched, events.match == 1, by_score) & (events.kind == DECISION)
         time = np.zeros(0) if events.time is None else np.nan_to_num(events.time)
         values = self.declared.in_events(events)
-        return Rows(events.kind.copy(), left, right, accepted, events.score.copy(), time, matched, values)
+        return Rows(
+            events.kind.copy(), left, right, accepted(events, self.settings), events.score.copy(), time, matched, values
+        )
 
     def apply(self, rows: Rows, start: int, stop: int) -> int:
         """Apply `rows[start:stop]` up to an event that bears on the alerts, and return the next row."""

@@ -44,7 +44,7 @@ class GraphCopy:
             "id": self._names.filter(kept),
             "status": pa.DictionaryArray.from_arrays(self._status[kept], STATUSES),
         }
-        if self._declared.columns:
+        if self._declared.has_digests:
             records["values"] = self._declared.digests(self._values[kept])
             records["table_values"] = self._declared.digests(self._table_values[kept])
         pairs = {"left": row_of[left], "right": row_of[right], "score": score}

@@ -5,8 +5,14 @@ A verdict is one signed weight: positive for a true pair, negative for a false o
 
 import numpy as np
 
-from er_monitor.model import Array, Gold, PairGold
+from er_monitor.model import DECISION, NO_MATCH_GIVEN, Array, Events, Gold, PairGold
 from er_monitor.options import Settings
+
+
+def accepted(events: Events, settings: Settings) -> Array:
+    """Which events are decisions that link their pair. One with no score and no `match` does."""
+    by_score = ~(events.score < settings.cutoff)
+    return np.where(events.match == NO_MATCH_GIVEN, by_score, events.match == 1) & (events.kind == DECISION)
 
 
 def pair_keys(left: Array, right: Array) -> Array:

@@ -11,7 +11,6 @@ from er_monitor.core.compiled.events import Rows
 from er_monitor.core.compiled.shapes import gather
 from er_monitor.core.compiled.state import UNSEEN
 from er_monitor.core.detector.alerts import Change, Ledger
-from er_monitor.core.detector.answered import Findings
 from er_monitor.core.detector.black_holes import BlackHoles
 from er_monitor.core.detector.drift import Drift, adwin
 from er_monitor.core.detector.findings import large_clusters, over_merging, unlisted_suspects
@@ -22,7 +21,7 @@ from er_monitor.core.judge import EntityJudge, PairJudge, pair_keys
 from er_monitor.core.segments import JUDGED_ROW, Segments
 from er_monitor.core.snapshot import GoldView, Snapshot, histogram
 from er_monitor.errors import NotFound, UsageError
-from er_monitor.model import DECISION, Acknowledgement, Array, Batch, Entry, Events, Gold, PairGold, Values
+from er_monitor.model import DECISION, Acknowledgement, Array, Batch, Entry, Events, Findings, Gold, PairGold, Values
 from er_monitor.options import Settings
 
 
@@ -69,7 +68,7 @@ class Monitor:
         """
         return self.black_holes.checked(acknowledgement)
 
-    def check_room(self, entry: Entry | Findings) -> None:
+    def check_room(self, entry: Entry) -> None:
         """Raise `InputError` if the engine could not hold an entry. Nothing is changed."""
         ids = pairs = 0
         if isinstance(entry, Batch):
@@ -87,7 +86,7 @@ class Monitor:
         totals = self.graph.totals
         return int(max(0, totals["deleted"]) + totals["gone_pairs"]) / max(1, int(totals["rows"] + totals["pairs"]))
 
-    def apply(self, entry: Entry | Findings) -> list[Change]:
+    def apply(self, entry: Entry) -> list[Change]:
         """Take in one entry, and return what it did to the alerts."""
         self.check_room(entry)
         start = self.position

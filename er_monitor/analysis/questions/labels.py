@@ -11,9 +11,8 @@ from er_monitor.analysis.arrays import components
 from er_monitor.analysis.questions.audited import draws_from
 from er_monitor.analysis.questions.shares import Sample, share_of_yes
 from er_monitor.analysis.questions.tickets import Answers, Question
-from er_monitor.core.detector.answered import Finding, Findings
 from er_monitor.core.view import View
-from er_monitor.model import PairGold
+from er_monitor.model import Finding, Findings, PairGold
 
 CONFIDENCE = 0.99
 

@@ -39,13 +39,13 @@ def octave_of(size: int) -> int:
 
 
 @helper
-def _is_dense(records: int, links: int) -> bool:
+def is_dense(records: int, links: int) -> bool:
     """Whether three quarters of its pairs are linked."""
     return records > 1 and 4 * links >= 3 * (records * (records - 1) // 2)
 
 
 @helper
-def _bareness(records: int, links: int) -> int:
+def bareness(records: int, links: int) -> int:
     """1 if a cluster has too few links for a cycle, -1 if it has enough, and 0 if it is too small to tell."""
     return wide(0 if records < 3 else 1 if links < records else -1)
 
@@ -65,15 +65,15 @@ def resize(state: State, cluster: int, records: int, links: int) -> None:
             totals.largest -= 1
     if max(records, before) < 2:
         return
-    was_dense, is_dense = wide(_is_dense(before, links_before)), wide(_is_dense(records, links))
-    barer = _bareness(records, links) - _bareness(before, links_before)
-    if records != before or is_dense != was_dense or barer:
+    was_dense, now_dense = wide(is_dense(before, links_before)), wide(is_dense(records, links))
+    barer = bareness(records, links) - bareness(before, links_before)
+    if records != before or now_dense != was_dense or barer:
         census.dense_sizes[min(before, LARGEST_COUNTED)] -= was_dense
-        census.dense_sizes[min(records, LARGEST_COUNTED)] += is_dense
+        census.dense_sizes[min(records, LARGEST_COUNTED)] += now_dense
         census.octaves[octave_of(before)] -= before > 1
         census.octaves[octave_of(records)] += records > 1
         totals.matched += int(records > 1) - int(before > 1)
-        totals.dense += is_dense - was_dense
+        totals.dense += now_dense - was_dense
         totals.bare_lead += barer
         totals.census_moved = 1
 
@@ -119,16 +119,25 @@ def refresh_norms(census: Census, all_totals: Array, rules: Array) -> bool:
     # The upper quartile of all clusters keeps the norm from falling to those.
     modest = max(dense_usual, _percentile(census.sizes, totals.matched, wide(75)))
     dense_limit = max(SMALLEST_SUSPECT, math.ceil(rules[0].times_dense * modest))
-    bare = long_tail = reach = held_reach = wide(0)
+    bare = long_tail = densest = reach = held_reach = wide(0)
     if totals.largest >= HYSTERESIS * min(limit, dense_limit):  # or no rule will ask
         outsized = totals.matched
         for size in range(2, min(limit, totals.largest + 1)):
             outsized -= census.sizes[size]
         bare, long_tail = wide(totals.bare_lead > 0), wide(outsized > max(TAIL_CLUSTERS, totals.matched // 100))
+        densest = long_tail * min(limit, LARGEST_COUNTED)
+        while densest and not census.dense_sizes[densest]:
+            densest -= 1
         reach = _reach(census.octaves, usual, float(STEEPEST_TAIL))
         held_reach = _reach(census.octaves, usual, STEEPEST_TAIL * HYSTERESIS)
-    changed = (usual, dense_usual, dense_limit) != (norms.usual, norms.dense_usual, norms.dense_limit)
+    changed = (usual, dense_usual, dense_limit, densest) != (
+        norms.usual,
+        norms.dense_usual,
+        norms.dense_limit,
+        norms.densest,
+    )
     changed |= (bare, long_tail, reach, held_reach) != (norms.bare, norms.long_tail, norms.reach, norms.held_reach)
     norms.usual, norms.limit, norms.dense_usual, norms.dense_limit = usual, limit, dense_usual, dense_limit
     norms.bare, norms.long_tail, norms.reach, norms.held_reach = bare, long_tail, reach, held_reach
+    norms.densest = densest
     return changed

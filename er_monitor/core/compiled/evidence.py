@@ -54,7 +54,7 @@ def touch(state: State, cluster: int) -> None:
 
 
 @helper
-def _share(comparisons: int) -> int:
+def group_share(comparisons: int) -> int:
     """A member's share of a group. It is rounded up, so that whole groups never come out short."""
     return wide((ONE_GROUP + comparisons) // (1 + comparisons))
 
@@ -81,7 +81,7 @@ def _better_hub(state: State, record: int, hub: int) -> int:
 def _weigh(state: State, evidence: np.record, record: int, sign: int) -> None:
     """Add a member's terms to the sums (+1), or take them out (-1)."""
     row = state.records[record]
-    evidence.groups += sign * _share(wide(row.links) + state.rejections[record])
+    evidence.groups += sign * group_share(wide(row.links) + state.rejections[record])
     evidence.link_squares += sign * wide(row.links) * row.links
     evidence.assigned += sign * (row.assignment != NONE)
     if sign < 0 and evidence.hub == record:
@@ -103,7 +103,7 @@ def cross_border(state: State, record: int, cluster: int, sign: int) -> None:
         other, after = across(state, pair, record)
         if state.pairs[pair].since < 0 and records[other].cluster == cluster:
             comparisons = wide(records[other].links) + state.rejections[other]
-            evidence.groups += _share(comparisons + sign) - _share(comparisons)
+            evidence.groups += group_share(comparisons + sign) - group_share(comparisons)
             state.rejections[other] += sign
             inside += 1
         pair = after
@@ -127,7 +127,7 @@ def verdict_changed(state: State, pair: int, links: int, rejections: int) -> Non
         degree = wide(state.records[record].links)
         state.rejections[record] += rejections
         comparisons = degree + state.rejections[record]
-        evidence.groups += _share(comparisons) - _share(comparisons - links - rejections)
+        evidence.groups += group_share(comparisons) - group_share(comparisons - links - rejections)
         evidence.link_squares += degree * degree - (degree - links) * (degree - links)
         if links > 0 and evidence.hub != NONE:
             evidence.hub = _better_hub(state, record, wide(evidence.hub))

@@ -12,6 +12,8 @@ from llvmlite import ir
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.extending import intrinsic
 
+from er_monitor.model import ASSIGNMENT, DECISION, DELETE, RECORD
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels never allocate, so reference counting (`_nrt`) would only add atomic operations to each call.
@@ -22,10 +24,11 @@ wide: Any = np.int64
 
 
 def _source_digest() -> str:
-    """Of all the source that a kernel can be compiled from: this package, and the constants of `model`."""
+    """Of all the source that a kernel can be compiled from: this package, and the numbers of the kinds of event."""
     package = files(__package__)
     sources = sorted((each for each in package.iterdir() if each.name.endswith(".py")), key=lambda each: each.name)
-    return sha256(b"".join(each.read_bytes() for each in (*sources, files("er_monitor") / "model.py"))).hexdigest()
+    kinds = bytes([DECISION, RECORD, DELETE, ASSIGNMENT])
+    return sha256(b"".join(each.read_bytes() for each in sources) + kinds).hexdigest()
 
 
 class _PackageCache(FunctionCache):

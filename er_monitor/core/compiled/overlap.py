@@ -10,13 +10,18 @@ from er_monitor.model import Array
 
 
 @helper
+def purity_bin(top: int, labelled: int) -> int:
+    """The bin of top / labelled, rounded upward and counted from 0."""
+    return (top * PURITY_BINS - 1) // labelled
+
+
+@helper
 def _tally(state: State, cluster: int, entity: int, sign: int) -> None:
     """Put a cluster and an entity into the histograms (+1), or take them out (-1)."""
     totals, overlap = state.totals[0], state.overlap
     row, truth = state.clusters[cluster], overlap.entities[entity]
     if row.labelled:
-        purity_bin = (row.top * PURITY_BINS - 1) // row.labelled
-        overlap.composition[row.entities * PURITY_BINS + purity_bin] += sign
+        overlap.composition[row.entities * PURITY_BINS + purity_bin(wide(row.top), wide(row.labelled))] += sign
         overlap.cluster_squares[row.labelled] += sign * row.squares
         totals.clustered_pairs += sign * (row.labelled * (row.labelled - 1) // 2)
     if truth.labelled:

@@ -6,7 +6,7 @@ limit by a quarter in the alert's favour.
 
 import numpy as np
 
-from er_monitor.core.compiled.census import SMALLEST_SUSPECT
+from er_monitor.core.compiled.census import HYSTERESIS, SMALLEST_SUSPECT
 from er_monitor.core.compiled.jit import helper, rare_helper
 from er_monitor.core.compiled.state import ONE_GROUP
 
@@ -69,11 +69,21 @@ def _group_size(cluster: np.record) -> float:
 
 
 @helper
+def _at_the_cap(cluster: np.record, norms: np.record) -> bool:
+    """With k candidates a record, no dense cluster has over 2k records, and larger entities have groups of about 2k.
+
+    A record whose decisions have only begun to arrive adds half a group, which is allowed for.
+    """
+    settled_size = cluster.records / (cluster.groups / ONE_GROUP - 0.5)
+    return settled_size >= HYSTERESIS * norms.densest and _group_size(cluster) * HYSTERESIS <= norms.densest
+
+
+@helper
 def _ordinary_for_its_kind(cluster: np.record, norms: np.record, slack: float) -> bool:
     """Whether a matcher that tells little of its comparisons could have made this of one entity."""
     if _assigned(cluster) or (_tree(cluster) and norms.bare):  # a cluster table, or best matches only
         return cluster.records <= (norms.reach if slack == 1 else norms.held_reach)
-    return norms.long_tail > 0 and _group_size(cluster) * slack > 2 * norms.usual  # a cap on candidates
+    return norms.long_tail > 0 and (_group_size(cluster) * slack > 2 * norms.usual or _at_the_cap(cluster, norms))
 
 
 @helper

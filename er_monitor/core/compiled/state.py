@@ -98,6 +98,7 @@ NORMS_ROW = _row(
     dense_limit="i8",  # the size from which a cluster is too large beside those
     bare="i8",  # whether most clusters of three or more have no more links than it takes to join them
     long_tail="i8",  # whether outsized clusters are common
+    densest="i8",  # if they are, the size of the largest densely linked cluster that is not far above the usual
     reach="i8",  # the size at which the run's heavy tail ends, or 0 if it has none
     held_reach="i8",  # the same with the margin of an open alert
 )

@@ -14,7 +14,7 @@ from er_monitor.core.compiled.predicates import ALERTING
 from er_monitor.core.compiled.state import NEVER, NONE
 from er_monitor.core.detector.alerts import BLACK_HOLE, Alert, Ledger
 from er_monitor.core.detector.cases import MARKED_GROWTH, Case, Seen, breaches_of
-from er_monitor.core.detector.rules import SUSPECTED, instruct, reasons_for, status_of
+from er_monitor.core.detector.rules import SUSPECTED, fill_rules, reasons_for, status_of
 from er_monitor.core.detector.storm import StormGuard, size_class
 from er_monitor.core.graph import Graph
 from er_monitor.errors import NotFound, UsageError, quoted
@@ -38,7 +38,7 @@ class BlackHoles:
         self.cases: dict[int, Case] = {}  # by cluster
         self._mended: deque[Case] = deque()  # resolved within RELAPSE_EVENTS, oldest first
         self.storm = StormGuard(graph)
-        instruct(graph)
+        fill_rules(graph.state.rules[0], graph.settings)
 
     @property
     def deadline(self) -> int | None:
@@ -96,7 +96,7 @@ class BlackHoles:
                 self._mended.append(case)
                 continue
             if case.seen and not same_threshold:
-                self.withdraw_acknowledgement(case)
+                self._unacknowledge(case)
             self.storm.admit(case.size_class)
             self.place(case, self._graph.cluster_of(hub))
         tracked = self._graph.tracked()
@@ -135,6 +135,10 @@ class BlackHoles:
         """An acknowledgement with all that it covers filled in. It is refused if what the person saw is out of date."""
         graph, name = self._graph, quoted(given.record)
         cluster = graph.cluster_of(graph.record(given.record))
+        if given.withdrawn:
+            if cluster not in self.acknowledged():
+                raise NotFound(f"the cluster of {name} has no acknowledgement to undo")
+            return given
         if cluster not in self.cases:
             raise NotFound(f"the cluster of {name} has no open alert to acknowledge")
         size, ec, threshold = graph.size_of(cluster), graph.ec_of(cluster), graph.settings.cutoff
@@ -150,16 +154,19 @@ class BlackHoles:
         return Acknowledgement(given.record, min(size, seen_size), min(ec, seen_ec), threshold)
 
     def acknowledge(self, given: Acknowledgement) -> None:
-        """Silence an alert for as long as its cluster is much as the person saw it."""
+        """Silence an alert for as long as its cluster is much as the person saw it, or undo that."""
         graph, covered = self._graph, self.checked(given)
         cluster = graph.cluster_of(graph.record(given.record))
         case, evidence = self.cases[cluster], graph.evidence(cluster)
-        case.seen = Seen(covered.ec or 0, breaches_of(evidence), int(evidence["held_signs"]) & ALERTING)
-        self._write(case, "acknowledged", acknowledged_size=covered.size, size=graph.size_of(cluster))
+        seen = Seen(covered.ec or 0, breaches_of(evidence), int(evidence["held_signs"]) & ALERTING)
+        if given.withdrawn:
+            self._unacknowledge(case, "unacknowledged")
+        elif (seen, covered.size) != (case.seen, case.alert.acknowledged_size):  # or it is a second click
+            case.seen = seen
+            self._write(case, "acknowledged", acknowledged_size=covered.size, size=graph.size_of(cluster))
         self.settle([cluster])
 
-    def withdraw_acknowledgement(self, case: Case, what: str = "lost its acknowledgement") -> None:
-        """Let an alert fire again."""
+    def _unacknowledge(self, case: Case, what: str = "lost its acknowledgement") -> None:
         case.seen = None
         self._write(case, what, acknowledged_size=None)
 
@@ -213,7 +220,8 @@ class BlackHoles:
         else:
             name = self._ledger.new_id("bh", graph.position)
             alert = Alert(name, BLACK_HOLE, graph.position, reasons, record=member, opened_size=size)
-        case = Case(alert, size_class(size), hub, (size, reasons), signs, relapsed=bool(earlier))
+        worst = earlier.worst if earlier and earlier.worst[0] > size else (size, reasons)
+        case = Case(alert, size_class(size), hub, worst, signs, relapsed=bool(earlier))
         now = {"status": status_of(signs), "reasons": reasons, "size": size, "member": member}
         self._write(case, what, resolved_at=None, acknowledged_size=None, **now)
         return case
@@ -226,9 +234,9 @@ class BlackHoles:
             case.worst = size, reasons
         self._write(case, None, reasons=reasons, size=size, member=graph.ids.name(case.anchor))
         if before.acknowledged_size and size >= MARKED_GROWTH * before.acknowledged_size:
-            self.withdraw_acknowledgement(case, "outgrew its acknowledgement")
+            self._unacknowledge(case, "outgrew its acknowledgement")
         elif case.has_news(evidence, self._max_ec):
-            self.withdraw_acknowledgement(case)
+            self._unacknowledge(case)
         if status != before.status and not (case.downgraded and status == SUSPECTED):
             case.downgraded |= status == SUSPECTED
             self._write(case, status, status=status)

@@ -23,6 +23,10 @@ SIGNALS = ("level", "spread")
 MOST_BLOCKS = 512
 CARRIED_BLOCKS = 64
 
+# Blocks whose level correlates this well with their order are no reference. A matcher that keeps each record's best
+# candidates gives such scores while it is young, as every new record has more to choose from.
+TRENDING = 0.5
+
 Signals = list[list[float]]  # by block
 
 
@@ -44,11 +48,14 @@ class _Reference:
         self._start(signals)
 
     @classmethod
-    def of(cls, blocks: Array) -> "_Reference":
-        """Take these blocks of scores as the reference."""
+    def of(cls, blocks: Array) -> "_Reference | None":
+        """Take these blocks of scores as the reference, unless their level is still on the move."""
         edges = np.unique(np.quantile(blocks, QUANTILES, method="nearest"))
         signals = _signals(blocks, edges)
         mean, deviation = signals.mean(axis=0), np.maximum(signals.std(axis=0), 0.01)
+        order = np.arange(len(blocks))
+        if abs(np.mean((signals[:, 0] - mean[0]) * order)) > TRENDING * deviation[0] * order.std():
+            return None
         return cls(edges, mean, deviation, ((signals - mean) / deviation).tolist())
 
     def to_json(self) -> Json:

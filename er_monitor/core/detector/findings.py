@@ -1,6 +1,7 @@
 """What the detector has to say of the run as a whole, beside its alerts."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -26,6 +27,13 @@ class OverMerging:
     suspects: int
     records: int  # in them
     share: float  # of the records that are matched with any other
+
+    @classmethod
+    def of(cls, suspects: int, records: int, matched_records: int) -> Self | None:
+        """The finding, if it holds of so many suspects with so many records."""
+        if suspects < WIDESPREAD_SUSPECTS or records < WIDESPREAD_SHARE * matched_records:
+            return None
+        return cls(suspects, records, records / matched_records)
 
 
 @dataclass(frozen=True)
@@ -60,11 +68,12 @@ def suspects(graph: Graph, acknowledged: list[int]) -> Array:
 def over_merging(graph: Graph, acknowledged: list[int]) -> OverMerging | None:
     """The finding, if it holds. Clusters that users have acknowledged do not count."""
     sizes = suspects(graph, acknowledged)["records"]
-    if len(sizes) < WIDESPREAD_SUSPECTS:
-        return None
-    records = int(sizes.sum())
-    share = records / int(graph.totals["records"] - graph.state.census.sizes[1])
-    return OverMerging(len(sizes), records, share) if share >= WIDESPREAD_SHARE else None
+    return OverMerging.of(len(sizes), int(sizes.sum()), int(graph.totals["records"] - graph.state.census.sizes[1]))
+
+
+def kind_of_large(assigned: int, records: int, norms: np.record) -> str:
+    """Why large clusters cannot be judged, given their records and how many of those a label holds."""
+    return CLUSTER_TABLE if 2 * assigned > records else BEST_MATCH_ONLY if norms["bare"] else FEW_CANDIDATES
 
 
 def large_clusters(graph: Graph) -> LargeClusters | None:
@@ -73,8 +82,7 @@ def large_clusters(graph: Graph) -> LargeClusters | None:
     rows = tracked[np.flatnonzero((tracked["signs"] == LARGE) & (tracked["told"] == 0))]
     if not len(rows):
         return None
-    tabled = 2 * rows["assigned"].sum() > rows["records"].sum()
-    kind = CLUSTER_TABLE if tabled else BEST_MATCH_ONLY if graph.norms["bare"] else FEW_CANDIDATES
+    kind = kind_of_large(rows["assigned"].sum(), rows["records"].sum(), graph.norms)
     top = rows[rows["records"] >= np.sort(rows["records"])[-LARGE_LISTED:][0]]
     names = graph.ids.names().take(graph.hubs(top["cluster"])[0]).to_pylist()
     listed = sorted(map(LargeCluster, names, top["records"].tolist()), key=lambda large: (-large.size, large.record))

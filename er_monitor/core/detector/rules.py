@@ -1,6 +1,7 @@
 """The rules by name, and their reasons in words. The predicates themselves are in `compiled/predicates.py`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from er_monitor.core.compiled import predicates as sign
 from er_monitor.core.compiled.state import NEVER, ONE_GROUP
 from er_monitor.core.graph import Graph
 from er_monitor.errors import quoted
+from er_monitor.options import Settings
 
 SUSPECTED, CONFIRMED = "suspected", "confirmed"
 
@@ -33,6 +35,16 @@ TIMES_DENSE = 4.0
 HUB_NAMED = "the hub {}"  # the only words of a reason that hold an id
 
 
+class Details(NamedTuple):
+    """What a cluster's reasons name, beside the figures in its evidence."""
+
+    hub: str
+    hub_links: int
+    repeated_source: str = ""
+    broken_fields: Sequence[tuple[str, int]] = ()  # each with its distinct values
+    finding: str = ""
+
+
 def names_of(signs: int) -> list[str]:
     """The rules behind these signs."""
     return [name for name, bit in SIGNS.items() if signs & bit]
@@ -43,9 +55,8 @@ def signs_named(names: Iterable[str]) -> int:
     return sum(SIGNS[name] for name in names)
 
 
-def instruct(graph: Graph) -> None:
-    """Tell the compiled rules what the settings ask for."""
-    rules, settings = graph.state.rules[0], graph.settings
+def fill_rules(rules: np.record, settings: Settings) -> None:
+    """Write what the settings ask for into a RULES_ROW."""
     rules["enabled"] = signs_named(SIGNS.keys() - settings.disable_rule)
     rules["max_ec"], rules["max_size"] = settings.max_ec, settings.max_size or NEVER
     rules["complete_gold"] = settings.complete_gold
@@ -58,41 +69,51 @@ def status_of(signs: int) -> str:
 
 
 def reasons_for(graph: Graph, cluster: int, hub: int) -> tuple[str, ...]:
-    """Why a tracked cluster is suspect, surest reason first. No reason holds a field's value."""
-    evidence = graph.evidence(cluster)
+    """Why a tracked cluster is suspect."""
+    evidence, declared = graph.evidence(cluster), graph.declared
+    details = Details(
+        hub=graph.ids.name(hub),
+        hub_links=int(graph.state.records[hub]["links"]),
+        repeated_source=declared.repeated_source(cluster) if evidence["repeats"] else "",
+        broken_fields=declared.broken_fields(cluster) if evidence["excess"] else (),
+        finding=graph.findings[evidence["finding"] - 1].reason if evidence["finding"] else "",
+    )
+    return worded(evidence, graph.norms, graph.settings, details)
+
+
+def worded(evidence: np.record, norms: np.record, settings: Settings, details: Details) -> tuple[str, ...]:
+    """The reasons for a row's `held_signs`, surest first. No reason holds a field's value."""
     signs = int(evidence["held_signs"])
-    return (*_declared_reasons(graph, evidence, signs), *_size_reasons(graph, evidence, signs, hub))
+    return (*_declared_reasons(evidence, signs, settings, details), *_size_reasons(evidence, signs, norms, details))
 
 
-def _declared_reasons(graph: Graph, evidence: np.record, signs: int) -> Iterator[str]:
-    cluster, size, settings = int(evidence["cluster"]), int(evidence["records"]), graph.settings
+def _declared_reasons(evidence: np.record, signs: int, settings: Settings, details: Details) -> Iterator[str]:
+    size = int(evidence["records"])
     if signs & sign.MANY_ENTITIES:
         yield (
             f"gold shows at least {evidence['entities']:,} entities in it "
             f"({evidence['labelled']:,} of its {size:,} records are labelled)"
         )
     if signs & sign.ANSWERED:
-        yield graph.findings[evidence["finding"] - 1].reason
+        yield details.finding
     if signs & sign.OVER_MAX_SIZE:
         yield f"it holds {size:,} records, over the declared maximum of {settings.max_size:,}"
     if signs & sign.REPEATED_SOURCE:
-        source = graph.declared.repeated_source(cluster)
-        yield f"it holds two or more records of {quoted(source)}, a source declared duplicate-free"
+        yield f"it holds two or more records of {quoted(details.repeated_source)}, a source declared duplicate-free"
     if signs & sign.OVER_LIMIT:
-        for field, count in graph.declared.broken_fields(cluster):
-            most = graph.declared.fields[field]
+        for field, count in details.broken_fields:
+            most = settings.limits[field]
             yield f"it holds {count:,} distinct values of {quoted(field)}, over the declared limit of {most:,}"
 
 
-def _size_reasons(graph: Graph, evidence: np.record, signs: int, hub: int) -> Iterator[str]:
-    size, norms = int(evidence["records"]), graph.norms
+def _size_reasons(evidence: np.record, signs: int, norms: np.record, details: Details) -> Iterator[str]:
+    size = int(evidence["records"])
     if signs & (sign.HUB | sign.NEVER_COMPARED | sign.FOREIGN | sign.OFF_TAIL):
         yield _beside(size, int(norms["usual"]), "matched")
     elif signs & sign.CONTRADICTED:
         yield _beside(size, int(norms["dense_usual"]), "densely linked")
     if signs & sign.HUB:
-        links = int(graph.state.records[hub]["links"])
-        yield f"{HUB_NAMED.format(quoted(graph.ids.name(hub)))} is linked to {links:,} of its records"
+        yield f"{HUB_NAMED.format(quoted(details.hub))} is linked to {details.hub_links:,} of its records"
     if signs & (sign.NEVER_COMPARED | sign.CONTRADICTED):
         groups = evidence["groups"] / ONE_GROUP
         yield f"it chains about {groups:,.0f} or more groups of records that were never compared with each other"
