@@ -144,9 +144,9 @@ def test_widespread_over_merging_is_caught_by_the_dense_norm_and_is_one_finding(
     assert applied(pairs(150), blocks(0)).snapshot().over_merging is None
 
 
-@pytest.mark.parametrize(("exponent", "compared"), [(2.2, 500), (2.2, 20), (2.2, 5), (6.0, 1)])
+@pytest.mark.parametrize(("exponent", "compared"), [(2.2, 500), (2.2, 20), (2.2, 5), (5.0, 1)])
 def test_planted_black_holes_are_caught_among_true_giants(exponent, compared):
-    score = Run(*simulated(1, exponent, compared, entities=5000), 0.5).ours()
+    score = Run(*simulated(1, exponent, compared, entities=5000 if exponent < 3 else 20_000), 0.5).ours()
     assert len(score.ec_at_opening) == score.holes > 0
     assert score.standing_false_alarms == 0
 

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple, Self
 
 from er_monitor.core.auc import NO_CURVES
 from er_monitor.core.detector.alerts import Change
-from er_monitor.core.detector.answered import Findings
 from er_monitor.core.monitor import Monitor
 from er_monitor.core.snapshot import Snapshot
-from er_monitor.model import Batch, Entry
+from er_monitor.model import Batch, Entry, Findings
 
 POINTS = 160
 BACKFILL_POINTS = 1000

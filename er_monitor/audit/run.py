@@ -15,11 +15,10 @@ from er_monitor.analysis.sweep import Sweep, sweep
 from er_monitor.analysis.timeline import Timeline
 from er_monitor.analysis.verdict import Context
 from er_monitor.core.detector.alerts import Change
-from er_monitor.core.detector.answered import Findings
 from er_monitor.core.monitor import Monitor
 from er_monitor.core.view import View
 from er_monitor.inputs.records.facade import Records
-from er_monitor.model import DECISION, NO_MATCH_GIVEN, Batch, Entry, Invalid
+from er_monitor.model import DECISION, NO_MATCH_GIVEN, Batch, Entry, Findings, Invalid
 from er_monitor.notices import Notice, Notices
 from er_monitor.store.history import History
 

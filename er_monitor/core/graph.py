@@ -17,7 +17,7 @@ from er_monitor.core.declared import Declared
 from er_monitor.core.growth import with_room, with_slots
 from er_monitor.core.ids import Ids, NumberedEvents
 from er_monitor.core.judge import accepted
-from er_monitor.errors import NotFound, quoted
+from er_monitor.errors import NotFound, quoted, spellings
 from er_monitor.model import NO_MATCH_GIVEN, Array, Events, Finding, Gold, Values
 from er_monitor.options import Settings
 
@@ -207,16 +207,16 @@ class Graph:
         return other
 
     def record(self, name: str) -> int:
-        """The number of a record that has been seen and is not deleted."""
-        name = name.strip()
-        text = name.encode(errors="replace").decode()
-        record = self.ids.number(text)
-        if not 0 <= record < self.rows or text != name or self.state.records[record]["status"] != LIVE:
-            raise NotFound(
-                f"no record {quoted(name)} is in the clusters: it was never seen, or it was deleted "
-                "(where the log has source columns, an id reads source:id)"
-            )
-        return record
+        """The number of a record that has been seen and is not deleted, by its id as typed or as pages show it."""
+        for spelling in spellings(name := name.strip()):
+            text = spelling.encode(errors="replace").decode()
+            record = self.ids.number(text)
+            if 0 <= record < self.rows and text == spelling and self.state.records[record]["status"] == LIVE:
+                return record
+        raise NotFound(
+            f"no record {quoted(name)} is in the clusters: it was never seen, or it was deleted "
+            "(where the log has source columns, an id reads source:id)"
+        )
 
     def cluster_of(self, record: int) -> int:
         """The number of the cluster that a record is in."""

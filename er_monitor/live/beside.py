@@ -11,7 +11,6 @@ from er_monitor.analysis.questions.audited import audit_clusters
 from er_monitor.analysis.questions.labels import findings
 from er_monitor.analysis.questions.tickets import Answers
 from er_monitor.analysis.summary import Summary
-from er_monitor.core.detector.answered import Findings
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.errors import InputError
 from er_monitor.inputs.answers import read_answers
@@ -21,7 +20,7 @@ from er_monitor.inputs.records.facade import Records
 from er_monitor.json_form import Json
 from er_monitor.live.recorder import Recorder
 from er_monitor.live.reloading import Reloading
-from er_monitor.model import Batch, Entry, Gold, PairGold
+from er_monitor.model import Batch, Entry, Findings, Gold, PairGold
 from er_monitor.notices import Notices
 from er_monitor.options import Options
 from er_monitor.store.entries import encode

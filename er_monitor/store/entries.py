@@ -5,9 +5,8 @@ import json
 import numpy as np
 import pyarrow as pa
 
-from er_monitor.core.detector.answered import Finding, Findings
 from er_monitor.json_form import Json
-from er_monitor.model import Acknowledgement, Batch, Entry, Events, Gold, PairGold, Values
+from er_monitor.model import Acknowledgement, Batch, Entry, Events, Finding, Findings, Gold, PairGold, Values
 
 
 def packed(table: pa.Table) -> bytes:
