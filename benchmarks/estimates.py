@@ -7,15 +7,17 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import astuple
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from benchmarks.real import draw_gold, events_of, truth_of
-from er_monitor.analysis.estimates.by_size import by_size
+from er_monitor.analysis.estimates.by_size import CLASS_STEP, by_size
 from er_monitor.analysis.estimates.estimator import Estimate, change_bounds, disagreement, estimate, plain_ratio
 from er_monitor.analysis.estimates.gold_sample import GoldSample
+from er_monitor.analysis.estimates.imagined import DOUBT_PER_TOUCH
 from er_monitor.analysis.labelled import Labelled
 from er_monitor.analysis.sweep import sweep
 from er_monitor.core.monitor import Monitor
@@ -36,15 +38,18 @@ THRESHOLDS = {
 }
 LABELS_ALONE = ("cora", "chicago_ece")
 SAMPLINGS = ("entities", "by-record")
-CLASS_STEPS = (2, 3, 4)
+
+Choice = tuple[float, float]  # the step between classes, and the doubt per touch
+SHIPPED = CLASS_STEP, DOUBT_PER_TOUCH
+CHOICES = list(product((2, 3), (0.5, 0.75)))
 
 
 class Run:
     """A log at one threshold, under which samples of its gold are tried."""
 
-    def __init__(self, log: str, threshold: float) -> None:
+    def __init__(self, log: str, threshold: float, sampling: str = "entities") -> None:
         self.name, self.data_set, self.gold = f"{log} {threshold}", log.removesuffix("_no_tf"), truth_of(log)
-        self.monitor = Monitor(Settings(threshold, "entities"))
+        self.monitor = Monitor(Settings(threshold, sampling))
         self.monitor.apply(Batch(simulated_events(self.gold) if log in LABELS_ALONE else events_of(log)))
         self.monitor.apply(self.gold)
         snapshot = self.monitor.snapshot()
@@ -88,7 +93,8 @@ class Score(NamedTuple):
 
 class Trial(NamedTuple):
     run: Run
-    by_step: dict[int, Score]
+    choice: Choice
+    ours: Score
     plain: Score
     notices: float  # the share of these honest samples that brought one
     notices_on_blocks: float  # and that would, were the log cut down to the clusters that the gold touches
@@ -98,49 +104,52 @@ def figures(found: Estimate) -> np.ndarray:
     return np.array([astuple(interval) for interval in found.intervals().values()], float)
 
 
-def trial(run: Run, sampling: str, draws: int, steps: tuple[int, ...]) -> Trial:
-    rng, results, plain, notices, on_blocks = np.random.default_rng(7), {step: [] for step in steps}, [], [], []
+def trial(run: Run, sampling: str, draws: int, choice: Choice = SHIPPED) -> Trial:
+    rng, ours, plain, notices, on_blocks = np.random.default_rng(7), [], [], [], []
     for draw in range(draws):
         labelled = run.under(run.draw(sampling, rng))
         sample = GoldSample.of(labelled, run.sizes, sampling)
-        found, theirs = [by_size(sample, step) for step in steps], plain_ratio(sample)
-        for step, each in zip(steps, found, strict=True):
-            results[step].append(figures(each))
+        found, theirs = by_size(sample, *choice), plain_ratio(sample)
+        ours.append(figures(found))
         plain.append(figures(theirs))
-        notices.append(disagreement(found[0], theirs) is not None)
+        notices.append(disagreement(found, theirs) is not None)
         if draw % 10 == 0:
             touched = labelled.size[np.unique(labelled.cluster, return_index=True)[1]]
             cut = estimate(labelled, Counter(touched[touched > 0].tolist()), sampling)
             if abs(cut.values[0] - theirs.values[0]) >= 0.1:
                 on_blocks.append(disagreement(cut, plain_ratio(cut.sample)) is not None)
-    scores = {step: Score.of(each, run.truth) for step, each in results.items()}
-    return Trial(run, scores, Score.of(plain, run.truth), np.mean(notices), np.mean(on_blocks) if on_blocks else np.nan)
+    scores = Score.of(ours, run.truth), Score.of(plain, run.truth)
+    return Trial(run, choice, *scores, np.mean(notices), np.mean(on_blocks) if on_blocks else np.nan)
 
 
 def geometric_mean(values: object) -> np.ndarray:
     return np.exp(np.log(values).mean(axis=0))
 
 
-def held_out(trials: list[Trial]) -> Iterator[tuple[Trial, int]]:
-    """Each trial, with the class step that does best on the other data sets."""
-    for each in trials:
-        others = [other for other in trials if other.run.data_set != each.run.data_set]
-        errors = {step: geometric_mean([other.by_step[step].error[0] for other in others]) for step in each.by_step}
-        yield each, min(errors, key=errors.get)
+def held_out_choices(runs: list[Run], sampling: str, draws: int) -> Iterator[Choice]:
+    """For each run, the choice with the least error of pairwise precision on the other data sets, in other draws."""
+    rng, errors = np.random.default_rng(8), []
+    for run in runs:
+        samples = (GoldSample.of(run.under(run.draw(sampling, rng)), run.sizes, sampling) for _ in range(draws))
+        values = np.array([[by_size(sample, *choice).values[0] for choice in CHOICES] for sample in samples])
+        errors.append(((values - run.truth[0]) ** 2).mean(axis=0))
+    for run in runs:
+        others = [error for other, error in zip(runs, errors, strict=True) if other.data_set != run.data_set]
+        yield CHOICES[geometric_mean(others).argmin()]
 
 
-def report(title: str, chosen: list[tuple[Trial, int]]) -> None:
+def report(title: str, trials: list[Trial]) -> None:
     def row(label: str, values: np.ndarray, form: str = ".2f") -> None:
         print(f"  {label:42}", *(f"{value:7{form}}" for value in values))
 
-    print(f"\n{title}\n{'run':28}step  truth  error  plain  width  plain  notices  coverage of the six measures")
-    for each, step in chosen:
-        ours, plain = each.by_step[step], each.plain
+    print(f"\n{title}\n{'run':28}choice     truth  error  plain  width  plain  notices  coverage of the six measures")
+    for each in trials:
+        ours, plain = each.ours, each.plain
         numbers = each.run.truth[0], ours.error[0], plain.error[0], ours.width[0], plain.width[0]
-        print(f"{each.run.name:28}{step:4}", *(f"{x:6.3f}" for x in numbers), f"{each.notices:8.1%}", end=" ")
+        print(f"{each.run.name:28}{each.choice!s:9}", *(f"{x:6.3f}" for x in numbers), f"{each.notices:8.1%}", end=" ")
         print(*(f"{share:6.1%}" for share in ours.held))
-    error, held, width = np.moveaxis([each.by_step[step] for each, step in chosen], 1, 0)
-    plain_error, plain_held, plain_width = np.moveaxis([each.plain for each, _ in chosen], 1, 0)
+    error, held, width = np.moveaxis([each.ours for each in trials], 1, 0)
+    plain_error, plain_held, plain_width = np.moveaxis([each.plain for each in trials], 1, 0)
     print(" ", *MEASURES)
     row("error against the plain ratio's", geometric_mean(error / plain_error))
     row("  at worst", (error / plain_error).max(axis=0))
@@ -150,7 +159,7 @@ def report(title: str, chosen: list[tuple[Trial, int]]) -> None:
     row("  at worst", plain_held.min(axis=0), ".1%")
     row("width against the plain ratio's", geometric_mean(width / plain_width))
     row("width against 3.92 times the error, median", np.median(width / (3.92 * error), axis=0))
-    notices, on_blocks = np.array([(each.notices, each.notices_on_blocks) for each, _ in chosen]).T
+    notices, on_blocks = np.array([(each.notices, each.notices_on_blocks) for each in trials]).T
     print(f"  notices on honest samples: {notices.mean():.1%}, at worst {notices.max():.1%}")
     print(f"  notices on the gold's own blocks, where precision differs by 0.1: {np.nanmean(on_blocks):.0%}")
 
@@ -173,15 +182,17 @@ def decisions(draws: int) -> None:
     print(f"diff: from 0.9 to 0.85, the interval holds the true change of F1 in {held} of {draws} draws")
 
 
-def main(draws: int = 400) -> None:
+def main(draws: int = 500) -> None:
     real = [Run(log, threshold) for log, thresholds in THRESHOLDS.items() for threshold in thresholds]
     simulated = [Run(log, threshold) for log in LABELS_ALONE for threshold in (0.7, 0.55, 0.4)]
     for sampling in SAMPLINGS:
-        trials = [trial(run, sampling, draws, CLASS_STEPS) for run in real]
-        report(f"{sampling}, leave one data set out", list(held_out(trials)))
-        report(f"{sampling}, as shipped", [(each, 2) for each in trials])
-        report(f"{sampling}, simulated matcher", [(trial(run, sampling, draws, (2,)), 2) for run in simulated])
-    decisions(draws // 4)
+        choices = held_out_choices(real, sampling, draws // 5)
+        held_out = [trial(run, sampling, draws, choice) for run, choice in zip(real, choices, strict=True)]
+        report(f"{sampling}, leave one data set out", held_out)
+        shipped = [each if each.choice == SHIPPED else trial(each.run, sampling, draws) for each in held_out]
+        report(f"{sampling}, as shipped", shipped)
+        report(f"{sampling}, simulated matcher", [trial(run, sampling, draws) for run in simulated])
+    decisions(draws // 5)
 
 
 if __name__ == "__main__":

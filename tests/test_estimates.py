@@ -181,7 +181,7 @@ def test_two_runs_are_resampled_alike():
 @pytest.mark.parametrize("sampling", ["entities", "by-record"])
 @pytest.mark.parametrize("log, threshold", [("dblp_acm", 0.1), ("patstat", 0.5)])
 def test_on_real_logs_it_beats_the_plain_ratio_and_holds_the_truth(data, log, threshold, sampling):
-    found = trial(Run(log, threshold), sampling, draws=60, steps=(2,))
-    assert found.by_step[2].error[0] < found.plain.error[0]
-    assert found.by_step[2].held.min() >= 0.88
+    found = trial(Run(log, threshold), sampling, draws=60)
+    assert found.ours.error[0] < found.plain.error[0]
+    assert found.ours.held.min() >= 0.88
     assert found.notices < 0.1

@@ -11,6 +11,7 @@ from er_monitor.analysis.groups.group_measures import measure_groups
 from er_monitor.analysis.groups.grouping import MOST_VALUES, POOLED, Grouping
 from er_monitor.analysis.summary import summarise
 from er_monitor.audit.replay import replay
+from er_monitor.config import from_python
 from er_monitor.core.snapshot import MEASURES
 from er_monitor.errors import UsageError
 from er_monitor.inputs.records.facade import Records
@@ -29,7 +30,7 @@ def records_table(value_of):
 
 def groups_in(view, value_of, notices=None, field="kind"):
     notices = notices or Notices()
-    lookup = Records(Options.from_python({"records": records_table(value_of)}), view.settings, notices)
+    lookup = Records(from_python("replay", {"records": records_table(value_of)}), view.settings, notices)
     return measure_groups(view, Grouping.of(view, lookup, field, notices))
 
 
@@ -141,7 +142,7 @@ def test_answers_give_each_group_its_precision():
     log = pa.Table.from_pylist(events)
     rows = er_monitor.questions(log, 200)
     answers = [row | {"same": "yes" if row["left"][:-1] == row["right"][:-1] else "no"} for row in rows]
-    run = replay([log], Options.from_python({"records": records_table(value_of), "answers": answers}))
+    run = replay([log], from_python("replay", {"records": records_table(value_of), "answers": answers}))
     found = measure_groups(run.view, Grouping.of(run.view, run.records, "kind", run.notices), run.answers).by_value
     for name, pair, record in (("merged", 0.4, 0.5), ("sound", 1, 1)):
         for each, truth in ((found[name].audited.pair_precision, pair), (found[name].audited.bcubed_precision, record)):

@@ -12,23 +12,23 @@ docs/estimates.md has the limits and the measured errors.
 import numpy as np
 
 from er_monitor.analysis.estimates.gold_sample import GoldSample
-from er_monitor.analysis.estimates.imagined import ImaginedEntity
+from er_monitor.analysis.estimates.imagined import DOUBT_PER_TOUCH, ImaginedEntity
 from er_monitor.analysis.estimates.resampled import Estimate, six_measures
 from er_monitor.analysis.estimates.size_classes import SizeClasses
 from er_monitor.analysis.estimates.tally import Tally
 from er_monitor.model import Array
 
-CLASS_STEP = 2  # the one free choice: benchmarks/estimates.py scores it leave-one-data-set-out
+CLASS_STEP = 2  # this and DOUBT_PER_TOUCH are scored leave-one-data-set-out in benchmarks/estimates.py
 
 
-def by_size(sample: GoldSample, class_step: float = CLASS_STEP) -> Estimate:
+def by_size(sample: GoldSample, class_step: float = CLASS_STEP, doubt: float = DOUBT_PER_TOUCH) -> Estimate:
     """The six measures for the whole log, given that the gold was drawn from it."""
     if sample.covers_log:
         return Estimate.certain(measures(sample), sample)
     if not sample.in_log.any():
         return Estimate.certain(np.full(6, np.nan), sample)
     classes = SizeClasses.of(sample, class_step)
-    imagined = ImaginedEntity(sample, classes)
+    imagined = ImaginedEntity(sample, classes, doubt)
 
     def under(batch_weights: Array, imagined_cells: Array) -> Array:
         in_log = unlabelled(classes, batch_weights, imagined_cells)

@@ -11,17 +11,19 @@ from er_monitor.analysis.estimates.size_classes import SizeClasses
 from er_monitor.analysis.estimates.tally import FOR_RECALL, Tally, tally_cells
 from er_monitor.model import Array
 
+DOUBT_PER_TOUCH = 0.5  # were half of a class one entity, each touch by another would be half as likely
+
 
 class ImaginedEntity:
-    """The largest entity that each class may hold unsampled. It weighs 1 / (1 + touches), so real ones soon outvote it.
+    """The largest entity that each class may hold unsampled. Each touch of the class by the gold halves its weight.
 
     Its size follows a Pareto tail, whose slope Hill's method takes from the largest sqrt(m) of m sampled entities.
     """
 
-    def __init__(self, sample: GoldSample, classes: SizeClasses) -> None:
+    def __init__(self, sample: GoldSample, classes: SizeClasses, doubt: float = DOUBT_PER_TOUCH) -> None:
         remainders, cells = classes.remainders, Tally.of(classes.cells.sum(axis=0))
         self._records, self._room = remainders.records, 1 + remainders.pairs / remainders.records
-        self._weight = 1 / (1 + classes.touches)
+        self._weight = doubt**classes.touches
         in_log = Tally.of((sample.stands_for[sample.entity] * sample.in_log) @ sample.tallies)
         self._recall = in_log.bcubed_found / in_log.records
 
