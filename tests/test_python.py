@@ -115,9 +115,9 @@ def test_results_can_be_sent_between_processes():
 
 def test_results_show_themselves_with_their_charts_and_keep_ids_as_text(visit, tmp_path):
     log = pa.Table.from_pylist(chain(30, '"><b id=made>', score=0.9))
-    page = visit(tmp_path.as_uri())
     for result in (audit(log), sweep(log), explain(log, '"><b id=made>0'), er_monitor.trend([log, log])):
-        page.set_content(shown := result._repr_html_())
+        (tmp_path / "cell.html").write_text(shown := result._repr_html_(), "utf-8")
+        page = visit((tmp_path / "cell.html").as_uri())
         page.frame_locator("iframe").locator(".chart .trace").first.wait_for(state="attached")
         assert page.locator("#made").count() + page.frame_locator("iframe").locator("#made").count() == 0
         assert "<h1>" in html.unescape(shown)

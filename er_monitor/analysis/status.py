@@ -14,6 +14,18 @@ from er_monitor.analysis.verdict import Context
 
 
 @dataclass(frozen=True)
+class SourceHealth:
+    """One of a live monitor's sources."""
+
+    name: str
+    up: bool
+    lag: int | None
+    lag_unit: str
+    events: int
+    last_event: float | None
+
+
+@dataclass(frozen=True)
 class Health:
     """How a live monitor's source and files are."""
 
@@ -24,6 +36,7 @@ class Health:
     journal_bytes: int | None
     gold_ok: bool | None
     context: Context = Context()
+    sources: tuple[SourceHealth, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,14 @@ RECENT_EVENTS = 1000
 
 @dataclass(frozen=True)
 class Context:
-    """What bears on the verdict besides the clusters. The last three apply to a live monitor alone."""
+    """What bears on the verdict besides the clusters. The source, its invalid events and failures apply only live."""
 
     notices: tuple[Notice, ...] = ()
     inputs: tuple[InputInfo, ...] = ()
     source_up: bool = True
     recent_invalid_share: float = 0.0
     failures: tuple[str, ...] = ()  # a clause for each part that has stopped working
+    until: str = ""  # the value of --until, if that ended a replay early
 
     @classmethod
     def of(cls, notices: Notices) -> Self:

@@ -43,10 +43,9 @@ def settings_for(sources: Sequence[Any], options: Options) -> Settings:
 def short_names(sources: Sequence[Any]) -> list[str]:
     """A name for each source that tells it from the others."""
     whole = [source_name(source) for source in sources]
-    for names in ([Path(name).resolve().name for name in whole], whole):
-        if len(set(names)) == len(names):
-            return names
-    return [f"{name} ({number})" for number, name in enumerate(whole, 1)]
+    names = [Path(name).resolve().name for name in whole]
+    names = names if len(set(names)) == len(set(whole)) else whole
+    return [f"{name} ({at + 1})" if names.count(name) > 1 else name for at, name in enumerate(names)]
 
 
 def gold_of(options: Options, notices: Notices) -> Gold | PairGold | None:
@@ -121,6 +120,7 @@ def feed(
             if not (own_gold and isinstance(entry, Gold | PairGold)):
                 run.apply(entry)
             if until.reached:
+                run.until = str(options.until)
                 break
     for values in run.records.table_values() if stored else ():
         run.apply(values)

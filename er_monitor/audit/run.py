@@ -40,6 +40,7 @@ class Run:
     invalid: list[Invalid] = field(default_factory=list)  # the first few
     scored: bool = False  # whether any decision had a score
     matched: bool = False  # whether any had a `match`
+    until: str = ""  # the value of --until, if that ended it early
     history: History | None = None  # of the state folder that it began with
 
     @property
@@ -50,7 +51,7 @@ class Run:
     @property
     def context(self) -> Context:
         """What reading had to say."""
-        return Context.of(self.notices)
+        return replace(Context.of(self.notices), until=self.until)
 
     def apply(self, entry: Entry | Findings) -> list[Change]:
         """Take in one entry, and return what it did to the alerts."""

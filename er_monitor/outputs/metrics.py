@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -11,7 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeHistogramMetricFami
 from prometheus_client.utils import floatToGoString
 
 from er_monitor.analysis.intervals import Interval
-from er_monitor.analysis.status import Analysis, Health
+from er_monitor.analysis.status import Analysis, Health, SourceHealth
 from er_monitor.analysis.summary import all_notices
 from er_monitor.analysis.verdict import VERDICTS, Context, judge
 from er_monitor.core.detector.rules import CONFIRMED, SUSPECTED
@@ -144,6 +144,19 @@ def _analysis_metrics(analysis: Analysis) -> Iterator[Metric]:
         )
 
 
+def _source_metrics(sources: Sequence[SourceHealth]) -> Iterator[Metric]:
+    by_name = {(each.name,): each for each in sources}
+    up, last = ({key: getattr(each, name) for key, each in by_name.items()} for name in ("up", "last_event"))
+    lags = {(each.name, each.lag_unit): each.lag for each in sources}
+    yield from _labelled("er_input_up", "1 while this source can be read.", ["source"], up)
+    yield from _labelled("er_input_lag", "What this source holds that is not read yet.", ["source", "unit"], lags)
+    yield from _labelled("er_input_last_event_timestamp_seconds", "When it last gave an event.", ["source"], last)
+    events = CounterMetricFamily("er_input_events", "Valid events from this source.", labels=["source"])
+    for key, each in by_name.items():
+        events.add_metric(key, each.events)
+    yield events
+
+
 def _health_metrics(health: Health) -> Iterator[Metric]:
     yield from _gauge("er_source_up", "1 while the source can be read.", health.source_up)
     yield from _labelled(
@@ -153,6 +166,7 @@ def _health_metrics(health: Health) -> Iterator[Metric]:
         {(health.lag_unit,): health.lag},
     )
     yield from _gauge("er_last_event_timestamp_seconds", "When an event last arrived.", health.last_event)
+    yield from _source_metrics(health.sources)
     yield from _gauge("er_journal_bytes", "The size of the journal.", health.journal_bytes)
     yield from _gauge(
         "er_gold_file_ok", "0 while the gold file is broken and an older gold is in force.", health.gold_ok

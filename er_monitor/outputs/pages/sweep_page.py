@@ -118,7 +118,13 @@ def charts(result: Sweep) -> list[Chart]:
         "Largest cluster by threshold",
         "Lower thresholds accept more pairs, until clusters collapse into each other.",
         figure(
-            [largest], title, "Records (log scale)", xaxis=axis, yaxis={"type": "log"}, shapes=rules, showlegend=True
+            [largest],
+            title,
+            "Records (log scale)",
+            xaxis=axis,
+            yaxis={"type": "log", "dtick": 1},
+            shapes=rules,
+            showlegend=True,
         ),
     )
     if not result.recommended_by:
@@ -130,7 +136,7 @@ def charts(result: Sweep) -> list[Chart]:
     ]
     f1 = Chart(
         "F1 by threshold",
-        "Decisions can look good at a threshold where the clusters that they build are poor. Trust the F1 after closure.",
+        "Decisions can look good where the clusters that they build are poor. Trust the F1 after closure.",
         figure(traces, title, "Pairwise F1", xaxis=axis, yaxis={"range": [0, 1.03]}, shapes=rules),
     )
     return [f1, size]

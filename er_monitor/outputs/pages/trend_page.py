@@ -86,7 +86,8 @@ def charts(trend: Trend) -> list[Chart]:
     runs = trend.runs
     hurt = [at for at, run in enumerate(runs) if run.change == WORSE]
     marks = [rule(at, RED, "Worse" * (at == hurt[0])) for at in hurt]
-    axis = {"tickvals": list(range(len(runs))), "ticktext": [literal(run.name[-24:]) for run in runs]}
+    names = [literal(run.name if len(run.name) < 23 else f"{run.name[:8]}…{run.name[-13:]}") for run in runs]
+    axis = {"tickvals": list(range(len(runs))), "ticktext": names, "tickangle": -30, "ticklabeloverflow": "allow"}
 
     def chart(title: str, caption: str, unit: str, traces: list[Plotly]) -> list[Chart]:
         traces = [trace | {"mode": "lines+markers"} for trace in traces if any(y is not None for y in trace["y"])]
