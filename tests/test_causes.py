@@ -108,7 +108,7 @@ def test_a_black_hole_that_is_the_whole_log_has_the_one_cause():
 
 
 def test_rows_that_the_log_never_names_show_what_is_common():
-    events, rows = town(**DECOYS)
+    _, rows = town(**DECOYS)
     found = monitor_with(town(entities=20)[0], [row | {"phone": ""} for row in rows], max_size=10).explain("e0.0")
     assert (found["size"], found["causes"]) == (60, [])
 

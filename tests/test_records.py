@@ -61,17 +61,24 @@ def parquet(path, table=TYPED):
     return path
 
 
+def parts(folder):
+    for n in range(3):
+        parquet(folder / f"{n}.parquet", TYPED[n : n + 1])
+    return folder
+
+
 TABLES = {
     "csv": lambda file, _: file("r.csv", CSV),
     "gzip": lambda file, _: file("r.csv.gz", gzip.compress(CSV.encode())),
     "as people save it": lambda file, _: file(
         "r.csv",
-        '\ufeffOur people\r\n\r\n ID ;name;ssn;born\r\n1;Zoë, A; 123456789012;1950-01-02\r\n;;;\r\n2;"Bo\nLee";;1951-03-04\r\n'
+        "\ufeffOur people\r\n\r\n ID ;name;ssn;born\r\n"
+        '1;Zoë, A; 123456789012;1950-01-02\r\n;;;\r\n2;"Bo\nLee";;1951-03-04\r\n'
         "3;;7;\r\n",
     ),
     "json lines": lambda file, _: file("r.jsonl", "\n".join(json.dumps({"record": k} | v) for k, v in FIELDS.items())),
     "parquet": lambda _, folder: parquet(folder / "r.parquet"),
-    "folder": lambda _, folder: [parquet(folder / f"r/{n}.parquet", TYPED[n : n + 1]) for n in range(3)][0].parent,
+    "folder": lambda _, folder: parts(folder / "r"),
     "excel": lambda _, folder: workbook(folder / "r.xlsx"),
     "pandas": lambda *_: TYPED.to_pandas().assign(born=lambda frame: pd.to_datetime(frame["born"])),
     "polars": lambda *_: pl.from_arrow(TYPED),

@@ -1,5 +1,6 @@
 """The results that fields and rules give. They hold values in the clear, and so never go to a log or a metric."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 VALUE, WORD, RULE = "value", "word", "rule"
@@ -70,5 +71,6 @@ class RunCauses:
 
     causes: list[Cause] = field(default_factory=list)
     fields: list[FieldRates] = field(default_factory=list)
+    by_alert: Mapping[str, Cause] = field(default_factory=dict)  # the best of each black hole that has one
     black_holes: int = 0  # how many were studied
     in_part: int = 0  # how many of them were too large to study whole

@@ -4,11 +4,21 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from er_monitor.model import Array
 
 # Gives each id a number, or -1 where it is not wanted.
 Find = Callable[[pa.StringArray], Array]
+
+
+def folded(values: pa.StringArray) -> pa.StringArray:
+    """Values as they are compared: whatever their case, and however Unicode spells them.
+
+    >>> len(folded(pa.array(["Zo\\u00eb A", "zoe\\u0308\\u00a0a"])).unique())
+    1
+    """
+    return pc.utf8_lower(pc.utf8_normalize(values, "NFKC"))
 
 
 class Lookup(Protocol):

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from er_monitor.analysis.arrays import largest
 from er_monitor.analysis.causes.findings import Conflict, Held, Member, Part
+from er_monitor.analysis.causes.lookup import folded
 from er_monitor.analysis.cluster_copy import ClusterCopy
 from er_monitor.model import Array
 
@@ -19,7 +20,7 @@ def conflicts(fields: pa.Table) -> list[Conflict]:
     found = []
     for name in fields.column_names:
         values = fields[name].filter(pc.not_equal(fields[name], "")).combine_chunks()
-        codes = pc.utf8_lower(values).dictionary_encode().indices.to_numpy()
+        codes = folded(values).dictionary_encode().indices.to_numpy()
         _, first, counts = np.unique(codes, return_index=True, return_counts=True)
         if len(counts) > 1:
             commonest = [Held(values[first[at]].as_py(), int(counts[at])) for at in largest(counts, VALUES_LISTED)]

@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from er_monitor.analysis.causes.findings import FieldRates
+from er_monitor.analysis.causes.lookup import folded
 from er_monitor.core.snapshot import ratio
 from er_monitor.model import Array
 
 
 def _hashes(column: pa.StringArray) -> Array:
     """Eight bytes for each value, whatever its length or case. That of "" is 0."""
-    coded = pc.utf8_lower(column).dictionary_encode()
+    coded = folded(column).dictionary_encode()
     distinct = coded.dictionary.to_numpy(zero_copy_only=False)
     return np.fromiter(map(hash, distinct), np.int64, len(distinct))[coded.indices.to_numpy()]
 

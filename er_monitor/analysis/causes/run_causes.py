@@ -1,7 +1,9 @@
 """The causes across all open black holes, and the rates of the fields."""
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -34,17 +36,17 @@ def _together(causes: list[Cause]) -> Cause:
     )
 
 
-def _across(holes: list[ClusterCopy]) -> list[Cause]:
-    """A cause's score in each black hole counts once for each record of that hole."""
-    from er_monitor.analysis.causes.ranking import find_causes
+def _scored(hole: ClusterCopy) -> list[tuple[float, Cause]]:
+    """A cause's score in a black hole counts once for each record of that hole."""
+    from er_monitor.analysis.causes.ranking import find_causes  # it loads SciPy
 
+    return [(score * hole.size, trial.cause()) for score, trial in find_causes(hole)]
+
+
+def _across(scored: Iterable[tuple[float, Cause]]) -> list[Cause]:
     found: dict[tuple[bool, str, str], list[tuple[float, Cause]]] = {}
-    for hole in holes:
-        for score, trial in find_causes(hole):
-            cause = trial.cause()
-            found.setdefault((cause.kind == RULE, cause.field, cause.value.lower()), []).append(
-                (score * hole.size, cause)
-            )
+    for score, cause in scored:
+        found.setdefault((cause.kind == RULE, cause.field, cause.value.lower()), []).append((score, cause))
     best = sorted(found.values(), key=lambda each: -sum(score for score, _ in each))[:LISTED]
     return [_together([cause for _, cause in each]) for each in best]
 
@@ -74,8 +76,10 @@ def run_causes(view: View, lookup: Lookup, lock: AbstractContextManager[object] 
         sample = RunSample.of(view, holes)
     # With no black hole, the fields are looked up all the same: a table that does not fit the log brings a notice.
     copies = surrounded(copies, sample, lookup)
+    scored = {copy.alert.id: _scored(copy) for copy in copies if copy.alert}
     return RunCauses(
-        causes=_across(copies) if copies else [],
+        causes=_across(chain.from_iterable(scored.values())),
+        by_alert={alert: found[0][1] for alert, found in scored.items() if found},
         fields=_rates(view, lookup, lock) if lookup.has_fields else [],
         black_holes=len(copies),
         in_part=sum(not copy.complete for copy in copies),

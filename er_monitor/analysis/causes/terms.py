@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from er_monitor.analysis.causes.lookup import folded
 from er_monitor.model import Array
 
 # Only so much of a value is split into words, which bounds the memory that long texts take.
@@ -49,7 +50,7 @@ class Terms:
         """From a text column for each field, of which there is at least one."""
         values, blocks, texts, start = [], [], [], 0
         for column in fields.columns:
-            lower = pc.utf8_lower(column.combine_chunks())
+            lower = folded(column.combine_chunks())
             coded = pc.if_else(pc.equal(lower, ""), None, lower).dictionary_encode()
             codes, distinct = coded.indices.fill_null(-1).to_numpy(), coded.dictionary
             given = np.flatnonzero(codes >= 0)

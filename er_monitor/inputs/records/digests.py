@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from er_monitor.analysis.causes.lookup import folded
 from er_monitor.errors import StateError
 
 KEY_FILE = "digest.key"
@@ -64,7 +64,7 @@ def digests(values: pa.StringArray, key: bytes) -> pa.UInt64Array:
     >>> one == same != 0, empty, unknown
     (True, 0, None)
     """
-    coded, keyed = pc.utf8_lower(values).dictionary_encode(), hashlib.blake2b(key=key, digest_size=8)
+    coded, keyed = folded(values).dictionary_encode(), hashlib.blake2b(key=key, digest_size=8)
 
     def digest(value: bytes) -> bytes:
         hashed = keyed.copy()

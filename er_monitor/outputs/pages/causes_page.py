@@ -19,7 +19,8 @@ def _percent(share: float | None) -> str:
     return "0%" if not share else "<0.1%" if share < 0.001 else f"{share:.1%}" if share < 0.1 else f"{share:.0%}"
 
 
-def _named(cause: Cause) -> str:
+def named(cause: Cause) -> str:
+    """A cause in a few words."""
     value = f'"{_short(cause.value)}"'
     return f"rule {value}" if cause.kind == RULE else f"{cause.field} {'has' if cause.kind == WORD else '='} {value}"
 
@@ -32,7 +33,7 @@ def headline(causes: list[Cause]) -> str:
     whose = "its" if cause.clusters == 1 else "their"
     share = f"{_percent(cause.share_inside)} of {whose} {'links' if cause.kind == RULE else 'records'}"
     elsewhere = "" if cause.share_elsewhere is None else f", against {_percent(cause.share_elsewhere)} elsewhere"
-    text = f"The likeliest cause is {_named(cause)}: {share}{elsewhere}."
+    text = f"The likeliest cause is {named(cause)}: {share}{elsewhere}."
     if cause.parts:
         subject = "it falls" if cause.clusters == 1 else "they fall"
         text += f" Without the {counted(cause.links, 'link')} resting on that, {subject} into {cause.parts:,} parts."
@@ -43,7 +44,7 @@ def causes(found: list[Cause], across: bool = False) -> Table:
     """What holds one cluster together, or several."""
     rows: list[Sequence[str]] = [
         [
-            _named(cause),
+            named(cause),
             *[count(cause.clusters)] * across,
             count(cause.records),
             _percent(cause.share_inside),
