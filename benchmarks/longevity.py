@@ -56,6 +56,7 @@ def _churn_rows(start: int, stop: int) -> pa.Table:
 def churn(folder: Path, events: int = 10_000_000) -> None:
     (log := folder / "log.csv").write_text("op,left,right,score\n")
     watcher = Watcher(folder / "out", log, "--state", folder / "state", "--keep-events", KEPT_EVENTS)
+    watcher.wait_for("er_ready", 1)
     found, plain = [], pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
 
     def use() -> tuple[int, float]:
