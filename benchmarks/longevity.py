@@ -1,14 +1,16 @@
-"""`watch` over a long life: kills during upkeep, churn, and restarts. docs/state.md has the figures.
+"""`watch` over a long life: kills during upkeep, churn, restarts, and posts.
 
-python -m benchmarks.longevity kills [KILLS] | churn [EVENTS] | restart [PAIRS]
+python -m benchmarks.longevity kills [KILLS] | churn [EVENTS] | restart [PAIRS] | posts [EVENTS]
 """
 
+import json
 import os
 import random
 import sys
 import tempfile
 import time
 from functools import wraps
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,7 @@ from er_monitor.cli import main
 from er_monitor.core.monitor import warm_up
 from er_monitor.live.upkeep import keeper
 from er_monitor.live.upkeep.folding import Folding
+from er_monitor.notices import log
 from tests import helpers
 from tests.helpers import Watcher
 from tests.lives import Lives
@@ -29,11 +32,13 @@ from tests.lives import Lives
 LIVE_PAIRS = 100
 KEPT_EVENTS = 100_000
 ROUNDS = 10
+POST_EVENTS = 1000
 UPKEEP_VARIABLE = "BENCHMARK_UPKEEP"  # "off", or a file in which a watch lists when it was busy with a checkpoint
 
 
 def kills(folder: Path, count: int = 1000) -> None:
     warm_up()
+    log.disabled = True
     lives, rng, outcomes = Lives(folder), random.Random(0), []
     while lives.kills.total() < count:
         outcomes.append(lives.live(rng) == lives.expected)
@@ -54,8 +59,8 @@ def _churn_rows(start: int, stop: int) -> pa.Table:
 
 
 def churn(folder: Path, events: int = 10_000_000) -> None:
-    (log := folder / "log.csv").write_text("op,left,right,score\n")
-    watcher = Watcher(folder / "out", log, "--state", folder / "state", "--keep-events", KEPT_EVENTS)
+    (path := folder / "log.csv").write_text("op,left,right,score\n")
+    watcher = Watcher(folder / "out", path, "--state", folder / "state", "--keep-events", KEPT_EVENTS)
     watcher.wait_for("er_ready", 1)
     found, plain = [], pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
 
@@ -64,7 +69,7 @@ def churn(folder: Path, events: int = 10_000_000) -> None:
         return disk, watcher.metrics().get("process_resident_memory_bytes", 0)
 
     for start, stop in ((0, events // 10), (events // 10, events)):
-        with log.open("ab") as file:
+        with path.open("ab") as file:
             pyarrow.csv.write_csv(_churn_rows(start, stop), file, plain)
         peak = np.zeros(2)
         while watcher.metrics().get("er_events_total") != stop:
@@ -129,6 +134,23 @@ def restart(folder: Path, pairs: int = 10_000_000) -> None:
         )
 
 
+def posts(folder: Path, events: int = 2_000_000) -> None:
+    """One sender, which waits for each answer."""
+    rows = workloads.log(folder, "usual", events, "jsonl").read_bytes().splitlines(keepends=True)
+    watcher = Watcher(folder / "out", "http", "--state", folder / "state")
+    watcher.wait_for("er_ready", 1)
+    connection, started = HTTPConnection("127.0.0.1", watcher.port), time.perf_counter()
+    for first in range(0, len(rows), POST_EVENTS):
+        body = b"".join(rows[first : first + POST_EVENTS])
+        connection.request("POST", "/api/events", body, {"Idempotency-Key": str(first)})
+        assert json.load(connection.getresponse())["position"] == min(first + POST_EVENTS, len(rows))
+    print(f"{len(rows) / (time.perf_counter() - started):,.0f} events a second, in posts of {POST_EVENTS:,}")
+    print(
+        f"for each second of the monitor's CPU time: {len(rows) / watcher.metrics()['process_cpu_seconds_total']:,.0f}"
+    )
+    watcher.stop()
+
+
 def _timed(method, path: str):
     @wraps(method)
     def timed(*arguments):
@@ -152,4 +174,6 @@ if __name__ == "__main__":
     if sys.argv[1] == "watch":
         sys.exit(_watch(os.environ[UPKEEP_VARIABLE]))
     with tempfile.TemporaryDirectory() as name:
-        {"kills": kills, "churn": churn, "restart": restart}[sys.argv[1]](Path(name), *map(int, sys.argv[2:]))
+        {"kills": kills, "churn": churn, "restart": restart, "posts": posts}[sys.argv[1]](
+            Path(name), *map(int, sys.argv[2:])
+        )

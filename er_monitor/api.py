@@ -155,7 +155,7 @@ def questions(
 
 def _live(command: str, operands: list[Any], options: Mapping[str, Any], **own: Any) -> Any:
     given = from_python(command, {**options, **own})
-    return import_module(f"er_monitor.cli.run_{command}").run(list(map(str, operands)), given)
+    return import_module(f"er_monitor.live.commands.run_{command}").run(list(map(str, operands)), given)
 
 
 def watch(source: Any, **options: Any) -> Summary:

@@ -12,70 +12,19 @@ import sqlite3
 import sys
 import traceback
 from collections import Counter
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from threading import Event
-
-import pyarrow as pa
 
 from er_monitor import audit
-from er_monitor.inputs.gold import read_gold
-from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.sources.kinds import read_finished
-from er_monitor.live.recorder import Recorder
 from er_monitor.live.upkeep.folding import Folding, Retention
-from er_monitor.live.upkeep.keeper import Keeper
-from er_monitor.model import JOURNAL_FILE, Batch, Events, Invalid
-from er_monitor.notices import Notices
-from er_monitor.options import Options
-from er_monitor.store.journal import read_state
+from er_monitor.model import Batch, Invalid
 from er_monitor.store.requests import Request
-from tests.helpers import ROOT, chain, gold_table, random_events, write_lines
+from tests.helpers import ROOT, chain, random_events
+from tests.watching import SECRET, all_bytes, events_of, gold_of, opened, star
 
-SECRET = "secret-hub"
 TRACED = tuple(str(ROOT / "er_monitor" / folder) for folder in ("store", "live"))
 SQL_STEPS = 25  # of SQLite's machine, between two places for a kill
-
-
-def events_of(rows, folder):
-    (path := folder / "rows.jsonl").unlink(missing_ok=True)
-    return Events.joined([batch.events for batch in read_finished(write_lines(path, rows), Reading(), read_state)])
-
-
-def figures(summary):
-    """A summary, less what it says of its files."""
-    return {key: value for key, value in summary.items() if key not in ("inputs", "notices")}
-
-
-def gold_of(labels):
-    return read_gold(gold_table(labels), Reading())
-
-
-def star(hub, count):
-    return [{"left": hub, "right": f"{len(hub)}-spoke{n}", "score": 0.9} for n in range(count)]
-
-
-@contextmanager
-def opened(state, **options):
-    """The recorder and the keeper of a folder, as `watch` has them once it is ready."""
-    with closing(Recorder(Options.of(state=str(state), **options), Notices())) as recorder:
-        recorder.recover(Event())
-        with closing(Keeper(recorder, recorder.journal, Retention())) as keeper:
-            keeper.serve()
-            yield recorder, keeper
-
-
-def all_bytes(state):
-    """Every file of a folder, and every value in its journal with the compressed ones unpacked."""
-    found = [path.read_bytes() for path in state.iterdir()]
-    with closing(sqlite3.connect(f"file:{state / JOURNAL_FILE}?mode=ro", uri=True)) as db:
-        for (body,) in db.execute("SELECT body FROM entries UNION ALL SELECT body FROM parts").fetchall():
-            table, sink = pa.ipc.open_stream(body).read_all(), pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, table.schema) as plain:
-                plain.write_table(table)
-            found.append(sink.getvalue().to_pybytes())
-    return b"".join(found)
 
 
 def script(folder):

@@ -31,7 +31,8 @@ from er_monitor.store import writer
 from er_monitor.store.history import History
 from er_monitor.store.requests import Request
 from tests.helpers import ROOT, chain, fetch, gold_table, links, random_events, random_gold, wait_for, write_lines
-from tests.lives import SECRET, Lives, all_bytes, events_of, figures, gold_of, opened, star
+from tests.lives import Lives
+from tests.watching import SECRET, all_bytes, events_of, figures, gold_of, opened, star
 
 
 def state_of(folder, rows, size=10, gold=None, **options):
@@ -88,6 +89,9 @@ def test_checkpoints_and_restarts_anywhere_change_no_result(seed, tmp_path, monk
                 with suppress(NotFound):
                     changes += unbroken.apply(unbroken.check(seen := Acknowledgement(holes[0].member)))
                     recorder.acknowledge(seen)
+                    if rng.random() < 0.5:
+                        changes += unbroken.apply(undo := replace(seen, withdrawn=True))
+                        recorder.acknowledge(undo)
             match rng.randrange(7):
                 case 0 | 1:
                     Folding(recorder, recorder.journal).checkpoint(Retention(1))

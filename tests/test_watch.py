@@ -2,9 +2,7 @@ import json
 import random
 import resource
 import subprocess
-from contextlib import contextmanager, suppress
 from functools import partial
-from threading import Event, Thread
 
 import pytest
 
@@ -12,14 +10,12 @@ from er_monitor import InputError, audit
 from er_monitor.core.monitor import Monitor
 from er_monitor.live.board import Board
 from er_monitor.live.recent import Recent
-from er_monitor.live.server import create_app
-from er_monitor.live.serving import Access
 from er_monitor.live.upkeep.keeper import Keeper
 from er_monitor.live.watch import Watch
 from er_monitor.model import Batch, Invalid
 from er_monitor.options import Options
 from tests.helpers import chain, fetch, links, random_events, wait_for, write_lines
-from tests.lives import events_of, figures, star
+from tests.watching import codes, events_of, figures, in_thread, star, summary_at
 
 
 def append(path, text):
@@ -123,36 +119,6 @@ def test_a_full_disk_stops_ingest_until_there_is_room_and_loses_nothing(watch, t
         assert figures(watcher.summary_at(40_000)) == figures(audit(log).to_dict())
 
 
-@contextmanager
-def in_thread(log, **options):
-    """A watch in this process, with a client of its server."""
-    made, started = [], Event()
-
-    def run():
-        made.append(watch := Watch(Options.of(**options)))
-        started.set()
-        with suppress(InputError):
-            watch.run(watch.open(str(log)))
-
-    (thread := Thread(target=run)).start()
-    assert started.wait(60)
-    try:
-        wait_for(lambda: made[0].board.snapshot and made[0].health().source_up)
-        yield made[0], create_app(made[0], Access(True, "")).test_client()
-    finally:
-        made[0].stop.set()
-        thread.join()
-
-
-def summary_at(http, position, invalid=0):
-    wait_for(lambda: [http.get("/api/summary").json[key] for key in ("position", "invalid")] == [position, invalid])
-    return http.get("/api/summary").json
-
-
-def codes(summary):
-    return [notice["code"] for notice in summary["notices"]]
-
-
 def test_the_way_of_reading_is_remembered_and_a_change_is_noticed_or_refused(file, tmp_path):
     log, state = file("log.csv", "left,right,p,q\na,b,0.1,0.9\n"), str(tmp_path / "state")
     with in_thread(log, state=state, columns={"score": "p"}) as (_, http):
@@ -252,4 +218,4 @@ def test_the_demo_alerts_recovers_and_ends(watch):
     demo = watch("--duration", 4, command="demo")
     wait_for(lambda: demo.metrics().get("er_events_total"))
     assert demo.process.wait(60) == 0
-    assert all(words in demo.log for words in (demo.url, " opened at ", " resolved at ", "No black hole found"))
+    assert all(words in demo.log for words in (demo.url, " opened at ", " resolved at ", "OK: no black hole found"))

@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         import_module("er_monitor.cli.compiling")
         if command in AUDITS:
             return import_module("er_monitor.cli.printing").run_audit(command, operands, options)
-        import_module(f"er_monitor.cli.run_{command}").run(operands, options)
+        import_module(f"er_monitor.live.commands.run_{command}").run(operands, options)
         return 0
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,9 +1,10 @@
 """A live monitor and the files that outlast it: each entry is journalled, then applied, then shown."""
 
+from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from threading import Event, RLock
+from threading import Event
 
 from er_monitor.core.detector.alerts import Change
 from er_monitor.core.monitor import Monitor
@@ -12,12 +13,14 @@ from er_monitor.inputs.sources.ahead import read_ahead
 from er_monitor.json_form import Json
 from er_monitor.live.board import Board
 from er_monitor.live.rebuilding import Rebuilder, live_segments
-from er_monitor.model import Acknowledgement, Batch, Entry
+from er_monitor.live.turn import Turn
+from er_monitor.model import Acknowledgement, Batch, Entry, Invalid
 from er_monitor.notices import Notices, Throttle, log
 from er_monitor.options import Options
 from er_monitor.store.alert_file import AlertFile
 from er_monitor.store.dead_letters import DeadLetters
 from er_monitor.store.history import History
+from er_monitor.store.receipts import RECEIPTS_KEPT, Receipt
 from er_monitor.store.writer import Journal
 
 
@@ -25,7 +28,7 @@ class Recorder:
     """The one writer of a live monitor. Whoever holds `turn` sees the journal and the monitor at the same position."""
 
     def __init__(self, options: Options, notices: Notices) -> None:
-        self.notices, self.turn = notices, RLock()
+        self.notices, self.turn = notices, Turn()
         folder = Path(options.state) if options.state else None
         with ExitStack() as opened:
             self.journal = opened.enter_context(closing(Journal(folder))) if folder else None
@@ -38,8 +41,9 @@ class Recorder:
         self.dead_letters = DeadLetters(folder / "invalid.jsonl") if folder else None
         self._alert_lines, self._invalid_lines = Throttle("alert changes"), Throttle("invalid events")
         self._unannounced: list[Change] = []
-        self._set_aside: Entry | None = None
+        self._set_aside: dict[int, list[Invalid]] = {}  # of batches that wait for room, so none is listed again
         self._rebuilder = Rebuilder()
+        self.receipts: OrderedDict[bytes, Receipt] = OrderedDict()  # by key, oldest first
 
     def recover(self, stop: Event, look: Callable[[Entry, int], object] = lambda *_: None) -> bool:
         """Restore the last checkpoint that suits the settings, and replay what follows. False if stopped first.
@@ -66,11 +70,12 @@ class Recorder:
                         return False
         self._alert_lines.log(self.alerts.catch_up(changes, rejudged))
         self.journal.begin(self.settings, self.notes, position := self.board.view.position)
+        self.receipts.update((receipt.key, receipt) for receipt in self.journal.receipts())
         if position:
             log.info("resumed at position %s", f"{position:,}")
         return True
 
-    def commit(self, entry: Entry, notes: Json) -> None:
+    def commit(self, entry: Entry, notes: Json, receipt: Receipt | None = None) -> None:
         """The one place that orders the effects of an entry. docs/state.md says what a crash at each step does.
 
         If this raises, the entry was not taken, and it may be offered again.
@@ -80,15 +85,21 @@ class Recorder:
             # 1. Make sure that the monitor can take it, or no restart could get past it.
             self.board.monitor.check_room(entry)
             # 2. Set invalid events aside, as the bookmark is about to pass them.
-            if isinstance(entry, Batch) and entry.invalid and entry is not self._set_aside:
+            if isinstance(entry, Batch) and entry.invalid and id(entry.invalid) not in self._set_aside:
                 if self.dead_letters:
                     self.dead_letters.write(entry.invalid)
                 self._invalid_lines.log(entry.invalid, "skipped ")
-                self._set_aside = entry
+                self._set_aside[id(entry.invalid)] = entry.invalid
             # 3. Store the entry and the bookmark together.
             if self.journal:
-                self.journal.append(entry, notes)
-            self.notes, self._set_aside = self.notes | notes, None
+                self.journal.append(entry, notes, receipt)
+            self.notes = self.notes | notes
+            if isinstance(entry, Batch):
+                self._set_aside.pop(id(entry.invalid), None)
+            if receipt:
+                self.receipts[receipt.key] = receipt
+                if len(self.receipts) > RECEIPTS_KEPT:
+                    self.receipts.popitem(last=False)
             # 4. Apply it. 5. Announce what it did to the alerts. 6. Show it.
             self._unannounced = self.board.apply(entry)
             with suppress(StateError):  # the entry is taken, and the next `announce` tries again
@@ -97,7 +108,7 @@ class Recorder:
             self._free_dead_rows()
 
     def acknowledge(self, seen: Acknowledgement) -> None:
-        """Accept a cluster as one true entity, unless it has changed too much since it was seen."""
+        """Accept a cluster as one true entity, unless it has changed too much since it was seen; or withdraw that."""
         with self.turn:
             with self.board.lock:
                 checked = self.board.monitor.check(seen)

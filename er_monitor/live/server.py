@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 
 from er_monitor.analysis.cluster_copy import copy_clusters
 from er_monitor.errors import quoted
+from er_monitor.live import posts
 from er_monitor.live.board import Board
 from er_monitor.live.explainer import elsewhere, explanation_of, rejections_of
 from er_monitor.live.serving import THREADS, Access, guarded_app, json_response
@@ -22,10 +23,9 @@ from er_monitor.outputs.exports import json_lines
 from er_monitor.outputs.metrics import live_metrics
 
 PUBLIC_ROUTES = ("/metrics", "/healthz", "/readyz")
-BODY_BYTES = 2**22  # room for many ids to forget
 
 # Requests that show ids may take seconds. They get only some of the threads, so scrapes never wait.
-SLOW_THREADS, EXPLAINING = THREADS - 4, 2
+SLOW_THREADS, EXPLAINING = THREADS - posts.POSTS_AT_ONCE - 4, 2
 
 
 class _LiveCollector(Collector):
@@ -38,14 +38,15 @@ class _LiveCollector(Collector):
 
 def create_app(watch: Watch, access: Access) -> Flask:
     """The routes of a live monitor."""
-    app, board, registry = guarded_app(access, PUBLIC_ROUTES, BODY_BYTES), watch.board, CollectorRegistry()
+    app, board, registry = guarded_app(access, PUBLIC_ROUTES, posts.POST_BYTES), watch.board, CollectorRegistry()
     registry.register(_LiveCollector(watch))
     ProcessCollector(registry=registry)
+    posts.register(app, watch)
     slow, explaining = Semaphore(SLOW_THREADS), Semaphore(EXPLAINING)
 
     @app.before_request
     def admit() -> None:
-        if request.path in PUBLIC_ROUTES:
+        if request.path in (*PUBLIC_ROUTES, posts.ROUTE):
             return
         if not board.snapshot:
             abort(503, "The journal is being replayed. Try again in a moment.")
@@ -118,8 +119,7 @@ def create_app(watch: Watch, access: Access) -> Flask:
         if not isinstance(body, dict) or "record" not in body:
             abort(400, 'Send {"record": "ID"}, or {"record": ["ID", ...]}.')
         ids = checked_ids(body["record"] if isinstance(body["record"], list) else [body["record"]])
-        unknown = watch.forget(ids)
-        return json_response({"forgotten": len(ids) - len(unknown), "unknown": unknown})
+        return json_response(watch.forget(ids))
 
     return app
 

@@ -6,13 +6,16 @@ import json
 import logging
 import os
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from threading import Thread
+from typing import Any
 from urllib.parse import urlsplit
 
 import waitress
 from flask import Flask, Response, abort, request, send_file
+from waitress import wasyncore
 from werkzeug.exceptions import HTTPException
 
 from er_monitor.errors import InputError, UsageError, quoted
@@ -21,7 +24,7 @@ from er_monitor.notices import log
 from er_monitor.outputs import html
 
 PASSWORD_VARIABLE = "ER_MONITOR_PASSWORD"
-THREADS = 12
+THREADS = 64
 BODY_BYTES = 2**16
 
 _POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; frame-ancestors 'none'"
@@ -95,8 +98,9 @@ def guarded_app(access: Access, public: tuple[str, ...] = (), body_bytes: int = 
     return app
 
 
-def serve(create_app: Callable[[Access], Flask], listen: str) -> tuple[str, Thread]:
-    """Serve for as long as the process lives. Returns the address of the home page, and the thread that serves."""
+@contextmanager
+def served(create_app: Callable[[Access], Flask], listen: str) -> Iterator[str]:
+    """Serve on other threads, and give the address of the home page. The port is free again afterwards."""
     host, _, port = listen.rpartition(":")
     host = host.strip("[]") or "127.0.0.1"
     if not port.isdecimal() or int(port) > 65535:
@@ -110,17 +114,23 @@ def serve(create_app: Callable[[Access], Flask], listen: str) -> tuple[str, Thre
     if not access.loopback and not access.password:
         log.warning("%s is not loopback and %s is not set, so no page with ids is served", host, PASSWORD_VARIABLE)
     logging.getLogger("waitress").setLevel(logging.ERROR)
-    app = create_app(access)
+    app, channels = create_app(access), dict[int, Any]()
     server = waitress.create_server(
         app,
+        channels,
         sockets=[listener],
         threads=THREADS,
         connection_limit=900,
         asyncore_use_poll=True,
         channel_timeout=20,
         cleanup_interval=5,
-        max_request_body_size=app.config["MAX_CONTENT_LENGTH"],
+        max_request_body_size=app.config["MAX_CONTENT_LENGTH"] + 1,
         ident="er-monitor",
     )
     (thread := Thread(target=server.run, name="http", daemon=True)).start()
-    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/", thread
+    try:
+        yield f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+    finally:
+        server.task_dispatcher.shutdown(timeout=1)  # answers that are under way may finish
+        server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))  # its loop ends when it has no channel
+        thread.join()

@@ -1,8 +1,9 @@
-"""The watch loop: read, commit, and look after the inputs beside the stream."""
+"""A live monitor at work: a thread for each source, which take turns to commit, and one loop that looks after them."""
 
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
 from dataclasses import astuple, replace
 from functools import partial
 from pathlib import Path
@@ -10,186 +11,203 @@ from threading import Event, Thread
 
 from er_monitor.analysis.status import Health, Overview
 from er_monitor.analysis.summary import Summary
-from er_monitor.analysis.verdict import Context
 from er_monitor.core.monitor import warm_up
-from er_monitor.errors import InputError, UsageError, quoted
+from er_monitor.errors import InputError, UsageError
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.sources.ahead import read_ahead
 from er_monitor.inputs.sources.follow import finished_file
-from er_monitor.inputs.sources.kinds import open_live
+from er_monitor.inputs.sources.kinds import each_source, open_live
 from er_monitor.inputs.sources.source import IDLE_SECONDS, Source
 from er_monitor.json_form import Json
 from er_monitor.live import remembered
 from er_monitor.live.beside import Beside
-from er_monitor.live.recent import Recent
+from er_monitor.live.feeds import Feed, assign_keys
 from er_monitor.live.recorder import Recorder
 from er_monitor.live.upkeep.folding import Retention
-from er_monitor.live.upkeep.forgetting import deletes, forget
+from er_monitor.live.upkeep.forgetting import Forgotten, deletes, forget
 from er_monitor.live.upkeep.keeper import Keeper
+from er_monitor.live.vitals import Vitals
 from er_monitor.model import Batch, Entry
-from er_monitor.notices import Notices, log
+from er_monitor.notices import Notices
 from er_monitor.options import Options
 from er_monitor.store.journal import read_state
+from er_monitor.store.receipts import Receipt
 from er_monitor.store.requests import Request
-from er_monitor.store.told import FIELDS_MET, Told
+from er_monitor.store.told import FIELDS_MET
 
-RETRY_SECONDS = 1
+POSTS = "http"  # the source that reads nothing. Posts are taken whether or not it is given
+RETRY_SECONDS, PROBE_SECONDS = 1, 10
 
 
 class Watch:
-    """A live monitor with its source, its threads, and what is known of their health."""
+    """It holds the state folder from the start, until `run` returns or it is closed."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, sources: Sequence[str | Source] = ()) -> None:
         self.notices, self.stop = Notices(), Event()
         self._retention = Retention(options.keep_events, options.keep)
         if self._retention and not options.state:
             raise UsageError("--keep and --keep-events bound the history in a state folder, so they need --state")
-        self.recorder = Recorder(options, self.notices)
-        self.board, notes = self.recorder.board, self.recorder.notes
-        self._options = options = remembered.as_before(options, notes, self.notices)
-        self._reading = replace(Reading.of_log(options, self.recorder.settings, self.notices), fields=None)
-        self.beside = Beside(options, self.recorder)
-        self._earlier, self._recent = Told.from_notes(notes), Recent(*notes.get("recent", ()))
-        self._source: Source | None = None
+        with ExitStack() as refused:
+            self.recorder = refused.enter_context(closing(Recorder(options, self.notices)))
+            self.board, notes = self.recorder.board, self.recorder.notes
+            self._options = remembered.as_before(options, notes, self.notices)
+            self.beside = Beside(self._options, self.recorder)
+            self.vitals = Vitals(notes, self.stop, lambda: (*self.beside.all_notices(), self.notices))
+            self._feeds = [feed for source in sources if source != POSTS for feed in self._open(source)]
+            self._keys = assign_keys(self._feeds, notes, self.notices)
+            refused.pop_all()
+        self._posts, self._expects_posts = Feed(POSTS, None, POSTS), POSTS in sources
         self._keeper: Keeper | None = None
-        self._parts: dict[str, Thread] = {}
-        self._halted = False
-        self._last_event: float | None = None
+        self._refused_at: float | None = None  # when there last was no room for a post
 
-    def open(self, source: str) -> Source:
-        """The source of this name, to be read as the options say."""
-        return open_live(source, self._reading, read_state, self._options.accept_data_loss)
+    def reading(self) -> Reading:
+        """How to read one more source. Its notices are its own, so that it can withdraw them."""
+        return replace(Reading.of_log(self._options, self.recorder.settings, self.vitals.notices()), fields=None)
 
-    def run(self, source: Source) -> None:
-        """Follow the source until `stop` is set."""
-        self._source = source
+    def _open(self, source: str | Source) -> list[Feed]:
+        if isinstance(source, Source):
+            return [Feed(source.name, source)]
+        accept_loss = self._options.accept_data_loss
+        return [Feed(name, open_live(name, self.reading(), read_state, accept_loss)) for name in each_source(source)]
+
+    def run(self) -> None:
+        """Follow the sources until `stop` is set, or one of them fails."""
         with ExitStack() as ending:
-            ending.callback(self.recorder.close)
-            ending.callback(source.stop.set)
-            ending.callback(self.stop.set)
+            ending.callback(self.close)
             warm_up()
             if not self.recorder.recover(self.stop, self.beside.records.take):
                 return
             if journal := self.recorder.journal:
-                self._keeper = Keeper(self.recorder, journal, self._retention, self._forgotten)
+                self._keeper = Keeper(self.recorder, journal, self._retention, self.vitals.notices(), self._forgotten)
                 ending.callback(self._keeper.close)
                 self._keeper.serve()  # what a crash cut short
             self._begin()
             self._start("the analysis", partial(self.board.analyse, self.beside.review, self.beside.added_to))
             if self._keeper:
                 ending.callback(self._start("the upkeep of the journal", self._keeper.run).join)
-                ending.callback(self.stop.set)
-            self._consume(source)
-            while not self.stop.wait(IDLE_SECONDS):
+            threads = ending.enter_context(ThreadPoolExecutor(len(self._feeds) + 1, "source"))
+            ending.callback(self.stop.set)
+            following = [threads.submit(self._consume, feed) for feed in self._feeds]
+            while not self.stop.wait(IDLE_SECONDS) and not any(each.done() and each.exception() for each in following):
                 self._housekeeping()
+            self.stop.set()
+            for each in following:
+                each.result()
+
+    def close(self) -> None:
+        """Stop, and let go of the state folder."""
+        self.stop.set()
+        self.recorder.close()
 
     def _begin(self) -> None:
         options = self._options
         if options.initial is not None and self.board.view.position and "bookmark initial" not in self.recorder.notes:
             raise UsageError("--initial only starts a new state folder, and this one holds events already")
         self._housekeeping()
-        self._commit(Batch(), {remembered.NOTE: remembered.way_of_reading(options)})
+        self._commit(Batch(), self._keys | {remembered.NOTE: remembered.way_of_reading(options)})
         if options.initial is not None:
-            self._consume(finished_file("initial", Path(options.initial), self._reading.for_initial()))
+            source = finished_file("initial", Path(options.initial), self.reading().for_initial())
+            self._consume(Feed(source.name, source, source.name))
         self.beside.records.check_limits()
         self.beside.review()
         self.board.publish(ready=True)
 
     def _start(self, what: str, work: Callable[[Event], None]) -> Thread:
         (thread := Thread(target=work, args=[self.stop], name=what, daemon=True)).start()
-        self._parts = self._parts | {what: thread}
+        self.vitals.mind(thread)
         return thread
 
-    def _consume(self, source: Source) -> None:
-        key = f"bookmark {source.name}"
-        source.stored = self.recorder.notes.get(key, {})
+    def _consume(self, feed: Feed) -> None:
+        source = feed.source
+        assert source
+        source.stored = self.recorder.notes.get(feed.bookmark, {})
         with closing(read_ahead(source.read(source.stored), IDLE_SECONDS)) as batches:
             try:
                 for item in batches:
                     if item:
-                        batch, bookmark = item
-                        self._recent = self._recent.after(batch)  # before the batch shows, lest it show as healthy
-                        self._commit(batch, {key: bookmark, "recent": list(astuple(self._recent))})
-                        source.stored = bookmark
-                        self._last_event = time.time() if len(batch.events) else self._last_event
-                    self._housekeeping()
+                        self._patiently(partial(self._take, feed, item[0], {feed.bookmark: item[1]}))
+                        source.stored = item[1]
                     if self.stop.is_set():
                         return
             except InputError:
-                if not self.board.view.position and not self._halted:  # do not remember options that never worked
+                if not self.board.view.position and not self.stop.is_set():  # options that never worked are not kept
                     self._commit(Batch(), {remembered.NOTE: None})
                 raise
             finally:
                 source.stop.set()
 
-    def _commit(self, entry: Entry, notes: Json) -> None:
-        def step() -> None:
-            with self.recorder.turn:
-                taken = self.beside.records.take(entry, self.board.view.position)
-                self.recorder.commit(taken, notes | self._told().as_note() | {FIELDS_MET: self.beside.records.met})
+    def take_post(self, batch: Batch, receipt: Receipt | None) -> None:
+        """Commit a post, or raise at once."""
+        with self.vitals.minding_room(self._posts.key):
+            try:
+                self._take(self._posts, batch, {}, receipt)
+            except InputError:
+                self._refused_at = time.monotonic()
+                raise
+        self._refused_at = None
 
-        self._patiently(step)
+    def _take(self, feed: Feed, batch: Batch, notes: Json, receipt: Receipt | None = None) -> None:
+        with self.recorder.turn:
+            before, count = self.vitals.recent, self.recorder.notes.get(feed.count, 0) + len(batch.events)
+            self.vitals.recent = recent = before.after(batch)  # before the batch shows, lest it show as healthy
+            try:
+                self._write(batch, notes | {feed.count: count, "recent": list(astuple(recent))}, receipt)
+            except InputError:
+                self.vitals.recent = before
+                raise
+        feed.last_event = time.time() if len(batch.events) else feed.last_event
+
+    def _write(self, entry: Entry, notes: Json, receipt: Receipt | None = None) -> None:
+        with self.recorder.turn:
+            records = self.beside.records
+            taken = records.take(entry, self.board.view.position)
+            self.recorder.commit(taken, notes | self.vitals.told().as_note() | {FIELDS_MET: records.met}, receipt)
+
+    def _commit(self, entry: Entry, notes: Json) -> None:
+        self._patiently(partial(self._write, entry, notes))
 
     def _patiently(self, step: Callable[[], None]) -> None:
         """Try until there is room on the disk and in the engine. Meanwhile nothing is read, and health says so."""
         while True:
+            self.board.heartbeat = time.monotonic()  # type: ignore[attr-defined,unused-ignore]
             try:
-                step()
-                break
-            except InputError as error:
-                if not self._halted:
-                    self.notices.add("ingest_stopped", f"{error}. No event is taken until this is mended")
-                    self._halted = True
+                with self.vitals.minding_room(step):
+                    return step()
+            except InputError:
                 if self.stop.wait(RETRY_SECONDS):
                     raise
-        if self._halted:
-            self.notices.withdraw("ingest_stopped")
-            self._halted = False
-            log.info("events are taken again")
 
     def _housekeeping(self) -> None:
         self._patiently(self.recorder.announce)
+        if self._refused_at and time.monotonic() - self._refused_at > PROBE_SECONDS:  # no sender has tried again
+            with suppress(InputError):
+                self.take_post(Batch(), None)
         for entry, notes in self.beside.news():
             self._commit(entry, notes)
 
-    def forget(self, ids: list[str]) -> list[str]:
-        """Erase these ids, and return those of which there was no trace."""
+    def forget(self, ids: list[str]) -> Forgotten:
+        """Delete these records, and erase their ids."""
         if self._keeper:
-            return [ids[index] for index in self._keeper.ask(Request(ids)).unknown]
-        found = forget(self.recorder, ids)
-        self._forgotten(ids)
-        return [record for record in ids if record not in found]
+            unknown = [ids[index] for index in self._keeper.ask(Request(ids)).unknown]
+        else:
+            found = forget(self.recorder, ids)
+            self._forgotten(ids)
+            unknown = [record for record in ids if record not in found]
+        return Forgotten(len(ids) - len(unknown), unknown)
 
     def _forgotten(self, ids: list[str]) -> None:
         """Drop what is held in memory beside the monitor."""
         with self.recorder.turn:
             self.beside.records.take(deletes(ids), self.board.view.position)
-        for notices in self._all_notices():
-            for name in map(quoted, ids if notices.all else ()):
-                if any(name in notice.message for notice in notices.all):
-                    notices.all = tuple(replace(n, message=n.message.replace(name, "(erased)")) for n in notices.all)
+        self.vitals.unname(ids)
 
     def failures(self) -> tuple[str, ...]:
-        """A clause for each part that has stopped working. They hold no id and no path, as anyone may read them."""
-        dead = [what for what, thread in self._parts.items() if not thread.is_alive() and not self.stop.is_set()]
-        halted = ["no event is taken, as the disk or the engine has no room"] * self._halted
-        return (*halted, *(f"{what} has stopped" for what in dead))
+        """Why /healthz fails, if it does."""
+        return self.vitals.failures()
 
-    def _all_notices(self) -> tuple[Notices, ...]:
-        return *self.beside.all_notices(), self.notices, *([self._keeper.notices] if self._keeper else [])
-
-    def _told(self) -> Told:
-        own = self._all_notices()
-        notices, inputs = [each for some in own for each in some.all], [each for some in own for each in some.inputs]
-        return self._earlier.updated(notices, inputs)
-
-    def _context(self) -> Context:
-        told, up = self._told(), bool(self._source and self._source.up)
-        return Context(told.notices, told.inputs, up, self._recent.invalid_share, self.failures())
-
-    def summary(self) -> Summary:
-        """The summary at this moment."""
-        return replace(self.beside.added_to(self.board.summary()), context=self._context())
+    def summary(self, fresh: bool = True) -> Summary:
+        """The summary at this moment. Unless it must be `fresh`, its causes may trail a little."""
+        return replace(self.beside.added_to(self.board.summary(), fresh), context=self.health().context)
 
     def overview(self) -> Overview:
         """All that the live page shows."""
@@ -198,14 +216,9 @@ class Watch:
         return replace(overview, now=replace(summary, context=health.context), health=health)
 
     def health(self) -> Health:
-        """How the source, the files and the threads are."""
-        source, journal, context = self._source, self.recorder.journal, self._context()
-        return Health(
-            source_up=context.source_up,
-            lag=source.lag if source else None,
-            lag_unit=source.lag_unit if source else "",
-            last_event=self._last_event,
-            journal_bytes=journal.size() if journal else None,
-            gold_ok=self.beside.gold.ok if self._options.gold is not None else None,
-            context=context,
-        )
+        """How the sources, the files and the threads are."""
+        notes, journal = self.recorder.notes, self.recorder.journal
+        posts = [self._posts] if self._expects_posts or self._posts.count in notes else []
+        gold_ok = self.beside.gold.ok if self._options.gold is not None else None
+        sources = tuple(feed.health(notes) for feed in (*self._feeds, *posts))
+        return self.vitals.health(sources, journal.size() if journal else None, gold_ok)

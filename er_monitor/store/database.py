@@ -28,6 +28,9 @@ _STEPS = (
         checkpoint INTEGER, number INTEGER, name TEXT NOT NULL, body BLOB NOT NULL, checksum INTEGER NOT NULL,
         PRIMARY KEY (checkpoint, number));
     CREATE TABLE requests (number INTEGER PRIMARY KEY AUTOINCREMENT, json TEXT NOT NULL, answer TEXT);
+    CREATE TABLE receipts (
+        number INTEGER PRIMARY KEY, key BLOB NOT NULL, body INTEGER NOT NULL, events INTEGER NOT NULL,
+        position INTEGER NOT NULL);
     """,
 )
 FORMAT = len(_STEPS)

@@ -43,7 +43,7 @@ def encode(entry: Entry) -> tuple[str, bytes]:
             kind, table = "findings", pa.Table.from_pylist([vars(finding) for finding in entry.all])
         case Acknowledgement():
             kind, table = "acknowledgement", pa.table({"record": [entry.record]})
-            facts = {"size": entry.size, "ec": entry.ec, "threshold": entry.threshold}
+            facts = {name: value for name, value in vars(entry).items() if name != "record"}
     return kind, packed(table.replace_schema_metadata({"facts": json.dumps(facts)}))
 
 

@@ -17,6 +17,7 @@ from er_monitor.options import Settings
 from er_monitor.store.checkpoints import Label, Saved, fingerprint, to_parts
 from er_monitor.store.database import BUSY_SECONDS, checksum, create, migrate, open_to_write, pragma, writing
 from er_monitor.store.entries import encode, joined
+from er_monitor.store.receipts import RECEIPTS_KEPT, Receipt
 
 # A slow stream makes many small entries, which would be slow to replay. So many are rewritten as one.
 SMALL_ENTRY_EVENTS = 2000
@@ -50,7 +51,7 @@ class Journal:
         self._count = self._position = 0
         with writing(folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock = sqlite3.connect(folder / "lock", timeout=0)  # a lock that dies with its process
+            self._lock = sqlite3.connect(folder / "lock", 0, check_same_thread=False)  # it dies with its process
             try:
                 self._lock.execute("PRAGMA journal_mode = OFF")
                 self._lock.execute("BEGIN EXCLUSIVE")
@@ -81,8 +82,8 @@ class Journal:
             self._note(notes | {"settings": asdict(settings), "checkpoints": to_json(self.labels)})
         self.sweep()
 
-    def append(self, entry: Entry, notes: Json) -> None:
-        """Store an entry and its notes in one transaction, which is on disk when this returns."""
+    def append(self, entry: Entry, notes: Json, receipt: Receipt | None = None) -> None:
+        """Store an entry, its notes and its receipt in one transaction, which is on disk when this returns."""
         events = len(entry.events) if isinstance(entry, Batch) else 0
         with self._turn:
             count, small, position = self._count, self._small, self._position + events
@@ -95,6 +96,9 @@ class Journal:
                         db.execute("DELETE FROM arrivals WHERE entry > ?", [count])
                     self._put(count := count + 1, entry)
                     db.execute("INSERT INTO arrivals VALUES (?, ?, ?)", [count, position, time.time()])
+                if receipt:
+                    number = db.execute("INSERT INTO receipts VALUES (NULL, ?, ?, ?, ?)", receipt).lastrowid or 0
+                    db.execute("DELETE FROM receipts WHERE number <= ?", [number - RECEIPTS_KEPT])
                 self._note(notes | {"entries": count, "position": position})
             self._count, self._small, self._position = count, small, position
 
@@ -109,6 +113,11 @@ class Journal:
         for name, note in notes.items():
             text = json.dumps(note)
             self._db.execute("REPLACE INTO notes VALUES (?, ?, ?)", [name, text, checksum(name, text.encode())])
+
+    def receipts(self) -> list[Receipt]:
+        """Those that are kept, oldest first."""
+        with self._transaction() as db:
+            return [Receipt(*row[1:]) for row in db.execute("SELECT * FROM receipts ORDER BY number")]
 
     def seal(self) -> int:
         """The number of the last entry. Those up to it will not be rewritten, so a checkpoint may name them."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,14 @@ from er_monitor.notices import log
 from er_monitor.store.checkpoints import Saved
 from er_monitor.store.journal import JournalReader
 from er_monitor.store.traces import in_journal
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    """What came of a request to forget."""
+
+    forgotten: int
+    unknown: list[str]  # the ids of which there was no trace
 
 
 def checked_ids(given: Iterable[object]) -> list[str]:

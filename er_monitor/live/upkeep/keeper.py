@@ -19,13 +19,16 @@ from er_monitor.store.writer import Journal, StateInUse
 LOOK_SECONDS = 0.1
 RETRY_SECONDS = 10
 
-# While events pour in, checkpoints may take up this share of the time.
+# While events pour in, checkpoints may take up this share of a core.
 UPKEEP_SHARE = 0.05
 # A stream is quiet after a second with fewer events than this. Then there is time to fold exactly, and to shrink.
 QUIET_EVENTS = 1000
 # Fewer events than this are replayed too quickly to be worth a checkpoint, and so is a tenth of the last one's rows.
 TAIL_EVENTS = 100_000
 WORTHWHILE = 0.1
+# Where history is to be bounded, a tail this long, and this many times those rows, gets a checkpoint whatever it costs.
+OVERDUE_EVENTS = 250_000
+OVERDUE_ROWS = 20
 # A monitor that is told to stop finishes a fold only if it has no more than this to replay.
 STOP_EVENTS = 1_000_000
 
@@ -38,11 +41,12 @@ class Keeper:
         recorder: Recorder,
         journal: Journal,
         retention: Retention,
+        notices: Notices | None = None,
         on_forget: Callable[[list[str]], None] = lambda _: None,
     ) -> None:
         self._recorder, self._journal, self._retention, self._on_forget = recorder, journal, retention, on_forget
         self._folding, self._requests = Folding(recorder, journal), Requests(journal.folder)
-        self._busy, self.notices = RLock(), Notices()
+        self._busy, self._notices = RLock(), notices or Notices()
         self._untidy = False  # whether the file may have room to give back
 
     def run(self, stop: Event) -> None:
@@ -50,20 +54,20 @@ class Keeper:
         rested_at = retry_at = 0.0
         busy_at, position = time.monotonic(), self._position
         while True:
-            stopping, started = stop.wait(LOOK_SECONDS), time.monotonic()
+            stopping, started, worked = stop.wait(LOOK_SECONDS), time.monotonic(), time.thread_time()
             if self._position - position >= QUIET_EVENTS:
                 busy_at, position = started, self._position
             try:
                 if started >= retry_at:
                     self.serve()
                     self.tend(stop, quiet=stopping or started - busy_at > 1, rested=started >= rested_at)
-                    self.notices.withdraw("checkpoint_failed")
+                    self._notices.withdraw("checkpoint_failed")
             except StateError as error:
-                self.notices.add("checkpoint_failed", str(error))
+                self._notices.add("checkpoint_failed", str(error))
                 retry_at = time.monotonic() + RETRY_SECONDS
             if stopping:
                 return
-            if (spent := time.monotonic() - started) > LOOK_SECONDS * UPKEEP_SHARE:
+            if (spent := time.thread_time() - worked) > LOOK_SECONDS * UPKEEP_SHARE:
                 rested_at = max(started, rested_at) + spent / UPKEEP_SHARE
 
     @property
@@ -84,7 +88,8 @@ class Keeper:
                 folding.fold_to_checkpoint(cut)
             latest = folding.latest()
             tail = self._position - (latest.position if latest else 0)
-            if (quiet or rested) and tail >= max(TAIL_EVENTS, worthwhile):
+            overdue = self._retention and tail >= max(OVERDUE_EVENTS, OVERDUE_ROWS * (latest.rows if latest else 0))
+            if (quiet or rested or overdue) and tail >= max(TAIL_EVENTS, worthwhile):
                 folding.checkpoint(self._retention)
             self._untidy |= labels is not self._journal.labels and bool(self._retention)
             if quiet and self._untidy:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from rich.console import Console
 from rich.live import Live
 
-from er_monitor.cli.run_watch import start
+from er_monitor.analysis.summary import Summary
 from er_monitor.errors import SourceUnavailable, UsageError
 from er_monitor.inputs.formats.json_lines import JsonLines
 from er_monitor.inputs.layouts import LOGS
@@ -20,6 +20,7 @@ from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.sources.follow import Finished
 from er_monitor.inputs.sources.kafka.client import Address, client_settings, is_kafka
 from er_monitor.inputs.validation import to_batch
+from er_monitor.live.commands.run_watch import shown
 from er_monitor.live.simulation import Event, Simulation, simulate
 from er_monitor.live.watch import Watch
 from er_monitor.model import Batch
@@ -78,31 +79,25 @@ def _show(watch: Watch, simulation: Simulation) -> None:
                 watch.stop.set()
 
 
-def _watch(simulation: Simulation, options: Options) -> None:
-    records, entities = zip(*simulation.gold, strict=True)
-    watch = Watch(
-        Options.of(
-            gold=pa.table({"record": records, "entity": entities}),
-            sampling="entities",
-            unseen="ignore",
-            window=1000,
-        )
-    )
+def _watch(simulation: Simulation, options: Options) -> Summary:
     parser = JsonLines(LOGS, reading := Reading())
 
     def batches() -> Iterator[Batch]:
         for events in _paced(simulation.events, options.duration):
             yield to_batch(parser.parse_each(enumerate(events), str), reading)
 
-    start(watch, options.listen)
-    screen = Thread(target=_show, args=[watch, simulation], daemon=True)
-    screen.start()
-    watch.run(Finished("demo", batches))
+    records, entities = zip(*simulation.gold, strict=True)
+    gold = pa.table({"record": records, "entity": entities})
+    watch = Watch(Options.of(gold=gold, sampling="entities", unseen="ignore", window=1000), [Finished("demo", batches)])
+    with shown(watch, options.listen):
+        (screen := Thread(target=_show, args=[watch, simulation], daemon=True)).start()
+        watch.run()
     screen.join()
-    terminal.show(audit_terminal.summary(watch.summary(), [], []))
+    terminal.show(audit_terminal.summary(summary := watch.summary(), [], []))
+    return summary
 
 
-def run(_: list[str], options: Options) -> None:
+def run(_: list[str], options: Options) -> Summary | None:
     """Watch the story, or write it out."""
     if not isfinite(options.duration) or options.duration <= 0:
         raise UsageError("--duration must be a positive number of seconds")
@@ -123,4 +118,5 @@ def run(_: list[str], options: Options) -> None:
     if options.produce:
         _produce(simulation, options.produce, options.duration)
     elif not options.write_log and not options.write_gold:
-        _watch(simulation, options)
+        return _watch(simulation, options)
+    return None

@@ -1,9 +1,10 @@
 """`er-monitor forget`"""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from er_monitor.errors import UsageError, quoted
-from er_monitor.live.upkeep.forgetting import checked_ids
+from er_monitor.live.upkeep.forgetting import Forgotten, checked_ids
 from er_monitor.live.upkeep.keeper import ask_folder
 from er_monitor.notices import log
 from er_monitor.options import Options
@@ -12,7 +13,7 @@ from er_monitor.store.requests import Request
 UNKNOWN_SHOWN = 10
 
 
-def run(folders: list[str], options: Options) -> None:
+def run(folders: Sequence[str | Path], options: Options) -> Forgotten:
     """Erase ids from a state folder, whether or not a monitor runs on it. To ask twice is no error."""
     if not options.forgotten:
         raise UsageError("name the records to forget with --record ID...")
@@ -27,3 +28,4 @@ def run(folders: list[str], options: Options) -> None:
         )
     if erased := len(ids) - len(unknown):
         log.info("erased %s of the ids; history begins at position %s", f"{erased:,}", f"{answer.folded:,}")
+    return Forgotten(erased, unknown)

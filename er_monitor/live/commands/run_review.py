@@ -1,14 +1,14 @@
 """`er-monitor review`"""
 
-import signal
 from functools import partial
 from pathlib import Path
 from threading import Event
 
 from er_monitor.inputs.records.facade import Records
+from er_monitor.live.commands.signals import stopped_by_signals
 from er_monitor.live.review.open_sheet import OpenSheet
 from er_monitor.live.review.review_app import create_app
-from er_monitor.live.serving import serve
+from er_monitor.live.serving import served
 from er_monitor.notices import Notices, log
 from er_monitor.options import Options
 from er_monitor.outputs.question_sheet import fields_by_id
@@ -19,8 +19,8 @@ def run(operands: list[str], options: Options) -> None:
     sheet, stop = OpenSheet(Path(operands[0])), Event()
     ids = [record for pair in sheet.read().rows for record in pair]
     records = fields_by_id(Records(options, options.settings(), Notices()), ids)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    url, _ = serve(partial(create_app, sheet, records), options.listen)
-    log.info("answer at %s . Each answer is saved into %s at once, so stop with Ctrl-C at any time", url, sheet.name)
-    stop.wait()
+    with stopped_by_signals(stop), served(partial(create_app, sheet, records), options.listen) as url:
+        log.info(
+            "answer at %s . Each answer is saved into %s at once, so stop with Ctrl-C at any time", url, sheet.name
+        )
+        stop.wait()
