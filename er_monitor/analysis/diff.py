@@ -7,7 +7,7 @@ from er_monitor.analysis.arrays import largest
 from er_monitor.analysis.hole_changes import HoleChanges
 from er_monitor.analysis.labelled import Fragmented, Labelled
 from er_monitor.analysis.listing import Cluster
-from er_monitor.analysis.movements import Movement, by_gold, by_pairs
+from er_monitor.analysis.movements import Joined, Movement, Side, by_gold, by_pairs
 from er_monitor.analysis.partitions import LISTED, Groups, Pieces
 from er_monitor.analysis.questions.changes import AuditedChange
 from er_monitor.analysis.summary import Capture, Summary
@@ -119,9 +119,14 @@ def diff(
     old, new = map(Capture.summary, captures, contexts)
     records = Records(pieces.shared, old.records - pieces.shared, new.records - pieces.shared)
     changed = bool(records.removed or records.added or pieces.unchanged < len(pieces.size))
-    holes, moves = HoleChanges.of(*runs, pieces), by_gold(runs, captures, pieces.size)
+    holes, moves = (
+        HoleChanges.of(*runs, pieces),
+        by_gold(Side.of(runs[0], captures[0]), Side.of(runs[1], captures[1]), pieces.size),
+    )
     audited = answers if isinstance(answers, AuditedChange) else None
-    asked = by_pairs(*runs, answers) if isinstance(answers, PairGold) else None
+    asked = None
+    if isinstance(answers, PairGold):
+        asked = by_pairs(Joined.of(runs[0], answers), Joined.of(runs[1], answers), answers)
     accuracy = next((each.measures for each in (moves, asked) if each), None)
 
     labels = gate.strongest([gate.on_accuracy(moves), gate.on_accuracy(asked), gate.on_answers(audited)])

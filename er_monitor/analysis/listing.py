@@ -49,6 +49,8 @@ def cluster_table(view: View) -> pa.Table:
     """Each record, its cluster and that cluster's size. Clusters count from 1, in the order of their first records."""
     live = view.live_records()
     labels = view.cluster_of(live)
-    _, first, index = np.unique(labels, return_index=True, return_inverse=True)
-    numbers = np.argsort(np.argsort(first)) + 1
-    return pa.table({"record": view.names(live), "cluster": numbers[index], "size": view.clusters().size[labels]})
+    sizes, rows = view.clusters().size, np.arange(len(live))
+    first = np.full(len(sizes), len(live))
+    np.minimum.at(first, labels, rows)
+    numbers = np.cumsum(first[labels] == rows)[first[labels]]
+    return pa.table({"record": view.names(live), "cluster": numbers, "size": sizes[labels]})

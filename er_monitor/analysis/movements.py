@@ -5,7 +5,7 @@ what they share cancels, and the interval is that of the change itself.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from er_monitor.analysis.labelled import Labelled
 from er_monitor.analysis.summary import Capture
 from er_monitor.core.snapshot import MEASURES
 from er_monitor.core.view import View
-from er_monitor.model import Array, PairGold
+from er_monitor.model import Array, Gold, PairGold
 
 DRAWS = 1000
 MOST_GROUPS = 2000  # entities are resampled in groups, so that the work is bounded
@@ -131,16 +131,24 @@ def by_entities(before: Capture, after: Capture, pieces: Array | None) -> Moves 
     return Moves(measures, bears, whole or bool(estimated))
 
 
-def _together(view: View, labels: PairGold) -> Array:
-    left, right = view.find(labels.left), view.find(labels.right)
-    together = (left >= 0) & (right >= 0)
-    together[together] = view.cluster_of(left[together]) == view.cluster_of(right[together])
-    return together
+class Joined(NamedTuple):
+    """What a run does with some labelled pairs."""
+
+    together: Array  # whether each shares a cluster
+    pairs: float  # how many pairs of any records do
+
+    @classmethod
+    def of(cls, view: View, labels: PairGold) -> Self:
+        """A record that the run lacks is together with none."""
+        left, right = view.find(labels.left), view.find(labels.right)
+        together, sizes = (left >= 0) & (right >= 0), view.clusters().size.astype(np.int64)
+        together[together] = view.cluster_of(left[together]) == view.cluster_of(right[together])
+        return cls(together, float(sizes @ (sizes - 1) / 2))
 
 
-def by_pairs(before: View, after: View, labels: PairGold) -> Moves:
+def by_pairs(before: Joined, after: Joined, labels: PairGold) -> Moves:
     """The pairwise measures on labelled pairs, after closure, and the share of them that each run gets right."""
-    runs = _together(before, labels), _together(after, labels)
+    runs = before.together, after.together
     # Pairs are of eight kinds, by their label and by what each run does. The weights of a kind add up to a gamma.
     kinds = np.arange(8)
     match, counts = kinds >> 2 == 1, np.bincount(labels.match * 4 + runs[0] * 2 + runs[1], minlength=8).astype(float)
@@ -148,9 +156,8 @@ def by_pairs(before: View, after: View, labels: PairGold) -> Moves:
     if not labels.exhaustive:
         weights = np.vstack([weights, np.random.default_rng(0).gamma(counts, size=(DRAWS, 8))])
 
-    def measures(view: View, joined: Array) -> Array:
-        sizes = view.clusters().size.astype(np.int64)
-        together = np.array([sizes @ (sizes - 1) / 2]) if labels.exhaustive else weights @ joined
+    def measures(run: Joined, joined: Array) -> Array:
+        together = np.array([run.pairs]) if labels.exhaustive else weights @ joined
         with np.errstate(invalid="ignore"):
             right = weights @ (joined == match) / weights.sum(axis=1)
             return np.column_stack([*_pairwise(weights @ (joined & match), together, weights @ match), right])
@@ -162,9 +169,23 @@ def by_pairs(before: View, after: View, labels: PairGold) -> Moves:
     return Moves(found, labels.exhaustive or bool((runs[0] != runs[1]).any()), labels.exhaustive)
 
 
-def by_gold(runs: tuple[View, View], captures: tuple[Capture, Capture], pieces: Array | None = None) -> Moves | None:
+class Side(NamedTuple):
+    """A copy of all that comparing a run by its gold takes."""
+
+    capture: Capture
+    gold: Gold | PairGold | None
+    joined: Joined | None
+
+    @classmethod
+    def of(cls, view: View, capture: Capture) -> Self:
+        """The capture must be of this very moment."""
+        return cls(capture, view.gold, Joined.of(view, view.gold) if isinstance(view.gold, PairGold) else None)
+
+
+def by_gold(before: Side, after: Side, pieces: Array | None = None) -> Moves | None:
     """By the gold that both runs have, if any of it is in either. `pieces` is as for `change_bounds`."""
-    if not any(capture.coverage.seen for capture in captures):
+    if not before.capture.coverage.seen and not after.capture.coverage.seen:
         return None
-    gold = runs[1].gold
-    return by_pairs(*runs, gold) if isinstance(gold, PairGold) else by_entities(*captures, pieces)
+    if before.joined and after.joined and isinstance(after.gold, PairGold):
+        return by_pairs(before.joined, after.joined, after.gold)
+    return by_entities(before.capture, after.capture, pieces)

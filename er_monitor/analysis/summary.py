@@ -8,6 +8,7 @@ from typing import Any, Self
 from er_monitor.analysis.causes.findings import RunCauses
 from er_monitor.analysis.caveats import GoldCoverage, caveats, unseen_gold_effect
 from er_monitor.analysis.estimates.estimator import Estimate, disagreement, estimate, plain_ratio
+from er_monitor.analysis.groups.group_measures import Groups
 from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.labelled import Labelled, LabelledPairs
 from er_monitor.analysis.measures.decisions import DecisionAccuracy, StandingLinks
@@ -33,6 +34,7 @@ class Summary(Snapshot):
     context: Context
     audited: Audited | None = None
     causes: RunCauses = field(default_factory=RunCauses)
+    groups: Groups | None = None
 
     @property
     def verdict(self) -> str:
@@ -80,6 +82,7 @@ class Summary(Snapshot):
             "estimated": self.estimated,
             "plain_ratio": self.plain_ratio,
             "audited": self.audited,
+            "groups": self.groups,
             "decision_accuracy": self.decision_accuracy,
             "auc": {"overall": self.curves.overall.auc(), "rolling": self.curves.rolling_auc},
             "alerts": self.alerts,

@@ -8,7 +8,7 @@ import numpy as np
 from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.labelled import LabelledPairs
 from er_monitor.analysis.measures.decisions import DecisionAccuracy, count_true_pairs
-from er_monitor.analysis.movements import Movement, by_gold
+from er_monitor.analysis.movements import Movement, Side, by_gold
 from er_monitor.analysis.summary import Capture, Summary
 from er_monitor.analysis.verdict import Context
 from er_monitor.core.judge import PairJudge
@@ -21,6 +21,9 @@ from er_monitor.notices import InputInfo, Notice
 
 DEFAULT_THRESHOLDS = 100
 MOST_THRESHOLDS = 10_000
+
+# Past so many pairs, a brief sweep takes every fourth threshold, and ends once one cluster holds most of the records.
+MANY_PAIRS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -79,8 +82,7 @@ def _closure_f1(now: Summary) -> float | None:
     return 0.0 if accuracy.get("pair_recall") == 0 else accuracy.get("pair_f1")
 
 
-def _outcome(threshold: float, ladder: Ladder, decisions: DecisionAccuracy | None) -> Outcome:
-    now = Capture.of(ladder.view, links=False).summary()
+def _outcome(threshold: float, ladder: Ladder, now: Summary, decisions: DecisionAccuracy | None) -> Outcome:
     return Outcome(
         threshold=threshold,
         links=ladder.links,
@@ -99,9 +101,12 @@ def _outcome(threshold: float, ladder: Ladder, decisions: DecisionAccuracy | Non
     )
 
 
-def _outcomes(view: View, thresholds: Sequence[float] | None) -> list[Outcome]:
-    """By falling threshold."""
-    ladder = Ladder(view)
+def _outcomes(
+    view: View, thresholds: Sequence[float] | None, brief: bool
+) -> tuple[list[Outcome], tuple[Outcome, Side] | None]:
+    """By falling threshold; and the one with the best F1, the highest on a tie."""
+    ladder, best = Ladder(view), None
+    brief = brief and len(ladder.scores) > MANY_PAIRS
     if thresholds is None:
         thresholds = _default_thresholds(ladder.scores[np.isfinite(ladder.scores)])
     if not len(thresholds):
@@ -112,29 +117,32 @@ def _outcomes(view: View, thresholds: Sequence[float] | None) -> list[Outcome]:
     verdicts = view.judge(ladder.left, ladder.right) * ladder.decided if view.judge else np.zeros(len(ladder.left))
     true, false = (np.append(0, np.cumsum(sign * verdicts > 0)) for sign in (1, -1))
     true_pairs, falling = count_true_pairs(view) if view.judge else 0, []
-    for threshold in sorted(set(map(float, thresholds)), reverse=True):
+    for threshold in sorted(set(map(float, thresholds)), reverse=True)[:: 4 if brief else 1]:
         ladder.descend(threshold)
         decisions = DecisionAccuracy.of(int(true[ladder.links]), int(false[ladder.links]), true_pairs)
-        falling.append(_outcome(threshold, ladder, decisions if view.judge else None))
-    return falling
+        capture = Capture.of(ladder.view, links=False)
+        falling.append(outcome := _outcome(threshold, ladder, capture.summary(), decisions if view.judge else None))
+        if capture.coverage.seen and (outcome.closure_f1 or 0) > ((best[0].closure_f1 or 0) if best else 0):
+            best = outcome, Side.of(ladder.view, capture)
+        if brief and 2 * outcome.largest_cluster > outcome.records:
+            break
+    return falling, best
 
 
-def _advice(view: View, now: Capture, best: Outcome) -> tuple[Movement | None, bool]:
+def _advice(view: View, now: Capture, best: Outcome, there: Side) -> tuple[Movement | None, bool]:
     """The gain from a move, and whether to make it. Partial gold cannot see what a new black hole costs."""
-    ladder = Ladder(view)
-    ladder.descend(best.threshold)
-    if not (moves := by_gold((view, ladder.view), (now, Capture.of(ladder.view, links=False)))):
+    if not (moves := by_gold(Side.of(view, now), there)):
         return None, False
     gain, safe = moves.measures["pair_f1"], best.black_holes <= len(view.suspects())
     return gain, gain.significant_gain and moves.bears and (moves.for_all_records or safe)
 
 
-def sweep(view: View, thresholds: Sequence[float] | None = None, context: Context = Context()) -> Sweep:
+def sweep(
+    view: View, thresholds: Sequence[float] | None = None, context: Context = Context(), brief: bool = False
+) -> Sweep:
     """The outcome at these thresholds, or at about a hundred that span the scores. The monitor is left as it was."""
-    falling, now = _outcomes(view, thresholds), Capture.of(view, links=False)
-    scored = [outcome for outcome in falling if outcome.closure_f1] if now.coverage.seen else []
-    best = max(scored, key=lambda outcome: outcome.closure_f1 or 0, default=None)
-    gain, advised = _advice(view, now, best) if best else (None, False)
+    (falling, found), now = _outcomes(view, thresholds, brief), Capture.of(view, links=False)
+    best, (gain, advised) = (found[0], _advice(view, now, *found)) if found else (None, (None, False))
     basis = "estimated" if view.settings.complete_gold else "observed"
     return Sweep(
         thresholds=falling[::-1],

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
+from er_monitor.analysis.explain import Explanation
 from er_monitor.analysis.listing import cluster_table, worst_clusters
 from er_monitor.analysis.measures.wrong_links import WrongLinks, wrong_links
 from er_monitor.analysis.status import Overview
@@ -85,17 +87,25 @@ class Audit:
         from er_monitor.outputs import html
         from er_monitor.outputs.backfill import write_openmetrics
 
-        run, view, now, links = self.run, self.run.view, self.summary, self.wrong_links
-        (out / "summary.json").write_text(exports.json_text(now))
-        (out / "alerts.jsonl").write_text("".join(exports.json_lines(run.changes)))
-        exports.write_timeline(out / "timeline.csv", self.overview.points)
-        pq.write_table(cluster_table(view), out / "clusters.parquet", compression="zstd")
-        write_link_lists(out, links)
-        clusters = view.open_clusters()
-        members = [view.name(view.hub_of(clusters[hole.id])) for hole in now.black_holes[:EXPLAINED]]
-        explanations = [study.explanation(drawn=True) for study in run.studies(members, EXPLAINED_RECORDS)]
-        overview = replace(self.overview, explanations=explanations, sweep=run.sweep() if run.scored else None)
-        origin = provenance(self.sources, self.options, run.notices, [run])
-        _write_page(out, html.audit_html(overview, replace(origin, files=describe_link_lists(links) if links else [])))
+        run = self.run
+        with ThreadPoolExecutor(1) as aside:  # the sweep takes as long as all the rest, and only reads the monitor
+            swept = aside.submit(run.sweep, brief=True) if run.scored else None
+            self._write_tables(out)
+            overview = replace(self.overview, explanations=self._explanations())
+            origin, links = provenance(self.sources, self.options, run.notices, [run]), self.wrong_links
+        origin = replace(origin, files=describe_link_lists(links) if links else [])
+        _write_page(out, html.audit_html(replace(overview, sweep=swept.result() if swept else None), origin))
         if self.options.openmetrics and run.timeline:
-            write_openmetrics(out / "metrics.om", run.timeline.snapshots(now))
+            write_openmetrics(out / "metrics.om", run.timeline.snapshots(self.summary))
+
+    def _write_tables(self, out: Path) -> None:
+        (out / "summary.json").write_text(exports.json_text(self.summary))
+        (out / "alerts.jsonl").write_text("".join(exports.json_lines(self.run.changes)))
+        exports.write_timeline(out / "timeline.csv", self.overview.points)
+        pq.write_table(cluster_table(self.run.view), out / "clusters.parquet", compression="zstd", use_dictionary=False)
+        write_link_lists(out, self.wrong_links)
+
+    def _explanations(self) -> list[Explanation]:
+        view, clusters = self.run.view, self.run.view.open_clusters()
+        members = [view.name(view.hub_of(clusters[hole.id])) for hole in self.summary.black_holes[:EXPLAINED]]
+        return [study.explanation(drawn=True) for study in self.run.studies(members, EXPLAINED_RECORDS)]

@@ -75,7 +75,14 @@ def start(sources: Sequence[Any], options: Options, notices: Notices, segments: 
     settings, state = settings_for(sources, options), next(filter(is_state_folder, sources), None)
     records = Records(options, settings, notices, Path(state) if state else None)
     answers = read_answers(options.answers, notices)
-    return Run(Monitor(settings, segments), notices, records, answers, events_per_source=[0] * (len(sources) + 1))
+    return Run(
+        Monitor(settings, segments),
+        notices,
+        records,
+        answers,
+        events_per_source=[0] * (len(sources) + 1),
+        group_by=options.group_by,
+    )
 
 
 def reading_for(run: Run, options: Options, all_fields: bool) -> Reading:

@@ -8,6 +8,8 @@ import numpy as np
 from er_monitor.analysis.causes.run_causes import run_causes
 from er_monitor.analysis.cluster_copy import MOST_RECORDS, copy_clusters
 from er_monitor.analysis.explain import Study
+from er_monitor.analysis.groups.group_measures import measure_groups
+from er_monitor.analysis.groups.grouping import Grouping
 from er_monitor.analysis.questions.audited import audit_clusters
 from er_monitor.analysis.questions.tickets import Answers
 from er_monitor.analysis.summary import Capture, Summary
@@ -40,7 +42,11 @@ class Run:
     invalid: list[Invalid] = field(default_factory=list)  # the first few
     scored: bool = False  # whether any decision had a score
     matched: bool = False  # whether any had a `match`
+<<<<<<< ours
     until: str = ""  # the value of --until, if that ended it early
+=======
+    group_by: str | None = None
+>>>>>>> theirs
     history: History | None = None  # of the state folder that it began with
 
     @property
@@ -81,7 +87,10 @@ class Run:
         """All that is known of the run as it stands."""
         audited = audit_clusters(self.view, self.answers, self.notices) if self.answers else None
         causes = run_causes(self.view, self.records)
-        return replace((capture or Capture.of(self.view)).summary(self.context), audited=audited, causes=causes)
+        grouping = Grouping.of(self.view, self.records, self.group_by, self.notices) if self.group_by else None
+        groups = measure_groups(self.view, grouping, self.answers) if grouping else None
+        summary = (capture or Capture.of(self.view)).summary(self.context)
+        return replace(summary, audited=audited, causes=causes, groups=groups)
 
     def studies(self, records: Sequence[str], most_records: int = MOST_RECORDS) -> list[Study]:
         """The cluster of each of these records, ready to be explained."""
@@ -89,13 +98,13 @@ class Run:
             self.mind_folded("merges before then are known only by the links that still stand")
         return list(map(Study, copy_clusters(self.view, records, self.records, most_records=most_records)))
 
-    def sweep(self, thresholds: Sequence[float] | None = None) -> Sweep:
-        """The outcome at these thresholds, or at about a hundred."""
-        if self.matched:
+    def sweep(self, thresholds: Sequence[float] | None = None, brief: bool = False) -> Sweep:
+        """The outcome at these thresholds, or at about a hundred. A `brief` one is an aside in a report."""
+        if self.matched and not brief:
             self.notices.add(
                 "match_ignored",
                 "a sweep goes by scores alone, but this log has a `match` column, which outranks --threshold in a "
                 "replay. To get these figures, set the threshold in the pipeline, or drop that column",
             )
-        found = sweep(self.view, thresholds, self.context)
+        found = sweep(self.view, thresholds, self.context, brief)
         return replace(found, current=None) if self.matched else found

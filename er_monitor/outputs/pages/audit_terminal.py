@@ -8,7 +8,7 @@ from er_monitor.analysis.listing import Cluster
 from er_monitor.analysis.summary import Summary
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.outputs.pages import audit_page as page
-from er_monitor.outputs.pages import causes_page, reading_page
+from er_monitor.outputs.pages import causes_page, groups_page, reading_page
 from er_monitor.outputs.pages.audit_page import ec_caveat
 from er_monitor.outputs.terminal import histogram, sentences, sparkline, table
 from er_monitor.outputs.words import share
@@ -45,6 +45,7 @@ def summary(now: Summary, worst: list[Cluster], entities: list[Fragmented]) -> G
         ),
         Group() if now.gold else histogram("Clusters, by their records", now.sizes, "blue"),
         *map(table, page.accuracy_tables(now)),
+        table(groups_page.table(now.groups)),
         table(page.non_matches(now)),
         table(page.clusters("Worst clusters", worst)),
         table(page.large(now)),
