@@ -87,11 +87,10 @@ class Audit:
         from er_monitor.outputs import html
         from er_monitor.outputs.backfill import write_openmetrics
 
-        run = self.run
+        run, overview = self.run, replace(self.overview, explanations=self._explanations())
         with ThreadPoolExecutor(1) as aside:  # the sweep takes as long as all the rest, and only reads the monitor
             swept = aside.submit(run.sweep, brief=True) if run.scored else None
             self._write_tables(out)
-            overview = replace(self.overview, explanations=self._explanations())
             origin, links = provenance(self.sources, self.options, run.notices, [run]), self.wrong_links
         origin = replace(origin, files=describe_link_lists(links) if links else [])
         _write_page(out, html.audit_html(replace(overview, sweep=swept.result() if swept else None), origin))

@@ -42,11 +42,8 @@ class Run:
     invalid: list[Invalid] = field(default_factory=list)  # the first few
     scored: bool = False  # whether any decision had a score
     matched: bool = False  # whether any had a `match`
-<<<<<<< ours
     until: str = ""  # the value of --until, if that ended it early
-=======
     group_by: str | None = None
->>>>>>> theirs
     history: History | None = None  # of the state folder that it began with
 
     @property
