@@ -12,6 +12,7 @@ import pyarrow as pa
 from er_monitor.analysis.causes.lookup import Lookup
 from er_monitor.analysis.causes.surroundings import RunSample, Surroundings
 from er_monitor.core.detector.alerts import Alert
+from er_monitor.core.rehearsal import Rehearsal
 from er_monitor.core.view import View
 from er_monitor.model import Array, Gold
 
@@ -42,6 +43,7 @@ class ClusterCopy:
     score: Array
     since: Array  # the position at which the pair was linked, or minus that at which it was rejected
     time: Array  # NaN where there is none
+    rehearsal: Rehearsal | None  # for a suspect that was copied whole
     # Only where the log has fields or rules:
     surroundings: Surroundings | None = None
     first_row: int = 0  # where its members begin among the fields of the surroundings
@@ -77,18 +79,21 @@ class ClusterCopy:
         left, right = (order[np.searchsorted(members, side, sorter=order)] for side in (pairs.left, pairs.right))
         is_label, size = view.is_label(members), int(view.clusters().size[cluster])
         entities, entity = np.unique(np.append(-1, view.entity_of(members)), return_inverse=True)
-        alert = view.alert_on(cluster)
+        alert, entity = view.alert_on(cluster), entity[1:] - 1
+        suspected = alert.firing if alert else cluster in view.suspects()
+        complete = len(members) - int(is_label.sum()) == size and len(rows) < MOST_PAIRS
+        rehearsed = complete and (alert or suspected)
         return cls(
             size=size,
-            complete=len(members) - int(is_label.sum()) == size and len(rows) < MOST_PAIRS,
+            complete=complete,
             position=view.position,
             usual_limit=view.usual_limit,
             alert=alert,
-            suspected=alert.firing if alert else cluster in view.suspects(),
+            suspected=suspected,
             ec=int(view.clusters().ec[cluster]),
             names=view.names(members).to_pylist(),
             is_label=is_label,
-            entity=entity[1:] - 1,
+            entity=entity,
             entity_names=view.gold.names.take(entities[1:]).to_pylist() if isinstance(view.gold, Gold) else [],
             entity_ed=view.ed_of(entities[1:]),
             complete_gold=view.settings.complete_gold,
@@ -97,6 +102,7 @@ class ClusterCopy:
             score=pairs.score,
             since=pairs.since,
             time=view.pair_times(rows),
+            rehearsal=Rehearsal.of(view, members, entity, left, right, pairs.since > 0) if rehearsed else None,
         )
 
 

@@ -12,7 +12,8 @@ from er_monitor.analysis.arrays import known, largest
 from er_monitor.analysis.causes.findings import Cause, Conflict, FieldRates, Part
 from er_monitor.analysis.causes.members import by_part, conflicts
 from er_monitor.analysis.cluster_copy import MOST_PAIRS, MOST_RECORDS, ClusterCopy
-from er_monitor.analysis.repairs import Preview, Repair, find_repairs
+from er_monitor.analysis.repair_search import find_repairs
+from er_monitor.analysis.repairs import Preview, Repair
 from er_monitor.core.detector.alerts import Alert
 from er_monitor.json_form import not_in_json
 from er_monitor.notices import Notice

@@ -1,26 +1,19 @@
-"""Ways to break a cluster up, each previewed by what it would leave."""
+"""A repair: links to retract, with what that would leave."""
 
+import hashlib
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import networkx as nx
 import numpy as np
+import pyarrow as pa
 
 from er_monitor.analysis.arrays import components
 from er_monitor.analysis.cluster_copy import ClusterCopy
 from er_monitor.core.snapshot import Histogram, histogram
 from er_monitor.model import Array
-
-# Louvain takes some seconds at this many links. Past it, quicker label propagation finds the communities.
-LOUVAIN_LINKS = 100_000
-PROPAGATION_LINKS = 1_000_000
-RESOLUTIONS = (1.0, 2.0, 4.0)
-THRESHOLD_QUANTILES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.7)
-
-# Below this modularity a cut has found no structure: the cluster is one dense mass.
-WORTH_CUTTING = 0.3
 
 
 @dataclass(frozen=True)
@@ -37,12 +30,15 @@ class Preview:
     """What a repair would leave."""
 
     number: int
+    id: str
     recommended: bool
     kind: str
     description: str
     links_cut: int
     parts: int
     sizes: list[int]  # the largest
+    resolves: bool | None  # None if the cluster is no suspect, or was studied only in part
+    suspect_parts: int | None  # how many of the parts the rules would still object to
     ec: Histogram | None
     ed: Histogram | None
 
@@ -75,97 +71,84 @@ class Repair:
         ends = np.bincount(np.append(one, other)) / (2 * len(one))
         return float((one == other).mean() - (ends**2).sum())
 
+    @cached_property
+    def still_suspect(self) -> Array | None:
+        """Whether each member ends in a part that the rules object to. None where that was not worked out."""
+        return self.cluster.rehearsal.still_suspect(self.cut) if self.cluster.rehearsal else None
+
+    @property
+    def resolves(self) -> bool | None:
+        """Whether it ends the cluster's alert."""
+        return None if self.still_suspect is None else not self.still_suspect.any()
+
+    @property
+    def suspect_parts(self) -> int | None:
+        """How many such parts there are. One keeps the alert, and any other gets its own."""
+        return None if self.still_suspect is None else len(np.unique(self.parts[self.still_suspect]))
+
+    def graph_of_parts(self) -> nx.Graph:
+        """The parts, joined where a link between them is cut."""
+        ends = self.parts[self.cluster.left[self.cut]], self.parts[self.cluster.right[self.cut]]
+        return nx.Graph(np.unique(ends, axis=1).T.tolist())
+
+    @cached_property
+    def order(self) -> Array:
+        """The pairs to reject, in an order that raises no new alert on the way.
+
+        In any other order the cluster could break into large pieces, each a black hole until its turn came. So the
+        finished parts are peeled off one by one, the farthest from the largest first, which keeps the rest in one piece.
+        """
+        pairs = np.flatnonzero(self.cut)
+        one, other = self.parts[self.cluster.left[pairs]], self.parts[self.cluster.right[pairs]]
+        suspect = self.still_suspect
+        stays = np.bincount(self.parts if suspect is None or not suspect.any() else self.parts[suspect]).argmax()
+        turn = np.zeros(len(self.parts), int)
+        reached = [part for _, part in nx.bfs_edges(self.graph_of_parts(), stays)]
+        turn[reached] = np.arange(1, len(reached) + 1)
+        # Links within a part split nothing, and go before all others.
+        return pairs[np.argsort(-np.where(one == other, len(turn), np.maximum(turn[one], turn[other])), kind="stable")]
+
+    @cached_property
+    def id(self) -> str:
+        """The same for any repair that rejects the same pairs, whichever member was asked about."""
+        ids = np.array([zlib.crc32(name.encode()) for name in self.cluster.names], np.uint64)
+        ends = np.sort([ids[self.cluster.left[self.cut]], ids[self.cluster.right[self.cut]]], axis=0)
+        return hashlib.sha256(np.sort(ends[0] << 32 | ends[1]).tobytes()).hexdigest()[:16]
+
+    def pairs(self) -> pa.Table:
+        """The `left` and `right` ids of the pairs to reject, in order."""
+        names, ends = (
+            pa.array(self.cluster.names, pa.string()),
+            {"left": self.cluster.left, "right": self.cluster.right},
+        )
+        return pa.table({side: pa.DictionaryArray.from_arrays(at[self.order], names) for side, at in ends.items()})
+
     def events(self) -> Iterator[Rejection]:
         """What to add to the log."""
-        names = self.cluster.names
-        for left, right in zip(
-            self.cluster.left[self.cut].tolist(), self.cluster.right[self.cut].tolist(), strict=True
-        ):
-            yield Rejection(names[left], names[right])
+        pairs = self.pairs()
+        return map(Rejection, pairs["left"].to_pylist(), pairs["right"].to_pylist())
 
     def preview(self, number: int, recommended: bool) -> Preview:
-        """The sizes that it leaves, and the EC and ED where there is gold."""
+        """The sizes that it leaves, what becomes of the alert, and the EC and ED where there is gold."""
         cluster, ec, ed = self.cluster, None, None
         if (labelled := cluster.entity >= 0).any():
             part, entity = np.unique([self.parts[labelled], cluster.entity[labelled]], axis=1)
             ec, ed = _histogram(np.bincount(part)), _histogram(cluster.entity_ed - 1 + np.bincount(entity))
-        cut, sizes = int(self.cut.sum()), self.sizes
-        return Preview(number, recommended, self.kind, self.description, cut, len(sizes), sizes[:20].tolist(), ec, ed)
+        return Preview(
+            number=number,
+            id=self.id,
+            recommended=recommended,
+            kind=self.kind,
+            description=self.description,
+            links_cut=int(self.cut.sum()),
+            parts=len(self.sizes),
+            sizes=self.sizes[:20].tolist(),
+            resolves=self.resolves,
+            suspect_parts=self.suspect_parts,
+            ec=ec,
+            ed=ed,
+        )
 
 
 def _histogram(values: Array) -> Histogram:
     return histogram(np.bincount(values[values > 0]))
-
-
-def _drop_hub(cluster: ClusterCopy) -> Iterator[Repair]:
-    decided = cluster.decided
-    hub = int(np.bincount(np.append(cluster.left[decided], cluster.right[decided])).argmax())
-    cut = decided & ((cluster.left == hub) | (cluster.right == hub))
-    yield Repair(cluster, "drop_hub", f"Unlink the hub {cluster.names[hub]!r}", cut)
-
-
-def _raise_threshold(cluster: ClusterCopy) -> Iterator[Repair]:
-    scores = cluster.score[cluster.decided & ~np.isnan(cluster.score)]
-    if not len(scores):
-        return
-    distinct = np.unique(scores)
-    above = np.searchsorted(distinct, np.quantile(scores, THRESHOLD_QUANTILES, method="lower"), side="right")
-    repairs = [
-        Repair(
-            cluster,
-            "raise_threshold",
-            f"Raise this cluster's threshold to {t!r}",
-            cluster.decided & (cluster.score < t),
-        )
-        for t in distinct[np.unique(above[above < len(distinct)])].tolist()
-    ]
-    if repairs:
-        yield max(repairs, key=lambda repair: repair.modularity)
-
-
-def _cut_communities(cluster: ClusterCopy) -> Iterator[Repair]:
-    ends = cluster.left[cluster.linked], cluster.right[cluster.linked]
-    if len(ends[0]) > PROPAGATION_LINKS:
-        return
-    graph = nx.Graph()
-    graph.add_edges_from(zip(*(side.tolist() for side in ends), strict=True))
-
-    def along(communities: Any, description: str) -> Repair:
-        community = np.zeros(len(cluster.names), int)
-        for number, members in enumerate(communities):
-            community[list(members)] = number
-        cut = cluster.decided & (community[cluster.left] != community[cluster.right])
-        return Repair(cluster, "cut_communities", description, cut)
-
-    if len(ends[0]) + 3 * len(graph) > LOUVAIN_LINKS:
-        yield along(nx.community.fast_label_propagation_communities(graph, seed=0), "Cut along communities")
-        return
-    for resolution in RESOLUTIONS:
-        communities = nx.community.louvain_communities(graph, resolution=resolution, seed=0)
-        yield (repair := along(communities, f"Cut along communities (resolution {resolution:g})"))
-        if repair.sizes[0] < cluster.usual_limit:
-            return
-
-
-def find_repairs(cluster: ClusterCopy, for_cause: Repair | None = None) -> tuple[list[Repair], bool]:
-    """The repairs that would split the cluster, and whether the first is recommended.
-
-    Of those that follow real structure, the first is the one that leaves the least in outsized parts.
-    `for_cause` cuts the links that rest on the best cause, if there is one.
-    """
-    if not cluster.decided.any():
-        return [], False
-    repairs = [*filter(None, [for_cause]), *_drop_hub(cluster), *_raise_threshold(cluster), *_cut_communities(cluster)]
-    repairs = [repair for repair in repairs if len(repair.sizes) > 1]
-
-    def merit(repair: Repair) -> float:
-        # A placeholder holds everything together alone, and leaves no structure to measure.
-        placeholder = repair.kind == "drop_hub" and 10 * repair.sizes[0] <= len(cluster.names)
-        return 1.0 if placeholder or repair is for_cause else repair.modularity
-
-    def rank(repair: Repair) -> tuple[bool, int, float]:
-        outsized = repair.sizes[repair.sizes >= cluster.usual_limit].astype(int)
-        return merit(repair) < WORTH_CUTTING, int((outsized**2).sum()), -merit(repair)
-
-    repairs.sort(key=rank)
-    return repairs, bool(repairs) and merit(repairs[0]) >= WORTH_CUTTING

@@ -14,7 +14,8 @@ from er_monitor.analysis.causes.findings import RULE, Cause
 from er_monitor.analysis.causes.likeness import Likeness, draw_pairs
 from er_monitor.analysis.causes.suspects import LIFT, MOSTLY, PAIRS_JUDGED, Suspect, suspects_of
 from er_monitor.analysis.cluster_copy import ClusterCopy
-from er_monitor.analysis.repairs import WORTH_CUTTING, Repair
+from er_monitor.analysis.repair_search import WORTH_CUTTING
+from er_monitor.analysis.repairs import Repair
 from er_monitor.errors import quoted
 from er_monitor.model import Array
 
