@@ -96,7 +96,7 @@ class Repair:
         """The pairs to reject, in an order that raises no new alert on the way.
 
         In any other order the cluster could break into large pieces, each a black hole until its turn came. So the
-        finished parts are peeled off one by one, the farthest from the largest first, which keeps the rest in one piece.
+        finished parts are peeled off one by one, the farthest from the largest first, and the rest stays in one piece.
         """
         pairs = np.flatnonzero(self.cut)
         one, other = self.parts[self.cluster.left[pairs]], self.parts[self.cluster.right[pairs]]
