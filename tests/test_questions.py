@@ -221,3 +221,17 @@ def test_a_change_is_judged_only_by_its_own_sheet_and_by_enough_of_it():
 def test_records_that_only_one_run_holds_are_no_change():
     entity = truth(8)
     assert ask_about_changes(view_of(entity), view_of(entity | {"new": 0}), 10).rows == []
+
+
+def test_with_groups_a_small_one_gets_its_share_of_the_questions_and_nothing_is_biased():
+    entity = truth(1200)
+    cluster = blurred(entity, 0, wrong=0.1)
+    view = view_of(cluster)
+    rare = {name for name in entity if int(name[1:]) % 100 == 7}  # each is alone of its kind in its entity
+    group = np.array([name in rare for name in view.names(view.live_records()).to_pylist()], np.int8)
+    plain, spread = [ask_about_clusters(view, 60)], [ask_about_clusters(view, 60, seed, group) for seed in range(100)]
+    asked = [np.mean([sum(bool(rare & {row.left, row.right}) for row in s.rows) for s in x]) for x in (plain, spread)]
+    assert asked[0] < 5 < 20 < asked[1]
+    found = [audit_clusters(view, answered(entity, sheet), Notices()).pair_precision for sheet in spread]
+    assert np.mean([each.value for each in found]) == pytest.approx(precision(cluster, entity), abs=0.01)
+    assert np.mean([holds(each, precision(cluster, entity)) for each in found]) >= 0.92

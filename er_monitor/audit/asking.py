@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from er_monitor.analysis.groups.grouping import Grouping
 from er_monitor.analysis.questions.design import Sheet, ask_about_changes, ask_about_clusters, check_size
 from er_monitor.audit.replay import replay
 from er_monitor.audit.run import Run
@@ -19,7 +20,11 @@ def ask(
         if options.against_threshold is not None:
             raise UsageError("--against-threshold needs --against; to compare two thresholds, name the same log there")
         run = replayed(sources, options)
-        return ask_about_clusters(run.view, options.size, options.seed), [run]
+        by = options.group_by
+        group = None if by is None else Grouping.of(run.view, run.records, by, run.notices).group
+        return ask_about_clusters(run.view, options.size, options.seed, group), [run]
+    if options.group_by is not None:
+        raise UsageError("--by does not go with --against, as `diff` gives no figures by group")
     earlier = options.against if isinstance(options.against, list | tuple) else [options.against]
     runs = [replayed(earlier, options.changed(threshold=options.against_threshold)), replayed(sources, options)]
     return ask_about_changes(runs[0].view, runs[1].view, options.size, options.seed), runs

@@ -14,7 +14,9 @@ from er_monitor.errors import quoted
 from er_monitor.live import posts
 from er_monitor.live.board import Board
 from er_monitor.live.explainer import elsewhere, explanation_of, rejections_of
+from er_monitor.live.page_routes import QUICK_ROUTES, add_pages
 from er_monitor.live.serving import THREADS, Access, guarded_app, json_response
+from er_monitor.live.sharing import SharedResult
 from er_monitor.live.upkeep.forgetting import checked_ids
 from er_monitor.live.watch import Watch
 from er_monitor.model import Acknowledgement
@@ -24,8 +26,8 @@ from er_monitor.outputs.metrics import live_metrics
 
 PUBLIC_ROUTES = ("/metrics", "/healthz", "/readyz")
 
-# Requests that show ids may take seconds. They get only some of the threads, so scrapes never wait.
-SLOW_THREADS, EXPLAINING = THREADS - posts.POSTS_AT_ONCE - 4, 2
+# Other requests may take seconds. They get only some of the threads, so scrapes and the quick pages never wait.
+SLOW_THREADS, EXPLAINING = THREADS - posts.POSTS_AT_ONCE - 8, 2
 
 
 class _LiveCollector(Collector):
@@ -46,10 +48,12 @@ def create_app(watch: Watch, access: Access) -> Flask:
 
     @app.before_request
     def admit() -> None:
-        if request.path in (*PUBLIC_ROUTES, posts.ROUTE):
+        if request.path in (*PUBLIC_ROUTES, posts.ROUTE) or request.endpoint == "asset":
             return
         if not board.snapshot:
             abort(503, "The journal is being replayed. Try again in a moment.")
+        if request.path in QUICK_ROUTES:
+            return
         if not slow.acquire(blocking=False):
             abort(503, "The monitor is busy with other pages. Try again in a moment.")
         request.environ["er_monitor.slow"] = True
@@ -75,13 +79,13 @@ def create_app(watch: Watch, access: Access) -> Flask:
             *(("ready\n", 200) if board.snapshot else ("replaying the journal\n", 503)), mimetype="text/plain"
         )
 
+    summaries = SharedResult(lambda: json_response(watch.summary()).get_data(), lambda: board.view.position)
+
     @app.get("/api/summary")
     def summary() -> Response:
-        return json_response(watch.summary())
+        return Response(summaries.get(), mimetype="application/json")
 
-    @app.get("/")
-    def home() -> str:
-        return html.audit_html(watch.overview())
+    add_pages(app, watch)
 
     def studied(work: Callable[..., Any], *arguments: object) -> Any:
         with board.lock:
@@ -112,6 +116,14 @@ def create_app(watch: Watch, access: Access) -> Flask:
             abort(400, 'Send {"record": "ID"}, and perhaps the "size" and "ec" that you saw.')
         watch.recorder.acknowledge(Acknowledgement(body["record"], body.get("size"), body.get("ec")))
         return json_response({"acknowledged": body["record"]})
+
+    @app.post("/api/unacknowledge")
+    def unacknowledge() -> Response:
+        body = request.get_json()
+        if not isinstance(body, dict) or not isinstance(body.get("record"), str):
+            abort(400, 'Send {"record": "ID"}.')
+        watch.recorder.acknowledge(Acknowledgement(body["record"], withdrawn=True))
+        return json_response({"unacknowledged": body["record"]})
 
     @app.post("/api/forget")
     def forget() -> Response:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from threading import Event, Thread
 
-from er_monitor.analysis.status import Health, Overview
+from er_monitor.analysis.status import Health
 from er_monitor.analysis.summary import Summary
 from er_monitor.core.monitor import warm_up
 from er_monitor.errors import InputError, UsageError
@@ -169,7 +169,7 @@ class Watch:
     def _patiently(self, step: Callable[[], None]) -> None:
         """Try until there is room on the disk and in the engine. Meanwhile nothing is read, and health says so."""
         while True:
-            self.board.heartbeat = time.monotonic()  # type: ignore[attr-defined,unused-ignore]
+            self.board.heartbeat = time.monotonic()
             try:
                 with self.vitals.minding_room(step):
                     return step()
@@ -208,12 +208,6 @@ class Watch:
     def summary(self, fresh: bool = True) -> Summary:
         """The summary at this moment. Unless it must be `fresh`, its causes may trail a little."""
         return replace(self.beside.added_to(self.board.summary(), fresh), context=self.health().context)
-
-    def overview(self) -> Overview:
-        """All that the live page shows."""
-        overview = self.board.overview()
-        summary, health = self.beside.added_to(overview.now, fresh=False), self.health()
-        return replace(overview, now=replace(summary, context=health.context), health=health)
 
     def health(self) -> Health:
         """How the sources, the files and the threads are."""

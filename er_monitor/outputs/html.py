@@ -1,5 +1,7 @@
 """HTML pages. A report carries its scripts and styles inside it; a live page loads them from its server."""
 
+import re
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -8,15 +10,18 @@ from markupsafe import Markup
 
 from er_monitor import __version__
 from er_monitor.analysis.status import Overview
+from er_monitor.core.detector.alerts import Change
 from er_monitor.errors import printable
 from er_monitor.outputs import tables, words
 from er_monitor.outputs.pages import (
+    alerts_page,
     audit_charts,
     audit_page,
     causes_page,
     cluster_page,
     diff_page,
     groups_page,
+    live_page,
     reading_page,
     stability_page,
     sweep_page,
@@ -26,8 +31,10 @@ from er_monitor.outputs.tables import Provenance
 
 _WEB = Path(__file__).with_name("web")
 _PLOTLY = Path(find_spec("plotly").origin).with_name("package_data")  # type: ignore[union-attr, arg-type]
-ASSETS = {"plotly.js": _PLOTLY / "plotly.min.js", "page.js": _WEB / "page.js", "page.css": _WEB / "page.css"}
-ASSETS |= {name: _WEB / name for name in ("review.js", "review.css")}
+ASSETS = {"plotly.js": _PLOTLY / "plotly.min.js"} | {p.name: p for p in _WEB.iterdir() if p.suffix in (".js", ".css")}
+
+# A command or an option between backticks. An id may hold backticks too, and must keep them.
+_CODE = re.compile(r"(?<!\S)`([a-z-][a-z -]*)`(?!\w)")
 
 _templates = Environment(
     loader=FileSystemLoader(_WEB),
@@ -37,12 +44,14 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {
+    "alerts_page": alerts_page,
     "audit_charts": audit_charts,
     "audit_page": audit_page,
     "causes_page": causes_page,
     "cluster_page": cluster_page,
     "diff_page": diff_page,
     "groups_page": groups_page,
+    "live_page": live_page,
     "reading_page": reading_page,
     "stability_page": stability_page,
     "sweep_page": sweep_page,
@@ -51,20 +60,22 @@ _templates.globals |= {
     "version": __version__,
     "asset": lambda name: Markup(ASSETS[name].read_text("utf-8")),
 }
-_templates.filters["printable"] = printable
+_templates.filters |= {"printable": printable, "around_code": _CODE.split}
 _templates.tests |= {
     "record": lambda cell: isinstance(cell, tables.Record),
+    "wordy": lambda table: len(table.header) > 2 and any(len(cell) > 28 for row in table.rows for cell in row),
     "alert": lambda cell: isinstance(cell, tables.AlertId),
 }
 
 
 def render(template: str, provenance: Provenance | None = None, **values: object) -> str:
     """A report if it has a provenance, and otherwise a live page."""
-    shared = {"live": provenance is None, "provenance": provenance, "explained": ()}
+    shared = {"live": provenance is None, "provenance": provenance, "explained": (), "pulse": None}
     return _templates.get_template(f"{template}.html").render(shared | values)
 
 
-def audit_html(overview: Overview, provenance: Provenance | None = None) -> str:
-    """The audit report, or the live page."""
+def audit_html(overview: Overview, provenance: Provenance, changes: Iterable[Change] = ()) -> str:
+    """The audit report. The `changes` tell when each alert opened, where the log has times."""
     explained = [found.alert.id for found in overview.explanations if found.alert]
-    return render("audit", provenance, view=overview, now=overview.now, explained=explained)
+    opened = {each.alert.id: each.time for each in changes if each.what == "opened" and each.time is not None}
+    return render("audit", provenance, view=overview, now=overview.now, explained=explained, opened=opened)

@@ -66,20 +66,32 @@ def check_size(size: int, seed: int) -> None:
         raise UsageError(f"--size must be from 1 to {MOST_QUESTIONS:,}, and --seed 0 or more")
 
 
-def ask_about_clusters(view: View, size: int, seed: int = 0) -> Sheet:
+def ask_about_clusters(view: View, size: int, seed: int = 0, group: Array | None = None) -> Sheet:
     """At most `size` of the pairs that share a cluster, for both pairwise and B-cubed precision.
 
     Pairwise precision gives every pair the same weight, while B-cubed favours those of small clusters. A pair's
     importance is the larger of its two weights, so neither measure gets under half the questions it would ask for.
+    With a `group` for each record number, the groups together ask for as many questions again, in equal shares.
     """
     check_size(size, seed)
     rng, records = np.random.default_rng(seed), view.live_records()
-    space = PairSpace(records, view.cluster_of(records), piece=records)
-    importance = np.maximum(1 / max(1, space.pairs), 2 / (space.cluster_size * len(records)))
-    drawn = _draw(view, space, importance, size, rng, parted=False)
+    if group is not None:  # A pair has the importance of its earlier record, so the smaller groups go first.
+        records = records[np.argsort(np.bincount(group[records])[group[records]], kind="stable")]
+    space = PairSpace(records, view.cluster_of(records), piece=np.arange(len(records)))
+    importance = _importance(space.cluster_size, np.zeros(len(records), np.int8))
+    if group is not None:
+        importance = np.maximum(importance, _importance(space.cluster_size, group[space.records]))
+    drawn = _draw(view, space, importance, size, rng, parted=False, group=group)
     clusters = view.snapshot().clusters
     draw = Draw(fingerprint(view), 0, len(records), clusters, space.pairs, 0, 0, len(drawn), _mark(drawn))
     return _shuffled(draw, drawn, seed, rng)
+
+
+def _importance(cluster_size: Array, group: Array) -> Array:
+    """For each record, the weight of one of its pairs in its group's measures, over the number of groups."""
+    records, pairs = np.bincount(group), np.bincount(group, cluster_size - 1) / 2
+    in_group = np.maximum((1 / pairs.clip(min=0.5))[group], 2 / (cluster_size * records[group]))
+    return in_group / max(1, np.count_nonzero(pairs))
 
 
 def ask_about_changes(before: View, after: View, size: int, seed: int = 0) -> Sheet:
@@ -105,12 +117,20 @@ def ask_about_changes(before: View, after: View, size: int, seed: int = 0) -> Sh
 
 
 def _draw(
-    view: View, space: PairSpace, importance: Array, size: int, rng: np.random.Generator, parted: bool
+    view: View,
+    space: PairSpace,
+    importance: Array,
+    size: int,
+    rng: np.random.Generator,
+    parted: bool,
+    group: Array | None = None,
 ) -> list[_Drawn]:
     if not size or not space.pairs:
         return []
     pool = space.pool(min(POOL_PER_QUESTION * size, MOST_POOLED), importance, rng)
     order = order_of_likeness(view, pool)
+    if group is not None:
+        order = order[np.argsort(group[pool.left[order]], kind="stable")]
     places, chance = one_per_block((pool.importance * pool.stands_for)[order], size, rng)
     chosen = order[places]
     pairs = pool.stands_for[chosen] / chance

@@ -29,7 +29,7 @@ class PairSpace:
         keys = cluster.astype(np.int64) << 32 | piece
         order = np.argsort(keys)
         cluster_start, cluster_end = _stretches(cluster[order])
-        self._records = records[order]
+        self.records = records[order]  # the line
         self._first_partner = _stretches(keys[order])[1]
         self._partners = cluster_end - self._first_partner
         self.cluster_size = cluster_end - cluster_start  # by place in the line
@@ -41,7 +41,7 @@ class PairSpace:
         `importance` gives, for each place in the line, that of each of the record's pairs.
         """
         if self.pairs <= most:
-            place = np.repeat(np.arange(len(self._records)), self._partners)
+            place = np.repeat(np.arange(len(self.records)), self._partners)
             nth = np.arange(self.pairs) - (np.cumsum(self._partners) - self._partners)[place]
             return self._pairs(place, nth, importance, np.ones(self.pairs), draws=0)
         reach = np.cumsum(importance * self._partners)
@@ -53,7 +53,7 @@ class PairSpace:
         return self._pairs(place, nth, importance, times * step / importance[place], draws=most)
 
     def _pairs(self, place: Array, nth: Array, importance: Array, stands_for: Array, draws: int) -> Pool:
-        left, right = self._records[place], self._records[self._first_partner[place] + nth]
+        left, right = self.records[place], self.records[self._first_partner[place] + nth]
         return Pool(left, right, self.cluster_size[place], importance[place], stands_for, draws)
 
 

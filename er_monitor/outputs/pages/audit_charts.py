@@ -21,6 +21,14 @@ def _count_axis(values: list[int | None]) -> Plotly:
     return {"rangemode": "tozero"} | ({"dtick": 1} if max(value or 0 for value in values) < 6 else {})
 
 
+def _series(rows: list[Point], key: str) -> Plotly:
+    """A figure that has only just become known, as when gold is added, would be too short a line to see."""
+    values = [getattr(row, key) for row in rows]
+    few = sum(value is not None for value in values) < 5
+    style = {"mode": "lines+markers", "cliponaxis": False} if few else {}
+    return line([row.position for row in rows], values, BLUE) | style | {"showlegend": False}
+
+
 def timeline(rows: list[Point], now: Snapshot) -> list[Chart]:
     """The main figures along the stream, with a mark where each alert opened."""
     marked = sorted(now.alerts, key=lambda alert: (bool(alert.status), not alert.is_open, -alert.size))[:MARKED_ALERTS]
@@ -39,7 +47,7 @@ def timeline(rows: list[Point], now: Snapshot) -> list[Chart]:
             "max_ec",
             "Highest Entity Composition",
             "Entities in one cluster",
-            f"1 is perfect. {ec_caveat(now)}",
+            f"The most real entities in any one cluster: 1 is perfect. {ec_caveat(now)}",
         ),
         (
             "rolling_auc",
@@ -53,10 +61,7 @@ def timeline(rows: list[Point], now: Snapshot) -> list[Chart]:
             title,
             caption,
             figure(
-                [
-                    line([row.position for row in rows], [getattr(row, key) for row in rows], BLUE)
-                    | {"showlegend": False}
-                ],
+                [_series(rows, key)],
                 "Events",
                 unit,
                 xaxis={"range": [0, max(1, now.position)]},

@@ -1,6 +1,6 @@
 """The summary of one monitor in words and tables: for the report, the live page and the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from er_monitor.analysis.diff import Shattered
 from er_monitor.analysis.intervals import Interval
@@ -8,10 +8,9 @@ from er_monitor.analysis.labelled import Fragmented
 from er_monitor.analysis.listing import Cluster
 from er_monitor.analysis.summary import Summary
 from er_monitor.analysis.verdict import ALERT, UNKNOWN, Context, doubts, judge
-from er_monitor.core.detector.alerts import Alert
 from er_monitor.core.detector.rules import CONFIRMED
 from er_monitor.core.snapshot import Snapshot
-from er_monitor.outputs.pages import causes_page
+from er_monitor.outputs.pages import alerts_page, causes_page
 from er_monitor.outputs.tables import AlertId, Record, Table, first_rows
 from er_monitor.outputs.words import MEASURE_NAMES, NOTHING, OBSERVED_NAMES, count, counted, interval, sentence, share
 
@@ -30,27 +29,40 @@ def headline(now: Snapshot, context: Context = Context()) -> str:
     if holes := now.black_holes:
         confirmed = sum(hole.status == CONFIRMED for hole in holes)
         found = counted(len(holes), "black hole" if confirmed else "suspected black hole")
-        mixed = f", {confirmed:,} of them confirmed by gold" if 0 < confirmed < len(holes) else ""
+        mixed = f", {confirmed:,} of them confirmed" if 0 < confirmed < len(holes) else ""
         return f"Alert: {'at least ' if now.storm else ''}{found}{mixed}."
     if verdict.reasons:
         return f"{verdict.word.title()}: {verdict.reasons[0]}."
-    return "No black hole, but the scores have drifted." if now.drifting else "OK: no black hole found."
+    but = " beyond those acknowledged" * any(alert.is_open and not alert.firing for alert in now.alerts)
+    return f"No black hole{but}, but the scores have drifted." if now.drifting else f"OK: no black hole found{but}."
 
 
-def sentences(now: Summary) -> list[str]:
-    """What follows the headline, in plain sentences."""
+def unlisted(now: Snapshot) -> list[str]:
+    """What the headline's count leaves out: acknowledged black holes, and suspects that have no alert."""
+    lines = []
+    if known := sum(alert.is_open and not alert.firing for alert in now.alerts):
+        lines.append(f"{counted(known, 'alert is', 'alerts are')} acknowledged, and not counted.")
+    if now.storm:
+        lines.append(f"The list is full, and leaves out {counted(now.unlisted_suspects, 'suspect cluster')}.")
+    return lines
+
+
+def sentences(now: Summary, opened: Mapping[str, float] | None = None) -> list[str]:
+    """What follows the headline, in plain sentences. `opened` has the times at which alerts opened, by id."""
     unsure = list(doubts(now, now.context))[now.verdict == UNKNOWN :]
     lines = [sentence(f"also, {doubt}") for doubt in unsure]
+    if now.context.until:
+        lines.append(f"This is the state at --until {now.context.until}. Later events were not read.")
     if notices := len(now.notices):
         lines.append(f"Read the {counted(notices, 'notice')} below before you rely on this.")
     if holes := now.black_holes:
+        when = alerts_page.when(holes[0], opened or {})
         lines.append(
             "A black hole is a cluster that has swallowed many different entities. "
-            f"The largest here holds {holes[0].size:,} records, and was first flagged at event {holes[0].opened_at:,}."
+            f"The largest here holds {holes[0].size:,} records{when and ', and its alert opened at '}{when}."
         )
     lines += causes_page.run_sentences(now.causes)
-    if now.storm:
-        lines.append(f"The list is full, and leaves out {counted(now.unlisted_suspects, 'suspect cluster')}.")
+    lines += unlisted(now)
     if mended := sum(alert.status != "" and not alert.is_open and not alert.merged_into for alert in now.alerts):
         lines.append(f"{counted(mended, 'earlier black-hole alert')} resolved.")
     if drift := next((alert for alert in reversed(now.alerts) if not alert.status), None):
@@ -89,13 +101,18 @@ def _accuracy(now: Summary) -> list[str]:
             "Labelled pairs cannot give EC or ED."
         ]
     if not now.observed:
-        return ["There is no gold, so accuracy is unknown. `er-monitor questions` draws a few pairs that measure it."]
+        return [
+            "There is no gold (records whose real entity is known), so accuracy is unknown. "
+            "`er-monitor questions` draws a few pairs that measure it."
+        ]
     if now.gold_unmet:
         return []
     if now.sampled and not now.estimated:
+        found_true = now.observed["pair_precision"]
         return [
+            "" if found_true is None else f"Among the labelled records, pairwise precision is {found_true:.3f}.",
             "Precision on a partial sample is optimistic, as most false pairs involve an unlabelled record. For an "
-            "estimate, list whole entities and give --sampling entities or by-record; `er-monitor sample` helps."
+            "estimate, list whole entities and give --sampling entities or by-record; `er-monitor sample` helps.",
         ]
     exact = {measure: Interval(value, None, None) for measure, value in now.observed.items()}
     found = now.estimated if now.sampled and now.estimated else exact
@@ -109,30 +126,12 @@ def ec_caveat(now: Snapshot) -> str:
     return f"EC is a lower bound: {now.gold.records - now.gold.unseen:,} of {now.records:,} records are labelled."
 
 
-def _state(alert: Alert) -> str:
-    if alert.merged_into:
-        return f"merged into {alert.merged_into}"
-    if not alert.is_open:
-        return f"resolved at {alert.resolved_at:,}"
-    return (alert.status or "drifting") if alert.firing else "acknowledged"
-
-
-def alerts(now: Snapshot, most: int) -> Table:
-    """Open alerts first, largest first."""
-    ranked = sorted(
-        now.alerts, key=lambda alert: (not alert.is_open, not alert.firing, bool(alert.status), -alert.size)
-    )
-    rows = (
-        [
-            AlertId(a.id) if a.status else a.id,
-            _state(a),
-            count(a.size or None),
-            a.member or NOTHING,
-            "; ".join(a.reasons),
-        ]
-        for a in ranked
-    )
-    return first_rows("Alerts", ["Alert", "State", ">Records", "A member", "Why"], rows, most)
+def alerts(now: Summary, most: int) -> Table:
+    """The first alerts, for a terminal, which has no room for when each opened."""
+    title, header, rows, _ = alerts_page.first(now, {}, most + 1)
+    kept = [at for at, name in enumerate(header) if name != "Opened"]
+    note = f"{len(now.alerts) - most:,} more are not shown." * (len(rows) > most)
+    return Table(title, [header[at] for at in kept], [[row[at] for at in kept] for row in rows[:most]], note)
 
 
 def accuracy(now: Summary) -> Table:
@@ -191,7 +190,7 @@ def clusters(title: str, listed: list[Cluster], most: int = 10) -> Table:
             count(c.size),
             _ec(c.ec, c.labelled, c.size),
             count(c.labelled),
-            c.alert or NOTHING,
+            AlertId(c.alert) if c.alert else NOTHING,
         ]
         for c in listed
     )

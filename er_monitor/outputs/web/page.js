@@ -1,34 +1,16 @@
 "use strict";
-const REFRESH_MS = 3000;
 
+// Draw the charts that are new, or whose figure has changed.
 function draw(root) {
-  return Promise.all([...root.querySelectorAll(".chart")].map((element) => {
-    const { data, layout } = JSON.parse(element.dataset.figure);
-    return Plotly.newPlot(element, data, layout, { displayModeBar: false, responsive: true });
+  return Promise.all([...root.querySelectorAll(".chart")].filter((chart) => !chart.dataset.drawn).map((chart) => {
+    const { data, layout } = JSON.parse(chart.dataset.figure);
+    chart.dataset.drawn = "yes";
+    return Plotly.react(chart, data, layout, { displayModeBar: false, responsive: true });
   }));
 }
 
 function tell(message) {
   Object.assign(document.getElementById("notice"), { textContent: message, hidden: !message });
-}
-
-async function refresh(shown) {
-  try {
-    const response = document.hidden ? null : await fetch(location.origin + location.pathname);
-    if (response && !response.ok) throw new Error(response.statusText);
-    const html = response ? await response.text() : shown;
-    if (html !== shown && getSelection().isCollapsed) {
-      const main = document.querySelector("main");
-      main.querySelectorAll(".chart").forEach(Plotly.purge);
-      main.replaceChildren(...new DOMParser().parseFromString(html, "text/html").querySelector("main").childNodes);
-      await draw(main);
-      shown = html;
-    }
-    tell("");
-  } catch {
-    tell("The monitor is not answering. These figures are the last that it gave.");
-  }
-  setTimeout(refresh, REFRESH_MS, shown);
 }
 
 document.querySelector("[data-acknowledge]")?.addEventListener("click", async ({ target }) => {
@@ -46,6 +28,8 @@ matchMedia("print").addEventListener("change", () => {
   document.querySelectorAll(".chart").forEach((chart) => Plotly.relayout(chart, { autosize: true }));
 });
 
-draw(document).then(() => {
-  if (document.querySelector("main[data-refresh]")) setTimeout(refresh, REFRESH_MS, "");
-});
+// After a search that failed, its text is there to be mended.
+const searched = new URLSearchParams(location.search).get("record");
+if (searched && document.querySelector(".verdict.refused")) document.querySelector("[role=search] input").value = searched;
+
+draw(document);

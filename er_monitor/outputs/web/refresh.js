@@ -1,0 +1,80 @@
+"use strict";
+// Keeps a live page up to date, and turns it grey when it is not.
+const REFRESH_MS = 3000;
+const STALE_MS = 10000;
+
+let dataFrom; // by this browser's clock, which may differ from the server's
+let state; // the tab's title while the data is fresh
+let answeredAt;
+let asking = false;
+
+function received(page) {
+  dataFrom = Date.now() - 1000 * page.querySelector("main").dataset.age;
+  state = page.title;
+  answeredAt = Date.now();
+}
+
+function judge() {
+  const seconds = Math.round((Date.now() - dataFrom) / 1000);
+  const stale = Date.now() - dataFrom > STALE_MS;
+  const age = seconds < 120 ? `${seconds} seconds` : `${Math.round(seconds / 60)} minutes`;
+  const trouble = Date.now() - answeredAt > 2 * REFRESH_MS ? "is not answering" : "answers, but is taking no events";
+  document.body.classList.toggle("stale", stale);
+  document.title = stale ? "Stale: state unknown \u00b7 er-monitor" : state;
+  tell(stale ? `Stale: the monitor ${trouble}. What you see is ${age} old, and the state now is unknown.` : "");
+}
+
+const keyOf = (node) => node.nodeName + (node.dataset?.key ?? node.querySelector?.(":scope > h2")?.textContent ?? "");
+
+// Change only what differs. So the scroll position, the focus, typed text and any selection elsewhere all stay.
+function patch(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+    return;
+  }
+  if (old.matches("form")) return;
+  if (old.matches(".chart") && fresh.matches(".chart")) {
+    if (old.dataset.figure !== fresh.dataset.figure) Object.assign(old.dataset, { figure: fresh.dataset.figure, drawn: "" });
+    return;
+  }
+  for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  const spare = new Map();
+  for (const child of old.childNodes) spare.set(keyOf(child), [...(spare.get(keyOf(child)) ?? []), child]);
+  const pairs = [...fresh.childNodes].map((child) => [spare.get(keyOf(child))?.shift(), child]);
+  for (const gone of [...spare.values()].flat()) {
+    gone.querySelectorAll?.(".chart").forEach(Plotly.purge);
+    gone.remove();
+  }
+  pairs.forEach(([kept, child], place) => {
+    if (old.childNodes[place] !== (kept ?? child)) old.insertBefore(kept ?? child, old.childNodes[place] ?? null);
+    if (kept) patch(kept, child);
+  });
+}
+
+async function refresh() {
+  if (asking) return;
+  asking = true;
+  try {
+    const address = location.origin + location.pathname + location.search;
+    const response = await fetch(address, { cache: "no-store", signal: AbortSignal.timeout(STALE_MS) });
+    if (!response.ok) throw new Error(response.statusText);
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    const focused = document.activeElement;
+    received(page);
+    patch(document.querySelector("main"), page.querySelector("main"));
+    if (focused !== document.activeElement) focused?.focus({ preventScroll: true }); // its row has moved
+    if (!document.hidden) draw(document);
+  } catch {
+    // The data grows old, and `judge` says so.
+  }
+  asking = false;
+  judge();
+}
+
+received(document);
+judge();
+setInterval(refresh, REFRESH_MS);
+// A browser slows the timers of a hidden tab. There, only an attempt to refresh shows whether the monitor is well.
+setInterval(() => document.hidden || judge(), 1000);
+document.addEventListener("visibilitychange", refresh);
