@@ -9,7 +9,7 @@ import networkx as nx
 import numpy as np
 
 from er_monitor.analysis.arrays import known, largest
-from er_monitor.analysis.causes.findings import Cause, Conflict, FieldRates, Part
+from er_monitor.analysis.causes.cause_results import Cause, Conflict, FieldRates, Part
 from er_monitor.analysis.causes.members import by_part, conflicts
 from er_monitor.analysis.cluster_copy import MOST_PAIRS, MOST_RECORDS, ClusterCopy
 from er_monitor.analysis.repair_search import find_repairs

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
-from er_monitor.analysis.causes.findings import RunCauses
+from er_monitor.analysis.causes.cause_results import RunCauses
 from er_monitor.analysis.caveats import GoldCoverage, caveats, unseen_gold_effect
 from er_monitor.analysis.estimates.estimator import Estimate, disagreement, estimate, plain_ratio
 from er_monitor.analysis.groups.group_measures import Groups

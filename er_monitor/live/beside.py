@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from er_monitor.analysis.causes.findings import RunCauses
+from er_monitor.analysis.causes.cause_results import RunCauses
 from er_monitor.analysis.causes.run_causes import run_causes
 from er_monitor.analysis.questions.audited import audit_clusters
 from er_monitor.analysis.questions.labels import findings

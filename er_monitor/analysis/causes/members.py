@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from er_monitor.analysis.arrays import largest
-from er_monitor.analysis.causes.findings import Conflict, Held, Member, Part
+from er_monitor.analysis.causes.cause_results import Conflict, Held, Member, Part
 from er_monitor.analysis.causes.lookup import folded
 from er_monitor.analysis.cluster_copy import ClusterCopy
 from er_monitor.model import Array

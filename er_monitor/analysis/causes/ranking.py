@@ -10,8 +10,8 @@ from math import log
 
 import numpy as np
 
-from er_monitor.analysis.causes.findings import RULE, Cause
-from er_monitor.analysis.causes.likeness import Likeness, draw_pairs
+from er_monitor.analysis.causes.cause_results import RULE, Cause
+from er_monitor.analysis.causes.resemblance import Likeness, draw_pairs
 from er_monitor.analysis.causes.suspects import LIFT, MOSTLY, PAIRS_JUDGED, Suspect, suspects_of
 from er_monitor.analysis.cluster_copy import ClusterCopy
 from er_monitor.analysis.repair_search import WORTH_CUTTING

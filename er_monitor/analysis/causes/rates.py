@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from er_monitor.analysis.causes.findings import FieldRates
+from er_monitor.analysis.causes.cause_results import FieldRates
 from er_monitor.analysis.causes.lookup import folded
 from er_monitor.core.snapshot import ratio
 from er_monitor.model import Array

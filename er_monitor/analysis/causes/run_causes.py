@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from er_monitor.analysis.causes.findings import RULE, Cause, FieldRates, RunCauses
+from er_monitor.analysis.causes.cause_results import RULE, Cause, FieldRates, RunCauses
 from er_monitor.analysis.causes.lookup import Lookup
 from er_monitor.analysis.causes.rates import field_rates
 from er_monitor.analysis.causes.surroundings import RunSample

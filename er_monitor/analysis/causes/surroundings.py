@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pyarrow as pa
 
-from er_monitor.analysis.causes.findings import FieldRates
+from er_monitor.analysis.causes.cause_results import FieldRates
 from er_monitor.analysis.causes.lookup import Lookup
 from er_monitor.analysis.causes.rates import field_rates
 from er_monitor.core.view import View
 from er_monitor.model import Array
 
 if TYPE_CHECKING:
-    from er_monitor.analysis.causes.likeness import Likeness
+    from er_monitor.analysis.causes.resemblance import Likeness
 
 # A larger run is known by a random sample of about so many records, in whole clusters, and of so many pairs.
 RECORDS_SAMPLED = 60_000
@@ -87,7 +87,7 @@ class Surroundings:
         """None where there are no fields. SciPy takes a while to load, which a run without them is spared."""
         if not self.fields.num_columns:
             return None
-        from er_monitor.analysis.causes.likeness import PAIRS_DRAWN, Likeness
+        from er_monitor.analysis.causes.resemblance import PAIRS_DRAWN, Likeness
         from er_monitor.analysis.causes.terms import Terms
 
         ordinary = np.append(np.flatnonzero(self.sample.is_ordinary), np.arange(self.unnamed_from, len(self.fields)))

@@ -13,8 +13,8 @@ import pyarrow as pa
 from scipy import sparse
 
 from er_monitor.analysis.arrays import largest
-from er_monitor.analysis.causes.findings import RULE, VALUE, WORD
-from er_monitor.analysis.causes.likeness import LEAST_EVIDENCE, Likeness, draw_pairs, overlap
+from er_monitor.analysis.causes.cause_results import RULE, VALUE, WORD
+from er_monitor.analysis.causes.resemblance import LEAST_EVIDENCE, Likeness, draw_pairs, overlap
 from er_monitor.analysis.causes.terms import words_of
 from er_monitor.analysis.cluster_copy import ClusterCopy
 from er_monitor.model import Array

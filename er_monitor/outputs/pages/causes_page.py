@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from er_monitor.analysis.causes.findings import RULE, WORD, Cause, Conflict, FieldRates, Part, RunCauses
+from er_monitor.analysis.causes.cause_results import RULE, WORD, Cause, Conflict, FieldRates, Part, RunCauses
 from er_monitor.outputs.tables import Record, Table
 from er_monitor.outputs.words import NOTHING, count, counted, sizes
 
