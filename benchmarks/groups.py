@@ -28,8 +28,7 @@ CASES = [
     ("historical_50k", 0.1, "gender"),
     ("historical_50k_no_tf", 0.9, "gender"),
     ("dblp_acm", 0.1, "year"),
-    ("febrl4", 0.7, "source"),
-    ("abt_buy", 0.55, "source"),
+    ("dblp_acm", 0.99, "venue"),
 ]
 QUESTIONS = 300
 AUDITED = ("pair_precision", "bcubed_precision")
@@ -76,7 +75,7 @@ def main(draws: int = 300) -> None:
                 found[value, few].append(row)
             for (value, few), rows in sorted(found.items()):
                 true = np.array([truth[value].observed[name] for name in (AUDITED if asked else MEASURES)], float)
-                if len(rows) >= draws / 3:
+                if len(rows) >= draws / 3 and not np.isnan(true).any():
                     score = Score.of(np.array(rows, float), true)
                     held[few].append(score.held)
                     label = f"{labels:10}{run.name:26}{value:12.12}{truth[value].records:7} records{' (few)' * few:6}"

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from er_monitor.analysis.estimates.by_size import CLASS_STEP, measures, unlabelled
-from er_monitor.analysis.estimates.gold_sample import GoldSample
+from er_monitor.analysis.estimates.gold_sample import DRAWS, GoldSample
 from er_monitor.analysis.estimates.imagined import ImaginedEntity
 from er_monitor.analysis.estimates.resampled import Estimate
 from er_monitor.analysis.estimates.size_classes import SizeClasses
@@ -41,15 +41,19 @@ def for_subgroups(sample: GoldSample, subgroups: Iterable[Subgroup]) -> Iterator
     imagined = ImaginedEntity(sample, whole)
     # A subgroup's cells may be few. For the values, each class is lent one cell: the mean of all the sample's in it.
     lent = (whole.cells.sum(axis=0) + imagined.likely()) / (1 + whole.touches)[:, None]
-    cases = (np.ones(sample.batches), lent), (sample.finite_bootstrap(), imagined.draws())
+    # It may also have unseen records although its sample has none. So the draws add half of one (Jeffreys's prior).
+    unseen = (
+        whole.unseen.sum(axis=0) / max((~sample.in_log).sum(), 1) * np.random.default_rng(2).gamma(0.5, size=(DRAWS, 1))
+    )
+    cases = (np.ones(sample.batches), lent, 0), (sample.finite_bootstrap(), imagined.draws(), unseen)
     for part in parts:
         if not part.measured.any():
             yield Estimate.certain(np.full(6, np.nan), part)
             continue
         own = SizeClasses.of(part, whole.step, whole.kept)
         values, draws = (
-            measures(part, unlabelled(own, weights, added) + whole.all_unseen(weights, own.unseen))
-            for weights, added in cases
+            measures(part, unlabelled(own, weights, added) + whole.all_unseen(weights, own.unseen) + more_unseen)
+            for weights, added, more_unseen in cases
         )
         yield Estimate(values, draws, part)
 
