@@ -2,17 +2,17 @@
 # A case with no exp_alerts expects silence.
 rule_files: [alerts.yml]
 tests:
-  - name: ERBlackHoleSuspected
+  - name: ERBlackHoleSuspected, which lasts through a restart of the monitor
     interval: 1m
     external_labels: &links { er_monitor_url: "http://monitor", er_monitor_docs: "http://docs" }
     input_series:
-      - { series: 'er_black_holes{status="suspected"}', values: 0 2 0 }
-      - { series: 'er_black_holes{status="confirmed"}', values: 1 0 1 }
+      - { series: 'er_black_holes{status="suspected"}', values: 0 2 stale _ _ 2 0x10 }
+      - { series: 'er_black_holes{status="confirmed"}', values: 1 0 1x15 }
     alert_rule_test:
       - { alertname: ERBlackHoleSuspected, eval_time: 0m }
-      - { alertname: ERBlackHoleSuspected, eval_time: 2m }
+      - { alertname: ERBlackHoleSuspected, eval_time: 12m }
       - alertname: ERBlackHoleSuspected
-        eval_time: 1m
+        eval_time: 4m
         exp_alerts:
           - exp_labels: { severity: warning, status: suspected }
             exp_annotations:
@@ -24,11 +24,11 @@ tests:
     interval: 1m
     external_labels: *links
     input_series:
-      - { series: 'er_black_holes{status="confirmed"}', values: 0 1 0 }
-      - { series: 'er_black_holes{status="suspected"}', values: 1 0 1 }
+      - { series: 'er_black_holes{status="confirmed"}', values: 0 1 0x10 }
+      - { series: 'er_black_holes{status="suspected"}', values: 1 0 1x10 }
     alert_rule_test:
       - { alertname: ERBlackHoleConfirmed, eval_time: 0m }
-      - { alertname: ERBlackHoleConfirmed, eval_time: 2m }
+      - { alertname: ERBlackHoleConfirmed, eval_time: 8m }
       - alertname: ERBlackHoleConfirmed
         eval_time: 1m
         exp_alerts:
@@ -97,11 +97,11 @@ tests:
     interval: 1m
     external_labels: *links
     input_series:
-      - { series: 'er_events_total', values: 0+100x10 1000x70 1100+100x10 }
+      - { series: 'er_events_total', values: 0+100x10 1000x70 1100+100x20 }
     alert_rule_test:
       - { alertname: ERStreamSilent, eval_time: 5m }
       - { alertname: ERStreamSilent, eval_time: 65m }
-      - { alertname: ERStreamSilent, eval_time: 85m }
+      - { alertname: ERStreamSilent, eval_time: 90m }
       - alertname: ERStreamSilent
         eval_time: 75m
         exp_alerts:
@@ -130,10 +130,10 @@ tests:
     interval: 1m
     external_labels: *links
     input_series:
-      - { series: 'er_score_drift', values: 0 1 0 }
+      - { series: 'er_score_drift', values: 0 1 0x10 }
     alert_rule_test:
       - { alertname: ERScoreDrift, eval_time: 0m }
-      - { alertname: ERScoreDrift, eval_time: 2m }
+      - { alertname: ERScoreDrift, eval_time: 8m }
       - alertname: ERScoreDrift
         eval_time: 1m
         exp_alerts:

@@ -1,11 +1,14 @@
 # Prometheus alert rules for er-monitor. docs/alerts.md is their runbook.
 # For the links to work, set the external labels er_monitor_url and
 # er_monitor_docs in prometheus.yml, as docker/prometheus.yml does.
+# A monitor that restarts exports nothing for a while. `keep_firing_for` (Prometheus 2.42 or later)
+# bridges that, until ERMonitorAbsent takes over.
 groups:
   - name: er-monitor
     rules:
       - alert: ERBlackHoleSuspected
         expr: er_black_holes{status="suspected"} > 0
+        keep_firing_for: 5m
         labels: { severity: warning }
         annotations:
           summary: "Clusters that look like black holes: {{ $value }}"
@@ -14,6 +17,7 @@ groups:
 
       - alert: ERBlackHoleConfirmed
         expr: er_black_holes{status="confirmed"} > 0
+        keep_firing_for: 5m
         labels: { severity: critical }
         annotations:
           summary: "Clusters that gold shows to hold many entities: {{ $value }}"
@@ -22,6 +26,7 @@ groups:
 
       - alert: ERBlackHoleGrowing
         expr: er_black_hole_records >= 2 * min_over_time(er_black_hole_records[30m])
+        keep_firing_for: 5m
         labels: { severity: critical }
         annotations:
           summary: "Black hole {{ $labels.alert }} has doubled within 30 minutes, to {{ $value }} records"
@@ -31,6 +36,7 @@ groups:
       - alert: ERVerdictUnknown
         expr: er_verdict{verdict="unknown"} == 1 unless on (job, instance) er_source_up == 0
         for: 10m
+        keep_firing_for: 5m
         labels: { severity: critical }
         annotations:
           summary: The monitor cannot tell whether there is a black hole
@@ -40,6 +46,7 @@ groups:
       - alert: ERNotice
         expr: er_notices{code!="invalid_events"} > 0
         for: 15m
+        keep_firing_for: 5m
         labels: { severity: warning }
         annotations:
           summary: "A notice bears on the result: {{ $labels.code }}"
@@ -48,6 +55,7 @@ groups:
 
       - alert: ERStreamSilent
         expr: er_events_total == er_events_total offset 1h unless on (job, instance) er_source_up == 0
+        keep_firing_for: 5m
         labels: { severity: warning }
         annotations:
           summary: No valid event has arrived for an hour
@@ -56,6 +64,7 @@ groups:
       - alert: ERRollingAUCLow
         expr: er_rolling_auc < 0.85
         for: 10m
+        keep_firing_for: 5m
         labels: { severity: warning }
         annotations:
           summary: "Scores rank pairs poorly: the rolling AUC is {{ $value | humanizePercentage }}"
@@ -63,6 +72,7 @@ groups:
 
       - alert: ERScoreDrift
         expr: er_score_drift == 1
+        keep_firing_for: 5m
         labels: { severity: warning }
         annotations:
           summary: The distribution of match scores has shifted
@@ -73,6 +83,7 @@ groups:
           rate(er_invalid_events_total[10m])
           > 0.001 * (rate(er_invalid_events_total[10m]) + rate(er_events_total[10m]))
         for: 5m
+        keep_firing_for: 5m
         labels: { severity: warning }
         annotations:
           summary: More than one event in a thousand is invalid
@@ -81,6 +92,7 @@ groups:
       - alert: ERGoldBroken
         expr: er_gold_file_ok == 0
         for: 5m
+        keep_firing_for: 5m
         labels: { severity: warning }
         annotations:
           summary: The gold file cannot be read, and an older gold is in force
@@ -89,6 +101,7 @@ groups:
       - alert: ERLagging
         expr: er_source_lag{unit="messages"} > 100000 or er_source_lag{unit="bytes"} > 50000000
         for: 10m
+        keep_firing_for: 5m
         labels: { severity: warning }
         annotations:
           summary: "The monitor is {{ $value | humanize }} {{ $labels.unit }} behind"
@@ -97,6 +110,7 @@ groups:
       - alert: ERSourceDown
         expr: er_source_up == 0
         for: 2m
+        keep_firing_for: 5m
         labels: { severity: critical }
         annotations:
           summary: The monitor cannot read its source

@@ -16,7 +16,7 @@ from grafana_foundation_sdk.builders import (
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import common as kinds
 from grafana_foundation_sdk.models import dashboard as models
-from grafana_foundation_sdk.models.heatmap import HeatmapColorMode
+from grafana_foundation_sdk.models.heatmap import HeatmapColorMode, HeatmapColorScale
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 PATH = Path(__file__).with_name("er-monitor.json")
@@ -79,8 +79,32 @@ def histogram_now(title, about, metric):
 
 
 def histogram_over_time(title, about, metric):
-    colour = heatmap.HeatmapColorOptions().mode(HeatmapColorMode.SCHEME).scheme("Oranges").steps(64).exponent(0.2)
+    """The exponent lets a few bad clusters show beside many good ones. Grafana applies it to opacity alone."""
+    colour = heatmap.HeatmapColorOptions().mode(HeatmapColorMode.OPACITY).fill("dark-orange").steps(128)
+    colour.scale(HeatmapColorScale.EXPONENTIAL).exponent(0.2)
     return panel(heatmap, title, about, "short", [buckets(metric)], 12).calculate(False).color(colour)
+
+
+def purity_matrix():
+    """A matrix keeps its rows and columns in the order met, and as text "11-20" would sort before "2"."""
+    cells = f"""label_replace({series("er_clusters_by_purity")}, "ec_from", "$1", "ec", "([0-9]+).*")"""
+    built = panel(
+        table,
+        "EC by purity",
+        "Clusters by the start of their band of EC (a lower bound on sampled gold), "
+        "and by the share of their main entity.",
+        "short",
+        [query(f"sum by (ec_from, purity) ({cells})").instant().format(PromQueryFormat.TABLE)],
+    )
+    rows = "ec_from\\purity"  # Grafana's name for the first column
+    for step, options in (
+        ("sortBy", {"sort": [{"field": "purity"}]}),
+        ("groupingToMatrix", {"rowField": "ec_from", "columnField": "purity", "valueField": "Value"}),
+        ("convertFieldType", {"conversions": [{"targetField": rows, "destinationType": "number"}]}),
+        ("sortBy", {"sort": [{"field": rows}]}),
+    ):
+        built.with_transformation(models.DataTransformerConfig(id_val=step, options=options))
+    return built
 
 
 def estimate(title, measure):
@@ -97,8 +121,6 @@ def rows():
         return series("er_verdict", f'verdict="{word}"')
 
     ec, ed = "er_entity_composition", "er_entity_distribution"
-    purity = query(f"sum by (ec, purity) ({series('er_clusters_by_purity')})").instant().format(PromQueryFormat.TABLE)
-    matrix = {"rowField": "ec", "columnField": "purity", "valueField": "Value"}
     rate = "rate({}[$__rate_interval])".format
     return {
         "Is anything wrong?": [
@@ -212,13 +234,7 @@ def rows():
                 ec,
             ),
             histogram_now("Entity Distribution now", "Entities by the clusters that they are spread over.", ed),
-            panel(
-                table,
-                "EC by purity",
-                "Clusters by EC (a lower bound on sampled gold) and by the share of their main entity.",
-                "short",
-                [purity],
-            ).with_transformation(models.DataTransformerConfig(id_val="groupingToMatrix", options=matrix)),
+            purity_matrix(),
             histogram_over_time(
                 "Entity Composition over time",
                 "Colour above the lowest band is false merges; a lower bound on sampled gold.",

@@ -3,6 +3,7 @@ name: er-monitor
 
 x-er-monitor: &er-monitor
   build: { context: .., dockerfile: docker/Dockerfile }
+  init: true # process 1 gets no signal for which it has no handler, so `stop` would have to kill the producer
 
 x-probe: &probe { interval: 5s, timeout: 10s, retries: 40 }
 

@@ -3,14 +3,13 @@
 import json
 import subprocess
 from contextlib import ExitStack
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from threading import Thread
 
 import yaml
 
 from dashboards import generate
 from tests.helpers import COMMAND, ROOT, fetch, free_port, program, wait_for
 from tests.servers import Topic, prometheus, running
+from tests.test_notify import webhook
 
 
 def load(path):
@@ -25,6 +24,11 @@ SERVICES = load("docker/compose.yml")["services"]
 def test_the_committed_dashboard_is_current_and_every_panel_is_explained():
     assert generate.PATH.read_text() == generate.generate()
     assert all(panel["description"] and panel["fieldConfig"]["defaults"]["unit"] for panel in PANELS)
+
+
+def test_the_heatmaps_exponent_is_in_a_mode_that_uses_it():
+    colours = [panel["options"]["color"] for panel in PANELS if panel["type"] == "heatmap"]
+    assert {(each["mode"], each["scale"], each["exponent"]) for each in colours} == {("opacity", "exponential", 0.2)}
 
 
 def test_every_rule_has_a_test_and_a_runbook_entry():
@@ -48,6 +52,7 @@ def test_compose_pins_its_images_keeps_to_loopback_and_mounts_real_files():
     for service in SERVICES.values():
         assert "build" in service or service["image"].partition(":")[2].lstrip("v")[0].isdigit()
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", []))
+        assert "build" not in service or service["init"]
         assert "ports" not in service or "healthcheck" in service
         mounts = [volume.partition(":")[0] for volume in service.get("volumes", []) if volume.startswith(".")]
         assert all((ROOT / "docker" / mount).is_file() for mount in mounts)
@@ -60,20 +65,8 @@ def test_compose_accepts_the_file():
     assert done.returncode == 0, done.stderr
 
 
-def webhook(received):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.extend(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["alerts"])
-            self.send_response(200)
-            self.end_headers()
-
-    server = HTTPServer(("127.0.0.1", 0), Handler)
-    Thread(target=server.serve_forever, daemon=True).start()
-    return server
-
-
 def test_a_black_hole_pages_and_resolves_through_the_whole_stack(apache_kafka, watch, tmp_path):
-    topic, received, alertmanager = Topic(apache_kafka.address), [], f"127.0.0.1:{free_port()}"
+    topic, hook, alertmanager = Topic(apache_kafka.address), free_port(), f"127.0.0.1:{free_port()}"
     local = {
         "kafka://kafka:9092/decisions": topic.url,
         "/gold/gold": f"{tmp_path}/gold",
@@ -92,19 +85,22 @@ def test_a_black_hole_pages_and_resolves_through_the_whole_stack(apache_kafka, w
     config, routing = load("docker/prometheus.yml"), load("docker/alertmanager.yml")
     config["global"] |= {"scrape_interval": "1s", "evaluation_interval": "1s"}
     config["global"]["external_labels"]["er_monitor_url"] = monitor.url
-    config["rule_files"] = [str(ROOT / "dashboards/alerts.yml")]
+    (tmp_path / "rules.yml").write_text(
+        (ROOT / "dashboards/alerts.yml").read_text().replace("ing_for: 5m", "ing_for: 2s")
+    )
+    config["rule_files"] = [str(tmp_path / "rules.yml")]
     config["alerting"]["alertmanagers"][0]["static_configs"] = [{"targets": [alertmanager]}]
     config["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{monitor.port}"]}]
     routing["route"] |= {"group_wait": "0s", "group_interval": "1s"}
 
     def heard(status):
-        found = (alert for alert in received if alert["labels"]["alertname"] == "ERBlackHoleGrowing")
+        alerts = (alert for post in received for alert in post["alerts"])
+        found = (alert for alert in alerts if alert["labels"]["alertname"] == "ERBlackHoleGrowing")
         return next((alert for alert in found if alert["status"] == status), None)
 
     with ExitStack() as stack:
-        hook = stack.enter_context(webhook(received))
-        stack.callback(hook.shutdown)
-        routing["receivers"][0]["webhook_configs"] = [{"url": f"http://127.0.0.1:{hook.server_port}/"}]
+        received = stack.enter_context(webhook(hook))
+        routing["receivers"][0]["webhook_configs"] = [{"url": f"http://127.0.0.1:{hook}/"}]
         (tmp_path / "alertmanager.yml").write_text(json.dumps(routing))
         flags = (
             f"--config.file={tmp_path}/alertmanager.yml --storage.path={tmp_path}/am "

@@ -26,6 +26,14 @@ class SourceHealth:
 
 
 @dataclass(frozen=True)
+class Deliveries:
+    """How many notifications were delivered, and how many attempts failed."""
+
+    sent: int
+    failed: int
+
+
+@dataclass(frozen=True)
 class Health:
     """How a live monitor's source and files are."""
 
@@ -37,6 +45,7 @@ class Health:
     gold_ok: bool | None
     context: Context = Context()
     sources: tuple[SourceHealth, ...] = ()
+    deliveries: Deliveries | None = None  # None without --notify
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from er_monitor.json_form import Json
 from er_monitor.live import remembered
 from er_monitor.live.beside import Beside
 from er_monitor.live.feeds import Feed, assign_keys
+from er_monitor.live.notify.notifier import couriers_for, deliveries
 from er_monitor.live.recorder import Recorder
 from er_monitor.live.upkeep.folding import Retention
 from er_monitor.live.upkeep.forgetting import Forgotten, deletes, forget
@@ -53,6 +54,7 @@ class Watch:
             self._options = remembered.as_before(options, notes, self.notices)
             self.beside = Beside(self._options, self.recorder)
             self.vitals = Vitals(notes, self.stop, lambda: (*self.beside.all_notices(), self.notices))
+            self._couriers = couriers_for(options, self.vitals.notices)
             self._feeds = [feed for source in sources if source != POSTS for feed in self._open(source)]
             self._keys = assign_keys(self._feeds, notes, self.notices)
             refused.pop_all()
@@ -83,6 +85,9 @@ class Watch:
                 self._keeper.serve()  # what a crash cut short
             self._begin()
             self._start("the analysis", partial(self.board.analyse, self.beside.review, self.beside.added_to))
+            for courier in self._couriers:
+                work = partial(courier.run, lambda: self.board.snapshot, lambda: self.health().lag)
+                self._start(courier.destination.name, work)
             if self._keeper:
                 ending.callback(self._start("the upkeep of the journal", self._keeper.run).join)
             threads = ending.enter_context(ThreadPoolExecutor(len(self._feeds) + 1, "source"))
@@ -215,4 +220,5 @@ class Watch:
         posts = [self._posts] if self._expects_posts or self._posts.count in notes else []
         gold_ok = self.beside.gold.ok if self._options.gold is not None else None
         sources = tuple(feed.health(notes) for feed in (*self._feeds, *posts))
-        return self.vitals.health(sources, journal.size() if journal else None, gold_ok)
+        health = self.vitals.health(sources, journal.size() if journal else None, gold_ok)
+        return replace(health, deliveries=deliveries(self._couriers))

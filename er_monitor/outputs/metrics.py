@@ -167,6 +167,9 @@ def _health_metrics(health: Health) -> Iterator[Metric]:
     )
     yield from _gauge("er_last_event_timestamp_seconds", "When an event last arrived.", health.last_event)
     yield from _source_metrics(health.sources)
+    if sent := health.deliveries:
+        yield CounterMetricFamily("er_notifications_sent", "Notifications that were delivered.", sent.sent)
+        yield CounterMetricFamily("er_notification_failures", "Attempts to deliver one that failed.", sent.failed)
     yield from _gauge("er_journal_bytes", "The size of the journal.", health.journal_bytes)
     yield from _gauge(
         "er_gold_file_ok", "0 while the gold file is broken and an older gold is in force.", health.gold_ok

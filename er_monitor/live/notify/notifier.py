@@ -1,0 +1,39 @@
+"""All the destinations of a live monitor."""
+
+import socket
+from collections.abc import Callable
+from pathlib import Path
+
+from er_monitor.analysis.status import Deliveries
+from er_monitor.errors import UsageError
+from er_monitor.live.notify.courier import Courier
+from er_monitor.live.notify.destination import Destination
+from er_monitor.live.notify.message import Wording
+from er_monitor.notices import Notices
+from er_monitor.options import Options
+
+
+def couriers_for(options: Options, new_notices: Callable[[], Notices]) -> list[Courier]:
+    """One for each --notify. A URL that cannot work fails here, before any event is read."""
+    if not options.notify:
+        if options.notify_ids or options.public_url:
+            raise UsageError("--notify-ids and --public-url shape notifications, so they need --notify URL")
+        return []
+    wording, folder = Wording(_page_url(options), options.notify_ids), Path(options.state) if options.state else None
+    destinations = [Destination(number, url) for number, url in enumerate(options.notify, 1)]
+    distinct = {destination.key: destination for destination in destinations}
+    return [Courier(destination, wording, folder, new_notices()) for destination in distinct.values()]
+
+
+def deliveries(couriers: list[Courier]) -> Deliveries | None:
+    """Their counts, for the metrics."""
+    return Deliveries(sum(each.sent for each in couriers), sum(each.failed for each in couriers)) if couriers else None
+
+
+def _page_url(options: Options) -> str:
+    if url := options.public_url:
+        if not url.lower().startswith(("http://", "https://")):
+            raise UsageError("--public-url takes the address of the live page, such as https://er-monitor.example.com")
+        return url.rstrip("/")
+    host, _, port = options.listen.rpartition(":")
+    return f"http://{socket.gethostname() if host in ('0.0.0.0', '[::]', '::') else host or '127.0.0.1'}:{port}"
