@@ -4,12 +4,15 @@ import json
 import os
 import socket
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 from urllib.parse import urlencode
 
 from tests.helpers import fetch, free_port, program, require, wait_for
 
 SASL_USER, SASL_PASSWORD = "monitor", "not-for-logs"
+GUEST = "guest"
 
 
 @contextmanager
@@ -25,7 +28,10 @@ def running(log, *command):
 
 
 class ApacheKafka:
-    """One KRaft node, with a plain listener and one for SASL over TLS."""
+    """One KRaft node, with a plain listener, one for SASL over TLS, and one for mutual TLS.
+
+    All may do anything but the user `GUEST`, who has only the rights that a test grants.
+    """
 
     def __init__(self, folder):
         libs = require(os.environ.get("ER_MONITOR_TEST_KAFKA_LIBS"), "Apache Kafka (ER_MONITOR_TEST_KAFKA_LIBS)")
@@ -42,7 +48,8 @@ class ApacheKafka:
             folder / "server.properties",
             folder / "broker.pem",
         )
-        self.port, secure, controller = free_port(), free_port(), free_port()
+        self.port, secure, mutual, controller = (free_port() for _ in range(4))
+        self.mutual_address, self.client_key = f"127.0.0.1:{mutual}", folder / "client.pem"
         self.address, self.secure_address = f"127.0.0.1:{self.port}", f"127.0.0.1:{secure}"
         keytool = [
             program("keytool"),
@@ -68,16 +75,28 @@ class ApacheKafka:
             "ku=digitalSignature,keyCertSign",
         )
         self._run(*keytool, "-exportcert", "-rfc", "-file", self.certificate)
-        login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{SASL_USER}="{SASL_PASSWORD}";'
+        self._export_key()
+        modules = "org.apache.kafka.common.security"
+        users = " ".join(f'user_{name}="{SASL_PASSWORD}"' for name in (SASL_USER, GUEST))
+        # Without a provider's keys, the broker takes any token that is well-formed and has not expired.
+        any_token = f'{modules}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";'
+        listeners = f"PLAINTEXT://{self.address},SASL_SSL://{self.secure_address},SSL://{self.mutual_address}"
         self._config.write_text(f"""
             node.id=1
             process.roles=broker,controller
             controller.quorum.bootstrap.servers=127.0.0.1:{controller}
             controller.listener.names=CONTROLLER
-            listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL
-            listeners=PLAINTEXT://{self.address},SASL_SSL://{self.secure_address},CONTROLLER://127.0.0.1:{controller}
-            listener.name.sasl_ssl.plain.sasl.jaas.config={login}
-            sasl.enabled.mechanisms=PLAIN
+            listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL
+            listeners={listeners},CONTROLLER://127.0.0.1:{controller}
+            listener.name.sasl_ssl.plain.sasl.jaas.config={modules}.plain.PlainLoginModule required {users};
+            listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config={modules}.scram.ScramLoginModule required;
+            listener.name.sasl_ssl.oauthbearer.sasl.jaas.config={any_token}
+            sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512,OAUTHBEARER
+            listener.name.ssl.ssl.client.auth=required
+            ssl.truststore.type=PEM
+            ssl.truststore.location={self.certificate}
+            authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+            super.users=User:ANONYMOUS;User:{SASL_USER};User:CN=broker
             ssl.keystore.location={folder}/keys.p12
             ssl.keystore.password=changeit
             log.dirs={folder}/data
@@ -95,11 +114,20 @@ class ApacheKafka:
             "kafka.tools.StorageTool",
             "format",
             "--standalone",
+            "--add-scram",
+            f"SCRAM-SHA-512=[name={SASL_USER},password={SASL_PASSWORD}]",
             "-t",
             "ZXItbW9uaXRvci10ZXN0cw",
             "-c",
             self._config,
         )
+
+    def _export_key(self):
+        """The broker trusts its own certificate, so its key serves a client too."""
+        from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, pkcs12
+
+        key = pkcs12.load_pkcs12((self._folder / "keys.p12").read_bytes(), b"changeit").key
+        self.client_key.write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
 
     @staticmethod
     def _run(*command):
@@ -114,6 +142,19 @@ class ApacheKafka:
         assert self._process.poll() is None, (self._folder / "broker.log").read_text()[-3000:]
         with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
             return True
+
+    def set_quota(self, client_id, bytes_a_second):
+        """Neither client has a call for this, so the request is sent as it is."""
+        from kafka import KafkaAdminClient
+        from kafka.protocol.admin.client_quotas import AlterClientQuotasRequest
+
+        entry = [("client-id", client_id)], [("consumer_byte_rate", float(bytes_a_second), False)]
+
+        async def send():
+            return await admin._manager.send(AlterClientQuotasRequest(entries=[entry], validate_only=False))
+
+        with closing(KafkaAdminClient(bootstrap_servers=self.address)) as admin:
+            assert admin._manager.run(send).entries[0].error_code == 0
 
     def kill(self):
         self._process.kill()
@@ -151,6 +192,30 @@ class Topic:
             if count % 50_000 == 0:
                 producer.flush(60)
         assert producer.flush(60) == 0
+
+
+@contextmanager
+def json_service(answer):
+    """Yields the URL of a stand-in for a web service. `answer(path, headers, body)` gives a status and an object."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, found = answer(self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"] or 0)))
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(found).encode())
+
+        do_POST = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 @contextmanager

@@ -1,6 +1,3 @@
-import json
-import os
-
 import pyarrow.csv
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
@@ -8,7 +5,7 @@ from confluent_kafka.admin import NewPartitions
 
 from er_monitor import InputError, audit
 from tests.helpers import chain, free_port, links, wait_for
-from tests.servers import SASL_PASSWORD, SASL_USER, Topic
+from tests.servers import Topic
 
 
 def test_a_real_log_watched_through_kafka_ends_as_its_replay(data, topic, watch):
@@ -51,6 +48,19 @@ def test_notices_and_inputs_come_from_the_child_process_also_after_a_restart(top
         watcher.kill()
 
 
+def test_two_topics_each_keep_their_own_position(apache_kafka, watch, tmp_path):
+    first, second = Topic(apache_kafka.address), Topic(apache_kafka.address)
+    first.send(links("a-b b-c"))
+    second.send(links("c-d"))
+    both = f"{first.url},{second.name}"
+    for url, events in ((first.url, 2), (both, 3)):
+        watcher = watch(url, "--state", tmp_path / "state")
+        assert watcher.summary_at(events)["largest_cluster"] == events + 1
+        watcher.kill()
+    found = audit(both).to_dict()
+    assert (found["position"], [each["path"] for each in found["inputs"]]) == (3, [first.url, second.url])
+
+
 def test_no_broker_and_bad_addresses_are_clear_errors(cli):
     assert "cannot be read" in cli("replay", f"kafka://127.0.0.1:{free_port()}/t").err
     refused = cli("replay", "kafka://user:secret@127.0.0.1:1/t")
@@ -85,15 +95,25 @@ def test_new_partitions_are_read_and_offsets_reach_the_group(apache_kafka, watch
     wait_for(lambda: committed() == 2)
 
 
-def test_aborted_transactions_are_not_read(apache_kafka):
+def test_an_open_transaction_is_lag_and_a_notice_and_an_aborted_one_is_not_read(apache_kafka, watch):
     topic = Topic(apache_kafka.address)
-    producer = topic.producer(**{"transactional.id": topic.name})
+    producer = topic.producer(**{"transactional.id": topic.name, "transaction.timeout.ms": 600_000})
     producer.init_transactions(60)
-    for pair, end in (("a-b", producer.commit_transaction), ("b-c", producer.abort_transaction)) * 2:
+    for pairs, end in (("a-b", producer.commit_transaction), ("b-x", producer.abort_transaction), ("b-y y-z", None)):
         producer.begin_transaction()
-        topic.send(links(pair), producer=producer)
-        end(60)
-    assert wait_for(lambda: (found := audit(topic.url)).position == 2 and found).records == 2
+        topic.send(links(pairs), producer=producer)
+        if end:
+            end(60)
+    topic.send(links("b-c"))
+    watcher = watch(topic.url)
+    wait_for(lambda: "a transaction is open at offset 4 of partition 0" in watcher.log)
+    watcher.wait_for('er_notices{code="source_stalled"}', 1)
+    assert [value for name, value in watcher.metrics().items() if name.startswith("er_source_lag")][0] == 3
+    found = audit(topic.url).to_dict()
+    assert (found["position"], "source_stalled" in [each["code"] for each in found["notices"]]) == (1, True)
+    producer.abort_transaction(60)
+    assert watcher.summary_at(2)["records"] == 3
+    wait_for(lambda: not watcher.metrics().get('er_notices{code="source_stalled"}'))
 
 
 @pytest.mark.parametrize(("loss", "message"), [("retention", "lost to retention"), ("recreation", "recreated")])
@@ -116,22 +136,6 @@ def test_lost_offsets_stop_it_until_told_to_go_on(apache_kafka, watch, tmp_path,
     assert message in stopped.log
     summary = watch(*arguments, "--accept-data-loss").summary_at(9 if loss == "retention" else 11)
     assert message in {notice["code"]: notice["message"] for notice in summary["notices"]}["source_gap"]
-
-
-def test_sasl_over_tls_keeps_its_password_out_of_the_log(apache_kafka, cli, file, monkeypatch):
-    topic = Topic(apache_kafka.address)
-    topic.send(links("a-b"))
-    settings = {"security_protocol": "SASL_SSL", "sasl_mechanism": "PLAIN", "sasl_plain_username": SASL_USER}
-    settings["ssl_cafile"] = os.fspath(apache_kafka.certificate)
-    config = file(
-        "config.toml",
-        "[kafka]\n" + "".join(f"{name} = {json.dumps(value)}\n" for name, value in settings.items()),
-    )
-    for password, status in ((SASL_PASSWORD, 0), (f"{SASL_PASSWORD}-wrong", 2)):
-        monkeypatch.setenv("ER_MONITOR_KAFKA_SASL_PLAIN_PASSWORD", password)
-        result = cli("replay", f"kafka://{apache_kafka.secure_address}/{topic.name}", "--config", config)
-        assert result.status == status, result.err
-        assert SASL_PASSWORD not in result.out + result.err
 
 
 def test_an_outage_shows_in_the_metrics_and_heals(apache_kafka, watch):
