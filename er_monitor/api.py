@@ -22,7 +22,7 @@ from er_monitor.errors import GateFailed, InputError, UsageError
 from er_monitor.inputs.chunk import ROWS
 from er_monitor.inputs.formats.json_lines import JsonLines
 from er_monitor.inputs.layouts import LOGS
-from er_monitor.inputs.sources.files import read_chunks
+from er_monitor.inputs.sources.files import is_frame, read_chunks
 from er_monitor.inputs.validation import to_batch
 from er_monitor.json_form import Json, to_json
 from er_monitor.model import Acknowledgement, Batch, Entry
@@ -123,7 +123,7 @@ def trend(sources: Iterable[Any], **options: Any) -> Result:
     >>> [run["change"] for run in trend([log[:2], log[:2], log], gold=gold)["runs"]]
     [None, 'same', 'worse']
     """
-    if isinstance(sources, str | PathLike) or hasattr(sources, "__arrow_c_stream__") or not (runs := list(sources)):
+    if isinstance(sources, str | PathLike) or is_frame(sources) or not (runs := list(sources)):
         raise UsageError("trend takes a list of sources, one for each run")
     return _run("trend", runs, options)
 
@@ -210,7 +210,7 @@ class Monitor:
 
     def extend(self, events: Any) -> list[Json]:
         """Add a data frame, or mappings of fields. If one event is invalid, none is added."""
-        if hasattr(events, "__arrow_c_stream__"):
+        if is_frame(events):
             batches = [to_batch(chunk, self._reading) for chunk in read_chunks(events, LOGS, self._reading)]
         else:
             batches = list(self._batches(events))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 from typing import IO, Any, Generic, TypeVar
 
@@ -26,6 +26,7 @@ from er_monitor.audit.units import measure_units
 from er_monitor.errors import UsageError
 from er_monitor.inputs.sources.files import Progress
 from er_monitor.inputs.sources.kinds import source_name
+from er_monitor.inputs.sources.staging import staged
 from er_monitor.notices import Notices, log
 from er_monitor.options import Options
 from er_monitor.outputs.exports import json_lines, write_sheet
@@ -49,10 +50,25 @@ class Done(Generic[Result]):
     write_sheet: Callable[[IO[str]], None] | None = None  # for a sheet that no --out has taken
 
 
+Command = Callable[[Sources, Options, Progress | None], Done[Result]]
+
+
+def _writing_anywhere(command: Command[Result]) -> Callable[..., Done[Result]]:
+    """Let `--out` name an object store."""
+
+    @wraps(command)
+    def run(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Result]:
+        with staged(options.out) as out, staged(options.sheet, is_folder=False) as sheet:
+            return command(sources, options.changed(out=out, sheet=sheet), progress)
+
+    return run
+
+
 def _failure(verdict: str, reasons: Sequence[str]) -> str:
     return f"the verdict is {verdict}: {'; '.join(reasons)}"
 
 
+@_writing_anywhere
 def replay(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Audit]:
     """Audit the sources."""
     if options.openmetrics and not options.out:
@@ -82,6 +98,7 @@ def _write_repair(study: Study, options: Options, path: str) -> None:
     log.info("wrote repair %d to %s", number, path)
 
 
+@_writing_anywhere
 def explain(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Explanation]:
     """Explain one cluster, and write its repair if asked."""
     if options.record is None:
@@ -102,6 +119,7 @@ def explain(sources: Sources, options: Options, progress: Progress | None = None
     return Done(found)
 
 
+@_writing_anywhere
 def sweep(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Sweep]:
     """Work out the outcome at every threshold."""
     out, run = out_folder(options.out), replayed(sources, options.for_any_scores(), progress=progress)
@@ -111,6 +129,7 @@ def sweep(sources: Sources, options: Options, progress: Progress | None = None) 
     return Done(found)
 
 
+@_writing_anywhere
 def stability(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Stability]:
     """Measure each source as one test unit."""
     out, notices = out_folder(options.out), Notices()
@@ -125,6 +144,7 @@ def _named(sources: Sources, run: Run) -> str:
     return ", ".join(path_shown(source_name(source)) for source in sources) + threshold
 
 
+@_writing_anywhere
 def diff(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Diff]:
     """Compare two runs, each of which is a source or a list of them."""
     out, notices = out_folder(options.out), Notices()
@@ -137,6 +157,7 @@ def diff(sources: Sources, options: Options, progress: Progress | None = None) -
     return Done(found, _failure(found.verdict, found.verdict_reasons) if fails else None)
 
 
+@_writing_anywhere
 def trend(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Trend]:
     """Compare each run with the one before. Gold that a run lacks is left out, or growth would look like recall."""
     from er_monitor.outputs.pages.trend_page import step_folder
@@ -171,6 +192,7 @@ def _with_sheet(result: Result, options: Options, write: Callable[[IO[str]], Non
     return Done(result)
 
 
+@_writing_anywhere
 def sample(sources: Sources, options: Options, progress: Progress | None = None) -> Done[samples.Sample]:
     """Draw a sheet to label."""
     _check_sheet(options)
@@ -185,6 +207,7 @@ def sample(sources: Sources, options: Options, progress: Progress | None = None)
     return _with_sheet(found, options, lambda file: write_sheet(file, found.rows))
 
 
+@_writing_anywhere
 def questions(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Sheet]:
     """Draw a sheet of pairs to judge."""
     _check_sheet(options)

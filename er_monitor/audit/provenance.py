@@ -1,16 +1,14 @@
 """What a report was made from: all that someone would need to get the same figures again."""
 
-import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from er_monitor.audit.replay import settings_for
 from er_monitor.audit.run import Run
-from er_monitor.inputs.sources.files import parts_of
-from er_monitor.inputs.sources.kinds import is_state_folder, source_name
+from er_monitor.inputs.sources.identity import checksum
+from er_monitor.inputs.sources.kinds import Kind, kind_of_source, source_name
 from er_monitor.model import Gold
 from er_monitor.notices import Notices
 from er_monitor.options import Options, flag
@@ -26,15 +24,8 @@ _BEARING = (
 
 
 def _sha256(source: Any) -> str:
-    """Of a file, or of a folder's parts end to end."""
-    parts = parts_of(Path(source)) if isinstance(source, str | os.PathLike) else []
-    if not parts or is_state_folder(source) or not all(part.is_file() for part in parts):
-        return "none: it is not a finished file"
-    digest = hashlib.sha256()
-    for part in parts:
-        with part.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
-    return digest.hexdigest()
+    is_files = kind_of_source(source) in (Kind.TEXT_FILE, Kind.PARTS)
+    return checksum(source) if is_files else "none: it is not a finished file"
 
 
 def _inputs(sources: Sequence[Any], options: Options, runs: Sequence[Run]) -> Table:

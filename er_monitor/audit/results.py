@@ -16,6 +16,7 @@ from er_monitor.analysis.summary import Summary
 from er_monitor.audit.folders import Audit, out_folder
 from er_monitor.core.view import View
 from er_monitor.errors import UsageError, quoted
+from er_monitor.inputs.sources.staging import staged
 from er_monitor.json_form import Json, to_json
 from er_monitor.model import Gold
 
@@ -150,7 +151,8 @@ class AuditResult(Summary):
 
     def report(self, folder: str | os.PathLike[str]) -> None:
         """Write what `replay --out` does."""
-        self._current.write(out_folder(folder) or Path())
+        with staged(folder) as local:
+            self._current.write(out_folder(local) or Path())
 
     def _repr_html_(self) -> str:
         from er_monitor.outputs import html

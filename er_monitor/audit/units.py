@@ -1,7 +1,6 @@
 """Gather the test units of `stability`: folders of runs, or the segments of a log."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,23 +13,26 @@ from er_monitor.core.segments import Segments
 from er_monitor.errors import InputError, UsageError
 from er_monitor.inputs.sources.files import CODECS, parts_of
 from er_monitor.inputs.sources.kinds import source_name
+from er_monitor.inputs.sources.partitioned import pure
+from er_monitor.inputs.sources.stores import Location, locate
 from er_monitor.model import Gold
 from er_monitor.notices import Notices
 from er_monitor.options import Options
 
 
-def _by_name(folder: Path) -> dict[str, Path]:
+def _by_name(folder: Location) -> dict[str, Location]:
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder; for the segments of one log, add --by segment")
-    files: dict[str, Path] = {}
+    files: dict[str, Location] = {}
     for file in parts_of(folder):
-        name = (file.with_suffix("") if file.suffix.lower() in CODECS else file).stem.lower()
+        path = pure(file)
+        name = (path.with_suffix("") if path.suffix.lower() in CODECS else path).stem.lower()
         if files.setdefault(name, file) != file:
             raise InputError(f"{files[name]} and {file} have one name, so neither can be paired")
     return files
 
 
-def _data_set(file: Path | None, gold: Path, options: Options, notices: Notices) -> DataSet:
+def _data_set(file: Location | None, gold: Location, options: Options, notices: Notices) -> DataSet:
     """With no `file`, it is that of a matcher that found nothing."""
     segments = Segments(1, bounded=False, by_name=False)
     run = replay([file] if file else [], options.changed(gold=gold), notices, segments=segments, check_gold=False)
@@ -52,7 +54,7 @@ def _data_set(file: Path | None, gold: Path, options: Options, notices: Notices)
     return DataSet.of(segments.unnamed(), reference)
 
 
-def _folder_unit(folder: Path, gold: dict[str, Path], options: Options, notices: Notices) -> Unit:
+def _folder_unit(folder: Location, gold: dict[str, Location], options: Options, notices: Notices) -> Unit:
     files = _by_name(folder)
     if not files.keys() & gold.keys():
         raise InputError(f"no file in {folder} has the name of a gold file, such as {next(iter(gold), 'none')!r}")
@@ -96,7 +98,7 @@ def measure_units(sources: Sequence[Any], options: Options, notices: Notices) ->
     elif options.gold is None:
         raise UsageError("stability needs --gold FOLDER")
     else:
-        units = [_folder_unit(Path(source), _by_name(Path(options.gold)), options, notices) for source in sources]
+        units = [_folder_unit(locate(source), _by_name(locate(options.gold)), options, notices) for source in sources]
     named = dict(zip(short_names(sources), units, strict=True))
     for name, unit in named.items():
         if unit.score_range != 1:

@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from er_monitor.audit import commands
 from er_monitor.audit.folders import Audit
-from er_monitor.inputs.sources.files import Progress, parts_of
+from er_monitor.inputs.sources.files import Progress
+from er_monitor.inputs.sources.identity import size_of
 from er_monitor.notices import Throttle, log
 from er_monitor.options import Options
 from er_monitor.outputs.exports import json_text
@@ -23,7 +23,7 @@ def _progress_bar(sources: Sequence[str]) -> Iterator[Progress | None]:
     from rich.console import Console
     from rich.progress import Progress as Bar
 
-    sizes = [part.stat().st_size if part.is_file() else 0 for source in sources for part in parts_of(Path(source))]
+    sizes = list(map(size_of, sources))
     with Bar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Replaying", total=sum(sizes) if all(sizes) else None)
         yield lambda count: bar.advance(task, count)

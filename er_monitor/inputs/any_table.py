@@ -1,6 +1,6 @@
 """Read a table that is no log, from any kind of file or frame, with the checks that logs get."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -26,6 +26,11 @@ def _with_line_numbers(chunk: Chunk, carefully: Callable[[], Chunk]) -> Chunk:
 
 def read_rows(source: Any, catalogue: Catalogue, reading: Reading) -> Iterator[Rows]:
     """A table in stretches. Read the columns of each, and then ask for its `faults`."""
-    for chunk in read_chunks(source, catalogue, reading):
+    return rows_in(read_chunks(source, catalogue, reading), reading)
+
+
+def rows_in(chunks: Iterable[Chunk], reading: Reading) -> Iterator[Rows]:
+    """The same, of chunks that have been read already."""
+    for chunk in chunks:
         if len(chunk) or chunk.unreadable:
             yield Rows(_with_line_numbers(chunk, cache(chunk.carefully)) if chunk.carefully else chunk, reading)

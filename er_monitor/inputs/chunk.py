@@ -25,6 +25,7 @@ class Chunk:
     columns: dict[str, pa.Array]
     origin: Callable[[int], str]  # where a row came from
     unreadable: Sequence[Invalid] = field(default_factory=list)  # `after` counts this chunk's rows
+    skipped: int = 0  # objects that held no event, such as tombstones
     decimal_comma: DecimalComma = "never"
     # Text is first parsed in bulk, which loses line numbers. This parses it again, line by line.
     carefully: "Callable[[], Chunk] | None" = None

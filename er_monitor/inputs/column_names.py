@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 # Names whose meaning is sure, the likeliest first.
 VERDICTS = "match|is_match|matched|is_matched|match_result|is_duplicate|is_same|z_is_match"
@@ -28,6 +29,7 @@ _HINTS = {
 _SOURCE_HINT = r"(.*_)?(source|src|dataset|data_set)(_.*)?|(origin|system|table|tbl|file|db|database)(_?(name|id))?"
 
 
+@lru_cache(4096)
 def plain(name: str) -> str:
     """A name in lower case, with underscores for spaces and hyphens."""
     return re.sub(r"[\s-]+", "_", name.strip("\ufeff \t\xa0").lower())

@@ -152,6 +152,15 @@ class Memory:
     numbering: defaultdict[str, Numbering] = field(default_factory=lambda: defaultdict(Numbering))  # by source
     listing: defaultdict[str, Listing] = field(default_factory=lambda: defaultdict(Listing))
     segments: dict[str, str] = field(default_factory=dict)  # the first spelling of each
+    position: float = -np.inf  # of the last row that had one
+
+    def mind_positions(self, positions: Array, name: str, notices: Notices) -> None:
+        """Point out rows that do not come in the order of their `position` column."""
+        positions = np.append(self.position, positions[~np.isnan(positions)])
+        self.position = positions[-1]
+        if (positions[1:] < positions[:-1]).any():
+            message = f"{name}: the rows are not in the order of their positions, and count in the order that they have"
+            notices.add("out_of_order", f"{message}. Sort them first, or use --spark")
 
     def mind_segments(self, segments: pa.StringArray, notices: Notices) -> None:
         """Point out segments that differ only in case or spaces."""

@@ -14,6 +14,8 @@ from er_monitor.inputs.pair_gold import pair_gold
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.rows import Rows
 from er_monitor.inputs.sheet import confirmed_rows, joined_by_records, unescaped
+from er_monitor.inputs.sources.files import is_frame
+from er_monitor.inputs.sources.stores import shown
 from er_monitor.inputs.validation import related_rows
 from er_monitor.inputs.values import lengths, mask, says_none
 from er_monitor.model import Array, Gold, PairGold
@@ -21,7 +23,7 @@ from er_monitor.model import Array, Gold, PairGold
 
 def read_gold(source: Any, reading: Reading) -> Gold | PairGold:
     """Entities or pairs, whichever the columns promise."""
-    name = "the gold frame" if hasattr(source, "__arrow_c_stream__") else str(source)
+    name = "the gold frame" if is_frame(source) else shown(source)
     parts = list(read_rows(source, GOLD, replace(reading, any_score=True, fields=None)))
     if not parts:
         raise InputError(f"{name}: the gold holds no labels")

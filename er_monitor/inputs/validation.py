@@ -52,7 +52,7 @@ def to_batch(chunk: Chunk, reading: Reading) -> Batch:
         events = Events.from_arrow(events.to_arrow().filter(kept))
     _mind_events(events, np.broadcast_to(chunk.once, len(chunk))[kept], name, reading)
     fields = carried_fields(chunk, events, kept, reading)
-    return Batch(events, rows.left_out(kept), int((skipped & ~rows.invalid).sum()), fields=fields)
+    return Batch(events, rows.left_out(kept), chunk.skipped + int((skipped & ~rows.invalid).sum()), fields=fields)
 
 
 def read_events(rows: Rows) -> tuple[Events, Array]:
@@ -83,7 +83,8 @@ def read_events(rows: Rows) -> tuple[Events, Array]:
     if "rule" in rows.columns:
         rule = texts(rows.columns["rule"])[0]
         rule = _or_null(pc.if_else(lengths(rule) > MAX_ID_BYTES, "", rule))
-    return Events(kind, left, right, score, match, rows.times(), segment, rule), skipped
+    position = rows.numbers("position") if "position" in rows.columns else None
+    return Events(kind, left, right, score, match, rows.times(), segment, rule, position=position), skipped
 
 
 def _or_null(column: pa.StringArray) -> pa.StringArray:
@@ -193,6 +194,8 @@ def _mind_events(events: Events, once: Array, name: str, reading: Reading) -> No
         memory.numbering[name].mind(events, name, notices)
     if events.segment is not None:
         memory.mind_segments(events.segment, notices)
+    if events.position is not None:
+        memory.mind_positions(events.position, name, notices)
     if once.any():
         listed = once & (events.kind == ASSIGNMENT)
         memory.listing[name].mind(events.left.filter(listed), events.right.filter(listed), name, notices)

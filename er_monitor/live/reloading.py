@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from er_monitor.errors import InputError
-from er_monitor.inputs.sources.files import parts_of
+from er_monitor.inputs.sources.identity import stamps
+from er_monitor.inputs.sources.stores import is_stored, locate
 from er_monitor.notices import Notices, log
 
 SETTLED_SECONDS = 1
+STORE_SECONDS = 60  # between looks at an object store, which hold up ingest while it is away
 
 Content = TypeVar("Content")
 
@@ -20,7 +22,8 @@ class Reloading(Generic[Content]):
     def __init__(self, what: str, given: object, read: Callable[[Notices], Content]) -> None:
         self._what, self._read, self._given = what, read, given
         several = given if isinstance(given, list) else [given]
-        self._paths = [Path(each) for each in several if isinstance(each, str | Path)]
+        self._paths = [locate(each) for each in several if isinstance(each, str | Path)]
+        self._pause = STORE_SECONDS if any(map(is_stored, self._paths)) else SETTLED_SECONDS
         self._stamp: list[tuple[float, int]] | None = None
         self._checked = 0.0
         self.notices, self.ok = Notices(), True
@@ -31,7 +34,7 @@ class Reloading(Generic[Content]):
         A broken version is refused only at the start, and only if there is no older one to go on with.
         """
         first = self._stamp is None
-        if self._given is None or (not first and time.monotonic() - self._checked < SETTLED_SECONDS):
+        if self._given is None or (not first and time.monotonic() - self._checked < self._pause):
             return None
         self._checked, stamp = time.monotonic(), self._stamps()
         settling = abs(time.time() - max(stamp, default=(0,))[0]) < SETTLED_SECONDS
@@ -54,7 +57,6 @@ class Reloading(Generic[Content]):
 
     def _stamps(self) -> list[tuple[float, int]]:
         try:
-            statuses = [part.stat() for path in self._paths for part in parts_of(path)]
-        except OSError:
+            return [stamp for path in self._paths for stamp in stamps(path)]
+        except (InputError, OSError):
             return []
-        return [(status.st_mtime, status.st_size) for status in statuses]

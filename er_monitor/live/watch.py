@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import astuple, replace
 from functools import partial
-from pathlib import Path
 from threading import Event, Thread
 
 from er_monitor.analysis.status import Health
@@ -18,6 +17,7 @@ from er_monitor.inputs.sources.ahead import read_ahead
 from er_monitor.inputs.sources.follow import finished_file
 from er_monitor.inputs.sources.kinds import each_source, open_live
 from er_monitor.inputs.sources.source import IDLE_SECONDS, Source
+from er_monitor.inputs.sources.stores import locate
 from er_monitor.json_form import Json
 from er_monitor.live import remembered
 from er_monitor.live.beside import Beside
@@ -111,7 +111,7 @@ class Watch:
         self._housekeeping()
         self._commit(Batch(), self._keys | {remembered.NOTE: remembered.way_of_reading(options)})
         if options.initial is not None:
-            source = finished_file("initial", Path(options.initial), self.reading().for_initial())
+            source = finished_file("initial", locate(options.initial), self.reading().for_initial())
             self._consume(Feed(source.name, source, source.name))
         self.beside.records.check_limits()
         self.beside.review()

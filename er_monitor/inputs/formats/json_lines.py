@@ -2,24 +2,21 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
 from er_monitor.errors import InputError, quoted
 from er_monitor.inputs.catalogue import Catalogue, Layout
-from er_monitor.inputs.chunk import MAX_LINE_BYTES, TOO_LONG, Chunk, as_bytes, places_read
+from er_monitor.inputs.chunk import MAX_LINE_BYTES, TOO_LONG, Chunk, as_bytes
 from er_monitor.inputs.event_fields import field_text
+from er_monitor.inputs.formats.envelopes import WRAPPING_KEYS, State, ids_of, retraction, unwrapped
+from er_monitor.inputs.formats.json_bulk import read_in_bulk
 from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.values import mask
 from er_monitor.model import Invalid
-
-# Longer lines could nest deeply enough to trouble the bulk parser.
-_LONGEST_IN_BULK = 8192
 
 # Numbers are kept as they were written, so that an id loses no digit.
 DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
@@ -42,39 +39,13 @@ def without_fields(line: bytes) -> str:
     return text.strip()[: found.end() if found else None]
 
 
-def _read_as_written(role: str, kind: pa.DataType) -> bool:
-    """Whether the bulk parser's guess at a column's type has kept its values."""
-    if role == "fields" and pa.types.is_struct(kind):
-        return all(_read_as_written("", child.type) for child in kind)
-    return (
-        (kind in (pa.string(), pa.int64(), pa.null()) and role != "fields")
-        or (kind == pa.float64() and role in ("score", "time", "weight"))
-        or (kind == pa.bool_() and role == "match")
-        or (pa.types.is_timestamp(kind) and role == "time")
-    )
-
-
-def _unfolded(item: Any) -> Iterator[Any]:
-    """The events in an object: itself, or one for each record of an entity that Senzing exported."""
-    entity = item.get("RESOLVED_ENTITY", item.get("resolved_entity")) if isinstance(item, Mapping) else None
-    entity = {str(key).upper(): value for key, value in entity.items()} if isinstance(entity, Mapping) else {}
-    if not isinstance(entity.get("RECORDS"), list):
-        yield item
-        return
-    for record in entity["RECORDS"]:
-        yield {"RESOLVED_ENTITY_ID": entity.get("ENTITY_ID"), **record} if isinstance(record, Mapping) else record
-
-
-def _roles_by_name(layout: Layout, names: Iterable[str]) -> set[tuple[str, str]]:
-    return {(role, layout.header[at]) for role, at in layout.columns.items() if layout.header[at] in names}
-
-
 class JsonLines:
     """Each object has a layout of its own, whatever its neighbours are."""
 
-    def __init__(self, catalogue: Catalogue, reading: Reading | Mapping[str, str], name: str = "the events") -> None:
-        reading = reading if isinstance(reading, Reading) else Reading(reading)
+    def __init__(self, catalogue: Catalogue, reading: Reading, name: str = "the events") -> None:
         self._catalogue, self._reading, self._name = catalogue, reading, name
+        self._dotted = any("." in column for column in reading.columns.values())
+        self._changed_roles: set[str] | None = None  # those that Debezium's rows have had, once it has been met
         self._find: Callable[[tuple[str, ...]], Layout | None] = lru_cache(1024)(
             partial(reading.find, catalogue, fixed=False)
         )
@@ -92,18 +63,11 @@ class JsonLines:
     def parse(self, text: bytes, origin: Callable[[int], str]) -> Chunk:
         """Read whole lines. `origin` names a line of the text, counted from 0."""
         carefully = partial(self._parse_by_line, text, origin)
-        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
-        if np.diff(ends, prepend=0).max(initial=0) > _LONGEST_IN_BULK or not text.startswith(b"{"):
+        if not (found := read_in_bulk(text, self._find, self._dotted)):
             return carefully()
-        try:
-            table = pyarrow.json.read_json(
-                pa.py_buffer(text), pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
-            )
-            layout = self._find(tuple(table.column_names))
-            if not layout or len(table) != len(ends) or not self._serves_every_row(layout, table, text):
-                return carefully()
-        except (pa.ArrowException, InputError, UnicodeError):
-            return carefully()
+        table, layout, shapes = found
+        for keys in shapes:
+            self._reported(keys)
         return Chunk.of(
             self._name,
             layout,
@@ -113,25 +77,6 @@ class JsonLines:
             carefully=carefully,
             fixed=False,
         )
-
-    def _serves_every_row(self, layout: Layout, table: pa.Table, text: bytes) -> bool:
-        """Whether the layout of all the keys together reads each object as its own layout would."""
-        roles = {at: role for role, at in layout.columns.items()}
-        if not all(_read_as_written(roles.get(at, ""), table.column(at).type) for at in places_read(layout)):
-            return False
-        score = layout.columns.get("score")
-        if score is not None and score < table.num_columns and table.column(score).null_count:
-            name = re.escape(json.dumps(layout.header[score], ensure_ascii=False).encode())
-            if re.search(name + rb"\s*:\s*null", text):  # a blank score, which the table cannot tell from none
-                return False
-        shapes = list(_shapes(table))
-        for keys in shapes:
-            own = self._find(keys)
-            if not own or _roles_by_name(own, own.header) != _roles_by_name(layout, own.header):
-                return False
-            if own.known is not layout.known and not (own.known.own and layout.known.own):
-                return False
-        return all(map(self._reported, shapes))
 
     def _parse_by_line(self, text: bytes, origin: Callable[[int], str]) -> Chunk:
         lines = ((number, line) for number, line in enumerate(text.split(b"\n")) if line.strip())
@@ -145,30 +90,64 @@ class JsonLines:
         In a mapping, a score of None is no score, unless it came `from_json`, where null is a blank one.
         """
         rows: list[_Row] = []
-        numbers, unreadable = [], []
+        numbers, unreadable, skipped = [], [], 0
         for number, item in items:
             is_line = isinstance(item, bytes)
             try:
-                found = [
-                    self._row(each, is_line or from_json) for each in _unfolded(_object(item) if is_line else item)
-                ]
+                found = self._rows(_object(item) if is_line else item, is_line or from_json)
             except InputError as error:
-                unreadable.append(
-                    Invalid(origin(number), str(error), without_fields(item) if is_line else "", len(rows))
-                )
+                start = without_fields(item) if is_line else ""
+                unreadable.append(Invalid(origin(number), str(error), start, len(rows)))
             else:
                 rows += found
                 numbers += [number] * len(found)
+                skipped += not found
         return Chunk(
             self._name,
             _columns([row.roles for row in rows]),
             lambda row: origin(numbers[row]),
             unreadable,
+            skipped=skipped,
             fixed=False,
             once=[row.once for row in rows],
             fields=_columns([row.fields for row in rows]),
             right_fields=_columns([row.right_fields for row in rows]),
         )
+
+    def _rows(self, item: Any, from_json: bool) -> list[_Row]:
+        """The events that an object stands for."""
+        if item is None and self._changed_roles is not None:  # the tombstone that follows a deleted row
+            return []
+        if not isinstance(item, Mapping) or (WRAPPING_KEYS.isdisjoint(item) and not self._dotted):
+            return [self._row(item, from_json)]
+        rows, earlier = [], None
+        for each, state in unwrapped(item, self._reading.columns):
+            if state is State.PLAIN:
+                rows.append(self._row(each, from_json))
+                continue
+            self._changed_roles = self._changed_roles or set()
+            if state is State.REPLACED:
+                earlier = self._roles_of_past(each)
+            elif state is State.DELETED:
+                rows.append(_Row(retraction(self._roles_of_past(each)), {}, {}, False))
+            else:
+                row = self._row(each, from_json)._replace(once=False)
+                self._changed_roles |= row.roles.keys()
+                if earlier and ids_of(earlier) not in ({}, ids_of(row.roles)):  # the update gave the row other ids
+                    rows.append(_Row(retraction(earlier), {}, {}, False))
+                if (time := row.roles.get("time") or "").isdecimal() and len(time) > 14:  # in micro- or nanoseconds
+                    row.roles["time"] = time[: -3 if len(time) < 18 else -6]
+                rows.append(row)
+        return rows
+
+    def _roles_of_past(self, row: Mapping[str, Any]) -> dict[str, str | None]:
+        """A row as it was. The database may send no more than its key."""
+        for whole in (row, {**row, self._reading.columns.get("cluster", "cluster"): None}):
+            if layout := self._find(tuple(map(str, whole))):
+                values = list(whole.values()) + list(layout.constants.values())
+                unsent = dict.fromkeys({"right"} & (self._changed_roles or set()))  # half a pair is no record
+                return unsent | {role: field_text(values[at]) for role, at in layout.columns.items()}
+        return {}
 
     def _row(self, item: Any, from_json: bool) -> _Row:
         if not isinstance(item, Mapping):
@@ -207,21 +186,6 @@ def _what(value: object) -> str:
 def _is_pair(layout: Layout, values: list[Any]) -> bool:
     left, right = (values[layout.columns[role]] if role in layout.columns else None for role in ("left", "right"))
     return right not in (None, "") and str(left).strip() != str(right).strip()
-
-
-def _shapes(table: pa.Table) -> Iterator[tuple[str, ...]]:
-    """The distinct sets of keys that the rows have values for, in the order in which they first come."""
-    rows = np.zeros(1, int)
-    if gapped := [column for column in table.columns if column.null_count]:
-        code = np.zeros(len(table), np.int64)
-        for count, column in enumerate(gapped, 1):
-            code = 2 * code + mask(column.combine_chunks().is_valid())
-            if count % 32 == 0:  # make room for more bits
-                code = np.unique(code, return_inverse=True)[1]
-        rows = np.sort(np.unique(code, return_index=True)[1])
-    columns = list(zip(table.column_names, table.columns, strict=True))
-    for row in rows.tolist():
-        yield tuple(name for name, column in columns if column[row].is_valid)
 
 
 def _columns(rows: list[dict[str, str | None]]) -> dict[str, pa.Array]:

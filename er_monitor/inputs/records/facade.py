@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from er_monitor.analysis.causes.lookup import Find
 from er_monitor.core.view import View
 from er_monitor.errors import UsageError, quoted
-from er_monitor.inputs.records.carried import GONE, RECORD, Carried, stacked
+from er_monitor.inputs.records.carried_fields import GONE, RECORD, CarriedFields, stacked
 from er_monitor.inputs.records.cells import as_text
 from er_monitor.inputs.records.digests import key_of
 from er_monitor.inputs.records.gathering import Draw, laid_over
@@ -41,7 +41,7 @@ class Records:
             raise UsageError("--record-columns needs --records")
         self._notices, self._state = notices, state
         self._table = None if options.records is None else RecordTable(options, notices)
-        self._carried, self._carrying, self._rules = Carried(), False, RuleHistory()
+        self._carried, self._carrying, self._rules = CarriedFields(), False, RuleHistory()
         self._limited = Limited(settings, key_of(state if settings.limits else None, writes))
         self._names = {name.lower(): name for name in (self._table.field_names if self._table else ())}
         self._fits_no_id = False

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from er_monitor.inputs.records.carried import last_rows, stacked
+from er_monitor.inputs.records.carried_fields import last_rows, stacked
 from er_monitor.model import Array
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from er_monitor.core.declared import EVERY_SOURCE, SOURCE_COLUMN
 from er_monitor.errors import UsageError, quoted
 from er_monitor.inputs.chunk import ROWS
-from er_monitor.inputs.records.carried import last_rows
+from er_monitor.inputs.records.carried_fields import last_rows
 from er_monitor.inputs.records.digests import digests
 from er_monitor.inputs.records.record_table import Piece
 from er_monitor.model import Array, Events, Values

@@ -5,7 +5,6 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -19,7 +18,8 @@ from er_monitor.inputs.catalogue import Catalogue, Known
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.records.cells import as_text
 from er_monitor.inputs.sources.ahead import read_ahead
-from er_monitor.inputs.sources.files import parts_of
+from er_monitor.inputs.sources.identity import stamps
+from er_monitor.inputs.sources.stores import locate, shown
 from er_monitor.inputs.values import lengths
 from er_monitor.model import Array
 from er_monitor.notices import Notices
@@ -98,8 +98,8 @@ class RecordTable:
         self._source = source = options.records
         self._notices, self._columns = notices, options.record_columns or {}
         self._reading = partial(Reading, self._columns, options.encoding, notices=notices, fields=None)
-        self._path = Path(source) if isinstance(source, str | os.PathLike) else None
-        self.name = str(source) if self._path else "the records frame"
+        self._path = locate(source) if isinstance(source, str | os.PathLike) else None
+        self.name = shown(source) if self._path else "the records frame"
         once = isinstance(source, pa.RecordBatchReader) or (
             self._path and not (self._path.is_file() or self._path.is_dir())
         )
@@ -114,7 +114,7 @@ class RecordTable:
         """Changes if the files do, or how they are read. None where there are no files."""
         if not self._path or self._kept is not None:
             return None
-        files = [(status.st_mtime_ns, status.st_size) for status in map(Path.stat, parts_of(self._path))]
+        files = stamps(self._path)
         return repr((files, sorted(self._columns.items())))
 
     def pieces(self, least_bytes: int = PIECE_BYTES) -> Generator[Piece, None, None]:

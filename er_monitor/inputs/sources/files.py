@@ -3,8 +3,8 @@
 import codecs
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from io import BufferedReader
@@ -18,9 +18,12 @@ from er_monitor.errors import InputError, NotFound, UsageError
 from er_monitor.inputs.catalogue import Catalogue
 from er_monitor.inputs.chunk import Chunk
 from er_monitor.inputs.formats.json_array import is_json_document, read_document
+from er_monitor.inputs.formats.pandas_index import is_series
 from er_monitor.inputs.formats.text import JSON_SUFFIXES, READ_BYTES, TextParser
 from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.sources.partitioned import folder_columns, parts_of
+from er_monitor.inputs.sources.delta import DeltaPart, DeltaVersion, is_delta
+from er_monitor.inputs.sources.partitioned import folder_columns, parts_of, pure
+from er_monitor.inputs.sources.stores import Location, StoreError, StorePath, fetched_ahead, locate
 from er_monitor.notices import InputInfo
 
 CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
@@ -31,14 +34,15 @@ _PARQUET_MARK = b"PAR1\x15"  # Hive and Athena give their parts no suffix
 Progress = Callable[[int], None]
 
 
-def kind_of(path: Path) -> str:
+def kind_of(path: Location) -> str:
     """The suffix that names a file's format, under any that names its compression."""
-    return (path.with_suffix("") if path.suffix.lower() in CODECS else path).suffix.lower()
+    name = pure(path)
+    return (name.with_suffix("") if name.suffix.lower() in CODECS else name).suffix.lower()
 
 
-def is_plain_text(path: Path) -> bool:
+def is_plain_text(path: Location) -> bool:
     """Whether a file can be read line by line while it grows."""
-    if path.is_dir() or path.suffix.lower() in (*CODECS, *_PARQUET, *_XML, *_EXCEL):
+    if not isinstance(path, Path) or path.is_dir() or path.suffix.lower() in (*CODECS, *_PARQUET, *_XML, *_EXCEL):
         return False
     with suppress(OSError):
         if path.is_file():
@@ -48,66 +52,95 @@ def is_plain_text(path: Path) -> bool:
     return True
 
 
+def is_frame(source: Any) -> bool:
+    """Whether a source is a table in memory, or a pandas Series."""
+    return hasattr(source, "__arrow_c_stream__") or is_series(source)
+
+
 def read_chunks(
     source: Any, catalogue: Catalogue, reading: Reading, progress: Progress | None = None
 ) -> Iterator[Chunk]:
-    """The rows of a path, of `-` or of a data frame, under whichever layout of the catalogue they have."""
+    """The rows of a path, an address, `-` or a data frame, under whichever layout of the catalogue they have."""
     catalogue.check(reading.columns)
-    if hasattr(source, "__arrow_c_stream__"):
+    if is_frame(source):
         from er_monitor.inputs.formats.columnar import read_frame
 
         yield from read_frame(source, catalogue, reading)
-    elif not isinstance(source, str | os.PathLike):
+    elif not isinstance(source, str | os.PathLike | StorePath):
         raise UsageError(f"expected a path or a pandas, Polars or Arrow table, not {type(source).__name__}")
     elif source == "-":
         # Not sys.stdin itself: Python aborts at exit if a reading thread is still waiting on that.
         with open(sys.stdin.fileno(), "rb", closefd=False) as stream:
             yield from _read_text("standard input", stream, False, catalogue, reading)
-    elif not (parts := parts_of(Path(source))):
-        raise InputError(f"{source}: the folder holds no files")
     else:
-        name = str(Path(source))
-        for part in parts:
-            yield from read_part(Path(source), part, catalogue, reading, progress)
-        if not any(info.path == name for info in reading.notices.inputs):
-            reading.notices.describe(InputInfo(reading.role or catalogue.role, name, "none", {}))
+        root = locate(source)
+        with _reading_file(root):
+            for part in fetched_ahead(current_parts(root)):
+                yield from read_part(root, part, catalogue, reading, progress)
+        if not any(info.path == str(root) for info in reading.notices.inputs):
+            reading.notices.describe(InputInfo(reading.role or catalogue.role, str(root), "none", {}))
+
+
+def current_parts(root: Location) -> Sequence[Location | DeltaPart]:
+    """What there is to read of a file, a folder or a Delta table, in order."""
+    if is_delta(root):
+        return DeltaVersion.of(root).parts
+    if not (parts := parts_of(root)):
+        raise InputError(f"{root}: the folder holds no files")
+    return parts
+
+
+@contextmanager
+def _reading_file(path: Location) -> Iterator[None]:
+    try:
+        yield
+    except StoreError:
+        raise
+    except (OSError, pa.ArrowException) as error:
+        kind = NotFound if isinstance(error, FileNotFoundError) else InputError
+        name = getattr(error, "filename", None) or path
+        raise kind(f"{name}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
 def read_part(
-    root: Path, path: Path, catalogue: Catalogue, reading: Reading, progress: Progress | None = None
+    root: Location, part: Location | DeltaPart, catalogue: Catalogue, reading: Reading, progress: Progress | None = None
 ) -> Iterator[Chunk]:
-    """The rows of one of the `parts_of` a file or folder."""
-    reading = replace(reading, source=str(root), folders=folder_columns(path, root))
-    try:
-        with path.open("rb") as file:
-            done = 0
-            for chunk in _read_format(path, file, catalogue, reading):
-                if progress and not file.closed and file.seekable() and file.tell() > done:
-                    progress(file.tell() - done)
-                    done = file.tell()
-                yield chunk
-    except (OSError, pa.ArrowException) as error:
-        kind = NotFound if isinstance(error, FileNotFoundError) else InputError
-        raise kind(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
+    """The rows of one of the `current_parts` of a source."""
+    path = part.path if isinstance(part, DeltaPart) else part
+    reading = replace(reading, source=str(root), folders=folder_columns(path, root) if path is part else {})
+    with _reading_file(path), path.open("rb") as file:
+        done = 0
+        for chunk in _read_format(part, file, catalogue, reading):
+            if progress and not file.closed and file.seekable() and file.tell() > done:
+                progress(file.tell() - done)
+                done = file.tell()
+            yield chunk
 
 
-def _read_format(path: Path, file: BufferedReader, catalogue: Catalogue, reading: Reading) -> Iterator[Chunk]:
-    kind, codec = kind_of(path), CODECS.get(path.suffix.lower())
+def _read_format(
+    part: Location | DeltaPart, file: BufferedReader, catalogue: Catalogue, reading: Reading
+) -> Iterator[Chunk]:
+    if isinstance(part, DeltaPart):
+        from er_monitor.inputs.formats.columnar import read_batches
+
+        yield from read_batches(str(part.path), part.schema, partial(part.batches, file), catalogue, reading)
+        return
+    name, kind, codec = str(part), kind_of(part), CODECS.get(pure(part).suffix.lower())
     stream = pa.CompressedInputStream(file, codec) if codec else file
     if kind in _PARQUET or (not codec and file.peek().startswith(_PARQUET_MARK)):
         from er_monitor.inputs.formats.columnar import read_parquet
 
-        yield from read_parquet(str(path), file, catalogue, reading)
+        yield from read_parquet(name, file, catalogue, reading)
     elif kind in _EXCEL:
         from er_monitor.inputs.formats.columnar import read_workbook
 
-        yield read_workbook(path, catalogue, reading)
+        yield read_workbook(name, file, catalogue, reading)
     elif kind in _XML:
         from er_monitor.inputs.formats.alignment import read_alignment
 
-        yield read_alignment(str(path), stream, catalogue, reading)
+        yield read_alignment(name, stream, catalogue, reading)
     else:
-        yield from _read_text(str(path), stream, kind in JSON_SUFFIXES, catalogue, reading)
+        yield from _read_text(name, stream, kind in JSON_SUFFIXES, catalogue, reading)
 
 
 def _utf8_blocks(name: str, stream: IO[bytes], reading: Reading) -> Iterator[bytes]:

@@ -16,6 +16,7 @@ from er_monitor.inputs.sources.follow.parts import Parts
 from er_monitor.inputs.sources.follow.standard_input import StandardInput
 from er_monitor.inputs.sources.kafka.client import each_topic, is_kafka
 from er_monitor.inputs.sources.source import Source
+from er_monitor.inputs.sources.stores import is_stored, locate, shown
 from er_monitor.inputs.validation import to_batch
 from er_monitor.model import JOURNAL_FILE, Batch, Entry
 from er_monitor.notices import InputInfo
@@ -37,6 +38,8 @@ class Kind(Enum):
 
 def kind_of_source(source: Any) -> Kind:
     """The kind of a path, an address or a data frame."""
+    if is_stored(source):
+        return Kind.PARTS
     if not isinstance(source, str | os.PathLike):
         return Kind.FRAME
     if source == "-":
@@ -60,7 +63,7 @@ def is_state_folder(source: Any) -> bool:
 
 def source_name(source: Any) -> str:
     """What to call a source in a message."""
-    return "a data frame" if kind_of_source(source) is Kind.FRAME else str(source)
+    return "a data frame" if kind_of_source(source) is Kind.FRAME else shown(source)
 
 
 def _read_state(folder: Path, reading: Reading, read_state: ReadState) -> Iterator[Entry]:
@@ -86,6 +89,8 @@ def read_finished(
 
 def open_live(name: str, reading: Reading, read_state: ReadState, accept_loss: bool) -> Source:
     """A source to follow. It is checked here, but nothing is read or connected to yet."""
+    if is_stored(name):
+        return Parts(locate(name), reading, accept_loss)
     kind, path = kind_of_source(name), Path(name)
     if kind in (Kind.STANDARD_INPUT, Kind.TEXT_FILE) and not reading.is_utf8:
         raise UsageError(

@@ -1,13 +1,13 @@
 """Read a log once, from wherever an earlier run stopped."""
 
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 
 from er_monitor.inputs.layouts import LOGS
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.sources.files import read_chunks
 from er_monitor.inputs.sources.follow.batches import is_empty, without_first
 from er_monitor.inputs.sources.source import Bookmark, Source
+from er_monitor.inputs.sources.stores import Location
 from er_monitor.inputs.validation import to_batch
 from er_monitor.model import Batch
 
@@ -43,6 +43,6 @@ class Finished(Source):
             raise
 
 
-def finished_file(name: str, path: Path, reading: Reading) -> Finished:
+def finished_file(name: str, path: Location, reading: Reading) -> Finished:
     """A file or folder to be read once. `name` is its bookmark's key."""
     return Finished(name, lambda: (to_batch(chunk, reading) for chunk in read_chunks(path, LOGS, reading)))

@@ -14,12 +14,15 @@ from er_monitor.inputs.sources.files import is_plain_text, parts_of, read_part
 from er_monitor.inputs.sources.follow.family import READ_BYTES
 from er_monitor.inputs.sources.follow.finished import COUNTS, unread
 from er_monitor.inputs.sources.follow.polled import Clock, Polled, Timer
+from er_monitor.inputs.sources.partitioned import pure
 from er_monitor.inputs.sources.source import IDLE_SECONDS, Bookmark
+from er_monitor.inputs.sources.stores import Location, is_stored
 from er_monitor.inputs.validation import to_batch
 from er_monitor.model import Batch
 
 SETTLED_SECONDS = 2
 RETRY_SECONDS = 10
+STORE_IDLE_SECONDS = 2  # each listing is paid for
 # A part that comes back, or turns up under another name, is not read again if it is among so many that were removed.
 REMOVED_REMEMBERED = 1000
 
@@ -27,7 +30,7 @@ REMOVED_REMEMBERED = 1000
 @dataclass(frozen=True)
 class _Part:
     key: str
-    path: Path
+    path: Location
     size: int
     changed: int
 
@@ -47,14 +50,14 @@ class _Part:
             return not offset or not is_plain_text(self.path) or file.read(1) in b"\r\n"
 
 
-def _list(path: Path) -> dict[str, _Part]:
+def _list(path: Location) -> dict[str, _Part]:
     path.stat()
     if (root := path if path.is_dir() else path.parent) is path:
         next(root.iterdir(), None)  # `parts_of` would take a folder that may not be read for an empty one
     parts = {}
     for part in parts_of(path):
         with suppress(FileNotFoundError):
-            key, status = str(part.relative_to(root)), part.stat()
+            key, status = str(pure(part).relative_to(pure(root))), part.stat()
             parts[key] = _Part(key, part, status.st_size, status.st_mtime_ns)
     return parts
 
@@ -68,9 +71,11 @@ class Parts(Polled):
     name = "parts"
     idle_seconds = 5 * IDLE_SECONDS
 
-    def __init__(self, path: Path, reading: Reading, accept_loss: bool = False, clock: Clock = time.time) -> None:
+    def __init__(self, path: Location, reading: Reading, accept_loss: bool = False, clock: Clock = time.time) -> None:
         super().__init__(str(path), reading, accept_loss)
         self._path, self._clock, self._timer = path, clock, Timer(clock)
+        if is_stored(path):
+            self.idle_seconds = STORE_IDLE_SECONDS
         self._marks: Bookmark = {}
         self._given: Bookmark = {}
         self._round: Generator[Batch, None, None] | None = None

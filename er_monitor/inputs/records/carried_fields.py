@@ -43,7 +43,7 @@ def _latest(changes: pa.Table) -> pa.Table:
     return pa.table(columns)
 
 
-class Carried:
+class CarriedFields:
     """One thread may add while others look."""
 
     def __init__(self) -> None:

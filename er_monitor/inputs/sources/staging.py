@@ -1,0 +1,33 @@
+"""Let a command write to an object store as it would to a disk."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+
+from er_monitor.errors import NotFound, UsageError
+from er_monitor.inputs.sources.stores import StorePath, locate
+from er_monitor.notices import log
+
+Name = str | os.PathLike[str] | None
+
+
+@contextmanager
+def staged(name: Name, is_folder: bool = True) -> Iterator[Name]:
+    """A local name to write to. If a store was named, what was written is copied there once all has gone well."""
+    if not (name and isinstance(target := locate(name), StorePath)):
+        yield name
+        return
+    if not (bucket := replace(target, key=PurePosixPath())).exists():  # so that wrong credentials fail at once, too
+        raise NotFound(f"--out: there is no bucket or container {bucket}")
+    if not is_folder and target.exists():
+        raise UsageError(f"{target} exists, and may hold someone's labels or answers; choose another name")
+    with TemporaryDirectory(prefix="er-monitor-") as temporary:
+        folder, prefix = Path(temporary), target if is_folder else target.parent
+        yield temporary if is_folder else str(folder / target.name)
+        # The report goes last, so that whoever sees it finds the files that it names.
+        for file in sorted(filter(Path.is_file, folder.rglob("*")), key=lambda file: file == folder / "report.html"):
+            (prefix / file.relative_to(folder).as_posix()).upload(file)
+        log.info("copied it to %s", target)
