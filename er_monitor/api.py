@@ -17,6 +17,8 @@ from er_monitor.audit import commands
 from er_monitor.audit.folders import Audit
 from er_monitor.audit.replay import feed, gold_of, reading_for, start
 from er_monitor.audit.results import AuditResult, Result
+from er_monitor.audit.run import Run
+from er_monitor.audit.singles import Singles
 from er_monitor.config import from_python
 from er_monitor.errors import GateFailed, InputError, UsageError
 from er_monitor.inputs.chunk import ROWS
@@ -197,8 +199,9 @@ class Monitor:
         self._options = from_python("replay", options | {"gold": gold})
         if refused := sorted(_NEED_AN_END.intersection(options) & self._options.given):
             raise UsageError(f"a Monitor does not take `{refused[0]}`; `audit` does")
-        self._run = start([], self._options, Notices())
-        self._reading = reading_for(self._run, self._options, all_fields=True)
+        run = start([], self._options, Notices())
+        self._reading = reading_for(run, self._options, all_fields=True)
+        self._singles = Singles(run, self._reading, lambda events: list(self._batches(events)))
         self._objects = JsonLines(LOGS, self._reading)
         if self._options.gold is not None:
             self.set_gold(self._options.gold)
@@ -206,7 +209,8 @@ class Monitor:
 
     def add(self, **event: Any) -> list[Json]:
         """Add one event, given by its fields: `add(left="a", right="b", score=0.9)`."""
-        return self.extend([event])
+        changes = self._singles.add(event)
+        return self.extend([event]) if changes is None else [to_json(change) for change in changes]
 
     def extend(self, events: Any) -> list[Json]:
         """Add a data frame, or mappings of fields. If one event is invalid, none is added."""
@@ -240,6 +244,10 @@ class Monitor:
     def explain(self, record: object) -> Result:
         """What `explain` would return for the events so far."""
         return Result("explain", self._run.studies([str(record)])[0].explanation(notices=self._run.notices.all))
+
+    @property
+    def _run(self) -> Run:
+        return self._singles.settled()
 
     def _apply(self, entry: Entry) -> list[Json]:
         return to_json(self._run.apply(entry))

@@ -7,6 +7,7 @@ from river.metrics import RollingROCAUC
 
 from er_monitor import InputError, Monitor, audit
 from er_monitor.core import auc, growth
+from er_monitor.core.detector import drift
 from tests import reference
 from tests.helpers import (
     assert_holds,
@@ -67,6 +68,25 @@ def test_new_gold_gives_the_overlap_that_it_would_have_from_the_start(seed):
     expected = reference.summary(events, new)
     del expected["auc"]  # decisions stay judged as they were when they were made
     assert_holds(monitor.snapshot().to_dict(), expected)
+
+
+@pytest.mark.uncompiled
+@pytest.mark.parametrize("seed", range(3))
+def test_events_one_by_one_give_what_a_batch_gives(seed, monkeypatch):
+    monkeypatch.setattr(drift, "BLOCK", 7)
+    rng = random.Random(seed)
+    events = random_events(rng, 300, 150, "d" * 30 + "rxa") + chain(900, "c", score=0.9)
+    events += [{"left": name, "right": 7, "score": 1.0} for name in ("7", " c1", "c2\N{NO-BREAK SPACE}", "é" * 400, 8)]
+    gold = gold_table(random_gold(rng, 100))
+    together, singly = Monitor(gold=gold, sampling="entities"), Monitor(gold=gold, sampling="entities")
+    changes = together.extend(events)
+    assert {change["kind"] for change in changes} == {"black_hole", "score_drift"}
+    for position, event in enumerate(events, 1):
+        assert singly.add(**event) == [change for change in changes if change["position"] == position]
+    for bad in ({"score": 1.5}, {"score": float("nan")}, {"right": "x" * 2000}, {"right": "\ud800"}):
+        with pytest.raises(InputError):
+            singly.add(**{"left": "a", "right": "b"} | bad)
+    assert singly.snapshot().to_dict() | {"notices": []} == together.snapshot().to_dict() | {"notices": []}
 
 
 def test_figure_4_of_michelson_and_macskassy():

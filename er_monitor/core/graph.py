@@ -93,13 +93,13 @@ class Graph:
         known = self.rows
         if rows <= known:
             return
-        self._make_room(rows)
+        self.make_room(rows)
         admit(self.state, rows)
         self.declared.admit(self.state.records, known, self.ids.names()[known:rows])
-        name_offsets, name_text = self.ids.raw()
-        self.state = self.state._replace(limits=self.declared.limits, name_offsets=name_offsets, name_text=name_text)
+        self.state = self.state._replace(limits=self.declared.limits)
 
-    def _make_room(self, rows: int) -> None:
+    def make_room(self, rows: int) -> None:
+        """Make room for this many records in all, and show the kernels their ids."""
         known, tracked = self.rows, int(self.totals["tracked"])
         used = {"records": known, "clusters": known, "queue": 0, "touched": 0, "tracked": tracked + 1}
         used["rejections"] = known if tracked else 0
@@ -108,7 +108,8 @@ class Graph:
             table: Any = with_room(getattr(self.state, name), needed, kept)
             self.state = self.state._replace(**{name: table})
         sizes = with_room(self.state.census.sizes, rows + 2, int(self.totals["largest"]) + 1)
-        self.state = self.state._replace(census=self.state.census._replace(sizes=sizes))
+        census, (name_offsets, name_text) = self.state.census._replace(sizes=sizes), self.ids.raw()
+        self.state = self.state._replace(census=census, name_offsets=name_offsets, name_text=name_text)
 
     def reserve(self, pairs: int, timed: bool, matched: bool) -> None:
         """Make room for this many more pairs. Their times and `match` flags take none until an event has one."""
@@ -139,11 +140,9 @@ class Graph:
 
     def review(self, clusters: Array) -> None:
         """Judge again clusters that were changed from outside. `due` then lists those that bear on the alerts."""
-        clusters = np.unique(clusters)
-        rows = self.state.clusters[clusters]
-        declared = self.declared.columns or self.settings.max_size or self.findings
-        large = rows["records"] >= (2 if declared else SMALLEST_SUSPECT)
-        chosen = clusters[large | (rows["slot"] > 0) | (rows["entities"] > 1)]
+        rows, declared = self.state.clusters, self.declared.columns or self.settings.max_size or self.findings
+        large = rows["records"][clusters] >= (2 if declared else SMALLEST_SUSPECT)
+        chosen = np.unique(clusters[large | (rows["slot"][clusters] > 0) | (rows["entities"][clusters] > 1)])
         self.state.touched[: len(chosen)], self.totals["touched"] = chosen, len(chosen)
         self.apply(NO_ROWS, 0, 0)
 
@@ -188,7 +187,7 @@ class Graph:
         other, state, rows = copy(self), self.state, self.rows
         other.gold_records = np.zeros(0, np.int32)
         other._start()
-        other._make_room(rows)
+        other.make_room(rows)
         records, clusters = other.state.records[:rows], other.state.clusters[:rows]
         records.view(np.uint8)[:] = state.records[:rows].view(np.uint8)
         records["cluster"] = records["next"] = records["previous"] = clusters["member"] = np.arange(rows)

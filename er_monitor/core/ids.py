@@ -60,6 +60,16 @@ class Ids:
         names = self._names
         return names.offsets, names.text
 
+    def reserve(self, ids: int, text: int) -> Names:
+        """Make room for this many more ids, and bytes of them. Returns the table, for `intern`."""
+        names, most = self._names, self.count + ids
+        self._names = Names(
+            with_slots(names.slots, most),
+            with_room(names.offsets, most + 1),
+            with_room(names.text, int(names.offsets[self.count]) + text),
+        )
+        return self._names
+
     def _numbers(self, columns: tuple[pa.StringArray, ...], add: bool) -> Array:
         ids = pa.concat_arrays(columns)
         numbers = np.empty((len(columns), len(columns[0])), np.int32)
@@ -69,12 +79,7 @@ class Ids:
         text = np.frombuffer(ids.buffers()[2], np.uint8)
         offsets.flags.writeable = text.flags.writeable = False  # one type, and so one compilation
         if add:
-            names, most = self._names, self.count + len(ids)
-            self._names = Names(
-                with_slots(names.slots, most),
-                with_room(names.offsets, most + 1),
-                with_room(names.text, int(names.offsets[self.count]) + len(text)),
-            )
+            self.reserve(len(ids), len(text))
         order = np.arange(len(ids), dtype=np.int32).reshape(numbers.shape).T.ravel()
         tags = np.empty(len(ids), np.uint64)
         self.count = intern(self._names, self.count, offsets, text, order, tags, numbers.ravel(), add)

@@ -50,6 +50,7 @@ class Monitor:
         self.drift = Drift(self.ledger)
         self.judged = JudgedScores(settings.window)
         self.counts, self.findings = Counts(), Findings()
+        self.untallied = 0  # events of the next batch that `OneByOne` has applied to the clusters already
         self._gold_met = False
 
     @property
@@ -89,7 +90,7 @@ class Monitor:
     def apply(self, entry: Entry) -> list[Change]:
         """Take in one entry, and return what it did to the alerts."""
         self.check_room(entry)
-        start = self.position
+        start = self.position - self.untallied
         if isinstance(entry, Batch):
             self.counts.invalid += entry.invalid_count
             self.counts.skipped += entry.skipped
@@ -155,13 +156,11 @@ class Monitor:
 
     def _apply_events(self, events: Events) -> None:
         graph, holes = self.graph, self.black_holes
-        rows, start, done = graph.prepare(events), self.position, 0
+        rows, start, done = graph.prepare(events), self.position - self.untallied, self.untallied
+        self.untallied = 0
         while done < len(events):
             done = graph.apply(rows, done, min(len(events), (holes.deadline or start + len(events)) - start))
-            if graph.totals["wake"]:
-                holes.follow()
-            if start + done == holes.deadline:
-                holes.expire()
+            holes.keep_up()
         self._tally(events, rows, start)
 
     def _tally(self, events: Events, rows: Rows, start: int) -> None:

@@ -11,7 +11,7 @@ from er_monitor.core.compiled.hashing import home
 from er_monitor.core.compiled.jit import helper, kernel, prefetch, rare_helper, wide
 from er_monitor.core.compiled.overlap import enrol
 from er_monitor.core.compiled.pairs import across, enlist, pair_between, pair_tag, set_next
-from er_monitor.core.compiled.state import DELETED, LABEL, LIVE, NONE, UNLISTED, State
+from er_monitor.core.compiled.state import DELETED, LABEL, LIVE, NONE, UNLISTED, UNSEEN, State
 from er_monitor.core.compiled.upkeep import review
 from er_monitor.core.compiled.value_counts import forget_values, give_values, tally_values
 from er_monitor.model import ASSIGNMENT, DECISION, DELETE, Array
@@ -48,12 +48,17 @@ def _set_status(state: State, record: int, status: int) -> None:
     row = state.records[record]
     if row.status != status:
         change = int(status == LIVE) - int(row.status == LIVE)
-        enrol(state, record, wide(-1))
+        recount = row.entity >= 0 and not (row.status == UNSEEN and status == LIVE and state.totals[0].count_unseen)
+        if recount:
+            enrol(state, record, wide(-1))
         state.totals[0].records += change
         state.totals[0].deleted += int(status == DELETED) - int(row.status == DELETED)
         row.status = status
         resize(state, wide(row.cluster), wide(status == LIVE), wide(0))
-        enrol(state, record, wide(1))
+        if recount:
+            enrol(state, record, wide(1))
+        elif row.entity >= 0:  # it was counted as a cluster of one already
+            state.totals[0].gold_unseen -= 1
         if change and len(state.limits.most):
             tally_values(state.limits, record, wide(row.cluster), wide(change))
 
@@ -139,6 +144,8 @@ def _fetch_ahead(state: State, rows: Rows, at: int) -> None:
         if rows.accepted[at + AHEAD] or records[soon].status != LIVE:
             prefetch(state.clusters, records[soon].cluster)
             prefetch(records, records[soon].next)
+            if records[soon].entity >= 0:
+                prefetch(state.overlap.entities, records[soon].entity)
 
 
 @kernel

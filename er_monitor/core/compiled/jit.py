@@ -52,6 +52,11 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
+def bound(compiled: Any, *arguments: Any) -> Callable[..., Any]:
+    """A kernel's machine code for arguments of just these types. It checks nothing, and so costs little to call."""
+    return compiled if numba.config.DISABLE_JIT else compiled.compile(tuple(map(numba.typeof, arguments)))
+
+
 def helper(function: Function) -> Function:
     """Compile a function into the kernels that call it: a real call would copy every array's description."""
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)(function)

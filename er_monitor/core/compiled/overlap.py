@@ -3,9 +3,11 @@
 Every step takes constant time. Sums stay integers, so no rounding error builds up.
 """
 
+import numpy as np
+
 from er_monitor.core.compiled.hashing import add_to_cell
 from er_monitor.core.compiled.jit import helper, kernel, rare_helper, wide
-from er_monitor.core.compiled.state import DELETED, LIVE, PURITY_BINS, UNSEEN, State
+from er_monitor.core.compiled.state import DELETED, LIVE, PURITY_BINS, UNSEEN, Overlap, State
 from er_monitor.model import Array
 
 
@@ -16,30 +18,49 @@ def purity_bin(top: int, labelled: int) -> int:
 
 
 @helper
-def _tally(state: State, cluster: int, entity: int, sign: int) -> None:
+def _tally(totals: np.record, overlap: Overlap, row: np.record, truth: np.record, sign: int) -> None:
     """Put a cluster and an entity into the histograms (+1), or take them out (-1)."""
-    totals, overlap = state.totals[0], state.overlap
-    row, truth = state.clusters[cluster], overlap.entities[entity]
     if row.labelled:
-        overlap.composition[row.entities * PURITY_BINS + purity_bin(wide(row.top), wide(row.labelled))] += sign
+        purity = purity_bin(wide(row.top), wide(row.labelled)) if row.top > 0 else wide(PURITY_BINS - 1)
+        overlap.composition[row.entities * PURITY_BINS + purity] += sign
         overlap.cluster_squares[row.labelled] += sign * row.squares
-        totals.clustered_pairs += sign * (row.labelled * (row.labelled - 1) // 2)
+        totals.clustered_pairs += sign * (wide(row.labelled) * (row.labelled - 1) // 2)
     if truth.labelled:
         overlap.distribution[truth.clusters] += sign
         overlap.entity_squares[truth.labelled] += sign * truth.squares
-        totals.true_pairs += sign * (truth.labelled * (truth.labelled - 1) // 2)
+        totals.true_pairs += sign * (wide(truth.labelled) * (truth.labelled - 1) // 2)
     totals.most_labelled = max(totals.most_labelled, row.labelled, truth.labelled)
 
 
 @rare_helper
-def count(state: State, cluster: int, entity: int, change: int) -> None:
-    """One labelled record of an entity enters a cluster (+1) or leaves it (-1)."""
-    overlap = state.overlap
-    row, truth = state.clusters[cluster], overlap.entities[entity]
-    _tally(state, cluster, entity, wide(-1))
+def _count_in_cells(overlap: Overlap, row: np.record, cluster: int, entity: int, change: int) -> int:
+    """Change n(c,e) and `top` in a cluster that has held two entities at once, and return the new n(c,e)."""
+    if row.top < 0:  # the second has just come
+        add_to_cell(overlap.cells, cluster, wide(~row.top), wide(row.labelled))
+        if row.labelled > 1:
+            add_to_cell(overlap.levels, cluster, wide(row.labelled), wide(1))
+        row.top = row.labelled
     after = add_to_cell(overlap.cells, cluster, entity, change)
     before = after - change
-    state.totals[0].labelled += change
+    # Counts move by one, so the largest falls by one just when the last entity at that level leaves it.
+    left_behind = add_to_cell(overlap.levels, cluster, before, wide(-1)) if before > 1 else row.entities - 1
+    if after > 1:
+        add_to_cell(overlap.levels, cluster, after, wide(1))
+    if after > row.top or (before == row.top and not left_behind):
+        row.top = after
+    return after
+
+
+@rare_helper
+def _count(totals: np.record, overlap: Overlap, row: np.record, cluster: int, entity: int, change: int) -> None:
+    truth = overlap.entities[entity]
+    _tally(totals, overlap, row, truth, wide(-1))
+    if not row.labelled or row.top == ~entity:
+        after, row.top = row.labelled + change, ~entity
+    else:
+        after = _count_in_cells(overlap, row, cluster, entity, change)
+    before = after - change
+    totals.labelled += change
     row.labelled += change
     truth.labelled += change
     row.squares += after * after - before * before
@@ -47,13 +68,13 @@ def count(state: State, cluster: int, entity: int, change: int) -> None:
     if not before or not after:
         row.entities += change
         truth.clusters += change
-    # Counts move by one, so the largest falls by one just when the last entity at that level leaves it.
-    left_behind = add_to_cell(overlap.levels, cluster, before, wide(-1)) if before > 1 else row.entities
-    if after > 1:
-        add_to_cell(overlap.levels, cluster, after, wide(1))
-    if after > row.top or (before == row.top and not left_behind):
-        row.top = after
-    _tally(state, cluster, entity, wide(1))
+    _tally(totals, overlap, row, truth, wide(1))
+
+
+@helper
+def count(state: State, cluster: int, entity: int, change: int) -> None:
+    """One labelled record of an entity enters a cluster (+1) or leaves it (-1)."""
+    _count(state.totals[0], state.overlap, state.clusters[cluster], cluster, entity, change)
 
 
 @helper

@@ -42,7 +42,7 @@ CLUSTER_ROW = _row(
     touched="u1",  # whether it is listed for the review that ends this event
     labelled="i4",
     entities="i4",  # EC
-    top="i4",  # the largest n(c,e)
+    top="i4",  # the largest n(c,e); or ~e while all its labelled records are of the entity e, which takes no cell
     squares="i8",  # the sum of n(c,e)^2
 )
 

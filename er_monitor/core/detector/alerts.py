@@ -119,5 +119,7 @@ class Ledger:
 
     def take_changes(self) -> list[Change]:
         """The changes since the last call, in order."""
+        if not self._changes:
+            return []
         changes, self._changes = self._changes, []
         return sorted(changes, key=lambda change: (change.position, change.alert.kind))

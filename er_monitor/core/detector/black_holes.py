@@ -42,10 +42,17 @@ class BlackHoles:
 
     @property
     def deadline(self) -> int | None:
-        """The position at which `expire` must be called."""
+        """The position at which the oldest resolved alert will have been calm for long enough."""
         return (self._mended[0].alert.resolved_at or 0) + RELAPSE_EVENTS if self._mended else None
 
-    def follow(self) -> None:
+    def keep_up(self) -> None:
+        """Call this whenever the kernel returns. It must not run past `deadline`."""
+        if self._graph.totals["wake"]:
+            self._follow()
+        while self._mended and self.deadline == self._graph.position:
+            self._let_go()
+
+    def _follow(self) -> None:
         """Take in what the event did at which the kernel has paused."""
         totals, due = self._graph.totals, self._graph.due()
         split, gone, kept = int(totals["split_from"]), int(totals["merged_from"]), int(totals["merged_into"])
@@ -69,11 +76,6 @@ class BlackHoles:
         suspects = {cluster for cluster, found in signs.items() if found & ALERTING}
         for cluster in self.storm.in_order([*suspects.union(self.storm.next_in_line())]):
             self._open(cluster)
-
-    def expire(self) -> None:
-        """Let go of the resolved alerts that have been calm for long enough."""
-        while (deadline := self.deadline) is not None and deadline <= self._graph.position:
-            self._let_go()
 
     def remembered(self) -> list[tuple[int | None, Case]]:
         """A copy of every case, each with the hub of its cluster, or None if it is resolved."""

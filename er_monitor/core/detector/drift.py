@@ -113,6 +113,11 @@ class Drift:
         self._alert: Alert | None = None
         self._waiting = np.zeros(0)
 
+    @property
+    def scores_wanted(self) -> int:
+        """How many more complete a block. No alert changes before the last of them."""
+        return BLOCK - len(self._waiting) % BLOCK
+
     def add(self, scores: Array, positions: Array) -> None:
         """Take in the scores of decisions, each with its position."""
         used, earlier = 0, len(self._waiting)
