@@ -25,6 +25,11 @@ class Rejection:
     match: bool = False
 
 
+def rejections(pairs: pa.Table) -> Iterator[Rejection]:
+    """An event for each row of `left` and `right` ids."""
+    return map(Rejection, pairs["left"].to_pylist(), pairs["right"].to_pylist())
+
+
 @dataclass(frozen=True)
 class Preview:
     """What a repair would leave."""
@@ -125,8 +130,7 @@ class Repair:
 
     def events(self) -> Iterator[Rejection]:
         """What to add to the log."""
-        pairs = self.pairs()
-        return map(Rejection, pairs["left"].to_pylist(), pairs["right"].to_pylist())
+        return rejections(self.pairs())
 
     def preview(self, number: int, recommended: bool) -> Preview:
         """The sizes that it leaves, what becomes of the alert, and the EC and ED where there is gold."""

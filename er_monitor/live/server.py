@@ -1,33 +1,28 @@
 """The HTTP server of `watch` and `demo`: metrics and health for anyone, ids only for those allowed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from threading import Semaphore
-from typing import Any
 
 from flask import Flask, Response, abort, request
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
-from er_monitor.analysis.cluster_copy import copy_clusters
-from er_monitor.errors import quoted
 from er_monitor.live import posts
-from er_monitor.live.board import Board
-from er_monitor.live.explainer import elsewhere, explanation_of, rejections_of
+from er_monitor.live.explaining.cluster_routes import BLUEPRINT, cluster_routes
 from er_monitor.live.page_routes import QUICK_ROUTES, add_pages
 from er_monitor.live.serving import THREADS, Access, guarded_app, json_response
 from er_monitor.live.sharing import SharedResult
 from er_monitor.live.upkeep.forgetting import checked_ids
 from er_monitor.live.watch import Watch
 from er_monitor.model import Acknowledgement
-from er_monitor.outputs import html
-from er_monitor.outputs.exports import json_lines
 from er_monitor.outputs.metrics import live_metrics
 
 PUBLIC_ROUTES = ("/metrics", "/healthz", "/readyz")
 
 # Other requests may take seconds. They get only some of the threads, so scrapes and the quick pages never wait.
-SLOW_THREADS, EXPLAINING = THREADS - posts.POSTS_AT_ONCE - 8, 2
+# Those about a cluster have as many again of their own, so they never crowd out the summary or an acknowledgement.
+SLOW_THREADS = (THREADS - posts.POSTS_AT_ONCE - 8) // 2
 
 
 class _LiveCollector(Collector):
@@ -44,7 +39,7 @@ def create_app(watch: Watch, access: Access) -> Flask:
     registry.register(_LiveCollector(watch))
     ProcessCollector(registry=registry)
     posts.register(app, watch)
-    slow, explaining = Semaphore(SLOW_THREADS), Semaphore(EXPLAINING)
+    slow, explaining = Semaphore(SLOW_THREADS), Semaphore(SLOW_THREADS)
 
     @app.before_request
     def admit() -> None:
@@ -54,14 +49,15 @@ def create_app(watch: Watch, access: Access) -> Flask:
             abort(503, "The journal is being replayed. Try again in a moment.")
         if request.path in QUICK_ROUTES:
             return
-        if not slow.acquire(blocking=False):
+        threads = explaining if request.blueprint == BLUEPRINT else slow
+        if not threads.acquire(blocking=False):
             abort(503, "The monitor is busy with other pages. Try again in a moment.")
-        request.environ["er_monitor.slow"] = True
+        request.environ["er_monitor.threads"] = threads
 
     @app.teardown_request
     def release(_: BaseException | None) -> None:
-        if request.environ.pop("er_monitor.slow", False):
-            slow.release()
+        if threads := request.environ.pop("er_monitor.threads", None):
+            threads.release()
 
     @app.get("/metrics")
     def metrics() -> Response:
@@ -86,27 +82,7 @@ def create_app(watch: Watch, access: Access) -> Flask:
         return Response(summaries.get(), mimetype="application/json")
 
     add_pages(app, watch)
-
-    def studied(work: Callable[..., Any], *arguments: object) -> Any:
-        with board.lock:
-            record = _record_asked_for(board)
-        (cluster,) = copy_clusters(board.view, [record], watch.beside.records, board.lock)
-        with explaining:
-            return elsewhere(work, cluster, *arguments)
-
-    @app.get("/api/explain")
-    def explain_json() -> Response:
-        return json_response(studied(explanation_of, False, watch.health().context.notices))
-
-    @app.get("/explain")
-    def explain_page() -> str:
-        return html.render("explain", found=studied(explanation_of, True, watch.health().context.notices))
-
-    @app.get("/api/repair")
-    def repair() -> Response:
-        events = studied(rejections_of, request.args.get("number", 1, int)) or abort(404, "There is no such repair.")
-        headers = {"Content-Disposition": "attachment; filename=repair.jsonl"}
-        return Response("".join(json_lines(events)), 200, headers, "application/x-ndjson")
+    app.register_blueprint(cluster_routes(watch))
 
     @app.post("/api/acknowledge")
     def acknowledge() -> Response:
@@ -138,22 +114,3 @@ def create_app(watch: Watch, access: Access) -> Flask:
 
 def _is_count(value: object) -> bool:
     return value is None or (type(value) is int and 0 <= value < 2**31)
-
-
-def _record_asked_for(board: Board) -> str:
-    if record := request.args.get("record"):
-        return record
-    now, name = board.view.snapshot(), request.args.get("alert", "")
-    if status := request.args.get("status"):
-        largest = next((hole for hole in now.black_holes if hole.status == status), None)
-        name = largest.id if largest else abort(404, "No black hole has that status now.")
-    if not name:
-        abort(400, "Name a record or an alert: ?record=ID or ?alert=ID.")
-    alerts = {alert.id: alert for alert in now.alerts}
-    while name in alerts and (into := alerts[name].merged_into):
-        name = into
-    if (cluster := board.view.open_clusters().get(name)) is not None:
-        return board.view.name(board.view.hub_of(cluster))
-    return (alerts[name].member if name in alerts else "") or abort(
-        404, f"There is no black-hole alert {quoted(name)}."
-    )

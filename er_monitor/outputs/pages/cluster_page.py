@@ -2,16 +2,19 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from rich.console import Group
 
 from er_monitor.analysis.explain import Explanation, Step
+from er_monitor.analysis.repairs import Preview
 from er_monitor.core.detector.alerts import Alert
 from er_monitor.outputs.figures import PALETTE, RED, Chart, figure, line, literal
 from er_monitor.outputs.pages import causes_page
 from er_monitor.outputs.tables import Table
 from er_monitor.outputs.terminal import sentences, sparkline, table
 from er_monitor.outputs.words import (
+    NOTHING,
     count,
     counted,
     highest,
@@ -19,6 +22,16 @@ from er_monitor.outputs.words import (
     score,
     sizes,
 )
+
+
+@dataclass(frozen=True)
+class Way:
+    """How a repair gets into one of a live monitor's sources."""
+
+    source: str
+    query: str  # what to add to the address of the download
+    advice: str
+    command: str
 
 
 def story(explanation: Explanation) -> str:
@@ -42,8 +55,8 @@ def gold(explanation: Explanation) -> str:
         return ""
     bound = "at least " if gold.ec_is_lower_bound else ""
     text = (
-        f"EC is {bound}{gold.ec:,}{' (a lower bound)' if bound else ''}: "
-        f"{gold.labelled:,} of {explanation.size:,} records are labelled."
+        f"EC, the number of real entities in it, is {bound}{gold.ec:,}{' (a lower bound)' if bound else ''}: "
+        f"{gold.labelled:,} of {explanation.size:,} records are labelled in the gold."
     )
     return text + (
         f" The other {gold.known_foreign:,} are known to be foreign to those entities." if gold.known_foreign else ""
@@ -78,27 +91,49 @@ def status(alert: Alert) -> str:
     return alert.status if alert.firing else "acknowledged"
 
 
+def _outcome(repair: Preview) -> str:
+    return NOTHING if repair.resolves is None else "resolves" if repair.resolves else "stays open"
+
+
+def advice(found: Explanation) -> str:
+    """What the recommended repair would do to the alert."""
+    repair = next((each for each in found.repairs if each.recommended), None)
+    if not repair:
+        return "None is recommended: the cluster does not fall into clear groups."
+    if repair.resolves is None:
+        effect = "Whether repair 1 resolves the alert is unknown, as only a part was studied. " * bool(found.alert)
+    elif repair.resolves:
+        effect = "Repair 1 leaves no suspect part, so it resolves the alert. "
+    else:
+        effect = "Repair 1 will not resolve the alert: one part stays suspect. Look at that part again afterwards. "
+    return effect + "Black holes seldom have one culprit. Any repair may cut some true links too."
+
+
 def repairs(found: Explanation) -> Table:
     """Each repair with what it would leave."""
-    with_gold = found.gold is not None
+    with_gold, judged = found.gold is not None, any(repair.resolves is not None for repair in found.repairs)
     rows: list[Sequence[str]] = [
         [
             f"{r.number}. {r.description}{' (recommended)' if r.recommended else ''}",
             count(r.links_cut),
             sizes(r.sizes, r.parts),
             *([count(highest(r.ec)), count(highest(r.ed))] if with_gold else []),
+            *[_outcome(r) + (f", and up to {more:,} more open" if (more := (r.suspect_parts or 1) - 1) else "")]
+            * judged,
         ]
         for r in found.repairs
     ]
-    header = ["Repair", ">Links cut", "Sizes left", *([">Top EC", ">Top ED"] if with_gold else [])]
-    if any(repair.recommended for repair in found.repairs):
-        return Table(
-            "Repairs",
-            header,
-            rows,
-            "Black holes seldom have one culprit. Any repair may cut some true links too.",
-        )
-    return Table("Repairs", header, rows, "None is recommended: the cluster does not fall into clear groups.")
+    header = ["Repair", ">Links cut", "Sizes left", *[">Top EC", ">Top ED"] * with_gold, *["The alert"] * judged]
+    return Table("Repairs", header, rows, advice(found))
+
+
+def earlier(alert: Alert) -> str:
+    """What became of an alert that is no longer open."""
+    end = f"merged into {alert.merged_into}" if alert.merged_into else "resolved"
+    return (
+        f"It opened at event {alert.opened_at:,}, and {end} at event {alert.resolved_at:,}. "
+        f"The largest size recorded for it was {counted(alert.size, 'record')}, which is what the list of alerts shows."
+    )
 
 
 def evidence(found: Explanation, most: int = 5) -> list[Table]:
@@ -134,6 +169,7 @@ def evidence(found: Explanation, most: int = 5) -> list[Table]:
             "Gold entities inside",
             ["Entity", ">Records", ">ED"],
             [[e.entity, count(e.records), count(e.ed)] for e in entities[:most]],
+            "ED is the number of clusters that an entity is spread over.",
         ),
         Table(
             "Contradictions",

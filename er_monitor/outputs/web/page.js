@@ -13,16 +13,6 @@ function tell(message) {
   Object.assign(document.getElementById("notice"), { textContent: message, hidden: !message });
 }
 
-document.querySelector("[data-acknowledge]")?.addEventListener("click", async ({ target }) => {
-  const response = await fetch(new URL("api/acknowledge", location.origin + location.pathname), {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: target.dataset.acknowledge, // the record, with the size and EC that this page shows
-  });
-  if (response.ok) location.reload();
-  else tell((await response.json()).error);
-});
-
 // Paper is narrower than most screens, and printing does not wait for a chart to resize itself.
 matchMedia("print").addEventListener("change", () => {
   document.querySelectorAll(".chart").forEach((chart) => Plotly.relayout(chart, { autosize: true }));

@@ -1,0 +1,42 @@
+"""The cluster that a reader asks about, as far as it is known without studying it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import pyarrow as pa
+
+from er_monitor.core.detector.alerts import Alert
+from er_monitor.core.view import View
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A cluster at one position."""
+
+    record: str  # the member that was asked for, as the log spells it
+    hub: str
+    size: int
+    ec: int
+    alert: Alert | None
+    position: int
+
+    @classmethod
+    def of(cls, view: View, record: str) -> Self:
+        """The cluster of the record with this id."""
+        number = view.record(record)
+        cluster, columns = int(view.cluster_of(number)), view.clusters()
+        size, ec = int(columns.size[cluster]), int(columns.ec[cluster])
+        return cls(view.name(number), view.name(view.hub_of(cluster)), size, ec, view.alert_on(cluster), view.position)
+
+
+def members_of(view: View, record: str) -> pa.LargeStringArray:
+    """The id of every record in the same cluster, in no order."""
+    number = view.record(record)
+    members, _ = view.around(number, 2 * int(view.clusters().size[view.cluster_of(number)]))  # each may hold a label
+    return view.names(members[~view.is_label(members)])
+
+
+def still_joined(view: View, pairs: pa.Table) -> bool:
+    """Whether no record of these pairs is deleted, and all are in one cluster."""
+    ends = view.find(pa.concat_arrays([pairs[side].cast(pa.string()).combine_chunks() for side in ("left", "right")]))
+    return bool((ends >= 0).all() and (view.cluster_of(ends) == view.cluster_of(ends[0])).all())

@@ -1,0 +1,145 @@
+"""The routes about one cluster: its explanation, its members and its repairs."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import pyarrow as pa
+from flask import Blueprint, Response, abort, request
+
+from er_monitor.analysis.explain import Explanation
+from er_monitor.analysis.repairs import rejections
+from er_monitor.analysis.subject import Subject, members_of, still_joined
+from er_monitor.core.detector.alerts import Alert
+from er_monitor.errors import NotFound, quoted
+from er_monitor.live.explaining.explainer import Explainer, Studied
+from er_monitor.live.explaining.ways import Ways
+from er_monitor.live.serving import json_response
+from er_monitor.live.watch import Watch
+from er_monitor.outputs import html
+from er_monitor.outputs.exports import json_lines
+from er_monitor.outputs.pages import members_page
+
+BLUEPRINT = "cluster"
+
+# A browser waits so long for a study before it is told that one is under way. A small cluster's is soon done.
+WAIT_SECONDS, SMALL_WAIT_SECONDS = 0.05, 2.0
+
+CHANGED = "The cluster has changed since this repair was previewed. Load its page again, and choose from the new ones."
+
+
+class _Routes:
+    def __init__(self, watch: Watch) -> None:
+        self._watch, self._board = watch, watch.board
+        self._explainer, self._ways = Explainer(watch.board, watch.beside.records), Ways(watch)
+
+    def _alerts_asked_for(self) -> list[Alert]:
+        """The alert that the address names, if it does, and then each that it was merged into."""
+        now, name = self._board.snapshot, request.args.get("alert", "")
+        assert now
+        if request.args.get("record"):
+            return []
+        if status := request.args.get("status"):
+            largest = next((hole for hole in now.black_holes if hole.status == status), None)
+            return [largest or abort(404, "No black hole has that status now.")]
+        if not name:
+            abort(400, "Name a record or an alert: ?record=ID or ?alert=ID.")
+        alerts, found = {alert.id: alert for alert in now.alerts if alert.status}, list[Alert]()
+        while name in alerts:
+            found.append(alerts[name])
+            name = alerts[name].merged_into or ""
+        return found or abort(404, f"There is no black-hole alert {quoted(name)}.")
+
+    def _subject(self, alerts: list[Alert]) -> Subject:
+        with self._board.lock:
+            return Subject.of(self._board.view, alerts[-1].member if alerts else request.args["record"])
+
+    def _studied(self, subject: Subject, hurried: bool = False) -> Studied | None:
+        """None if the reader has left, or is `hurried` and the study is not done."""
+        job = self._explainer.job_for(subject)
+        deadline = time.monotonic() + (WAIT_SECONDS if job.queue else SMALL_WAIT_SECONDS)
+        has_left: Callable[[], bool] = request.environ.get("waitress.client_disconnected", bool)
+        return job.wait(lambda: not has_left() and not (hurried and time.monotonic() > deadline))
+
+    def _awaited(self, subject: Subject) -> Studied:
+        return self._studied(subject) or abort(503, "The explanation was given up. Try again in a moment.")
+
+    def _explanation(self, studied: Studied, subject: Subject) -> Explanation:
+        """A study may be shared with other readers, and be older than an acknowledgement."""
+        found, alert = studied.explanation, subject.alert
+        suspected, notices = alert.firing if alert else found.suspected, self._watch.health().context.notices
+        return replace(found, record=subject.record, alert=alert, suspected=suspected, notices=notices)
+
+    def explain_json(self) -> Response:
+        subject = self._subject(self._alerts_asked_for())
+        return json_response(self._explanation(self._awaited(subject), subject))
+
+    def explain_page(self) -> str:
+        alerts = self._alerts_asked_for()
+        ended = next((alert for alert in alerts[:1] if not alert.is_open), None)
+        try:
+            subject = self._subject(alerts)
+        except NotFound:
+            if not ended:
+                raise
+            return html.render("explain", subject=None, found=None, ended=ended)
+        is_browser = "text/html" in request.accept_mimetypes.values()  # its script then asks again, and waits
+        studied = self._studied(subject, hurried=True) if is_browser else self._awaited(subject)
+        found, ways = studied and self._explanation(studied, subject), []
+        if studied and studied.repairs:
+            ways = self._ways.offered(
+                next(iter(studied.repairs.values())), request.url_root, bool(request.authorization)
+            )
+        return html.render("explain", subject=subject, found=found, ended=ended, ways=ways)
+
+    def members(self) -> str:
+        subject = self._subject(self._alerts_asked_for())
+        with self._board.lock:
+            names = members_of(self._board.view, subject.record)
+        listed = members_page.listing(
+            subject.record, names, request.args.get("text", ""), request.args.get("page", 1, int)
+        )
+        return html.render("members", listed=listed)
+
+    def _pairs(self) -> pa.Table:
+        """With an `id`, only the repair that was previewed under that id will do."""
+        if not (name := request.args.get("id")):
+            studied, number = self._awaited(self._subject(self._alerts_asked_for())), request.args.get("number", 1, int)
+            by_number = {repair.number: studied.repairs[repair.id] for repair in studied.explanation.repairs}
+            return by_number.get(number) or abort(404, "There is no such repair.")
+        pairs = self._explainer.previewed(name)
+        pairs = pairs or self._awaited(self._subject(self._alerts_asked_for())).repairs.get(name)
+        with self._board.lock:
+            return pairs if pairs and still_joined(self._board.view, pairs) else abort(409, CHANGED)
+
+    def repair(self) -> Response:
+        form, sources = request.args.get("format", "jsonl"), self._ways.sources()
+        numbered = {str(number): name for number, name in enumerate(sources, 1)}
+        if form not in ("jsonl", "log"):
+            abort(400, f"format must be jsonl or log, not {quoted(form)}.")
+        source = numbered.get(request.args.get("source", "1")) or abort(400, f"source must be 1 to {len(sources)}.")
+        pairs = self._pairs()
+        if form == "jsonl":
+            return _download("repair.jsonl", "".join(json_lines(rejections(pairs))))
+        if not (spelling := self._ways.form(source)) or not spelling.can_reject(pairs):
+            abort(
+                422,
+                f"These rejections cannot be appended to {source} as it is written. "
+                "Download them with format=jsonl, and post them to /api/events.",
+            )
+        return _download(spelling.file, spelling.text(pairs))
+
+
+def _download(name: str, text: str) -> Response:
+    kinds = {"jsonl": "application/x-ndjson", "csv": "text/csv", "tsv": "text/tab-separated-values"}
+    return Response(text, 200, {"Content-Disposition": f"attachment; filename={name}"}, kinds[name.partition(".")[2]])
+
+
+def cluster_routes(watch: Watch) -> Blueprint:
+    """The routes, to be added to an app."""
+    routes, blueprint = _Routes(watch), Blueprint(BLUEPRINT, __name__)
+    blueprint.get("/explain")(routes.explain_page)
+    blueprint.get("/members")(routes.members)
+    blueprint.get("/api/explain")(routes.explain_json)
+    blueprint.get("/api/repair")(routes.repair)
+    return blueprint

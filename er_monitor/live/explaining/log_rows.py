@@ -1,0 +1,111 @@
+"""Write a repair as the watched source writes its own events, so that it can be added to them."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from er_monitor.errors import InputError
+from er_monitor.inputs.formats.delimited import Delimited
+from er_monitor.inputs.formats.json_lines import JsonLines
+from er_monitor.inputs.formats.text import JSON_SUFFIXES, TextParser
+from er_monitor.inputs.layouts import LOGS
+from er_monitor.inputs.reading import Memory, Reading
+from er_monitor.inputs.sources.trouble import Unheard
+from er_monitor.inputs.validation import to_batch
+from er_monitor.model import NO_MATCH_GIVEN
+
+HEAD_BYTES = 2**20
+_OWN_NAMES = {role: role for role in ("left", "right", "match", "score")}
+
+
+def _cells(
+    pairs: pa.Table, roles: Mapping[str, object], reading: Reading, cutoff: float
+) -> Iterator[dict[str, object]]:
+    """The cells of each rejection, by role. With no column for a verdict, a score under the threshold stands in."""
+    fixed: dict[str, object] = {"predicate": "skos:exactMatch", "modifier": "Not", "match": False}
+    if "match" not in roles:
+        fixed["score"] = 0 if cutoff > 0 else math.floor(cutoff) - 1
+    for ends in zip(pairs["left"].to_pylist(), pairs["right"].to_pylist(), strict=True):
+        cells = dict(fixed)
+        if reading.sides and ends[0].startswith(f"{reading.sides[1]}:"):
+            ends = ends[::-1]
+        for at, (role, record) in enumerate(zip(("left", "right"), ends, strict=True)):
+            source, _, bare = record.partition(":")
+            divides = source and bare and source == source.strip() and bare == bare.strip()
+            sided = reading.sides[at : at + 1] == (source,) and ":" not in bare  # a bare id gets its side back
+            if divides and (f"{role}_source" in roles or sided):
+                cells |= {f"{role}_source": source, role: bare}
+            else:
+                cells[role] = record
+        yield {role: cell for role, cell in cells.items() if role in roles}
+
+
+@dataclass(frozen=True)
+class LogForm:
+    """How one source spells a decision."""
+
+    reading: Reading
+    cutoff: float
+    names: Mapping[str, str]  # the key of each role, in JSON
+    table: Delimited | None = None
+    line_end: str = "\n"
+    lead: str = ""  # a line end, where the file's last line lacks its own
+
+    @classmethod
+    def of_json(cls, reading: Reading, cutoff: float, seen: Mapping[str, str]) -> "LogForm":
+        """`seen` has the keys that the source's events have used, by role."""
+        quiet = replace(reading, notices=Unheard(), memory=Memory())
+        names = _OWN_NAMES | dict(seen) | dict(reading.columns)
+        return cls(quiet, cutoff, {role: name for role, name in names.items() if name})
+
+    @classmethod
+    def of_file(cls, path: Path, reading: Reading, cutoff: float, seen: Mapping[str, str]) -> "LogForm | None":
+        """None if the file is away, or does not show its format yet."""
+        form = cls.of_json(reading, cutoff, seen)
+        parser = TextParser(str(path), LOGS, form.reading, path.suffix.lower() in JSON_SUFFIXES)
+        with suppress(OSError, InputError), path.open("rb") as file:
+            next(parser.feed(head := file.read(HEAD_BYTES)), None)
+            file.seek(-1, io.SEEK_END)
+            line_end = "\r\n" if head.partition(b"\n")[0].endswith(b"\r") else "\n"
+            table = parser.format if isinstance(parser.format, Delimited) else None
+            lead = "" if file.read(1) in b"\r\n" else line_end
+            return replace(form, table=table, line_end=line_end, lead=lead) if parser.format else None
+        return None
+
+    @property
+    def file(self) -> str:
+        """What to call the download."""
+        return "repair.jsonl" if not self.table else "repair.tsv" if self.table.delimiter == "\t" else "repair.csv"
+
+    def text(self, pairs: pa.Table) -> str:
+        """A rejection of each pair, with no header."""
+        if not self.table:
+            rows = _cells(pairs, self.names, self.reading, self.cutoff)
+            objects = ({name: row[role] for role, name in self.names.items() if role in row} for row in rows)
+            return self.lead + "".join(json.dumps(each) + self.line_end for each in objects)
+        layout, out = self.table.layout, io.StringIO()
+        roles = {at: role for role, at in layout.columns.items()}
+        writer = csv.writer(out, delimiter=self.table.delimiter, lineterminator=self.line_end)
+        for row in _cells(pairs, layout.columns, self.reading, self.cutoff):
+            cells = (row.get(roles.get(at, ""), "") for at in range(len(layout.header)))
+            writer.writerow("false" if cell is False else cell for cell in cells)
+        return self.lead + out.getvalue()
+
+    def can_reject(self, pairs: pa.Table) -> bool:
+        """Whether its text is read back as rejections of these very pairs. A row of two ids alone is always a match."""
+        parser = self.table or JsonLines(LOGS, self.reading, "a repair")
+        events = to_batch(parser.parse(replace(self, lead="").text(pairs).encode(), str), self.reading).events
+        rejected = np.where(events.match == NO_MATCH_GIVEN, events.score < self.cutoff, events.match == 0)
+        return bool(rejected.all()) and _ends(events.left, events.right) == _ends(pairs["left"], pairs["right"])
+
+
+def _ends(left: pa.Array, right: pa.Array) -> list[set[str]]:
+    return list(map(set, zip(left.to_pylist(), right.to_pylist(), strict=True)))
