@@ -39,10 +39,18 @@ def _listed(source: Any) -> list[Any]:
     return list(source) if isinstance(source, list | tuple) else [source]
 
 
+def _audit_result(audit: Any) -> AuditResult:
+    if isinstance(audit, Audit):
+        return AuditResult(audit)
+    from er_monitor.audit.spark.spark_report import SparkResult
+
+    return SparkResult(audit)
+
+
 def _run(command: str, sources: list[Any], options: Mapping[str, Any], **own: Any) -> Any:
     given = from_python(command, {**options, **own})
     done = getattr(commands, command)(sources, given)
-    result = AuditResult(done.result) if command == "replay" else Result(command, done.result)
+    result = _audit_result(done.result) if command == "replay" else Result(command, done.result)
     if given.json:
         print(json_text(done.result), end="")
     if done.failure:

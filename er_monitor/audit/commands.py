@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, wraps
 from pathlib import Path
-from typing import IO, Any, Generic, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar
 
 from er_monitor.analysis import sample as samples
 from er_monitor.analysis.diff import Diff
@@ -22,6 +22,7 @@ from er_monitor.audit.folders import Audit, out_folder, write_result
 from er_monitor.audit.provenance import provenance
 from er_monitor.audit.replay import replay as replayed
 from er_monitor.audit.run import Run
+from er_monitor.audit.spark.entry import audit_on_spark, is_for_spark
 from er_monitor.audit.units import measure_units
 from er_monitor.errors import UsageError
 from er_monitor.inputs.sources.files import Progress
@@ -33,6 +34,9 @@ from er_monitor.outputs.exports import json_lines, write_sheet
 from er_monitor.outputs.pages.reading_page import path_shown
 from er_monitor.outputs.question_sheet import fields_by_id, write_questions
 from er_monitor.outputs.words import score
+
+if TYPE_CHECKING:
+    from er_monitor.audit.spark.audited_log import AuditedLog
 
 Result = TypeVar("Result")
 Sources = Sequence[Any]
@@ -69,11 +73,21 @@ def _failure(verdict: str, reasons: Sequence[str]) -> str:
 
 
 @_writing_anywhere
-def replay(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Audit]:
+def replay(sources: Sources, options: Options, progress: Progress | None = None) -> Done["Audit | AuditedLog"]:
     """Audit the sources."""
     if options.openmetrics and not options.out:
         raise UsageError("--openmetrics needs --out")
     out = out_folder(options.out)
+    if is_for_spark(sources, options):
+        audit: Audit | AuditedLog = audit_on_spark(sources, options, out)
+    else:
+        audit = _audit_here(sources, options, out, progress)
+    now = audit.summary
+    fails = options.fail_on_alert and (now.verdict != OK or now.drifting)
+    return Done(audit, _failure(now.verdict, now.verdict_reasons or ["a score-drift alert is open"]) if fails else None)
+
+
+def _audit_here(sources: Sources, options: Options, out: Path | None, progress: Progress | None) -> Audit:
     timeline = Timeline(for_backfill=options.openmetrics, step=1 if out else COARSE_STEP)
     run = replayed(sources, options, timeline=timeline, progress=progress, all_fields=True)
     if out:
@@ -82,8 +96,7 @@ def replay(sources: Sources, options: Options, progress: Progress | None = None)
     run.heed(now.notices)
     if out:
         audit.write(out)
-    fails = options.fail_on_alert and (now.verdict != OK or now.drifting)
-    return Done(audit, _failure(now.verdict, now.verdict_reasons or ["a score-drift alert is open"]) if fails else None)
+    return audit
 
 
 def _write_repair(study: Study, options: Options, path: str) -> None:

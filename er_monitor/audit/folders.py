@@ -39,7 +39,8 @@ def out_folder(name: str | os.PathLike[str] | None) -> Path | None:
     return folder
 
 
-def _write_page(out: Path, page: str) -> None:
+def write_page(out: Path, page: str) -> None:
+    """The report itself."""
     (out / "report.html").write_text(page, "utf-8")
     log.info("wrote %s", out / "report.html")
 
@@ -49,7 +50,7 @@ def write_result(out: Path, command: str, result: object, origin: Provenance) ->
     from er_monitor.outputs import html
 
     (out / f"{command}.json").write_text(exports.json_text(result))
-    _write_page(out, html.render(command, origin, result=result))
+    write_page(out, html.render(command, origin, result=result))
 
 
 @dataclass
@@ -93,7 +94,7 @@ class Audit:
             self._write_tables(out)
             origin, links = provenance(self.sources, self.options, run.notices, [run]), self.wrong_links
         origin = replace(origin, files=describe_link_lists(links) if links else [])
-        _write_page(out, html.audit_html(replace(overview, sweep=swept.result() if swept else None), origin))
+        write_page(out, html.audit_html(replace(overview, sweep=swept.result() if swept else None), origin))
         if self.options.openmetrics and run.timeline:
             write_openmetrics(out / "metrics.om", run.timeline.snapshots(self.summary))
 

@@ -52,7 +52,8 @@ def _inputs(sources: Sequence[Any], options: Options, runs: Sequence[Run]) -> Ta
     return Table("Inputs", ["Role", "Name", ">Rows used", "SHA-256"], rows, left_out if runs else "")
 
 
-def _settings(sources: Sequence[Any], options: Options, runs: Sequence[Run]) -> Table:
+def settings_table(sources: Sequence[Any], options: Options, runs: Sequence[Run] = ()) -> Table:
+    """The options that bear on the result."""
     settings = settings_for(sources, options)
     threshold = words.score(settings.cutoff) + ", for decisions with no `match`" * any(run.matched for run in runs)
     given = {name: getattr(options, name) for name in _BEARING if name in options.given}
@@ -77,7 +78,7 @@ def provenance(sources: Sequence[Any], options: Options, notices: Notices, runs:
         [
             _inputs(sources, options, runs),
             reading_page.inputs(notices.inputs),
-            _settings(sources, options, runs),
+            settings_table(sources, options, runs),
             Table("The first skipped rows", ["Where", "Why"], skipped),
         ]
     )

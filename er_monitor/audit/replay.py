@@ -24,7 +24,7 @@ from er_monitor.inputs.records.facade import Records
 from er_monitor.inputs.sources.ahead import read_ahead
 from er_monitor.inputs.sources.files import Progress
 from er_monitor.inputs.sources.kinds import is_state_folder, read_finished, source_name
-from er_monitor.model import Acknowledgement, Batch, Entry, Gold, PairGold
+from er_monitor.model import Acknowledgement, Batch, Entry, Gold, Invalid, PairGold
 from er_monitor.notices import Notices
 from er_monitor.options import Options, Settings
 from er_monitor.store.history import History
@@ -102,6 +102,11 @@ def _resume(run: Run, history: History, options: Options, gold: Gold | PairGold 
     run.apply(Batch())  # what other settings make of the checkpoint
 
 
+def stop_at(invalid: Invalid) -> InputError:
+    """What ends a run that meets an invalid event."""
+    return InputError(f"{invalid} (--on-invalid skip counts such events and goes on)")
+
+
 def feed(
     run: Run,
     sources: Sequence[Any],
@@ -120,7 +125,7 @@ def feed(
             if isinstance(entry, Batch):
                 entry = until.clip(entry, run.view.position)
                 if entry.invalid and reading.stops:
-                    raise InputError(f"{entry.invalid[0]} (--on-invalid skip counts such events and goes on)")
+                    raise stop_at(entry.invalid[0])
                 run.events_per_source[index] += len(entry.events)
                 if stored and index != INITIAL and is_state_folder(sources[index]):
                     mind_unscored(entry.events, str(sources[index]), run.notices)

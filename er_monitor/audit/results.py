@@ -78,13 +78,14 @@ class Result(dict[str, Any]):
         return _framed(headline, html.render(self._command, html.Provenance([]), result=self._result))
 
 
-class _Clusters(int):
+class Clusters(int):
     """A snapshot's `clusters` is their number, and `clusters()` their table."""
 
     _table: Callable[[], pa.Table]
 
     @classmethod
     def of(cls, count: int, table: Callable[[], pa.Table]) -> Self:
+        """This many, with a way to their table."""
         clusters = cls(count)
         clusters._table = table
         return clusters
@@ -100,7 +101,7 @@ class AuditResult(Summary):
     _applied: int
 
     def __init__(self, audit: Audit) -> None:
-        own = {"clusters": _Clusters.of(audit.summary.clusters, lambda: cluster_table(self._view))}
+        own = {"clusters": Clusters.of(audit.summary.clusters, lambda: cluster_table(self._view))}
         vars(self).update(vars(audit.summary) | own, _audit=audit, _applied=audit.run.applied)
 
     def __reduce__(self) -> tuple[Any, ...]:

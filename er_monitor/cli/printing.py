@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from typing import Any
 
@@ -33,7 +33,7 @@ def _show(command: str, result: Any) -> None:
     """The pages take half a second to import, which `--json` is spared."""
     from er_monitor.outputs import terminal
 
-    if isinstance(result, Audit):
+    if command == "replay":
         from er_monitor.outputs.pages import audit_terminal
 
         terminal.show(audit_terminal.summary(result.summary, result.overview.worst, result.overview.fragmented))
@@ -44,7 +44,7 @@ def _show(command: str, result: Any) -> None:
 
 def run_audit(command: str, sources: list[str], options: Options) -> int:
     """Returns the exit status."""
-    with _progress_bar(sources) as progress:
+    with nullcontext() if options.spark else _progress_bar(sources) as progress:
         done: commands.Done[Any] = getattr(commands, command)(sources, options, progress)
     if isinstance(done.result, Audit):
         lines = Throttle("alert changes", lines=5)

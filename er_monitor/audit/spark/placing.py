@@ -1,0 +1,76 @@
+"""Place every record in its cluster, and sum the evidence on each cluster. No step gathers a cluster's members."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from er_monitor.audit.spark.connected import connect
+from er_monitor.audit.spark.standing import SIDES, Standing
+from er_monitor.audit.spark.work import Batches, Work
+from er_monitor.core.declared import free_sources
+from er_monitor.core.summed import SUMS, TERMS, terms
+
+
+@dataclass(frozen=True)
+class Placed:
+    """The clusters at the end of a log."""
+
+    nodes: DataFrame  # node, cluster: the records that have a link, and the labels
+    records: DataFrame  # record, cluster, live, links, rejections, assigned: all that were seen
+
+    @classmethod
+    def of(cls, work: Work, standing: Standing) -> "Placed":
+        """A record with no link names its own cluster."""
+        pairs = standing.pairs
+        nodes = work.keep(connect(work, pairs.where("linked").select(*SIDES), standing.links))
+        rejected = inside(pairs.where("not linked"), nodes)
+
+        def ends(pairs: DataFrame, rejections: int) -> DataFrame:
+            records = F.when(F.col("assigned"), F.array("left")).otherwise(F.array(*SIDES))
+            counts = F.col("linked").cast("long").alias("links"), F.lit(rejections).alias("rejections"), "assigned"
+            return pairs.select(F.explode(records).alias("record"), F.lit(True).alias("live"), *counts)
+
+        mentions = ends(pairs, 0).union(ends(rejected, 1)).unionByName(standing.others, allowMissingColumns=True)
+        sums = (F.sum(F.col(name).cast("long")).alias(name) for name in ("links", "rejections", "assigned"))
+        records = mentions.groupBy("record").agg(F.max("live").alias("live"), *sums).fillna(0)
+        records = records.join(nodes.withColumnRenamed("node", "record"), "record", "left")
+        return cls(nodes, work.keep(records.withColumn("cluster", F.coalesce("cluster", "record"))))
+
+
+def inside(pairs: DataFrame, nodes: DataFrame) -> DataFrame:
+    """The pairs that have both ends in one cluster of these nodes, with that `cluster`."""
+    left, right = (nodes.select(F.col("node").alias(side), F.col("cluster").alias(f"of_{side}")) for side in SIDES)
+    both = pairs.join(left, "left").join(right, "right").where(F.col("of_left") == F.col("of_right"))
+    return both.withColumnRenamed("of_left", "cluster").drop("of_right")
+
+
+def _with_terms(duplicate_free: tuple[str, ...], batches: Batches) -> Batches:
+    for batch in batches:
+        own = terms(*(batch[name].to_numpy() for name in ("links", "rejections", "assigned")))
+        source = free_sources(batch["record"], duplicate_free).cast(pa.string())
+        yield pa.record_batch({name: batch[name] for name in ("cluster", "record", "links")} | {"source": source} | own)
+
+
+def cluster_sums(work: Work, placed: Placed, cells: DataFrame | None, duplicate_free: tuple[str, ...]) -> DataFrame:
+    """Each `cluster` with its `SUMS`, its `hub` and `hub_links`, and the first duplicate-free `source` it repeats.
+
+    `cells` has the labelled records that each cluster and entity have `shared`.
+    """
+    schema = "cluster string, record string, links long, source string, " + ", ".join(f"{n} long" for n in TERMS)
+    members = placed.records.where("live").mapInArrow(partial(_with_terms, duplicate_free), schema)
+    hub = F.min(F.struct((-F.col("links")).alias("lack"), "record")).alias("hub")
+    sums = members.groupBy("cluster").agg(hub, *(F.sum(name).alias(name) for name in TERMS))
+    sums = sums.withColumns({"hub_links": -F.col("hub.lack"), "hub": F.col("hub.record")})
+    if cells is not None:
+        gold = cells.groupBy("cluster").agg(F.sum("shared").alias("labelled"), F.count("*").alias("entities"))
+        sums = sums.join(gold, "cluster", "left")
+    if duplicate_free:
+        holders = members.dropna(subset="source").groupBy("cluster", "source").count().where("count > 1")
+        repeats = F.sum(F.col("count") - 1).alias("repeats"), F.min("source").alias("source")
+        sums = sums.join(holders.groupBy("cluster").agg(*repeats), "cluster", "left")
+    absent = {name: F.lit(0).cast("long") for name in SUMS} | {"source": F.lit("")}
+    sums = sums.withColumns({name: value for name, value in absent.items() if name not in sums.columns})
+    return work.keep(sums.fillna(0).fillna(""))

@@ -1,0 +1,98 @@
+"""Which verdicts stand at the end of a log, and which records are left.
+
+The engine finds that by taking events one by one. Here the rows come in no order, so each verdict is compared with
+its rivals. It stands if it is known to have come after all of them. Where that cannot be known, the log is refused.
+"""
+
+from dataclasses import dataclass
+
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from er_monitor.audit.spark.tasks import Account
+from er_monitor.audit.spark.work import Work
+from er_monitor.errors import InputError, quoted
+from er_monitor.model import ASSIGNMENT, DECISION, DELETE, RECORD
+
+SIDES = "left", "right"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """As in the engine, an assignment is a link to a label, which is then the right end."""
+
+    pairs: DataFrame  # left, right, linked, assigned, score
+    others: DataFrame  # record, live: mentions that leave no pair, and deletions
+    links: int  # how many pairs are linked
+
+    @classmethod
+    def of(cls, work: Work, events: DataFrame, account: Account) -> "Standing":
+        """Raises `InputError` if the result would depend on an order that the log does not give."""
+        others = events.where(F.col("kind") == RECORD).select(F.col("left").alias("record"), F.lit(True).alias("live"))
+        if account[DELETE]:
+            events, others = _after_deletions(work, events, account)
+        pairs = work.keep(_latest(work, events, account[DECISION] + account[ASSIGNMENT]))
+        for doubt in pairs.where("doubtful").orderBy(*SIDES).take(1):
+            left, right = quoted(doubt.left), quoted(doubt.right)
+            about = f"the record {left} is in several clusters" if doubt.assigned else None
+            raise _no_order(about or f"the pair {left}, {right} is both accepted and rejected", account)
+        return cls(pairs.drop("doubtful"), others, pairs.where("linked").count())
+
+
+def _no_order(conflict: str, account: Account) -> InputError:
+    cause = "their times or positions are equal or missing" if account["ordered"] else "rows have no order on Spark"
+    return InputError(
+        f"{conflict}, and {cause}, so it is not known which came last. Name a column that numbers the events with "
+        "--columns position=NAME, give each its own `time`, or replay the log on one machine"
+    )
+
+
+def _after_deletions(work: Work, events: DataFrame, account: Account) -> tuple[DataFrame, DataFrame]:
+    """The events that no deletion undid; and the deleted records, with those that are still mentioned."""
+    deleted = F.col("kind") == DELETE
+    deletions = events.where(deleted).groupBy(F.col("left").alias("record"))
+    last = work.keep(deletions.agg(F.max("earliest").alias("from"), F.max("latest").alias("until")))
+    events = events.where(~deleted)
+    for side in SIDES:
+        after = F.col("until").isNull() | (F.col("earliest") > F.col("until"))
+        before = F.col("latest") < F.col("from")
+        events = events.join(last.withColumnRenamed("record", side), side, "left")
+        events = events.withColumn(f"{side}_holds", F.when(after, True).when(before, False)).drop("from", "until")
+    events = work.keep(events)
+    doubtful = F.coalesce(*(F.when(F.col(f"{side}_holds").isNull(), F.col(side)) for side in SIDES))
+    for row in events.select(doubtful.alias("record")).dropna().orderBy("record").take(1):
+        raise _no_order(f"the record {quoted(row.record)} is both deleted and mentioned", account)
+
+    whole = F.col("left_holds") & F.col("right_holds")
+    survivor = F.when(F.col("left_holds"), F.col("left")).when(
+        F.col("right_holds") & (F.col("kind") == DECISION), F.col("right")
+    )
+    mentions = events.where(~whole | (F.col("kind") == RECORD)).select(survivor.alias("record")).dropna()
+    others = mentions.withColumn("live", F.lit(True)).union(last.select("record", F.lit(False)))
+    return events.where(whole), others
+
+
+def _latest(work: Work, events: DataFrame, rows: int) -> DataFrame:
+    """Rivals are the decisions on one pair, or the labels of one record. Those that agree need no order."""
+    assigned = F.col("kind") == ASSIGNMENT
+
+    def end(side: str, of_decision: Column) -> Column:
+        return F.when(assigned, F.col(side)).otherwise(of_decision).alias(side)
+
+    verdicts = events.where(F.col("kind") != RECORD).select(
+        end("left", F.least(*SIDES)),
+        end("right", F.greatest(*SIDES)),
+        (assigned | F.col("accepted")).alias("linked"),
+        *("score", "earliest", "latest"),
+        F.when(assigned, "").otherwise(F.greatest(*SIDES)).alias("partner"),
+    )
+    alike = work.spread(verdicts, rows, "left", "partner").groupBy("left", "partner", "right", "linked")
+    verdicts = alike.agg(
+        F.max("earliest").alias("earliest"), F.max("latest").alias("latest"), F.max_by("score", "latest").alias("score")
+    )
+    rivals = Window.partitionBy("left", "partner").orderBy(F.desc("latest"), "right")
+    ranked = verdicts.withColumns(
+        {"rank": F.row_number().over(rivals), "doubtful": F.lead("latest").over(rivals) >= F.col("earliest")}
+    )
+    columns = *SIDES, "linked", (F.col("partner") == "").alias("assigned"), "score", "doubtful"
+    return ranked.where(F.col("rank") == 1).select(*columns)

@@ -1,0 +1,190 @@
+"""Run the usual readers on the executors: on the parts of a folder, or on the partitions of a data frame."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+from uuid import UUID, uuid4
+
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from er_monitor.audit.run import INVALID_KEPT
+from er_monitor.audit.spark import is_spark_frame
+from er_monitor.audit.spark.work import Batches, Work, merged, packed
+from er_monitor.errors import InputError, NotFound
+from er_monitor.inputs.catalogue import Catalogue
+from er_monitor.inputs.chunk import Chunk, places_read
+from er_monitor.inputs.formats.columnar import FRAME
+from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.sources.files import read_chunks, read_part
+from er_monitor.inputs.sources.partitioned import parts_of
+from er_monitor.model import ASSIGNMENT, DECISION, DELETE, RECORD, Invalid
+from er_monitor.notices import InputInfo, Notice, Notices
+
+BYTES_PER_TASK = 2**27
+
+
+@dataclass
+class Account:
+    """What reading found beside the rows. That of many tasks is no larger than that of one."""
+
+    counts: dict[object, int] = field(default_factory=dict)
+    invalid: list[tuple[int, Invalid]] = field(default_factory=list)  # the first few, each with its task
+    failures: list[tuple[int, InputError]] = field(default_factory=list)  # the first
+    notices: tuple[Notice, ...] = ()
+    inputs: tuple[InputInfo, ...] = ()
+
+    def add(self, what: object, count: int) -> None:
+        """Count more of something."""
+        self.counts[what] = self[what] + int(count)
+
+    def __getitem__(self, what: object) -> int:
+        return self.counts.get(what, 0)
+
+    @property
+    def events(self) -> int:
+        """How many valid events there were."""
+        return sum(self[kind] for kind in (DECISION, RECORD, DELETE, ASSIGNMENT))
+
+    def tell(self, notices: Notices) -> None:
+        """Pass on the notices, and how the inputs were read."""
+        for notice in self.notices:
+            notices.add(notice.code, notice.message)
+        for info in self.inputs:
+            notices.describe(info, merge=True)
+
+    def merge(self, other: Self) -> "Account":
+        """Both as one."""
+        notices = quiet_notices()
+        for each in (self, other):
+            each.tell(notices)
+        return Account(
+            {what: self[what] + other[what] for what in self.counts | other.counts},
+            sorted(self.invalid + other.invalid, key=lambda each: each[0])[:INVALID_KEPT],
+            sorted(self.failures + other.failures, key=lambda each: each[0])[:1],
+            notices.all,
+            notices.inputs,
+        )
+
+
+class _Nowhere(Notices):
+    def add(self, *_: Any, **__: Any) -> None:
+        """Only the driver logs a notice, once."""
+
+
+def quiet_notices() -> Notices:
+    """Notices that are kept, and not logged."""
+    return Notices(_Nowhere())
+
+
+# Turns the chunks of one source, which has this number, into rows; and notes what it finds.
+Convert = Callable[[int, Iterator[Chunk], Reading, Account], Iterator[pa.Table]]
+
+
+def task_number() -> int:
+    """That of the partition which this task reads."""
+    return context.partitionId() if (context := TaskContext.get()) else 0
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads sources into a frame of `schema`. Each task adds one row, in which only `packed` is set: its `Account`.
+
+    An accumulator would count a task twice that ran twice; a row cannot be.
+    """
+
+    catalogue: Catalogue
+    reading: Reading
+    convert: Convert
+    schema: pa.Schema
+    # Spark would answer an equal plan from the cache of an earlier audit, though the files had changed.
+    token: UUID = field(default_factory=uuid4)
+
+    def read(self, work: Work, sources: dict[int, Any]) -> list[DataFrame]:
+        """Paths and data frames, by their numbers. Nothing is read yet."""
+        schema, frames, parts = from_arrow_schema(self._with_account), [], []
+        for number, source in sources.items():
+            if is_spark_frame(source):
+                frames.append(self._of_frame(source).mapInArrow(partial(self._rows, number, source.columns), schema))
+            elif hasattr(source, "__arrow_c_stream__"):
+                frames += self.read(work, {number: work.spark.createDataFrame(pa.table(source))})
+            else:
+                parts += [(number, Path(source).absolute(), part) for part in _parts(source)]
+        if parts:
+            size = sum(part.stat().st_size for *_, part in parts)
+            tasks = min(len(parts), max(work.cores, size // BYTES_PER_TASK))
+            frames.append(work.spark.range(0, tasks, 1, tasks).mapInArrow(partial(self._files, parts, tasks), schema))
+        return frames
+
+    @property
+    def _with_account(self) -> pa.Schema:
+        return self.schema.append(pa.field("packed", pa.binary()))
+
+    def _of_frame(self, frame: DataFrame) -> DataFrame:
+        """The columns by number, with nulls in those that have no role, which Spark then need not read."""
+        if not (layout := self.reading.find(self.catalogue, frame.columns)):
+            raise self.catalogue.refusal(FRAME, frame.columns, self.reading.columns)
+        self.reading.report(FRAME, self.catalogue, layout)  # a frame may have no partition to do so
+        names, needed = [f"c{at}" for at in range(len(frame.columns))], places_read(layout)
+        blank = F.lit(None).cast("string")
+        return frame.toDF(*names).select([name if at in needed else blank.alias(name) for at, name in enumerate(names)])
+
+    def _rows(self, number: int, names: list[str], batches: Batches) -> Batches:
+        def chunks(reading: Reading) -> Iterator[Chunk]:
+            named = (batch.rename_columns(names) for batch in batches)
+            for first in named:
+                stream = pa.RecordBatchReader.from_batches(first.schema, chain([first], named))
+                for chunk in read_chunks(stream, self.catalogue, reading):
+                    yield replace(chunk, origin=partial(_in_partition, chunk.origin))
+
+        return self._run([(number, chunks)])
+
+    def _files(self, parts: Sequence[tuple[int, Path, Path]], tasks: int, _: Batches) -> Batches:
+        own = parts[task_number() * len(parts) // tasks : (task_number() + 1) * len(parts) // tasks]
+        return self._run((number, partial(read_part, root, part, self.catalogue)) for number, root, part in own)
+
+    def _run(self, pieces: Iterable[tuple[int, Callable[[Reading], Iterator[Chunk]]]]) -> Batches:
+        """Bad input is reported, not raised: Spark would try the task again, and bury the message in a trace."""
+        account, reading = Account(), replace(self.reading, notices=quiet_notices())
+        try:
+            for number, chunks in pieces:
+                for table in self.convert(number, chunks(reading), reading, account):
+                    yield from self._filled(table)
+        except InputError as error:
+            account.failures.append((task_number(), error))
+        account.notices, account.inputs = reading.notices.all, reading.notices.inputs
+        yield from self._filled(pa.table(packed(account)))
+
+    def _filled(self, table: pa.Table) -> list[pa.RecordBatch]:
+        schema = self._with_account
+        columns = [table[name] if name in table.column_names else pa.nulls(len(table)) for name in schema.names]
+        return pa.table(columns, schema.names).cast(schema).to_batches()
+
+
+def _in_partition(origin: Callable[[int], str], row: int) -> str:
+    return f"{origin(row)} of partition {task_number()}"
+
+
+def _parts(source: str | Path) -> list[Path]:
+    if not Path(source).exists():
+        raise NotFound(f"{source}: cannot be read: No such file or directory")
+    if not (parts := parts_of(Path(source).absolute())):
+        raise InputError(f"{source}: the folder holds no files")
+    if not all(part.is_file() for part in parts):
+        raise InputError(f"{source} is a pipe or a device, which executors cannot read; save it as a file")
+    return parts
+
+
+def gathered(work: Work, frames: list[DataFrame]) -> tuple[DataFrame, Account]:
+    """Do the reading: the rows, now kept, and the account of them. The first failure is raised."""
+    rows = work.keep(reduce(lambda one, other: one.union(other), frames))
+    account = merged(rows, Account.merge, Account())
+    for _, error in account.failures:
+        raise error
+    return rows.where(F.col("packed").isNull()).drop("packed"), account

@@ -1,0 +1,148 @@
+"""Hold the clusters against the gold.
+
+Small gold stays on the driver, where an engine is told the cluster of each of its records and does the rest. Large
+gold grows with the log, so Spark counts the cells of the contingency table by their shape, and the measures take that.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from er_monitor.analysis.caveats import GoldCoverage
+from er_monitor.analysis.measures.contingency import Contingency
+from er_monitor.analysis.measures.decisions import count_true_pairs
+from er_monitor.analysis.summary import Capture
+from er_monitor.audit.spark.judging import Judge, by_entities, by_numbers
+from er_monitor.audit.spark.placing import Placed
+from er_monitor.audit.spark.work import Work
+from er_monitor.core.judge import PairJudge
+from er_monitor.core.monitor import Monitor
+from er_monitor.core.snapshot import Accuracy, GoldView, Snapshot
+from er_monitor.core.summed import purity_histogram
+from er_monitor.core.view import View
+from er_monitor.model import ASSIGNMENT, DELETE, LABEL_PREFIX, NO_MATCH_GIVEN, Batch, Events, Gold, PairGold
+from er_monitor.options import Settings
+
+_IDS_SHOWN = 100
+_NOBODY = Events(
+    np.full(1, DELETE, np.uint8), pa.array([LABEL_PREFIX]), pa.array([""]), np.ones(1), np.ones(1, np.int8)
+)
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What the gold adds to a summary."""
+
+    capture: Capture
+    true_pairs: int
+    observed: Accuracy | None = None  # where the capture cannot give it
+
+
+class Truth:
+    """Gold as a frame of `labels`, which has `record`, `entity` and whatever the `judge` needs."""
+
+    judge: Judge
+
+    def __init__(self, work: Work, labels: DataFrame, placed: Placed, settings: Settings) -> None:
+        self.labels, self._placed, self._settings = labels, placed, settings
+        # `live` is null for a record that the log never mentions.
+        met = labels.join(placed.records.select("record", "cluster", "live"), "record", "left")
+        self.met = work.keep(met.withColumn("cluster", F.coalesce("cluster", "record")))
+        counted = self.met.where(F.coalesce("live", F.lit(settings.unseen == "singleton"))).dropna(subset="entity")
+        self.cells = counted.groupBy("cluster", "entity").agg(F.count("*").alias("shared"))
+
+    def measure(self, now: Snapshot, sums: DataFrame) -> Measured:
+        """`now` is all that is known of the run without gold, and `sums` has each cluster's `records`."""
+        raise NotImplementedError
+
+    def _some_ids(self, frame: DataFrame) -> list[str]:
+        return [row.record for row in frame.select("record").orderBy("record").take(_IDS_SHOWN)]
+
+    def _log_ids(self) -> list[str]:
+        return self._some_ids(self._placed.records.where("live"))
+
+
+class SmallTruth(Truth):
+    """Gold of any kind that the driver holds."""
+
+    def __init__(self, work: Work, gold: Gold | PairGold, placed: Placed, settings: Settings) -> None:
+        self._monitor = Monitor(settings)
+        self._monitor.apply(gold)
+        view = View(self._monitor)
+        judge = view.judge
+        assert judge
+        numbers = np.union1d(judge.left, judge.right) if isinstance(judge, PairJudge) else view.gold_records
+        entity = gold.names.take(gold.entity) if isinstance(gold, Gold) else pa.nulls(len(numbers), pa.string())
+        labels = work.frame_of(record=view.names(numbers).cast(pa.string()), entity=entity, number=pa.array(numbers))
+        super().__init__(work, work.keep(labels), placed, settings)
+        self.judge = by_numbers(judge)
+
+    def measure(self, now: Snapshot, sums: DataFrame) -> Measured:
+        """The engine's clusters hold gold records alone, so their sizes are the one thing to put right."""
+        seen = self.met.dropna(subset="live").join(sums.select("cluster", "records"), "cluster", "left")
+        rows = seen.select("record", "cluster", "live", F.coalesce("records", F.lit(0)).alias("size")).toArrow()
+        record, cluster, live, size = (column.combine_chunks() for column in rows.sort_by("record").columns)
+        kind = np.where(live.to_numpy(zero_copy_only=False), ASSIGNMENT, DELETE).astype(np.uint8)
+        label = pc.if_else(live, pc.binary_join_element_wise(LABEL_PREFIX, cluster, ""), "")
+        unjudged = np.full(len(kind), np.nan), np.full(len(kind), NO_MATCH_GIVEN, np.int8)
+        self._monitor.apply(Batch(Events(kind, record, label, *unjudged)))
+        if now.position and not len(kind):  # an engine that has had no event would not miss the gold
+            self._monitor.apply(Batch(_NOBODY))
+
+        view = View(self._monitor)
+        sizes = np.zeros(len(view.clusters().size), np.int64)
+        sizes[view.cluster_of(view.find(record.filter(live)))] = size.filter(live)
+        own = Capture.of(view, links=False)
+        labelled, ends, coverage = own.labelled, own.pair_ends, own.coverage
+        capture = replace(
+            own,
+            snapshot=replace(now, gold=own.snapshot.gold, gold_unmet=own.snapshot.gold_unmet),
+            labelled=labelled and replace(labelled, size=sizes[labelled.cluster]),
+            pair_ends=ends and replace(ends, cluster_size=sizes[ends.cluster]),
+            coverage=replace(coverage, log_ids=self._log_ids()) if coverage.unseen_ids else coverage,
+        )
+        return Measured(capture, count_true_pairs(view))
+
+
+class LargeTruth(Truth):
+    """Records with their entities and weights, which stay on the executors."""
+
+    def __init__(self, work: Work, labels: DataFrame, placed: Placed, settings: Settings) -> None:
+        super().__init__(work, labels, placed, settings)
+        self.cells, self.judge = work.keep(self.cells), by_entities(settings)
+
+    def measure(self, now: Snapshot, sums: DataFrame) -> Measured:
+        """Only histograms come to the driver."""
+        in_cell = F.sum("shared"), F.count("*"), F.max("shared")
+        clusters = self.cells.groupBy("cluster").agg(*in_cell).toDF("cluster", "labelled", "ec", "top")
+        entities = self.cells.groupBy("entity").agg(*in_cell[:2]).toDF("entity", "size", "ed")
+        cells = self.cells.join(clusters, "cluster").join(entities, "entity")
+        shared, labelled, size, ed, count = _histogram(cells, "shared", "labelled", "size", "ed")
+        observed = Contingency(shared, labelled, size, shared * count).measures()
+        ec_purity = purity_histogram(*_histogram(clusters, "ec", "top", "labelled"))
+        ec, spread = Counter[int](), Counter[int]()
+        for (entities_in, _), clusters_with in ec_purity.items():
+            ec[entities_in] += clusters_with
+        for pieces, cells_with in sorted(zip(ed.tolist(), count.tolist(), strict=True)):
+            spread[pieces] += cells_with
+
+        left = F.when(F.coalesce("live", F.lit(True)), F.col("entity"))
+        totals = self.met.agg(F.count("*"), F.count("live"), F.count(left), F.count_distinct(left)).collect()
+        listed, seen, records, remaining = totals[0]
+        by_ed = {pieces: cells_with // pieces for pieces, cells_with in spread.items()}
+        gold = GoldView(records, remaining, listed - seen, dict(ec), by_ed, ec_purity, observed)
+        coverage = GoldCoverage(listed, seen)
+        if now.position and seen < listed / 2:
+            coverage = GoldCoverage(listed, seen, self._some_ids(self.met.where("live is null")), self._log_ids())
+        capture = Capture(replace(now, gold=gold, gold_unmet=not seen), None, None, None, coverage, None)
+        return Measured(capture, int(shared * count @ (size - 1)) // 2, observed)
+
+
+def _histogram(frame: DataFrame, *names: str) -> list[np.ndarray]:
+    """The distinct rows of these columns, and then how often each occurs."""
+    return [column.to_numpy() for column in frame.groupBy(*names).count().toArrow().columns]
