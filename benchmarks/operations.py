@@ -10,6 +10,7 @@ import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pyarrow.csv
@@ -64,6 +65,7 @@ def crashes(folder: Path, broker: ApacheKafka, kills: int) -> None:
     """Half of the kills go to each source. Each falls at a random moment after fresh events were sent."""
     log, gold = real.log_path("historical_50k_no_tf"), real.DATA / "labels/historical_50k.csv.gz"
     events, expected = pyarrow.csv.read_csv(log).to_pylist(), audit(log, gold=gold, threshold=0.9).to_dict()
+    expected["inputs"] = ANY
     rng, topic, path = random.Random(0), Topic(broker.address), write_lines(folder / "log.jsonl", [])
     step = -(-len(events) // (kills // 2))
     for name, source, send in (

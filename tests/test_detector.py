@@ -16,6 +16,7 @@ from er_monitor.core.ladder import Ladder
 from er_monitor.core.view import View
 from er_monitor.model import Batch, Finding, Findings, Values
 from er_monitor.options import RULES
+from er_monitor.outputs.pages import audit_page
 from tests import reference_rules
 from tests.helpers import chain, clique, links, random_gold
 from tests.streams import applied, batch_of, gold_of, restless_events, star, values_of
@@ -158,6 +159,7 @@ def test_a_heavy_tail_that_cannot_be_judged_is_listed_and_only_what_is_far_off_i
     now = monitor.snapshot()
     assert now.black_holes == []
     assert (now.large_clusters.kind, now.large_clusters.largest[0].size) == (kind, now.largest_cluster)
+    assert audit_page.tone(now) == "warn" and "cannot be judged" in audit_page.headline(now)
     size = 10 * now.largest_cluster
     monitor.apply(batch_of(table([size]) if kind == "cluster_table" else chain(size)))
     assert [alert.size for alert in monitor.snapshot().black_holes] == [size]

@@ -75,7 +75,8 @@ def test_new_gold_gives_the_overlap_that_it_would_have_from_the_start(seed):
 def test_events_one_by_one_give_what_a_batch_gives(seed, monkeypatch):
     monkeypatch.setattr(drift, "BLOCK", 7)
     rng = random.Random(seed)
-    events = random_events(rng, 300, 150, "d" * 30 + "rxa") + chain(900, "c", score=0.9)
+    events = random_events(rng, 300, 150, "d" * 30 + "rxa") + chain(500, "c", score=0.9)
+    events += chain(400, "d", score=0.1)
     events += [{"left": name, "right": 7, "score": 1.0} for name in ("7", " c1", "c2\N{NO-BREAK SPACE}", "é" * 400, 8)]
     gold = gold_table(random_gold(rng, 100))
     together, singly = Monitor(gold=gold, sampling="entities"), Monitor(gold=gold, sampling="entities")

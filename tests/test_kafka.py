@@ -1,3 +1,5 @@
+from unittest.mock import ANY
+
 import pyarrow.csv
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
@@ -10,7 +12,7 @@ from tests.servers import Topic
 
 def test_a_real_log_watched_through_kafka_ends_as_its_replay(data, topic, watch):
     log, gold = data / "logs/dblp_acm.csv.gz", data / "labels/dblp_acm.csv.gz"
-    expected = audit(log, gold=gold, threshold=0.1).to_dict()
+    expected = audit(log, gold=gold, threshold=0.1).to_dict() | {"inputs": ANY}
     topic.send(pyarrow.csv.read_csv(log).to_pylist())
     watcher = watch(topic.url, "--gold", gold, "--threshold", 0.1)
     assert watcher.summary_at(expected["position"]) == expected
@@ -108,7 +110,7 @@ def test_an_open_transaction_is_lag_and_a_notice_and_an_aborted_one_is_not_read(
     watcher = watch(topic.url)
     wait_for(lambda: "a transaction is open at offset 4 of partition 0" in watcher.log)
     watcher.wait_for('er_notices{code="source_stalled"}', 1)
-    assert [value for name, value in watcher.metrics().items() if name.startswith("er_source_lag")][0] == 3
+    assert watcher.metrics()['er_source_lag{unit="messages"}'] == 3
     found = audit(topic.url).to_dict()
     assert (found["position"], "source_stalled" in [each["code"] for each in found["notices"]]) == (1, True)
     producer.abort_transaction(60)

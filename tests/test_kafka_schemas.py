@@ -70,7 +70,8 @@ def protobuf(registry, **config):
     files = [
         """name: "pair.proto" package: "er" syntax: "proto3" message_type { name: "Pair"
            field { name: "a" number: 1 type: TYPE_STRING } field { name: "b" number: 2 type: TYPE_STRING } }""",
-        """name: "log.proto" package: "er" syntax: "proto3" dependency: ["pair.proto", "google/protobuf/timestamp.proto"]
+        """name: "log.proto" package: "er" syntax: "proto3"
+           dependency: ["pair.proto", "google/protobuf/timestamp.proto"]
            message_type { name: "Other" } message_type { name: "Log" nested_type { name: "Decision"
            field { name: "pair" number: 1 type_name: ".er.Pair" } field { name: "score" number: 2 type: TYPE_DOUBLE }
            field { name: "time" number: 3 type_name: ".google.protobuf.Timestamp" } } }""",

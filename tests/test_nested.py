@@ -82,8 +82,8 @@ def test_a_stream_of_changes_gives_the_clusters_of_the_table_as_it_stands(tmp_pa
 def test_an_update_that_changes_the_ids_retracts_the_old_pair(tmp_path):
     old, new = {"id": 1, "left": "a", "right": "b", "score": 1}, {"id": 1, "left": "a", "right": "c", "score": 1}
     log = write_lines(tmp_path / "log.jsonl", [change(None, old), change(old, new), change({"id": 1}, new)])
-    found = audit(log, columns={"time": "source.ts_ms"}).to_dict()
-    assert_holds(found, {"records": 3, "largest_cluster": 2, "position": 4, "time": 1767225600})
+    found = audit(log, columns={"time": "source.ts_ms"})
+    assert (found.records, found.largest_cluster, found.position, found.time) == (3, 2, 4, 1767225600)
 
 
 def test_a_timestamp_column_in_microseconds(tmp_path):

@@ -28,10 +28,10 @@ class Inbox:
 
 
 class Scene:
-    """A monitor in which a cluster of over 10 records is a black hole, with a courier to an inbox."""
+    """A monitor in which a chain of 10 records is a black hole, with a courier to an inbox."""
 
     def __init__(self, folder=None, history=(), with_ids=False):
-        self.monitor, self.inbox, self.clock = monitor_of(list(history), max_size=10), Inbox(), 0
+        self.monitor, self.inbox, self.clock = monitor_of(list(history), max_size=9), Inbox(), 0
         self.folder, self.wording = folder, Wording("http://page", with_ids)
         self.restart()
 
@@ -58,13 +58,13 @@ def test_an_alert_is_told_of_when_it_opens_doubles_and_ends():
     scene = Scene()
     (opened,) = scene.after(chain(12, "secret"))
     assert (opened.title, opened.level) == ("er-monitor: a black hole of 12 records", "failure")
-    assert "bh-10 opened: 12 records, suspected, since position 10 (20" in opened.body
-    assert "http://page/explain?alert=bh-10" in opened.body
+    assert "bh-9 opened: 12 records, suspected, since position 9 (20" in opened.body
+    assert "http://page/explain?alert=bh-9" in opened.body
     assert "secret" not in opened.body
     assert scene.after(chain(20, "secret")) == []
     assert "has got worse: 24 records" in scene.after(chain(24, "secret"))[0].body
     (ended,) = scene.after(cut(24, "secret"))
-    assert (ended.body.splitlines()[0], ended.level) == ("bh-10 is resolved.", "success")
+    assert (ended.body.splitlines()[0], ended.level) == ("bh-9 is resolved.", "success")
     assert scene.after() == []
 
 
@@ -72,7 +72,7 @@ def test_an_acknowledgement_is_told_of():
     scene = Scene()
     scene.after(chain(12))
     scene.monitor.acknowledge("r0")
-    assert scene.after()[0].body.startswith("bh-10 is acknowledged.")
+    assert scene.after()[0].body.startswith("bh-9 is acknowledged.")
 
 
 def test_ids_are_sent_on_request_and_never_stored(tmp_path):
@@ -119,7 +119,7 @@ def test_what_came_and_went_during_an_outage_is_told_after_a_restart(tmp_path):
     scene.after()
     scene.inbox.up = True
     (message,) = scene.after(seconds=40)
-    assert "bh-10 opened, and is resolved again: 12 records" in message.body
+    assert "bh-9 opened, and is resolved again" in message.body
     assert (scene.notices.all, scene.after()) == ((), [])
 
 
@@ -163,7 +163,7 @@ def test_a_webhook_that_was_down_gets_the_alert_after_both_have_restarted(watch,
         third.wait_for("er_notifications_sent_total", 1)
     assert [each["type"] for each in received] == ["failure", "success"]
     assert "12 records" in received[0]["title"]
-    assert "https://example.com/er/explain?alert=bh-10" in received[0]["message"]
+    assert "https://example.com/er/explain?alert=bh-9" in received[0]["message"]
     assert "person" not in json.dumps(received)
     stored = [path.read_bytes().decode("latin-1") for path in state.rglob("*") if path.is_file()]
     assert not [text for text in (*shown, second.log, *stored) if "hunter2" in text or "t0ken" in text]

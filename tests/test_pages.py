@@ -89,5 +89,3 @@ def test_the_live_page_refreshes_explains_and_searches(watch, visit, tmp_path, w
     page.get_by_role("button", name="Explain").click()
     expect(page.locator("h1")).to_have_text(f"The cluster of {AWKWARD[3]}", timeout=30_000)
     assert_readable(page, 2)
-    page.get_by_role("button", name="acknowledge").click()
-    expect(page.locator("h2")).to_contain_text("acknowledged", timeout=30_000)

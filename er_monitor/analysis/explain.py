@@ -133,6 +133,7 @@ class Explanation:
     outsized: bool = not_in_json()
     ec: int = not_in_json()
     drawing: Drawing | None = not_in_json()
+    opened_time: float | None = not_in_json()  # of the event that opened its alert
 
 
 @dataclass(frozen=True)
@@ -196,7 +197,12 @@ class Study:
             outsized=cluster.size >= cluster.usual_limit,
             ec=cluster.ec,
             drawing=self._drawing() if drawn else None,
+            opened_time=self._time_at(cluster.alert.opened_at) if cluster.alert else None,
         )
+
+    def _time_at(self, position: int) -> float | None:
+        """The time of this event, if it was a decision that still stands in the cluster."""
+        return next(map(known, self.cluster.time[np.abs(self.cluster.since) == position]), None)
 
     def _happened(self, pair: int) -> bool:
         """Whether a link marks a moment. An assignment with no time is a row of a table, whose order means nothing."""

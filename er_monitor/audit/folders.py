@@ -94,7 +94,8 @@ class Audit:
             self._write_tables(out)
             origin, links = provenance(self.sources, self.options, run.notices, [run]), self.wrong_links
         origin = replace(origin, files=describe_link_lists(links) if links else [])
-        write_page(out, html.audit_html(replace(overview, sweep=swept.result() if swept else None), origin))
+        overview = replace(overview, sweep=swept.result() if swept else None)
+        write_page(out, html.audit_html(overview, origin, run.changes))
         if self.options.openmetrics and run.timeline:
             write_openmetrics(out / "metrics.om", run.timeline.snapshots(self.summary))
 

@@ -29,7 +29,7 @@ class Singles:
 
     def __init__(self, run: Run, reading: Reading, read: Callable[[Sequence[Event]], list[Batch]]) -> None:
         self._run, self._reading, self._read = run, reading, read
-        self._possible = not (reading.columns or reading.sides or run.monitor.graph.declared.columns)
+        self._possible = OneByOne.suits(run.monitor) and not (reading.columns or reading.sides)
         self._engine: OneByOne | None = None
         self._unread: list[Event] = []
 

@@ -20,7 +20,6 @@ class OneByOne:
     """Moves clusters and black-hole alerts at once. Counts, AUC and drift wait for the same events to come as a batch.
 
     That batch must be the monitor's next entry, must come before the monitor is read, and is due when `room` is 0.
-    The monitor must have no declared limits.
     """
 
     def __init__(self, monitor: Monitor) -> None:
@@ -34,6 +33,11 @@ class OneByOne:
         self._names = self._graph.ids.reserve(0, 0)
         self._intern = bound(intern, self._names, 0, *self._column)
         self._admit, self._apply = bound(admit, self._graph.state, 0), bound(apply, self._graph.state, self._row, 0, 0)
+
+    @staticmethod
+    def suits(monitor: Monitor) -> bool:
+        """Declared limits need each new record's values, which only a batch brings."""
+        return not monitor.graph.declared.columns
 
     def decide(self, left: bytes, right: bytes, score: float, match: bool | None) -> list[Change]:
         """Apply a valid decision, whose score may be NaN, and return what it did to the alerts."""

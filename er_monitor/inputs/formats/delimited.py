@@ -35,7 +35,7 @@ class Delimited:
     """Parses the rows under one header."""
 
     def __init__(self, name: str, delimiter: str, layout: Layout, reading: Reading, header_line: bytes = b"") -> None:
-        self._name, self._delimiter, self._layout, self._reading = name, delimiter, layout, reading
+        self._name, self.delimiter, self.layout, self._reading = name, delimiter, layout, reading
         self._header_line = header_line  # which comes again where files were joined end to end
         self._heading = pa.scalar("".join(layout.header[at] for at in places_read(layout)[:1]).encode())
         self._width = len(layout.header) - len(layout.constants)
@@ -58,14 +58,14 @@ class Delimited:
         simple = text == self._simple or self._quoting.is_simple(text)
         if not (simple or self._is_regular(text)):
             return carefully()
-        names = [str(at) for at in places_read(self._layout)]
+        names = [str(at) for at in places_read(self.layout)]
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(text),
                 pyarrow.csv.ReadOptions(
                     use_threads=False, block_size=len(text) + 1, column_names=list(map(str, range(self._width)))
                 ),
-                pyarrow.csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=not simple),
+                pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=not simple),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary()), include_columns=names),
             )
         except pa.ArrowInvalid:
@@ -74,7 +74,7 @@ class Delimited:
             return carefully()
         return Chunk.of(
             self._name,
-            self._layout,
+            self.layout,
             len(table),
             lambda at: table[str(at)].combine_chunks(),
             origin,
@@ -84,7 +84,7 @@ class Delimited:
 
     def _is_regular(self, text: bytes) -> bool:
         """Whether the bulk parser would read these rows as `_rows` does, with nothing to remark on."""
-        return not any(pad in b"\n" + text for pad in (f'{self._delimiter} "'.encode(), b'\n "', b'  "')) and all(
+        return not any(pad in b"\n" + text for pad in (f'{self.delimiter} "'.encode(), b'\n "', b'  "')) and all(
             span is Span.LINES or (span is Span.LONG_ROW and not self._swallowed(text[start:end]))
             for span, start, end in self._quoting.spans(text)
         )
@@ -92,7 +92,7 @@ class Delimited:
     def _swallowed(self, row: bytes) -> int:
         """How many later lines of a row are shaped like rows themselves, if most are; or else 0."""
         lines = [line for line in row.splitlines() if line]
-        shaped = [line.count(self._delimiter.encode()) == self._width - 1 for line in lines]
+        shaped = [line.count(self.delimiter.encode()) == self._width - 1 for line in lines]
         return sum(shaped[1:]) if shaped[0] and 2 * sum(shaped[1:]) > len(lines) - 1 else 0
 
     def _remark(self, code: str, message: str) -> None:
@@ -119,14 +119,14 @@ class Delimited:
 
     def _fields(self, row: str, stray: bool) -> list[str] | str:
         """A row's fields, or what is wrong with it."""
-        fields = _split(row, self._delimiter)
+        fields = _split(row, self.delimiter)
         if stray:
             at = len(fields) - 1
-            fields[at:] = f'"{fields[at]}'.split(self._delimiter)
-            harmless = at not in self._layout.columns.values() and len(fields) == self._width
+            fields[at:] = f'"{fields[at]}'.split(self.delimiter)
+            harmless = at not in self.layout.columns.values() and len(fields) == self._width
             return fields if harmless else "a quoted field is never closed"
         if len(fields) > self._width and '\\"' in row:  # Spark puts a backslash before a quote
-            fields = _split(row, self._delimiter, "\\")
+            fields = _split(row, self.delimiter, "\\")
         if len(fields) < self._named_width or "".join(fields[self._width :]).strip():
             return f"the row has {len(fields)} fields, but the header has {self._width}"
         return fields
@@ -134,9 +134,9 @@ class Delimited:
     def _parse_by_line(self, text: bytes, origin: Callable[[int], str]) -> Chunk:
         rows: list[list[str]] = []
         lines, unreadable = [], []
-        blank = f'{self._delimiter} \t"'.encode()
+        blank = f'{self.delimiter} \t"'.encode()
         # Any column that has no role may hold a record's field, which must not reach a log.
-        shown = 0 if any(self._layout.unused()) else 200
+        shown = 0 if any(self.layout.unused()) else 200
         for number, raw, stray in self._rows(text, origin):
             if not raw.strip(blank) or raw.removeprefix(b"\xef\xbb\xbf") == self._header_line:
                 continue
@@ -153,7 +153,7 @@ class Delimited:
             lines.append(number)
         return Chunk.of(
             self._name,
-            self._layout,
+            self.layout,
             len(rows),
             lambda at: as_bytes([row[at] for row in rows]),
             lambda row: origin(lines[row]),

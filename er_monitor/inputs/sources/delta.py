@@ -88,7 +88,7 @@ class DeltaVersion:
             vectors = pa.table(table.deletion_vectors()) if deletes else None
         except (DeltaError, OSError, ValueError) as error:
             cause = root.store.hidden(error) if isinstance(root, StorePath) else error
-            raise InputError(f"{root}: the Delta log cannot be read: {cause}") from None
+            raise InputError(f"{root}: the log of this Delta table cannot be read: {cause}") from None
         listed = files.select(
             [name for name in files.column_names if name in _OF_A_FILE or name.startswith("partition.")]
         )

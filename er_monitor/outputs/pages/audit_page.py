@@ -18,7 +18,7 @@ from er_monitor.outputs.words import MEASURE_NAMES, NOTHING, OBSERVED_NAMES, cou
 def tone(now: Snapshot, context: Context = Context()) -> str:
     """The colour of the verdict. Only `ok` is ever green."""
     word = judge(now, context).word
-    return "bad" if word == ALERT else "warn" if word == UNKNOWN or now.drifting else "good"
+    return "bad" if word == ALERT else "warn" if word == UNKNOWN or now.drifting or now.large_clusters else "good"
 
 
 def headline(now: Snapshot, context: Context = Context()) -> str:
@@ -34,7 +34,11 @@ def headline(now: Snapshot, context: Context = Context()) -> str:
     if verdict.reasons:
         return f"{verdict.word.title()}: {verdict.reasons[0]}."
     but = " beyond those acknowledged" * any(alert.is_open and not alert.firing for alert in now.alerts)
-    return f"No black hole{but}, but the scores have drifted." if now.drifting else f"OK: no black hole found{but}."
+    if now.drifting:
+        return f"No black hole{but}, but the scores have drifted."
+    if large := now.large_clusters:
+        return f"No alert{but}, but {counted(large.count, 'large cluster')} cannot be judged from this log."
+    return f"OK: no black hole found{but}."
 
 
 def unlisted(now: Snapshot) -> list[str]:

@@ -25,7 +25,7 @@ def named(cause: Cause) -> str:
     return f"rule {value}" if cause.kind == RULE else f"{cause.field} {'has' if cause.kind == WORD else '='} {value}"
 
 
-def headline(causes: list[Cause]) -> str:
+def headline(causes: list[Cause], which: str = "") -> str:
     """The best cause in a sentence or two, or nothing."""
     if not causes:
         return ""
@@ -33,7 +33,7 @@ def headline(causes: list[Cause]) -> str:
     whose = "its" if cause.clusters == 1 else "their"
     share = f"{_percent(cause.share_inside)} of {whose} {'links' if cause.kind == RULE else 'records'}"
     elsewhere = "" if cause.share_elsewhere is None else f", against {_percent(cause.share_elsewhere)} elsewhere"
-    text = f"The likeliest cause is {named(cause)}: {share}{elsewhere}."
+    text = f"The likeliest cause is {named(cause)}{which}: {share}{elsewhere}."
     if cause.parts:
         subject = "it falls" if cause.clusters == 1 else "they fall"
         text += f" Without the {counted(cause.links, 'link')} resting on that, {subject} into {cause.parts:,} parts."
@@ -115,9 +115,9 @@ def run_sentences(found: RunCauses) -> list[str]:
     if not found.causes:
         return ["No one value or rule holds the black holes together. The threshold may be too loose."]
     best, partly = found.causes[0], counted(found.in_part, "black hole")
+    which = f", behind {best.clusters:,} of the {found.black_holes:,} black holes" * (found.black_holes > 1)
     return [
-        f"Of {counted(found.black_holes, 'black hole')}, {best.clusters:,} "
-        f"{'rests' if best.clusters == 1 else 'rest'} on one thing. {headline(found.causes)}",
+        headline(found.causes, which),
         *[f"For {partly}, only the records around the hub were studied."] * bool(found.in_part),
     ]
 

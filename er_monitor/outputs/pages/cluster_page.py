@@ -43,7 +43,10 @@ def story(explanation: Explanation) -> str:
         text = f"It holds {records}, joined by {counted(links, 'link')} and by cluster labels."
     else:
         text = f"It holds {records} under one label. A table of clusters has no links to show how they came together."
-    if runaway := explanation.runaway:
+    runaway, alert = explanation.runaway, explanation.alert
+    if runaway and alert and alert.opened_at:  # so that no page gives two answers to "when"
+        runaway = Step(alert.opened_at, explanation.opened_time, alert.opened_size)
+    if runaway:
         when = f" ({moment(runaway.time)})" if runaway.time is not None else ""
         text += f" It began to run away at event {runaway.position:,}{when}, on reaching {runaway.size:,} records."
     return text

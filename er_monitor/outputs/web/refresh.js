@@ -24,7 +24,11 @@ function judge() {
   tell(stale ? `Stale: the monitor ${trouble}. What you see is ${age} old, and the state now is unknown.` : "");
 }
 
-const keyOf = (node) => node.nodeName + (node.dataset?.key ?? node.querySelector?.(":scope > h2")?.textContent ?? "");
+// A text goes with the element before it, so that a new element makes no other move, which would end a selection.
+function keyOf(node) {
+  if (node.nodeType !== Node.ELEMENT_NODE) return node.nodeName + (node.previousElementSibling ? keyOf(node.previousElementSibling) : "");
+  return node.nodeName + (node.dataset.key ?? node.querySelector(":scope > h2")?.textContent ?? node.classList[0] ?? "");
+}
 
 // Change only what differs. So the scroll position, the focus, typed text and any selection elsewhere all stay.
 function patch(old, fresh) {

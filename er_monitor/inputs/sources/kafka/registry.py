@@ -1,4 +1,4 @@
-"""Decode Avro, Protobuf and JSON Schema messages to JSON, by Confluent's deserializers. It needs the extra `registry`."""
+"""Decode Avro, Protobuf and JSON Schema messages to JSON, by Confluent's deserializers (the extra `registry`)."""
 
 import json
 from base64 import b64decode
@@ -97,7 +97,8 @@ class Registry:
             return self._protobuf(self._fetch(self._compiled, name, "serialized"))
         if schema.schema_type == "JSON":
             # The text is kept as it was written, so that an id loses no digit. Our own checks follow.
-            text = JSONDeserializer(None, None, self._client, {"validate": False}, json_decode=bytes)
+            config = {"validate": False, "subject.name.strategy": lambda *_: None}  # only the writer's schema counts
+            text = JSONDeserializer(None, None, self._client, config, json_decode=bytes)
             return lambda message: text(message).replace(b"\n", b" ")
         avro = AvroDeserializer(self._client)
         return lambda message: _to_json(avro(message)).encode()

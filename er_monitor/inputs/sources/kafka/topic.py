@@ -11,10 +11,10 @@ from kafka import KafkaConsumer, TopicPartition, errors
 from er_monitor.errors import InputError, NotFound, SourceUnavailable, UsageError
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.sources.carried import Carried
+from er_monitor.inputs.sources.kafka.chores import Chores, open_transaction
 from er_monitor.inputs.sources.kafka.client import DEFAULT_GROUP, TIMEOUT_MS, Address, all_settings, client_settings
 from er_monitor.inputs.sources.kafka.connection import Connection, Refused
 from er_monitor.inputs.sources.kafka.messages import Messages
-from er_monitor.inputs.sources.kafka.upkeep import Upkeep, open_transaction
 from er_monitor.inputs.sources.source import Bookmark, Source
 from er_monitor.inputs.sources.trouble import Trouble
 from er_monitor.model import Batch
@@ -54,7 +54,7 @@ class KafkaTopic(Source):
         self._group = self._settings.get("group_id", DEFAULT_GROUP) or None if follow else None
         self.name = f"kafka topic {self._address.topic}"
         self._messages = Messages(self.name, url, reading, all_settings(reading.kafka))
-        self._upkeep = Upkeep(self.name, url, self._group, reading.notices)
+        self._chores = Chores(self.name, url, self._group, reading.notices)
         self._carried, self._down = Carried(reading, accept_loss), Trouble(reading.notices, "source_down", url)
         self._marks: Bookmark = {}
         self._ends: dict[TopicPartition, int] = {}
@@ -109,8 +109,8 @@ class KafkaTopic(Source):
                 ends = connection.clerk.end_offsets(partitions, timeout_ms=TIMEOUT_MS)
                 if self._follow:
                     self._ends = ends
-                    self._upkeep.commit(connection, _offsets(self.stored, partitions))
-                    self._upkeep.mind_delays(connection, _offsets(self._marks, partitions), ends)
+                    self._chores.commit(connection, _offsets(self.stored, partitions))
+                    self._chores.mind_delays(connection, _offsets(self._marks, partitions), ends)
                     if (found := connection.partitions()) != partitions:
                         self._assign(connection, partitions := found)
                 probed = time.monotonic()

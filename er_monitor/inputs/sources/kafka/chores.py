@@ -24,7 +24,7 @@ def open_transaction(name: str, partition: TopicPartition, offset: int) -> str:
     )
 
 
-class Upkeep:
+class Chores:
     """None of this can stop reading: whatever goes wrong is a notice."""
 
     def __init__(self, name: str, url: str, group: str | None, notices: Notices) -> None:
