@@ -34,8 +34,9 @@ class Relay:
             while (data := source.recv(2**16)) and self.allowance > 0:
                 self.allowance -= len(data) * counted
                 target.sendall(data)
-        with suppress(OSError):
-            target.shutdown(socket.SHUT_RDWR)
+        for each in (source, target):
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
         source.close()
 
     def close(self):

@@ -95,7 +95,7 @@ def test_a_scrape_matches_the_reference_and_holds_no_id(busy):
         name for name in re.findall(r"^# TYPE (er_\w+)", text, re.MULTILINE) if not name.endswith(("_gcount", "_gsum"))
     }
     documented = set(re.findall(r"^\| `(er_\w+)", (ROOT / "docs/reference.md").read_text(), re.MULTILINE))
-    needs_more = {"er_non_matches_clustered", "er_audited_accuracy"}  # labelled pairs, and answers
+    needs_more = {"er_non_matches_clustered", "er_audited_accuracy", "er_notices"}  # pairs, answers, a doubt
     assert served == documented - needs_more - {"er_notifications_sent_total", "er_notification_failures_total"}
 
 

@@ -6,7 +6,9 @@ import random
 import re
 import subprocess
 import sys
+from importlib import import_module
 from importlib.util import find_spec
+from urllib.parse import quote
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +28,8 @@ from tests.helpers import (
     random_gold,
     require,
 )
+from tests.object_store import KEY, SECRET, seaweed
+from tests.test_stores import overwrite_and_delete
 
 ROWS = "spark.er_monitor.rowsPerTask"
 EQUAL = (
@@ -38,7 +42,7 @@ def start(memory=1024, **settings):
     """Two executors, each a process of its own."""
     from pyspark.sql import SparkSession
 
-    os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+    os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1", AWS_EC2_METADATA_DISABLED="true")
     settings = {"spark.ui.enabled": False, "spark.ui.showConsoleProgress": False} | settings
     settings = {"spark.executor.memory": f"{memory}m", "spark.sql.shuffle.partitions": 2} | settings
     return SparkSession.builder.master(f"local-cluster[2,1,{memory}]").config(map=settings).getOrCreate()
@@ -130,6 +134,22 @@ def test_shuffled_parts_give_the_summary_and_the_report_of_one_machine(spark, cl
         return {frozenset(row["record_list"]): row["size"] for row in grouped}
 
     assert clusters(pq.read_table(out / "clusters.parquet")) == clusters(one.clusters())
+
+
+def test_executors_read_a_delta_table_in_a_store_and_write_the_clusters_back(spark, tmp_path):
+    require(find_spec("deltalake"), "deltalake (the delta extra)")
+    with seaweed(tmp_path) as s3:
+        storage = s3.environment | {"AWS_ALLOW_HTTP": "true"}
+        expected = overwrite_and_delete(import_module("deltalake"), "s3://logs/t", storage_options=storage)
+        s3.put("out/clusters.parquet/part-00099.parquet", "left by an earlier audit")
+        query = f"?scheme=http&region=us-east-1&endpoint_override={s3.relay.address}"
+        log, out, clusters = (
+            f"s3://{KEY}:{quote(SECRET, safe='')}@logs/{key}{query}" for key in ("t", "out", "out/clusters.parquet")
+        )
+        found = audit(log, spark="local", out=out, columns={"position": "seq"}).to_dict()
+        assert_holds(found, {key: expected[key] for key in ("decisions", "records", "clusters")})
+        assert audit(clusters).clusters == expected["clusters"]
+        assert KEY.encode() not in s3.get("out/report.html") + s3.get("out/summary.json")
 
 
 def test_a_data_frame_is_audited_on_its_own_session_which_is_left_as_it_was(spark):

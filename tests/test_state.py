@@ -64,7 +64,7 @@ def stream(rng, drifts):
         at = rng.randrange(len(rows))
         rows[at:at] = star("h" * (number + 1), 30) + chain(25, f"c{number}/", score=0.8)
         rows.insert(rng.randrange(at + 30, len(rows)), {"op": "delete", "left": "h" * (number + 1)})
-    for shift in (0.1, 0.3) * drifts:
+    for shift in (0.1, 0.1, 0.3) * drifts:  # the first reference is passed over, as its level moves
         rows += [{"left": f"r{n % 90}", "right": "x", "score": shift + rng.random() / 10} for n in range(10_000)]
     return rows
 

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
@@ -124,6 +125,12 @@ def test_an_outage_midway_is_waited_out_or_else_ends_the_run(s3, monkeypatch):
     assert (audit(log).decisions, len(waits)) == (40_000, 1)
 
 
+def test_a_server_that_never_answers_is_given_up(s3, monkeypatch):
+    monkeypatch.setattr(stores, "SILENCE_SECONDS", 1)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(InputError, match="Timeout"):
+        audit(f"s3://logs/log.csv?scheme=http&endpoint_override=127.0.0.1:{silent.getsockname()[1]}")
+
+
 def test_ranges_of_two_versions_of_an_object_are_not_put_together(s3, monkeypatch):
     monkeypatch.setattr(stores, "WHOLE_BYTES", 10)
     with stores.locate(s3.put("changing.csv", LOG)).open() as file:
@@ -178,11 +185,12 @@ def pairs(text, **more):
 
 def overwrite_and_delete(delta, address, **options):
     """Leaves a-b and e-f, and then c-d, which a later row rejects."""
-    delta.write_deltalake(address, pairs("a-c b-d x-y", match=True), partition_by=["match"], **options)
+    delta.write_deltalake(address, pairs("a-c b-d x-y", match=True, seq=1), partition_by=["match"], **options)
     options.pop("configuration", None)
-    delta.write_deltalake(address, pairs("a-b b-c c-d e-f", match=True), mode="overwrite", **options)
+    delta.write_deltalake(address, pairs("a-b b-c c-d e-f", match=True, seq=2), mode="overwrite", **options)
     delta.DeltaTable(address, **options).delete("\"left\" = 'b'")
-    delta.write_deltalake(address, pairs("c-d", match=False, score=0.1), mode="append", schema_mode="merge", **options)
+    rejection = pairs("c-d", match=False, seq=3, score=0.1)
+    delta.write_deltalake(address, rejection, mode="append", schema_mode="merge", **options)
     return {"decisions": 4, "accepted": 3, "records": 6, "clusters": 4, "notices": []}
 
 

@@ -72,16 +72,15 @@ def _failure(verdict: str, reasons: Sequence[str]) -> str:
     return f"the verdict is {verdict}: {'; '.join(reasons)}"
 
 
-@_writing_anywhere
 def replay(sources: Sources, options: Options, progress: Progress | None = None) -> Done["Audit | AuditedLog"]:
     """Audit the sources."""
     if options.openmetrics and not options.out:
         raise UsageError("--openmetrics needs --out")
-    out = out_folder(options.out)
     if is_for_spark(sources, options):
-        audit: Audit | AuditedLog = audit_on_spark(sources, options, out)
+        audit: Audit | AuditedLog = audit_on_spark(sources, options)
     else:
-        audit = _audit_here(sources, options, out, progress)
+        with staged(options.out) as out:
+            audit = _audit_here(sources, options, out_folder(out), progress)
     now = audit.summary
     fails = options.fail_on_alert and (now.verdict != OK or now.drifting)
     return Done(audit, _failure(now.verdict, now.verdict_reasons or ["a score-drift alert is open"]) if fails else None)

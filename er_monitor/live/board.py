@@ -100,7 +100,7 @@ class Board:
 
     def _analyse_once(self, complete: Callable[[Summary], Summary]) -> None:
         with self.lock:
-            swaps, capture, segments = self._swaps, Capture.of(self.view, links=False), self.view.segments
+            swaps, capture, segments = self._swaps, Capture.of(self.view), self.view.segments
             assert segments
             named, windows = segments.named(), segments.windows()
         stability = measure_segments(named or windows) if named or windows else None

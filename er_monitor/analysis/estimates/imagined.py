@@ -49,8 +49,8 @@ class ImaginedEntity:
         records = np.minimum(self._room, self._size(self._log_excess / self._in_tail, luck=np.log(2)))
         return tally_cells(records, records / self._recall, self._room, self._room) * self._weight[:, None]
 
-    def draws(self) -> Array:
-        """Its tally in each draw and class, for the intervals.
+    def draws(self, share: Array | float = 1) -> Array:
+        """Its tally in each draw and class, for the intervals. A subgroup has only its `share` of a class's touches.
 
         As in a mid-p interval, it counts as one more sampled entity, which is flawless in half of the draws. In the
         others, a random part of it lies in this cluster and the rest elsewhere.
@@ -65,7 +65,7 @@ class ImaginedEntity:
         stands_for = np.interp(size, self._sizes, self._odds) / min(self._largest_odds, 1)
         tally = tally_cells(records, size, self._room, self._room) * (weight * stands_for)[..., None]
         # Each class has a precision of its own. Recall differs less, so for it the well-touched classes share one.
-        tally[..., FOR_RECALL] *= np.maximum(self._weight, self._records / self._records.sum())[:, None]
+        tally[..., FOR_RECALL] *= np.maximum(self._weight**share, self._records / self._records.sum())[:, None]
         return tally
 
     def _size(self, slope: Array | float, luck: Array | float) -> Array:

@@ -45,12 +45,14 @@ def for_subgroups(sample: GoldSample, subgroups: Iterable[Subgroup]) -> Iterator
     unseen = (
         whole.unseen.sum(axis=0) / max((~sample.in_log).sum(), 1) * np.random.default_rng(2).gamma(0.5, size=(DRAWS, 1))
     )
-    cases = (np.ones(sample.batches), lent, 0), (sample.finite_bootstrap(), imagined.draws(), unseen)
+    bootstrap = sample.finite_bootstrap()
     for part in parts:
         if not part.measured.any():
             yield Estimate.certain(np.full(6, np.nan), part)
             continue
         own = SizeClasses.of(part, whole.step, whole.kept)
+        imagined_draws = imagined.draws(own.remainders.records / whole.remainders.records)
+        cases = (np.ones(sample.batches), lent, 0), (bootstrap, imagined_draws, unseen)
         values, draws = (
             measures(part, unlabelled(own, weights, added) + whole.all_unseen(weights, own.unseen) + more_unseen)
             for weights, added, more_unseen in cases

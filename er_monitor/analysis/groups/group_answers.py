@@ -1,12 +1,12 @@
 """Each group's precision, from the answers to questions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import pyarrow as pa
 
 from er_monitor.analysis.groups.grouping import Grouping
 from er_monitor.analysis.questions.audited import Audited, draws_from
-from er_monitor.analysis.questions.shares import Bounded, Sample, share_of_yes
+from er_monitor.analysis.questions.shares import Bounded, Sample, Weight, share_of_yes
 from er_monitor.analysis.questions.tickets import Answers, Draw, Question
 from er_monitor.core.view import View
 
@@ -34,12 +34,10 @@ def audited_by_group(view: View, grouping: Grouping, answers: Answers) -> list[A
     return found
 
 
-def _share(
-    answers: Answers, draws: list[Draw], ends: Mapping[Question, int], weight: Callable[[Question], float]
-) -> Bounded | None:
+def _share(answers: Answers, draws: list[Draw], ends: Mapping[Question, int], weight: Weight) -> Bounded | None:
     """A deleted row's group is unknown, so the group is taken to have lost the same share of rows as the sheet."""
-    own = Sample.of(answers, draws, lambda question: weight(question) * ends[question])
-    if not len(own.weight):
+    own = Sample.of(answers, draws, weight, ends.__getitem__)
+    if not own.weight.any():
         return None
     present = Sample.of(answers, draws, weight).weight.sum()
     return share_of_yes(own._replace(weight=own.weight * present / own.weight.sum()))

@@ -11,6 +11,8 @@ from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.questions.tickets import Answers, Draw, Question
 from er_monitor.model import Array
 
+Weight = Callable[[Question], float]
+
 
 class Bounded(NamedTuple):
     """An interval that is known to be defined, to calculate with."""
@@ -39,8 +41,11 @@ class Sample(NamedTuple):
     pool: Array
 
     @classmethod
-    def of(cls, answers: Answers, draws: Collection[Draw], weight: Callable[[Question], float]) -> Self:
+    def of(cls, answers: Answers, draws: Collection[Draw], weight: Weight, part: Weight = lambda _: 1) -> Self:
         """The questions of these sheets that have a weight. Each sheet counts by its length.
+
+        A subgroup takes a `part` of each. Those outside it stay, with no weight: chance decided which are inside, and
+        that belongs in the variance.
 
         For a parted pair, yes and no change places: a yes is always in favour of the run that is audited.
         """
@@ -48,7 +53,7 @@ class Sample(NamedTuple):
         questions.sort(key=lambda question: (question.draw.mark, question.parted, question.rank))
         asked = sum(draw.asked for draw in draws)
         return cls(
-            weight=np.array([weight(question) * question.draw.asked / asked for question in questions], float),
+            weight=np.array([weight(each) * part(each) * each.draw.asked / asked for each in questions], float),
             yes=np.array([answers.same.get(question.pair) == (not question.parted) for question in questions], bool),
             no=np.array([answers.same.get(question.pair) == question.parted for question in questions], bool),
             chance=np.array([question.chance for question in questions], float),

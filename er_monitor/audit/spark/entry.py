@@ -6,7 +6,7 @@
 4. `holes`: the detector's rules on those sums.
 5. `truth` and `judging`: the measures.
 
-`audited_log` takes them in order. `close_ups` and `spark_report` add the report.
+`audited_log` takes them in order. `close_ups`, `cluster_parts` and `spark_report` add the report.
 """
 
 import atexit
@@ -15,7 +15,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from er_monitor.audit.spark import is_spark_frame
@@ -59,24 +58,27 @@ def is_for_spark(sources: Sequence[Any], options: Options) -> bool:
     return options.spark is not None or bool(_spark_frames(sources, options))
 
 
-def audit_on_spark(sources: Sequence[Any], options: Options, out: Path | None) -> "AuditedLog":
+def audit_on_spark(sources: Sequence[Any], options: Options) -> "AuditedLog":
     """Audit on the session of the first Spark data frame among the inputs, or else on the master of --spark."""
     _check(sources, options)
     if not find_spec("pyspark"):
         raise UsageError("--spark needs pyspark and Java 17 or later: pip install 'er-monitor[spark]'")
     from er_monitor.audit.spark.audited_log import AuditedLog
-    from er_monitor.audit.spark.spark_report import write_report
+    from er_monitor.audit.spark.spark_report import reporting
     from er_monitor.audit.spark.work import Work
 
     frames = _spark_frames(sources, options)
     if any(frame.isStreaming for frame in frames):
         raise UsageError("a streaming data frame has no end to audit; read the table with spark.read")
-    with nullcontext(frames[0].sparkSession) if frames else _session(str(options.spark)) as spark:
+    with (
+        reporting(options.out) if options.out else nullcontext() as write,
+        nullcontext(frames[0].sparkSession) if frames else _session(str(options.spark)) as spark,
+    ):
         if type(spark).__module__.startswith("pyspark.sql.connect"):
             raise UsageError("Spark Connect is not supported; run the audit in a classic session")
         log = AuditedLog(Work(spark), sources, options)
-        if out:
-            write_report(log, out)
+        if write:
+            write(log)
         return log
 
 

@@ -88,8 +88,8 @@ def read_log(work: Work, sources: Sequence[Any], options: Options, notices: Noti
     rows, account = read(reading)
     if account["scores"] and account["blank scores"]:  # a task took blanks for a column that is empty throughout
         rows, account = read(replace(reading, memory=Memory(scored=True)))
+    account.notices = tuple(notice for notice in account.notices if notice.code != "out_of_order")
     account.tell(notices)
-    notices.withdraw("out_of_order")
     order = F.col("order") if account["ordered"] else F.col("source").cast("double")
     order = F.when(F.col("source") == INITIAL, -np.inf).otherwise(order)
     bounds = {"earliest": F.coalesce(order, F.lit(-_FAR)), "latest": F.coalesce(order, F.lit(_FAR))}

@@ -18,6 +18,7 @@ from er_monitor.inputs.gold import labels_in, read_gold, two_entities, two_weigh
 from er_monitor.inputs.layouts import GOLD
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.sources.files import read_chunks
+from er_monitor.inputs.sources.kinds import source_name
 from er_monitor.model import Gold, PairGold
 
 _LABELS = pa.schema({"record": pa.string(), "entity": pa.string(), "weight": pa.float64()})
@@ -49,7 +50,7 @@ def _labels(_: int, chunks: Iterator[Chunk], reading: Reading, account: Account)
 
 def large_gold(work: Work, source: Any, reading: Reading, sampling: str) -> DataFrame:
     """Each `record` once, with its `entity` and that entity's `weight`."""
-    name = "the gold frame" if is_spark_frame(source) else str(source)
+    name = "the gold frame" if is_spark_frame(source) else source_name(source)
     rows, account = gathered(work, Reader(GOLD, reading, _labels, _LABELS).read(work, {0: source}))
     account.tell(reading.notices)
     if not account["labels"]:

@@ -1,6 +1,8 @@
 """The report of an audit on Spark, as a folder and as the result that Python hands over."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
@@ -13,8 +15,11 @@ from er_monitor.audit.replay import INITIAL
 from er_monitor.audit.results import AuditResult, Clusters
 from er_monitor.audit.spark.audited_log import AuditedLog
 from er_monitor.audit.spark.close_ups import explanations
+from er_monitor.audit.spark.cluster_parts import write_parts
+from er_monitor.audit.spark.tasks import anywhere
 from er_monitor.errors import UsageError
 from er_monitor.inputs.sources.kinds import source_name
+from er_monitor.inputs.sources.staging import staged
 from er_monitor.json_form import to_json
 from er_monitor.outputs import exports, html, words
 from er_monitor.outputs.pages import reading_page
@@ -39,11 +44,18 @@ def _provenance(log: AuditedLog) -> Provenance:
     )
 
 
-def write_report(log: AuditedLog, out: Path) -> None:
-    """The driver writes the summary and the page. The executors write the clusters, as a folder of parts."""
-    (out / "summary.json").write_text(exports.json_text(log.summary))
-    write_page(out, html.audit_html(replace(log.overview, explanations=explanations(log)), _provenance(log)))
-    log.cluster_table().write.parquet(f"file:{out.absolute()}/clusters.parquet", "overwrite", compression="zstd")
+@contextmanager
+def reporting(folder: str | os.PathLike[str]) -> Iterator[Callable[[AuditedLog], None]]:
+    """Check the folder, and give what writes a report there. The executors write the clusters, the driver the rest."""
+
+    def write(log: AuditedLog) -> None:
+        write_parts(log.cluster_table(), anywhere(folder) / "clusters.parquet")
+        (out / "summary.json").write_text(exports.json_text(log.summary))
+        write_page(out, html.audit_html(replace(log.overview, explanations=explanations(log)), _provenance(log)))
+
+    with staged(folder) as local:
+        out = out_folder(local) or Path()
+        yield write
 
 
 class SparkResult(AuditResult):
@@ -64,4 +76,5 @@ class SparkResult(AuditResult):
 
     def report(self, folder: str | os.PathLike[str]) -> None:
         """Write what `replay --spark --out` does."""
-        write_report(self._audit, out_folder(folder) or Path())
+        with reporting(folder) as write:
+            write(self._audit)

@@ -22,12 +22,15 @@ from er_monitor.inputs.catalogue import Catalogue
 from er_monitor.inputs.chunk import Chunk, places_read
 from er_monitor.inputs.formats.columnar import FRAME
 from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.sources.files import read_chunks, read_part
-from er_monitor.inputs.sources.partitioned import parts_of
+from er_monitor.inputs.sources.delta import DeltaPart
+from er_monitor.inputs.sources.files import current_parts, read_chunks, read_part
+from er_monitor.inputs.sources.stores import Location, locate
 from er_monitor.model import ASSIGNMENT, DECISION, DELETE, RECORD, Invalid
 from er_monitor.notices import InputInfo, Notice, Notices
 
 BYTES_PER_TASK = 2**27
+
+Part = Location | DeltaPart
 
 
 @dataclass
@@ -115,9 +118,10 @@ class Reader:
             elif hasattr(source, "__arrow_c_stream__"):
                 frames += self.read(work, {number: work.spark.createDataFrame(pa.table(source))})
             else:
-                parts += [(number, Path(source).absolute(), part) for part in _parts(source)]
+                root = anywhere(source)
+                parts += [(number, root, part) for part in _parts(root)]
         if parts:
-            size = sum(part.stat().st_size for *_, part in parts)
+            size = sum((part.path if isinstance(part, DeltaPart) else part).stat().st_size for *_, part in parts)
             tasks = min(len(parts), max(work.cores, size // BYTES_PER_TASK))
             frames.append(work.spark.range(0, tasks, 1, tasks).mapInArrow(partial(self._files, parts, tasks), schema))
         return frames
@@ -145,7 +149,7 @@ class Reader:
 
         return self._run([(number, chunks)])
 
-    def _files(self, parts: Sequence[tuple[int, Path, Path]], tasks: int, _: Batches) -> Batches:
+    def _files(self, parts: Sequence[tuple[int, Location, Part]], tasks: int, _: Batches) -> Batches:
         own = parts[task_number() * len(parts) // tasks : (task_number() + 1) * len(parts) // tasks]
         return self._run((number, partial(read_part, root, part, self.catalogue)) for number, root, part in own)
 
@@ -171,13 +175,17 @@ def _in_partition(origin: Callable[[int], str], row: int) -> str:
     return f"{origin(row)} of partition {task_number()}"
 
 
-def _parts(source: str | Path) -> list[Path]:
-    if not Path(source).exists():
-        raise NotFound(f"{source}: cannot be read: No such file or directory")
-    if not (parts := parts_of(Path(source).absolute())):
-        raise InputError(f"{source}: the folder holds no files")
-    if not all(part.is_file() for part in parts):
-        raise InputError(f"{source} is a pipe or a device, which executors cannot read; save it as a file")
+def anywhere(name: Any) -> Location:
+    """A path or an address, in a form that means the same on an executor."""
+    return found.absolute() if isinstance(found := locate(name), Path) else found
+
+
+def _parts(root: Location) -> Sequence[Part]:
+    if not root.exists():
+        raise NotFound(f"{root}: cannot be read: No such file or directory")
+    parts = current_parts(root)
+    if not all(isinstance(part, DeltaPart) or part.is_file() for part in parts):
+        raise InputError(f"{root} is a pipe or a device, which executors cannot read; save it as a file")
     return parts
 
 

@@ -80,6 +80,7 @@ class SmallTruth(Truth):
         entity = gold.names.take(gold.entity) if isinstance(gold, Gold) else pa.nulls(len(numbers), pa.string())
         labels = work.frame_of(record=view.names(numbers).cast(pa.string()), entity=entity, number=pa.array(numbers))
         super().__init__(work, work.keep(labels), placed, settings)
+        self.labels = F.broadcast(self.labels)  # so that judging does not shuffle the log
         self.judge = by_numbers(judge)
 
     def measure(self, now: Snapshot, sums: DataFrame) -> Measured:

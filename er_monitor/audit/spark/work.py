@@ -39,9 +39,15 @@ class Work:
             self._kept.pop().unpersist()
 
     def keep(self, frame: DataFrame) -> DataFrame:
-        """Cache a frame on the executors' disks. Unlike a local checkpoint, it is made again if an executor dies."""
+        """Cache a frame on the executors' disks, and return it with no plan behind it.
+
+        Spark copies a cached frame's plan into each plan that uses it, so plans would grow exponentially.
+        A local checkpoint prevents that too, but is lost with an executor. These rows can be made again.
+        """
         self._kept.append(frame.persist(StorageLevel.DISK_ONLY))
-        return frame
+        cached = frame.select("*")._jdf
+        rows = cached.queryExecution().toRdd()
+        return DataFrame(self.spark._jsparkSession.internalCreateDataFrame(rows, cached.schema(), False), self.spark)
 
     def spread(self, frame: DataFrame, rows: int, *keys: str) -> DataFrame:
         """Partition about this many rows by their keys, whatever the session's number of shuffle partitions."""

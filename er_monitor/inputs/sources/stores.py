@@ -31,6 +31,7 @@ WHOLE_BYTES = 8 * 2**20
 FETCHED_AHEAD = 8
 # For how long a read or a write that has failed is tried again.
 RETRY_SECONDS = 30
+SILENCE_SECONDS = 10
 
 Result = TypeVar("Result")
 Part = TypeVar("Part")
@@ -67,7 +68,11 @@ class Status(NamedTuple):
 def _connect(address: str) -> tuple[Any, str]:
     from pyarrow.fs import FileSystem
 
-    return FileSystem.from_uri(address)
+    system, root = FileSystem.from_uri(address)
+    if system.type_name == "s3":  # it would wait for ever on a dead connection, and an address cannot set a limit
+        make, (options,) = system.__reduce__()
+        system = make(options | {"connect_timeout": SILENCE_SECONDS, "request_timeout": SILENCE_SECONDS})
+    return system, root
 
 
 @dataclass(frozen=True)
@@ -218,6 +223,10 @@ class StorePath:
                 stream.upload(content, WHOLE_BYTES)
 
         self._patiently(ask)
+
+    def empty(self) -> None:
+        """Delete every object under this prefix."""
+        self._patiently(lambda system, path: system.delete_dir_contents(path, missing_dir_ok=True))
 
     def is_as_listed(self) -> bool:
         """Whether the object still has the size and the time, to the second, that it was listed with."""

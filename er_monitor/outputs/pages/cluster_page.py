@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rich.console import Group
 
-from er_monitor.analysis.explain import Explanation, Step
+from er_monitor.analysis.explain import Drawing, Explanation, Step
 from er_monitor.analysis.repairs import Preview
 from er_monitor.core.detector.alerts import Alert
 from er_monitor.outputs.figures import PALETTE, RED, Chart, figure, line, literal
@@ -184,9 +184,22 @@ def evidence(found: Explanation, most: int = 5) -> list[Table]:
 
 
 def charts(found: Explanation) -> list[Chart]:
-    """Its growth, and a drawing of its links."""
-    drawing, growth = found.drawing, found.growth
-    assert drawing
+    """Its growth if that is known, and its links if they were drawn."""
+    growth = [_growth(found)] if found.growth else []
+    return [*growth, _links(found.drawing, found.size)] if found.drawing else growth
+
+
+def _growth(found: Explanation) -> Chart:
+    growth = [*found.growth, Step(found.position, None, found.size)]
+    steps = line([step.position for step in growth], [step.size for step in growth], RED, shape="hv")
+    return Chart(
+        "Growth",
+        "Its largest part, as the links that still stand were made.",
+        figure([steps], "Events", "Records", yaxis={"rangemode": "tozero"}),
+    )
+
+
+def _links(drawing: Drawing, size: int) -> Chart:
     points = drawing.points
     common = [group for group, _ in Counter(drawing.groups).most_common() if group >= 0]
     colours = dict(zip(common, PALETTE, strict=False))
@@ -207,27 +220,12 @@ def charts(found: Explanation) -> list[Chart]:
         },
     }
     hidden = {"visible": False}
-    part = f"The {len(points):,} nearest of its records" if len(points) < found.size else "Its records"
-    growth = [*growth, Step(found.position, None, found.size)]
-    steps = line([step.position for step in growth], [step.size for step in growth], RED, shape="hv")
-    return [
-        Chart(
-            "Growth",
-            "Its largest part, as the links that still stand were made.",
-            figure([steps], "Events", "Records", yaxis={"rangemode": "tozero"}),
-        ),
-        Chart(
-            "Links",
-            f"{part}, coloured by {drawing.by}. All but the {len(PALETTE)} largest groups are grey.",
-            figure(
-                [line(x, y, "#c3cad3", width=0.6) | {"hoverinfo": "skip"}, members],
-                "",
-                "",
-                xaxis=hidden,
-                yaxis=hidden,
-            ),
-        ),
-    ]
+    part = f"The {len(points):,} nearest of its records" if len(points) < size else "Its records"
+    return Chart(
+        "Links",
+        f"{part}, coloured by {drawing.by}. All but the {len(PALETTE)} largest groups are grey.",
+        figure([line(x, y, "#c3cad3", width=0.6) | {"hoverinfo": "skip"}, members], "", "", xaxis=hidden, yaxis=hidden),
+    )
 
 
 def text(found: Explanation) -> Group:
