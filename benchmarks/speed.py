@@ -11,12 +11,17 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
+from timeit import repeat
 
 import pyarrow as pa
+import pyarrow.parquet as pq
+from networkx.utils import UnionFind
 
 from benchmarks import real, workloads
-from er_monitor import Monitor
+from er_monitor import Monitor, audit
+from tests.helpers import Watcher, fetch, wait_for
 
 USUAL = 10_000_000
 RELEASED = "35ddb16"
@@ -57,6 +62,7 @@ def released(folder: Path) -> None:
     if not (old := folder / RELEASED).exists():
         old.mkdir()
         subprocess.run(["tar", "-xC", old], input=subprocess.check_output(["git", "archive", RELEASED]), check=True)
+    measure("compiling the release", sys.executable, "-P", *replay(folder, total=10)[1:], runs=1, PYTHONPATH=str(old))
     for _ in range(3):
         theirs = measure(RELEASED, sys.executable, "-P", *replay(folder)[1:], runs=1, PYTHONPATH=str(old))
         measure("this checkout", *replay(folder), against=theirs, runs=1)
@@ -98,11 +104,52 @@ def retraction(records: int) -> float:
     return time.perf_counter() - started
 
 
+def hub_churn(rounds: int = 10_000) -> None:
+    """A record is linked and deleted again and again, beside as many events that leave no work behind."""
+    times = []
+    for name in (lambda _: "hub", "other{}".format):
+        steps = ([{"left": name(n), "right": f"r{n}"}, {"op": "delete", "left": name(n)}] for n in range(rounds))
+        events = [{"op": None, "right": None} | event for step in steps for event in step]
+        times.append(min(repeat(partial(audit, pa.Table.from_pylist(events)), number=1, repeat=3)))
+    print(f"deleting and relinking a hub {rounds:,} times: {times[0] / times[1]:.1f} times as long as with no hub")
+
+
+def one_by_one(folder: Path, count: int = 200_000) -> None:
+    events = pq.read_table(workloads.log(folder, "usual", count)).to_pylist()
+
+    def ours() -> None:
+        monitor = Monitor()
+        for event in events:
+            monitor.add(**event)
+
+    def theirs() -> None:
+        clusters = UnionFind()
+        for event in events:
+            if event["score"] >= 0.5:
+                clusters.union(event["left"], event["right"])
+            else:
+                clusters[event["left"]], clusters[event["right"]]
+
+    own, other = (min(repeat(loop, number=1, repeat=2)) for loop in (ours, theirs))
+    print(f"Monitor.add: {own / count * 1e6:.0f} microseconds, {own / other:.1f} times a loop over UnionFind")
+
+
+def first_run(folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as cache:
+        started = time.perf_counter()
+        demo = Watcher(folder / "demo.log", command="demo", env=os.environ | {"NUMBA_CACHE_DIR": cache})
+        for status, what in ((503, "the start-up page"), (200, "the live page")):
+            wait_for(lambda status=status: fetch(demo.url)[0] == status, 300)
+            print(f"the first demo, to {what}: {time.perf_counter() - started:.1f} s")
+        demo.stop()
+
+
 def small(folder: Path) -> None:
     measure("--help", *ER_MONITOR, "--help")
     measure("ten rows", *replay(folder, total=10, suffix="csv"))
-    with tempfile.TemporaryDirectory() as cache:
-        measure("ten rows, compiling", *replay(folder, total=10, suffix="csv"), runs=1, NUMBA_CACHE_DIR=cache)
+    first_run(folder)
+    one_by_one(folder)
+    hub_churn()
     short, long = (min(retraction(records) for _ in range(3)) for records in (20_000, 200_000))
     print(f"retracting a chain of 20,000: {short:.3f} s; of 200,000: {long:.3f} s, {long / short:.1f} times as long")
     inputs = real.log_path("historical_50k"), "--gold", real.DATA / "labels/historical_50k.csv.gz", "--json"

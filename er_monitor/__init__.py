@@ -28,7 +28,7 @@ else:
     import_module("er_monitor.audit")
     del audit
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "GateFailed",
     "InputError",

@@ -1,5 +1,6 @@
 """The commands that read finished logs, from their options to their files. The command line and Python share them."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, wraps
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 Sources = Sequence[Any]
 
-# With no report asked for, a timeline is kept all the same, but only as finely as costs nothing.
+# With no report asked for, a coarse timeline is kept for a notebook to show. JSON needs no point of it.
 COARSE_STEP = 1024
 
 
@@ -87,7 +88,8 @@ def replay(sources: Sources, options: Options, progress: Progress | None = None)
 
 
 def _audit_here(sources: Sources, options: Options, out: Path | None, progress: Progress | None) -> Audit:
-    timeline = Timeline(for_backfill=options.openmetrics, step=1 if out else COARSE_STEP)
+    step = 1 if out else sys.maxsize if options.json else COARSE_STEP
+    timeline = Timeline(for_backfill=options.openmetrics, step=step)
     run = replayed(sources, options, timeline=timeline, progress=progress, all_fields=True)
     if out:
         run.mind_folded("the report's list of alert changes and its backfill begin there")

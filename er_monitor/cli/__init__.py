@@ -26,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and the second core is the reader's
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own holds on to what was freed
+    gc.set_threshold(20_000)  # importing makes a great many objects, and no garbage
     atexit.register(gc.freeze)  # or the last collection would walk all of numba
     try:
         command, operands, options = parse(sys.argv[1:] if argv is None else list(argv))

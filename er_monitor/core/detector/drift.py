@@ -4,6 +4,9 @@ One record's decisions are alike, so raw scores would raise alarms all the time.
 measured against a reference from the start of the stream, which makes them free of the scores' scale.
 """
 
+from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 import numpy as np
@@ -30,11 +33,19 @@ TRENDING = 0.5
 Signals = list[list[float]]  # by block
 
 
+@cache
+def _adwin_class() -> Any:
+    """Its module is loaded alone: `river.drift` would import scipy.stats, which takes longer than all else here."""
+    package = find_spec("river.drift")
+    spec = package and PathFinder.find_spec("river.drift.adwin", package.submodule_search_locations)
+    assert spec and spec.loader
+    spec.loader.exec_module(module := module_from_spec(spec))
+    return module.ADWIN
+
+
 def adwin() -> Any:
     """A new detector for one signal."""
-    from river.drift import ADWIN  # a second to import, which a short log never needs
-
-    return ADWIN(delta=FALSE_ALARM_RATE, clock=4)
+    return _adwin_class()(delta=FALSE_ALARM_RATE, clock=4)
 
 
 class _Reference:
