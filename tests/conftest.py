@@ -1,3 +1,4 @@
+import compileall
 import json
 import os
 import shutil
@@ -9,15 +10,23 @@ from playwright.sync_api import sync_playwright
 
 from er_monitor.cli import main
 from er_monitor.core.monitor import warm_up
-from tests.helpers import DATA, Watcher, require
+from tests.helpers import DATA, ROOT, Watcher, require
 from tests.servers import ApacheKafka, Topic
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"apache_kafka", "spark", "s3"} & {*item.fixturenames}:
+            item.add_marker("servers")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _compiled():
-    """Compile once, so that the processes that tests start find the engine in the cache."""
+    """Compile once, so that the processes that tests start find the code and the engine in their caches."""
+    compileall.compile_dir(ROOT / "er_monitor", quiet=1)
     warm_up()
 
 

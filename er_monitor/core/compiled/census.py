@@ -5,7 +5,8 @@ The norms are a function of the counts alone, so they do not depend on how the c
 
 import math
 
-from er_monitor.core.compiled.jit import helper, kernel, wide
+from er_monitor.core.compiled.jit import helper, kernel, rare_helper, wide
+from er_monitor.core.compiled.reference import by_reference
 from er_monitor.core.compiled.state import Census, State
 from er_monitor.model import Array
 
@@ -109,6 +110,12 @@ def _reach(octaves: Array, usual: int, steepest: float) -> int:
 
 @kernel
 def refresh_norms(census: Census, all_totals: Array, rules: Array) -> bool:
+    """`update_norms`, for Python to call."""
+    return update_norms(by_reference(census), all_totals, rules)
+
+
+@rare_helper
+def update_norms(census: Census, all_totals: Array, rules: Array) -> bool:
     """Bring the norms up to date with the counts, and say whether that changed them."""
     totals, norms = all_totals[0], census.norms[0]
     totals.census_moved = 0

@@ -11,6 +11,7 @@ from er_monitor.core.compiled.hashing import home
 from er_monitor.core.compiled.jit import helper, kernel, prefetch, rare_helper, wide
 from er_monitor.core.compiled.overlap import enrol
 from er_monitor.core.compiled.pairs import across, enlist, pair_between, pair_tag, set_next
+from er_monitor.core.compiled.reference import by_reference
 from er_monitor.core.compiled.state import DELETED, LABEL, LIVE, NONE, UNLISTED, UNSEEN, State
 from er_monitor.core.compiled.upkeep import review
 from er_monitor.core.compiled.value_counts import forget_values, give_values, tally_values
@@ -154,6 +155,7 @@ def apply(state: State, rows: Rows, start: int, stop: int) -> int:
 
     Clusters that were touched from outside are reviewed first, even if there are no rows.
     """
+    state, rows = by_reference(state), by_reference(rows)
     totals, columns = state.totals[0], len(state.limits.most)
     totals.wake = 0
     totals.split_from = totals.merged_from = NONE

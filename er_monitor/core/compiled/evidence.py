@@ -13,6 +13,7 @@ from er_monitor.core.compiled.census import SMALLEST_SUSPECT
 from er_monitor.core.compiled.hashing import stir
 from er_monitor.core.compiled.jit import helper, kernel, rare_helper, wide
 from er_monitor.core.compiled.pairs import across, tidy
+from er_monitor.core.compiled.reference import by_reference
 from er_monitor.core.compiled.state import LABEL, LIVE, NONE, ONE_GROUP, State
 from er_monitor.core.compiled.value_counts import breaches
 from er_monitor.model import Array
@@ -169,6 +170,7 @@ def find_hubs(state: State, clusters: Array, hubs: Array, lots: Array) -> None:
 
     A tracked cluster is walked only if its last hub has lost a link since.
     """
+    state = by_reference(state)
     records = state.records
     for index in range(len(clusters)):
         row = state.clusters[clusters[index]]

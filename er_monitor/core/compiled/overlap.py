@@ -7,6 +7,7 @@ import numpy as np
 
 from er_monitor.core.compiled.hashing import add_to_cell
 from er_monitor.core.compiled.jit import helper, kernel, rare_helper, wide
+from er_monitor.core.compiled.reference import by_reference
 from er_monitor.core.compiled.state import DELETED, LIVE, PURITY_BINS, UNSEEN, Overlap, State
 from er_monitor.model import Array
 
@@ -103,6 +104,7 @@ def enrol(state: State, record: int, sign: int) -> None:
 @kernel
 def load_gold(state: State, records: Array, entities: Array) -> None:
     """Fill an empty overlap."""
+    state = by_reference(state)
     for index in range(len(records)):
         state.records[records[index]].entity = entities[index]
         enrol(state, wide(records[index]), wide(1))

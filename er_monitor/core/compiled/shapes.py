@@ -2,6 +2,7 @@
 
 from er_monitor.core.compiled.jit import kernel, wide
 from er_monitor.core.compiled.pairs import across
+from er_monitor.core.compiled.reference import by_reference
 from er_monitor.core.compiled.state import NONE, State
 from er_monitor.model import Array
 
@@ -12,6 +13,7 @@ def gather(state: State, record: int, members: Array, pairs: Array) -> tuple[int
 
     Stops adding to either when it is full. Returns how many of each were written.
     """
+    state = by_reference(state)
     records, cluster = state.records, state.records[record].cluster
     members[0], records[record].cluster = record, NONE  # NONE marks a member that has been gathered
     at, found, verdicts = 0, 1, 0

@@ -5,7 +5,7 @@ So every cluster's signs are exact at every position. Python is woken only when 
 
 import numpy as np
 
-from er_monitor.core.compiled.census import HYSTERESIS, octave_of, refresh_norms
+from er_monitor.core.compiled.census import HYSTERESIS, octave_of, update_norms
 from er_monitor.core.compiled.evidence import finding_in, track, untrack, worth_tracking
 from er_monitor.core.compiled.jit import helper, rare_helper, wide
 from er_monitor.core.compiled.predicates import ALERTING, signs_of
@@ -53,7 +53,7 @@ def _review_touched(state: State, cluster: int) -> bool:
 def review(state: State) -> None:
     """Replace the list of touched clusters with that of the clusters that Python must look at."""
     totals = state.totals[0]
-    norms_moved = totals.census_moved and refresh_norms(state.census, state.totals, state.rules)
+    norms_moved = totals.census_moved and update_norms(state.census, state.totals, state.rules)
     due = 0
     for index in range(totals.touched):
         cluster = wide(state.touched[index])

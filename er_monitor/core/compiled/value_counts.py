@@ -6,6 +6,7 @@ cluster's count of distinct values, so a merge or a split costs only the records
 
 from er_monitor.core.compiled.hashing import add_to_cell
 from er_monitor.core.compiled.jit import helper, kernel, rare_helper, wide
+from er_monitor.core.compiled.reference import by_reference
 from er_monitor.core.compiled.state import LIVE, Limits
 from er_monitor.model import Array
 
@@ -61,7 +62,7 @@ def tally_all(limits: Limits, records: Array, chosen: Array, sign: int) -> None:
     """Count (+1) or take back (-1) the values of those of the chosen records that are live."""
     for record in chosen:
         if records[record].status == LIVE:
-            tally_values(limits, wide(record), wide(records[record].cluster), sign)
+            tally_values(by_reference(limits), wide(record), wide(records[record].cluster), sign)
 
 
 @kernel
