@@ -236,6 +236,7 @@ class Options(Settings):
 
     duration: float = _option(60, "how long the story takes", "SECONDS", float, commands=("demo",))
     write_log: str | None = _option(None, "write the log, in place of watching it", "FILE.jsonl", commands=("demo",))
+    write_records: str | None = _option(None, "write the records' fields", "FILE.csv", commands=("demo",))
     write_gold: str | None = _option(
         None, "write the gold, which suits --sampling entities", "FILE.csv", commands=("demo",)
     )

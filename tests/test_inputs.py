@@ -166,7 +166,7 @@ def test_invalid_events_get_file_line_and_cause(cli, file, start, line, cause):
     ("name", "content", "cause"),
     [
         ("log.parquet", "text", "cannot be read"),
-        ("log.csv.gz", gzip.compress(LOG.encode() * 50)[:-20], "cannot be read"),
+        ("log.csv.gz", gzip.compress(LOG.encode() * 50, mtime=0)[:-20], "cannot be read"),
         ("log.csv", LOG.encode("utf-16"), "--encoding utf-16"),
         ("log.csv", "id1,id2,p\na,b,1\n", "'id1', 'id2', 'p'. Say which is which: --columns"),
         ("log.csv", "left,rite\na,b\n", "no known layout"),

@@ -14,15 +14,17 @@ PLACEHOLDER_SHARE = 0.03
 BUG_FROM, BUG_UNTIL = 0.25, 0.65  # as shares of the records
 START = 1_767_225_600  # 2026-01-01T00:00:00Z
 SECONDS_PER_RECORD = 1
+PLACEHOLDER = "000-000-0000"
 
 Event = dict[str, str | float]
 
 
 @dataclass(frozen=True)
 class Simulation:
-    """The log and the gold of the story."""
+    """The log, the records and the gold of the story."""
 
     events: list[Event]
+    records: list[dict[str, str]]
     gold: list[tuple[str, str]]  # whole entities, drawn uniformly
     bug_at: int  # positions
     repair_at: int
@@ -79,4 +81,11 @@ def simulate(seed: int = 0, entities: int = 5000) -> Simulation:
         seen.append((record, entity))
         if entity in sampled:
             gold.append((record, f"customer-{entity}"))
-    return Simulation(events, gold, bug_at, repair_at)
+    lacking = set(with_placeholder)
+    records = [_fields(record, entity, record in lacking) for record, entity in seen]
+    return Simulation(events, records, gold, bug_at, repair_at)
+
+
+def _fields(record: str, entity: int, has_placeholder: bool) -> dict[str, str]:
+    phone = PLACEHOLDER if has_placeholder else f"555-010-{entity:04}"
+    return {"record": record, "email": f"c{entity}@example.com", "postcode": f"{entity * 37 % 900:05}", "phone": phone}

@@ -88,7 +88,8 @@ def _watch(simulation: Simulation, options: Options) -> Summary:
 
     records, entities = zip(*simulation.gold, strict=True)
     gold = pa.table({"record": records, "entity": entities})
-    watch = Watch(Options.of(gold=gold, sampling="entities", unseen="ignore", window=1000), [Finished("demo", batches)])
+    tables = {"gold": gold, "records": pa.Table.from_pylist(simulation.records)}
+    watch = Watch(Options.of(**tables, sampling="entities", unseen="ignore", window=1000), [Finished("demo", batches)])
     with shown(watch, options.listen):
         (screen := Thread(target=_show, args=[watch, simulation], daemon=True)).start()
         watch.run()
@@ -105,6 +106,10 @@ def run(_: list[str], options: Options) -> Summary | None:
     if options.write_gold:
         with Path(options.write_gold).open("w", newline="") as file:
             csv.writer(file, lineterminator="\n").writerows([("record", "entity"), *simulation.gold])
+    if options.write_records:
+        with Path(options.write_records).open("w", newline="") as file:
+            rows = [simulation.records[0].keys(), *(row.values() for row in simulation.records)]
+            csv.writer(file, lineterminator="\n").writerows(rows)
     if options.write_log:
         if not options.write_log.endswith((".jsonl", ".ndjson")):
             raise UsageError("--write-log writes JSON Lines, so its file must end in .jsonl")
@@ -117,6 +122,6 @@ def run(_: list[str], options: Options) -> Summary | None:
         )
     if options.produce:
         _produce(simulation, options.produce, options.duration)
-    elif not options.write_log and not options.write_gold:
+    elif not (options.write_log or options.write_gold or options.write_records):
         return _watch(simulation, options)
     return None
