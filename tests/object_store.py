@@ -25,8 +25,9 @@ class Relay:
         with suppress(OSError):
             while True:
                 client, server = self._listener.accept()[0], socket.create_connection(("127.0.0.1", self._port))
+                for each in (client, server):
+                    each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 for source, target in ((client, server), (server, client)):
-                    target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     Thread(target=self._pass_on, args=(source, target, source is server), daemon=True).start()
 
     def _pass_on(self, source, target, counted):
