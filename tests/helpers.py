@@ -1,5 +1,6 @@
 """Small builders and checks that many tests share."""
 
+import itertools
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -108,9 +110,15 @@ def write_lines(path, events):
     return path
 
 
+# Each worker has ports of its own, below those that the system hands out: one must stay free until its server starts.
+_FIRST_PORT = 12_000 + 2000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 10)
+_PORTS = (_FIRST_PORT + number % 2000 for number in itertools.count(os.getpid() * 37))
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+            return port
 
 
 def fetch(url, body=None, **headers):
@@ -159,6 +167,7 @@ class Watcher:
 
     def summary_at(self, position):
         self.wait_for("er_events_total", position)
+        self.wait_for("er_source_up", 1)  # just after a restart, it has not been tried yet
         return json.loads(fetch(f"{self.url}/api/summary")[1])
 
     def stop(self):

@@ -8,6 +8,8 @@ from contextlib import closing
 
 import pytest
 from confluent_kafka.admin import AclBinding
+from kafka.errors import KafkaConnectionError
+from kafka.net.transport import KafkaSSLTransport
 
 from er_monitor import InputError, audit
 from er_monitor.inputs.sources.kafka import client
@@ -48,7 +50,19 @@ def test_a_wrong_password_ends_a_watch_with_its_cause(apache_kafka, filled, watc
     settings = config(file, sasl(apache_kafka, password="wrong"))
     watcher = watch(f"kafka://{apache_kafka.secure_address}/{filled.name}", "--config", settings)
     assert watcher.process.wait(60) == 2
-    assert "Invalid username or password" in watcher.log
+    assert "SASL authentication failed" in watcher.log
+
+
+def test_a_wrong_password_is_named_even_if_the_reason_is_lost_with_the_connection(apache_kafka, filled, monkeypatch):
+    receive = KafkaSSLTransport._sock_recv
+
+    def late(transport):
+        data, error = receive(transport)
+        return data, KafkaConnectionError("socket disconnected") if b"Invalid username" in data else error
+
+    monkeypatch.setattr(KafkaSSLTransport, "_sock_recv", late)
+    with pytest.raises(InputError, match=r"SASL authentication failed.*hung up"):
+        audit(f"kafka://{apache_kafka.secure_address}/{filled.name}", kafka=sasl(apache_kafka, password="wrong"))
 
 
 def test_mutual_tls_works_and_each_missing_half_is_named(apache_kafka, filled):

@@ -80,7 +80,7 @@ def test_a_refresh_keeps_the_reader_in_place_and_a_selection_does_not_freeze_it(
     watcher, log = started(links("a-b", score=0.9))
     page = visit(watcher.url, 375)
     expect(page).to_have_title("OK: no black hole found · er-monitor")
-    page.get_by_text("Decisions", exact=True).dblclick()
+    page.get_by_text("Decisions", exact=True).dblclick(position={"x": 10, "y": 8})
     write_lines(log, holes(20))
     expect(page).to_have_title(re.compile("^Alert: .*20"), timeout=30_000)
     assert page.evaluate("getSelection().toString()").strip() == "Decisions"

@@ -83,7 +83,7 @@ def test_the_live_page_refreshes_explains_and_searches(watch, visit, tmp_path, w
     write_lines(log, star(AWKWARD[0]) + chain(3))
     expect(page.locator("h1")).to_have_text("Alert: 1 suspected black hole.", timeout=30_000)
     assert_readable(page, 2)
-    page.get_by_role("link", name="bh-").click()
+    page.get_by_role("link", name="bh-").first.click()
     expect(page.locator("h1")).to_have_text(f"The cluster of {AWKWARD[0]}", timeout=30_000)
     page.get_by_label("Record id or alert id").fill(AWKWARD[3])
     page.get_by_role("button", name="Explain").click()

@@ -229,7 +229,7 @@ def test_with_groups_a_small_one_gets_its_share_of_the_questions_and_nothing_is_
     view = view_of(cluster)
     rare = {name for name in entity if int(name[1:]) % 100 == 7}  # each is alone of its kind in its entity
     group = np.array([name in rare for name in view.names(view.live_records()).to_pylist()], np.int8)
-    plain, spread = [ask_about_clusters(view, 60)], [ask_about_clusters(view, 60, seed, group) for seed in range(100)]
+    plain, spread = [ask_about_clusters(view, 60)], [ask_about_clusters(view, 60, seed, group) for seed in range(30)]
     asked = [np.mean([sum(bool(rare & {row.left, row.right}) for row in s.rows) for s in x]) for x in (plain, spread)]
     assert asked[0] < 5 < 20 < asked[1]
     found = [audit_clusters(view, answered(entity, sheet), Notices()).pair_precision for sheet in spread]

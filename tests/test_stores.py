@@ -186,11 +186,12 @@ def pairs(text, **more):
 def overwrite_and_delete(delta, address, **options):
     """Leaves a-b and e-f, and then c-d, which a later row rejects."""
     delta.write_deltalake(address, pairs("a-c b-d x-y", match=True, seq=1), partition_by=["match"], **options)
-    options.pop("configuration", None)
+    mapped = "delta.columnMapping.mode" in options.pop("configuration", {})
     delta.write_deltalake(address, pairs("a-b b-c c-d e-f", match=True, seq=2), mode="overwrite", **options)
     delta.DeltaTable(address, **options).delete("\"left\" = 'b'")
-    rejection = pairs("c-d", match=False, seq=3, score=0.1)
-    delta.write_deltalake(address, rejection, mode="append", schema_mode="merge", **options)
+    added = {} if mapped else {"score": 0.1}  # deltalake cannot add a column to a table whose names are mapped
+    rejection = pairs("c-d", match=False, seq=3, **added)
+    delta.write_deltalake(address, rejection, mode="append", schema_mode="merge" if added else None, **options)
     return {"decisions": 4, "accepted": 3, "records": 6, "clusters": 4, "notices": []}
 
 

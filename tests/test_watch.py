@@ -172,7 +172,7 @@ def test_the_share_of_invalid_events_does_not_depend_on_batches(seed, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
-@pytest.mark.parametrize(("owner", "method"), [(Board, "_analysis"), (Keeper, "tend")])
+@pytest.mark.parametrize(("owner", "method"), [(Board, "_analyse_once"), (Keeper, "tend")])
 def test_a_dead_part_fails_health_and_the_verdict(owner, method, file, tmp_path, monkeypatch):
     log = file("log.csv", "left,right,score\na,b,0.9\n")
     with in_thread(log, state=str(tmp_path / "state")) as (_, http):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from threading import Thread
+from traceback import walk_tb
 from typing import Any, TypeVar
 
 from kafka import KafkaConsumer, TopicPartition, errors
@@ -18,6 +19,7 @@ METADATA_MS = 3000
 # For a look-alike whose answer to the newest ApiVersions request is malformed. It has all that is needed here.
 _OLDER_PROTOCOL = (2, 3)
 _REFUSALS = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError, errors.IllegalSaslStateError)
+_WRONG_CREDENTIALS = "SASL authentication failed; check the mechanism, user name and password"
 
 Result = TypeVar("Result")
 
@@ -46,10 +48,17 @@ class Overheard(logging.Handler):
     def refusal(self) -> str:
         """The failure in words, if trying again cannot mend it."""
         if isinstance(self.failure, _REFUSALS):
-            return f"SASL authentication failed; check the mechanism, user name and password ({self.failure})"
+            return f"{_WRONG_CREDENTIALS} ({self.failure})"
         if re.search("CERTIFICATE_VERIFY_FAILED|_ALERT_|WRONG_VERSION_NUMBER", str(self.failure)):
             return f"TLS failed; check security_protocol and the ssl_ settings ({self.failure})"
         return ""
+
+    @property
+    def was_cut_off_in_sasl(self) -> bool:
+        """A broker hangs up on a wrong password. If that comes with its reason, kafka-python drops the reason."""
+        frames = walk_tb(self.failure.__traceback__) if self.failure else ()
+        in_sasl = any(frame.f_code.co_name == "_sasl_authenticate" for frame, _ in frames)
+        return in_sasl and "disconnected" in str(self.failure)
 
     @property
     def is_garbled(self) -> bool:
@@ -147,6 +156,8 @@ class Connection:
         start = f"Kafka at {self._address.servers} cannot be read"
         if heard.refusal:
             raise Refused(f"{start}: {heard.refusal}")
+        if heard.was_cut_off_in_sasl:
+            raise Refused(f"{start}: {_WRONG_CREDENTIALS} (the broker hung up on them)")
         # The text of an outage's errors changes from try to try, and each new message would be logged.
         if not heard.failure or "refused" in str(heard.failure).lower():
             raise SourceUnavailable(f"{start}: there is no answer")
