@@ -108,8 +108,9 @@ def run(_: list[str], options: Options) -> Summary | None:
             csv.writer(file, lineterminator="\n").writerows([("record", "entity"), *simulation.gold])
     if options.write_records:
         with Path(options.write_records).open("w", newline="") as file:
-            rows = [simulation.records[0].keys(), *(row.values() for row in simulation.records)]
-            csv.writer(file, lineterminator="\n").writerows(rows)
+            writer = csv.DictWriter(file, list(simulation.records[0]), lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(simulation.records)
     if options.write_log:
         if not options.write_log.endswith((".jsonl", ".ndjson")):
             raise UsageError("--write-log writes JSON Lines, so its file must end in .jsonl")
