@@ -48,6 +48,22 @@ def test_a_sweep_equals_separate_replays(tmp_path, seed):
         )
 
 
+@pytest.mark.parametrize(("labelled", "lowest"), [(False, 0.6), (True, 0)])
+def test_a_brief_sweep_ends_at_a_collapse_but_not_at_a_large_true_entity(monkeypatch, labelled, lowest):
+    """A star of 41 records forms at 0.6. The gold says that it is one entity."""
+    monkeypatch.setattr(sweeps, "MANY_PAIRS", 100)
+    pairs = " ".join(f"a{n}-b{n}" for n in range(500))
+    star = " ".join(f"hub-s{n}" for n in range(40))
+    gold = {"hub": "star"} | {f"s{n}": "star" for n in range(40)}
+    view = monitor_of(
+        links(pairs, score=0.9) + links(star, score=0.6), gold if labelled else None, threshold=0.8
+    )._run.view
+    steps = [step / 20 for step in range(17)]
+    whole, brief = (sweeps.sweep(view, steps, brief=each).thresholds for each in (False, True))
+    assert [outcome.threshold for outcome in whole] == steps
+    assert brief == [outcome for outcome in whole[::4] if outcome.threshold >= lowest]
+
+
 def test_a_sweep_recommends_by_closure_and_finds_black_holes_without_gold(tmp_path):
     gold = " ".join(f"a{n},b{n}" for n in range(50))
     loose = links(" ".join(f"b{n}-a{n + 1}" for n in range(49)), score=5.5)

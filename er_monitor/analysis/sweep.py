@@ -22,8 +22,9 @@ from er_monitor.notices import InputInfo, Notice
 DEFAULT_THRESHOLDS = 100
 MOST_THRESHOLDS = 10_000
 
-# Past so many pairs, a brief sweep takes every fourth threshold, and ends once one cluster holds most of the records.
+# Past so many pairs, a brief sweep takes every fourth threshold, and ends once the clusters have collapsed.
 MANY_PAIRS = 1_000_000
+COLLAPSE = 10  # times the largest cluster of the run as it stands
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,12 @@ def _outcome(threshold: float, ladder: Ladder, now: Summary, decisions: Decision
     )
 
 
+def _collapsed(outcome: Outcome, largest: int) -> bool:
+    return outcome.black_holes > 0 and outcome.largest_cluster > min(COLLAPSE * largest, outcome.records / 2)
+
+
 def _outcomes(
-    view: View, thresholds: Sequence[float] | None, brief: bool
+    view: View, thresholds: Sequence[float] | None, brief: bool, largest: int
 ) -> tuple[list[Outcome], tuple[Outcome, Side] | None]:
     """By falling threshold; and the one with the best F1, the highest on a tie."""
     ladder, best = Ladder(view), None
@@ -124,7 +129,7 @@ def _outcomes(
         falling.append(outcome := _outcome(threshold, ladder, capture.summary(), decisions if view.judge else None))
         if capture.coverage.seen and (outcome.closure_f1 or 0) > ((best[0].closure_f1 or 0) if best else 0):
             best = outcome, Side.of(ladder.view, capture)
-        if brief and 2 * outcome.largest_cluster > outcome.records:
+        elif brief and _collapsed(outcome, largest):
             break
     return falling, best
 
@@ -141,7 +146,8 @@ def sweep(
     view: View, thresholds: Sequence[float] | None = None, context: Context = Context(), brief: bool = False
 ) -> Sweep:
     """The outcome at these thresholds, or at about a hundred that span the scores. The monitor is left as it was."""
-    (falling, found), now = _outcomes(view, thresholds, brief), Capture.of(view, links=False)
+    now = Capture.of(view, links=False)
+    falling, found = _outcomes(view, thresholds, brief, now.snapshot.largest_cluster)
     best, (gain, advised) = (found[0], _advice(view, now, *found)) if found else (None, (None, False))
     basis = "estimated" if view.settings.complete_gold else "observed"
     return Sweep(

@@ -193,8 +193,11 @@ class Graph:
         records["cluster"] = records["next"] = records["previous"] = clusters["member"] = np.arange(rows)
         records["links"], records["entity"], records["assignment"] = 0, NONE, NONE
         clusters["records"] = records["status"] == LIVE
-        pairs = state.pairs[: self.totals["pairs"]].copy()
-        pairs["since"] = np.where(records["status"][pairs["right"]] == LABEL, 0, -np.abs(pairs["since"]))
+        pairs = with_room(state.pairs[:0], self.totals["pairs"])
+        pairs.view(np.uint8)[:] = state.pairs[: len(pairs)].view(np.uint8)
+        pairs["since"] = -np.abs(pairs["since"])
+        if (labels := records["status"] == LABEL).any():
+            pairs["since"][labels[pairs["right"]]] = 0
         other.declared = self.declared.recounted(records)
         # The slots are only read, as no pair is added.
         other.state = other.state._replace(pairs=pairs, pair_slots=state.pair_slots, limits=other.declared.limits)

@@ -24,7 +24,9 @@ class Ladder:
         monitor.black_holes.storm.close()
         self.view = View(monitor)
 
-        pairs = origin.pairs(np.flatnonzero(origin.pairs().since))
+        pairs = origin.pairs()
+        if not pairs.since.all():
+            pairs = origin.pairs(np.flatnonzero(pairs.since))
         assigned = origin.is_label(pairs.right)
         scores = np.where(assigned | np.isnan(pairs.score), np.inf, pairs.score)  # those hold at every threshold
         order = np.argsort(-scores)

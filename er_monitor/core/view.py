@@ -90,15 +90,19 @@ class View:
 
     def is_live(self, records: Array) -> Array:
         """Whether each was seen and is not deleted."""
-        return self._graph.state.records["status"][records] == LIVE
+        return self._status(records) == LIVE
 
     def is_unseen(self, records: Array) -> Array:
         """Whether each is named by the gold alone."""
-        return self._graph.state.records["status"][records] == UNSEEN
+        return self._status(records) == UNSEEN
 
     def is_label(self, records: Array) -> Array:
         """Whether each is a cluster label: a record of no weight, to which its holders are linked."""
-        return self._graph.state.records["status"][records] == LABEL
+        return self._status(records) == LABEL
+
+    def _status(self, records: Array) -> Array:
+        column = self._graph.state.records["status"][: self._graph.rows]
+        return (column.copy() if np.size(records) > len(column) / 2 else column)[records]  # a copy fits in the cache
 
     # Clusters and pairs
 

@@ -7,7 +7,7 @@ import numpy as np
 from er_monitor.core.compiled.census import resize
 from er_monitor.core.compiled.clusters import merge, split_if_parted
 from er_monitor.core.compiled.evidence import touch, verdict_changed
-from er_monitor.core.compiled.hashing import home
+from er_monitor.core.compiled.hashing import HALF, entry_in, home
 from er_monitor.core.compiled.jit import helper, kernel, prefetch, rare_helper, wide
 from er_monitor.core.compiled.overlap import enrol
 from er_monitor.core.compiled.pairs import across, enlist, pair_between, pair_tag, set_next
@@ -141,7 +141,12 @@ def _fetch_ahead(state: State, rows: Rows, at: int) -> None:
     prefetch(records, left)
     prefetch(records, right)
     prefetch(state.pair_slots, home(state.pair_slots, pair_tag(left, right)))
-    for soon in (wide(rows.left[at + AHEAD]), wide(max(rows.right[at + AHEAD], 0))):
+    ends = wide(rows.left[at + AHEAD]), wide(max(rows.right[at + AHEAD], 0))
+    tag = pair_tag(ends[0], ends[1])
+    slot = state.pair_slots[home(state.pair_slots, tag)]
+    if slot >> HALF == tag:
+        prefetch(state.pairs, entry_in(slot))
+    for soon in ends:
         if rows.accepted[at + AHEAD] or records[soon].status != LIVE:
             prefetch(state.clusters, records[soon].cluster)
             prefetch(records, records[soon].next)
