@@ -11,8 +11,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from statistics import median
 from timeit import repeat
 
 import pyarrow as pa
@@ -25,6 +27,7 @@ from tests.helpers import Watcher, fetch, wait_for
 
 USUAL = 10_000_000
 RELEASED = "35ddb16"
+TURNS = 5
 ER_MONITOR = [sys.executable, "-m", "er_monitor"]
 
 # A child's peak memory starts from its parent's, so a small process stands between this one and the measured one.
@@ -37,14 +40,29 @@ sys.exit(bool(status))
 """
 
 
-def measure(name: str, *command: object, against: tuple[float, float] | None = None, runs: int = 2, **environment: str):
-    """The better of some runs, in seconds and GB."""
-    line = [sys.executable, "-c", MEASURE, *map(str, command)]
-    outputs = (subprocess.check_output(line, env=os.environ | environment) for _ in range(runs))
-    seconds, memory = min(tuple(map(float, output.split())) for output in outputs)
+def _run(command: Sequence[object]) -> tuple[float, ...]:
+    """Seconds and GB."""
+    return tuple(map(float, subprocess.check_output([sys.executable, "-c", MEASURE, *map(str, command)]).split()))
+
+
+def _show(name: str, found: tuple[float, ...], against: tuple[float, ...] | None) -> tuple[float, ...]:
+    seconds, memory = found
     ratios = f"   {seconds / against[0]:.2f} of the time, {memory / against[1]:.2f} of the memory" if against else ""
     print(f"{name:44}{seconds:7.2f} s {memory:6.2f} GB{ratios}", flush=True)
-    return seconds, memory
+    return found
+
+
+def measure(name: str, *command: object, against: tuple[float, ...] | None = None, runs: int = 2) -> tuple[float, ...]:
+    """The better of some runs."""
+    return _show(name, min(_run(command) for _ in range(runs)), against)
+
+
+def in_turns(commands: dict[str, list]) -> None:
+    """Each one's median, against the first's. They take turns, so that a busy spell falls on all of them."""
+    turns, first = [[_run(command) for command in commands.values()] for _ in range(TURNS)], None
+    for name, runs in zip(commands, zip(*turns, strict=True), strict=True):
+        found = _show(name, tuple(map(median, zip(*runs, strict=True))), first)
+        first = first or found
 
 
 def replay(folder: Path, shape: str = "usual", total: int = USUAL, suffix: str = "parquet", percent: int = 1) -> list:
@@ -58,29 +76,25 @@ def peer(folder: Path, name: str, suffix: str = "parquet") -> list:
 
 
 def released(folder: Path) -> None:
-    """The two take turns, so that a busy moment falls on both."""
     if not (old := folder / RELEASED).exists():
         old.mkdir()
         subprocess.run(["tar", "-xC", old], input=subprocess.check_output(["git", "archive", RELEASED]), check=True)
-    measure("compiling the release", sys.executable, "-P", *replay(folder, total=10)[1:], runs=1, PYTHONPATH=str(old))
-    for _ in range(3):
-        theirs = measure(RELEASED, sys.executable, "-P", *replay(folder)[1:], runs=1, PYTHONPATH=str(old))
-        measure("this checkout", *replay(folder), against=theirs, runs=1)
+    python = ["env", f"PYTHONPATH={old}", sys.executable, "-P"]
+    measure("compiling the release", *python, *replay(folder, total=10)[1:], runs=1)
+    in_turns({RELEASED: [*python, *replay(folder)[1:]], "this checkout": replay(folder)})
 
 
 def formats(folder: Path) -> None:
     for suffix in ("parquet", "csv", "jsonl"):
-        theirs = measure(f"pyarrow and scipy, {suffix}", *peer(folder, "batch", suffix))
-        measure(f"er-monitor, {suffix}", *replay(folder, suffix=suffix), against=theirs)
+        theirs, ours = peer(folder, "batch", suffix), replay(folder, suffix=suffix)
+        in_turns({f"pyarrow and scipy, {suffix}": theirs, f"er-monitor, {suffix}": ours})
 
 
 def shapes(folder: Path) -> None:
-    usual = measure("the usual workload", *replay(folder))
     with tempfile.TemporaryDirectory() as out:
-        measure("with --out", *replay(folder), "--out", out, against=usual)
-    measure("full gold", *replay(folder, percent=100), against=usual)
-    for shape in ("giant", "star", "rescored"):
-        measure(shape, *replay(folder, shape), against=usual)
+        usual = {"the usual workload": replay(folder), "with --out": [*replay(folder), "--out", out]}
+        others = {shape: replay(folder, shape) for shape in ("giant", "star", "rescored")}
+        in_turns(usual | {"full gold": replay(folder, percent=100)} | others)
 
 
 def peers(folder: Path) -> None:
