@@ -102,7 +102,8 @@ def standing(summary):
 def assert_equal(found, expected):
     """One machine may hold more alerts open by their margins, but no more than Spark says are marginal."""
     marginal = sum(int(re.match(r"\d+", n["message"])[0]) for n in found["notices"] if n["code"] == "marginal_clusters")
-    assert {key: found[key] for key in EQUAL} == {key: expected[key] for key in EQUAL}
+    differing = {key: (found[key], expected[key]) for key in EQUAL if found[key] != expected[key]}
+    assert not differing, differing
     assert_holds(found["auc"], {"overall": expected["auc"]["overall"], "rolling": None})
     holes, open_alerts = standing(found), standing(expected)
     assert holes.keys() <= open_alerts.keys() and len(open_alerts) - len(holes) <= marginal
@@ -167,6 +168,14 @@ def test_a_data_frame_is_audited_on_its_own_session_which_is_left_as_it_was(spar
     assert expected["estimated"] and found["estimated"] == expected["estimated"]
     assert found["inputs"] == expected["inputs"]
     assert spark.conf.getAll == settings
+
+
+def test_a_list_of_all_true_pairs_makes_links_between_other_records_false(spark, file):
+    log = file("log.csv", "left,right,score\na,b,0.8\nb,c,0.6\nx,y,0.9\n")
+    gold = file("gold.csv", "left,right\na,b\n")
+    found = audit(log, gold=gold, spark="local").to_dict()
+    assert_holds(found, {"decision_accuracy": {"tp": 1, "fp": 2}, "auc": {"overall": 0.5}})
+    assert_equal(found, audit(log, gold=gold).to_dict())
 
 
 @pytest.mark.parametrize(

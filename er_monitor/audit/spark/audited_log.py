@@ -52,7 +52,7 @@ class AuditedLog:
         truth = self.truth
         self.sums = cluster_sums(work, self.placed, truth.cells if truth else None, self.settings.duplicate_free)
         self.judged = Judged.of(work, self.sums, self.settings, clusters_of(self.placed, options.acknowledge))
-        self._verdicts = Verdicts.of(events, self.standing.pairs, truth.labels, truth.judge) if truth else Verdicts()
+        self._verdicts = truth.verdicts(events, self.standing.pairs) if truth else Verdicts()
         self._measured = self._measure()
         self._say_what_is_unknown()
         self.summary = self._summarise()

@@ -53,14 +53,14 @@ class Verdicts:
     false_links: int = 0
 
     @classmethod
-    def of(cls, events: DataFrame, pairs: DataFrame, labels: DataFrame, judge: Judge) -> "Verdicts":
-        """Of all `events` as they were made, and of the standing `pairs`."""
+    def of(cls, events: DataFrame, pairs: DataFrame, labels: DataFrame, judge: Judge, exhaustive: bool) -> "Verdicts":
+        """Of all `events` as they were made, and of the standing `pairs`. `exhaustive` gold judges strangers too."""
         scored = events.where((F.col("kind") == DECISION) & F.col("score").isNotNull()).select(*SIDES, "score")
         both = scored.unionByName(pairs.where("linked and not assigned").select(*SIDES), allowMissingColumns=True)
         for side in SIDES:
             own = labels.withColumn("gold", F.lit(True))
             both = both.join(own.toDF(*(side if n == "record" else f"{side}_{n}" for n in own.columns)), side, "left")
-        both = both.where("left_gold or right_gold").drop(*SIDES)
+        both = (both if exhaustive else both.where("left_gold or right_gold")).drop(*SIDES)
         return merged(both.mapInArrow(partial(_judge_all, judge), "packed binary"), cls.merge, cls())
 
     def merge(self, other: Self) -> "Verdicts":

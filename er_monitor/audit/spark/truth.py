@@ -17,7 +17,7 @@ from er_monitor.analysis.caveats import GoldCoverage
 from er_monitor.analysis.measures.contingency import Contingency
 from er_monitor.analysis.measures.decisions import count_true_pairs
 from er_monitor.analysis.summary import Capture
-from er_monitor.audit.spark.judging import Judge, by_entities, by_numbers
+from er_monitor.audit.spark.judging import Judge, Verdicts, by_entities, by_numbers
 from er_monitor.audit.spark.placing import Placed
 from er_monitor.audit.spark.work import Work
 from er_monitor.core.judge import PairJudge
@@ -47,6 +47,7 @@ class Truth:
     """Gold as a frame of `labels`, which has `record`, `entity` and whatever the `judge` needs."""
 
     judge: Judge
+    exhaustive = False  # whether every pair that it does not list is false
 
     def __init__(self, work: Work, labels: DataFrame, placed: Placed, settings: Settings) -> None:
         self.labels, self._placed, self._settings = labels, placed, settings
@@ -55,6 +56,10 @@ class Truth:
         self.met = work.keep(met.withColumn("cluster", F.coalesce("cluster", "record")))
         counted = self.met.where(F.coalesce("live", F.lit(settings.unseen == "singleton"))).dropna(subset="entity")
         self.cells = counted.groupBy("cluster", "entity").agg(F.count("*").alias("shared"))
+
+    def verdicts(self, events: DataFrame, pairs: DataFrame) -> Verdicts:
+        """On the decisions as they were made, and on the standing links."""
+        return Verdicts.of(events, pairs, self.labels, self.judge, self.exhaustive)
 
     def measure(self, now: Snapshot, sums: DataFrame) -> Measured:
         """`now` is all that is known of the run without gold, and `sums` has each cluster's `records`."""
@@ -81,7 +86,7 @@ class SmallTruth(Truth):
         labels = work.frame_of(record=view.names(numbers).cast(pa.string()), entity=entity, number=pa.array(numbers))
         super().__init__(work, work.keep(labels), placed, settings)
         self.labels = F.broadcast(self.labels)  # so that judging does not shuffle the log
-        self.judge = by_numbers(judge)
+        self.judge, self.exhaustive = by_numbers(judge), isinstance(gold, PairGold) and gold.exhaustive
 
     def measure(self, now: Snapshot, sums: DataFrame) -> Measured:
         """The engine's clusters hold gold records alone, so their sizes are the one thing to put right."""
