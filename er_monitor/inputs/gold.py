@@ -1,5 +1,6 @@
 """Read gold: a table of entities, a filled-in sample sheet, labelled pairs or a reference alignment."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -87,7 +88,10 @@ def _first_rows(codes: Array) -> Array:
 def _entity_gold(name: str, table: pa.Table) -> Gold:
     if not len(table):
         raise InputError(f"{name}: the gold holds no labels")
-    records, entities = (table[role].combine_chunks().dictionary_encode() for role in ("record", "entity"))
+    with ThreadPoolExecutor() as pool:
+        records, entities = pool.map(
+            lambda role: table[role].combine_chunks().dictionary_encode(), ("record", "entity")
+        )
     record, entity = records.indices.to_numpy(), entities.indices.to_numpy()
     first = _first_rows(record)
     if (clash := entity != entity[first][record]).any():

@@ -72,8 +72,8 @@ def _total_of_each(group: Array, counts: Array) -> Array:
 
 def _by_size(counts: Array, size: Array) -> tuple[Array, Array]:
     """The distinct sizes and their total counts. Whole numbers add up exactly, so the order of rows cannot matter."""
-    sizes, index = np.unique(size, return_inverse=True)
-    return sizes, np.bincount(index, counts)
+    sizes = np.unique(size)
+    return sizes, np.bincount(np.searchsorted(sizes, size), counts)
 
 
 def _sum_of_shares(counts: Array, size: Array) -> float:
