@@ -24,7 +24,7 @@ from tests.helpers import DATA, assert_holds, gold_table, random_gold
 from tests.test_spark import ROWS, as_table, assert_equal, standing, start, story, write_parts
 
 EXECUTOR_MB = 512  # Spark takes no less than 450
-STRAINED_DECISIONS = 6_000_000
+STRAINED_DECISIONS = 12_000_000
 
 
 def _compare(name: str, found: dict, expected: dict) -> None:
