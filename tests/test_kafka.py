@@ -110,7 +110,7 @@ def test_an_open_transaction_is_lag_and_a_notice_and_an_aborted_one_is_not_read(
     watcher = watch(topic.url)
     wait_for(lambda: "a transaction is open at offset 4 of partition 0" in watcher.log)
     watcher.wait_for('er_notices{code="source_stalled"}', 1)
-    assert watcher.metrics()['er_source_lag{unit="messages"}'] == 3
+    watcher.wait_for('er_source_lag{unit="messages"}', 3)
     found = audit(topic.url).to_dict()
     assert (found["position"], "source_stalled" in [each["code"] for each in found["notices"]]) == (1, True)
     producer.abort_transaction(60)
@@ -157,4 +157,4 @@ def test_an_outage_shows_in_the_metrics_and_heals(apache_kafka, watch):
     topic.send(links("b-c"))
     for watcher in (running, late):
         watcher.wait_for("er_events_total", 2)
-        assert watcher.metrics()["er_source_up"] == 1
+        watcher.wait_for("er_source_up", 1)

@@ -1,6 +1,7 @@
 """Kafka that is secured, or rationed."""
 
 import json
+import logging
 import threading
 import time
 from base64 import b64encode, urlsafe_b64encode
@@ -8,13 +9,13 @@ from contextlib import closing
 
 import pytest
 from confluent_kafka.admin import AclBinding
-from kafka.errors import KafkaConnectionError
+from kafka.errors import KafkaConnectionError, KafkaTimeoutError, RequestTimedOutError
 from kafka.net.transport import KafkaSSLTransport
 
 from er_monitor import InputError, audit
 from er_monitor.inputs.sources.kafka import client
 from er_monitor.inputs.sources.kafka.client import Address, client_settings
-from er_monitor.inputs.sources.kafka.connection import Connection
+from er_monitor.inputs.sources.kafka.connection import Connection, Overheard
 from tests.helpers import links, wait_for
 from tests.servers import GUEST, SASL_PASSWORD, SASL_USER, Topic, json_service
 
@@ -63,6 +64,14 @@ def test_a_wrong_password_is_named_even_if_the_reason_is_lost_with_the_connectio
     monkeypatch.setattr(KafkaSSLTransport, "_sock_recv", late)
     with pytest.raises(InputError, match=r"SASL authentication failed.*hung up"):
         audit(f"kafka://{apache_kafka.secure_address}/{filled.name}", kafka=sasl(apache_kafka, password="wrong"))
+
+
+@pytest.mark.parametrize("late", [RequestTimedOutError(), KafkaTimeoutError(), KafkaConnectionError("timed out")])
+def test_a_last_try_that_runs_out_of_time_hides_no_earlier_cause(late):
+    heard, cause = Overheard(), KafkaConnectionError("socket disconnected")
+    for failure, kept in ((late, late), (cause, cause), (late, cause)):
+        heard.emit(logging.makeLogRecord({"msg": "Bootstrap connection to %s failed: %s", "args": ("node", failure)}))
+        assert heard.failure is kept
 
 
 def test_mutual_tls_works_and_each_missing_half_is_named(apache_kafka, filled):

@@ -42,7 +42,10 @@ class Overheard(logging.Handler):
         if "throttled by broker" in text and isinstance(milliseconds := details[-1], int):
             self.throttled_until = max(self.throttled_until, time.monotonic() + milliseconds / 1000)
         elif text.startswith("Bootstrap connection to"):
-            self.failure = next((each for each in details if isinstance(each, BaseException)), None)
+            failure = next((each for each in details if isinstance(each, BaseException)), None)
+            # The last try has only what is left of the time limit, so its running out must not hide an earlier cause.
+            if not (self.failure and re.search("timed ?out|timeout", repr(failure), re.IGNORECASE)):
+                self.failure = failure
 
     @property
     def refusal(self) -> str:
