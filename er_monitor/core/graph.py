@@ -14,7 +14,7 @@ from er_monitor.core.compiled.evidence import find_hubs
 from er_monitor.core.compiled.overlap import load_gold
 from er_monitor.core.compiled.state import LABEL, LIVE, NONE, Census, Overlap, State
 from er_monitor.core.declared import Declared
-from er_monitor.core.growth import with_room, with_slots
+from er_monitor.core.growth import copied, with_room, with_slots
 from er_monitor.core.ids import Ids, NumberedEvents
 from er_monitor.core.judge import accepted
 from er_monitor.errors import NotFound, quoted, spellings
@@ -193,8 +193,7 @@ class Graph:
         records["cluster"] = records["next"] = records["previous"] = clusters["member"] = np.arange(rows)
         records["links"], records["entity"], records["assignment"] = 0, NONE, NONE
         clusters["records"] = records["status"] == LIVE
-        pairs = with_room(state.pairs[:0], self.totals["pairs"])
-        pairs.view(np.uint8)[:] = state.pairs[: len(pairs)].view(np.uint8)
+        pairs = copied(state.pairs[: self.totals["pairs"]])
         pairs["since"] = -np.abs(pairs["since"])
         if (labels := records["status"] == LABEL).any():
             pairs["since"][labels[pairs["right"]]] = 0

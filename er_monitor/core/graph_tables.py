@@ -9,15 +9,12 @@ import pyarrow.compute as pc
 from er_monitor.core.compiled.events import Rows
 from er_monitor.core.compiled.state import DELETED, LABEL, LIVE, NONE
 from er_monitor.core.graph import Graph
+from er_monitor.core.growth import copied
 from er_monitor.model import ASSIGNMENT, DECISION, DELETE, RECORD, Array
 
 STATUSES = pa.array(["unseen", "live", "deleted", "label"])  # by the engine's number for each
 
 ROWS_AT_ONCE = 2**18
-
-
-def _copied(table: Array) -> Array:
-    return table.view(np.uint8).copy().view(table.dtype)  # numpy would copy field by field
 
 
 class GraphCopy:
@@ -26,7 +23,7 @@ class GraphCopy:
     def __init__(self, graph: Graph) -> None:
         state, rows, pairs = graph.state, graph.rows, int(graph.totals["pairs"])
         self._names, self._status = graph.ids.names()[:rows], state.records["status"][:rows].copy()
-        self._pairs = _copied(state.pairs[:pairs])
+        self._pairs = copied(state.pairs[:pairs])
         self._times, self._matched = state.pair_times[:pairs].copy(), state.pair_matched[:pairs].copy()
         self._declared = declared = copy(graph.declared)
         self._values = declared.by_row(declared.limits.values, rows).copy()

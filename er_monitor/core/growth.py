@@ -20,6 +20,13 @@ def _zeros(rows: int, dtype: np.dtype) -> Array:
     return raw[-raw.ctypes.data % CACHE_LINE :][: rows * dtype.itemsize].view(dtype)
 
 
+def copied(table: Array) -> Array:
+    """A copy with no spare room, which begins on a cache line."""
+    other = _zeros(len(table), table.dtype)
+    other.view(np.uint8)[:] = table.view(np.uint8)  # numpy would copy field by field
+    return other
+
+
 def with_room(table: Array, rows: int, used: int | None = None) -> Array:
     """This table if it has that many rows, or else a longer copy of its `used` rows, padded with zeros."""
     if rows <= len(table):
