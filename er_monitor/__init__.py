@@ -57,5 +57,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # The API loads numba and Arrow, which `er-monitor --help` should not wait for.
     if name in __all__:
-        return getattr(import_module("er_monitor.api"), name)
+        from er_monitor import api
+
+        return getattr(api, name)
     raise AttributeError(f"module 'er_monitor' has no attribute {name!r}")

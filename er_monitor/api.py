@@ -1,4 +1,7 @@
-"""The Python API. docs/python.md lists the options, which are those of the commands.
+"""The Python API: one function for each command, and `Monitor` for events that arrive one by one.
+
+A source is a path, an address, a data frame, or a list of them that is read as one log. Each command-line
+option is a keyword argument. Every function raises `InputError`, or a subclass of it, for bad input.
 
 The examples share this `log`, a table of `left`, `right` and `score`.
 Their `gold` says that A and X are one entity, and B and Y another.
@@ -6,12 +9,13 @@ Their `gold` says that A and X are one entity, and B and Y another.
     A --0.9-- X --0.6-- B --0.8-- Y
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from importlib import import_module
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from inspect import cleandoc
 from itertools import islice
 from os import PathLike
-from typing import Any
+from typing import Any, TypeVar, Unpack
 
+import er_monitor.keywords as keywords
 from er_monitor.analysis.summary import Summary
 from er_monitor.audit import commands
 from er_monitor.audit.folders import Audit
@@ -19,7 +23,7 @@ from er_monitor.audit.replay import feed, gold_of, reading_for, start
 from er_monitor.audit.results import AuditResult, Result
 from er_monitor.audit.run import Run
 from er_monitor.audit.singles import Singles
-from er_monitor.config import from_python
+from er_monitor.config import from_python, offered
 from er_monitor.errors import GateFailed, InputError, UsageError
 from er_monitor.inputs.chunk import ROWS
 from er_monitor.inputs.formats.json_lines import JsonLines
@@ -29,10 +33,21 @@ from er_monitor.inputs.validation import to_batch
 from er_monitor.json_form import Json, to_json
 from er_monitor.model import Acknowledgement, Batch, Entry
 from er_monitor.notices import Notices
+from er_monitor.options import NEED_AN_END
 from er_monitor.outputs.exports import json_text
 
-# What a replay can do, and a Monitor cannot, as it has no end.
-_NEED_AN_END = frozenset(("until", "acknowledge", "answers", "out", "openmetrics", "fail_on_alert", "json", "spark"))
+Documented = TypeVar("Documented", bound=Callable[..., Any])
+
+
+def _documenting_options(command: str, refused: frozenset[str] = frozenset()) -> Callable[[Documented], Documented]:
+    """Decorate a function so that its docstring lists the command's options, for `help()`."""
+
+    def decorate(function: Documented) -> Documented:
+        lines = [f"    {key}: {option.help}" for key, (_, option) in offered(command).items() if key not in refused]
+        function.__doc__ = "\n".join([cleandoc(function.__doc__ or ""), "", "Keyword Args:", *lines])
+        return function
+
+    return decorate
 
 
 def _listed(source: Any) -> list[Any]:
@@ -49,7 +64,7 @@ def _audit_result(audit: Any) -> AuditResult:
 
 def _run(command: str, sources: list[Any], options: Mapping[str, Any], **own: Any) -> Any:
     given = from_python(command, {**options, **own})
-    done = getattr(commands, command)(sources, given)
+    done = commands.COMMANDS[command](sources, given)
     result = _audit_result(done.result) if command == "replay" else Result(command, done.result)
     if given.json:
         print(json_text(done.result), end="")
@@ -58,15 +73,29 @@ def _run(command: str, sources: list[Any], options: Mapping[str, Any], **own: An
     return result
 
 
+@_documenting_options("replay")
 def audit(
     source: Any,
     *,
     gold: Any = None,
     sampling: str | None = None,
     threshold: float | None = None,
-    **options: Any,
+    **options: Unpack[keywords.AuditKeywords],
 ) -> AuditResult:
-    """Replay a log: a path, a Kafka address, a data frame, or a list of them. `sampling` defaults to partial.
+    """Replay a finished log, and return its summary.
+
+    Args:
+        source: A path, an address, a data frame, or a list of them.
+        gold: Records with their true entities, or labelled pairs: a path or a table.
+        sampling: How the gold was made: "partial" (the default), "entities" or "by-record".
+        threshold: The score from which a decision with no `match` is accepted. The default is 0.5.
+
+    Returns:
+        The summary. Its `to_dict()` is the object that `replay --json` prints.
+
+    Raises:
+        InputError: An input or option is invalid.
+        GateFailed: `fail_on_alert` is set, and the verdict is not ok or an alert is open.
 
     >>> audit(log, gold=gold).to_dict()["ec"]  # one cluster holds two entities
     {'2': 1}
@@ -79,8 +108,20 @@ def audit(
 replay = audit
 
 
-def explain(source: Any, record: object, **options: Any) -> Result:
-    """How a record's cluster came to be, and what would mend it.
+@_documenting_options("explain")
+def explain(source: Any, record: object, **options: Unpack[keywords.ExplainKeywords]) -> Result:
+    """Explain how a record's cluster formed, and list the repairs that would split it.
+
+    Args:
+        source: A path, an address, a data frame, or a list of them.
+        record: The id of any member of the cluster.
+
+    Returns:
+        A dict with the cluster's `size`, `members`, `merges`, `hubs`, `causes` and `repairs`.
+
+    Raises:
+        NotFound: The log has no such record.
+        InputError: An input or option is invalid.
 
     >>> merge = explain(log, "A")["merges"][0]
     >>> merge["left"], merge["right"], merge["score"]
@@ -89,8 +130,19 @@ def explain(source: Any, record: object, **options: Any) -> Result:
     return _run("explain", _listed(source), options, record=str(record))
 
 
-def sweep(source: Any, *, at: Sequence[float] | None = None, **options: Any) -> Result:
-    """The outcome at every threshold, or at those given.
+@_documenting_options("sweep")
+def sweep(source: Any, *, at: Sequence[float] | None = None, **options: Unpack[keywords.SweepKeywords]) -> Result:
+    """Compute the clusters and their accuracy at each of many thresholds.
+
+    Args:
+        source: A path, an address, a data frame, or a list of them.
+        at: The thresholds. By default about 100 are chosen from the scores.
+
+    Returns:
+        A dict with one entry in `thresholds` for each, and the `recommended` one if labels allow advice.
+
+    Raises:
+        InputError: An input or option is invalid.
 
     >>> sweep(log, gold=gold)["recommended"]
     0.8
@@ -98,8 +150,22 @@ def sweep(source: Any, *, at: Sequence[float] | None = None, **options: Any) -> 
     return _run("sweep", _listed(source), options, at=at)
 
 
-def stability(source: Any, *, by: str | None = None, tolerance: float | None = None, **options: Any) -> Result:
-    """The measures of Niu et al., for folders of runs or for the segments of logs.
+@_documenting_options("stability")
+def stability(
+    source: Any, *, by: str | None = None, tolerance: float | None = None, **options: Unpack[keywords.StabilityKeywords]
+) -> Result:
+    """Measure how stable a matcher's best threshold is across data sets, as Niu et al. define it.
+
+    Args:
+        source: One test unit or a list of them. A unit is a folder of logs, or one log when `by` divides it.
+        by: What a data set is: "file" (the default), "segment" or "window".
+        tolerance: The share of the best F that a relaxed threshold may lose. The default is 0.01.
+
+    Returns:
+        A dict whose `units` maps each unit's name to its measures.
+
+    Raises:
+        InputError: An input or option is invalid, or no gold is given.
 
     >>> segmented = log.append_column("segment", [["north", "south", "south"]])
     >>> stability(segmented, by="segment", gold=gold)["units"]["a data frame"]["max_f"]
@@ -108,15 +174,29 @@ def stability(source: Any, *, by: str | None = None, tolerance: float | None = N
     return _run("stability", _listed(source), options, by=by, tolerance=tolerance)
 
 
+@_documenting_options("diff")
 def diff(
     before: Any,
     after: Any,
     *,
     after_threshold: float | None = None,
     gate: Mapping[str, float] | Sequence[str] | None = None,
-    **options: Any,
+    **options: Unpack[keywords.DiffKeywords],
 ) -> Result:
-    """What changed between two runs, and whether for the worse.
+    """Compare the clusters of two runs, and decide whether the later one is worse.
+
+    Args:
+        before: The source of the earlier run.
+        after: The source of the later run.
+        after_threshold: The later run's threshold, where it differs.
+        gate: The measures that alone decide, each with the loss that is allowed.
+
+    Returns:
+        A dict of the changes. Its `verdict` is "worse", "better", "same" or "unknown".
+
+    Raises:
+        InputError: An input or option is invalid.
+        GateFailed: A `fail_on_` option is set, and its condition is met.
 
     >>> change = diff(log, log, after_threshold=0.7, gold=gold)
     >>> change["verdict"], change["split"]["count"]
@@ -127,8 +207,18 @@ def diff(
     return _run("diff", [before, after], options, after_threshold=after_threshold, gate=gate)
 
 
-def trend(sources: Iterable[Any], **options: Any) -> Result:
-    """Quality over a series of runs, oldest first.
+@_documenting_options("trend")
+def trend(sources: Iterable[Any], **options: Unpack[keywords.TrendKeywords]) -> Result:
+    """Summarise a series of runs, and compare each with the one before.
+
+    Args:
+        sources: One source for each run, oldest first.
+
+    Returns:
+        A dict with one entry in `runs` for each.
+
+    Raises:
+        InputError: An input or option is invalid.
 
     >>> [run["change"] for run in trend([log[:2], log[:2], log], gold=gold)["runs"]]
     [None, 'same', 'worse']
@@ -138,8 +228,20 @@ def trend(sources: Iterable[Any], **options: Any) -> Result:
     return _run("trend", runs, options)
 
 
-def sample(source: Any, size: int, *, seed: int = 0, **options: Any) -> Result:
-    """The rows of a sheet to label.
+@_documenting_options("sample")
+def sample(source: Any, size: int, *, seed: int = 0, **options: Unpack[keywords.SampleKeywords]) -> Result:
+    """Draw records at random, each with its candidates, as a sheet that reads back as by-record gold once labelled.
+
+    Args:
+        source: A path, an address, a data frame, or a list of them.
+        size: The number of records to draw.
+        seed: The same seed gives the same draw.
+
+    Returns:
+        A dict whose `rows` are the sheet.
+
+    Raises:
+        InputError: An input or option is invalid.
 
     >>> [row["why"] for row in sample(log, 1, threshold=0.7)["rows"]]
     ['drawn', 'cluster-mate', 'near miss']
@@ -147,14 +249,27 @@ def sample(source: Any, size: int, *, seed: int = 0, **options: Any) -> Result:
     return _run("sample", _listed(source), options, size=size, seed=seed)
 
 
+@_documenting_options("questions")
 def questions(
     source: Any,
     size: int,
     seed: int = 0,
     against: Any = None,
-    **options: Any,
+    **options: Unpack[keywords.QuestionsKeywords],
 ) -> list[Json]:
-    """Pairs to judge. Set each row's `same` to yes or no, and pass the rows to `audit` or `diff` as `answers`.
+    """Draw pairs of records for a person to judge.
+
+    Args:
+        source: A path, an address, a data frame, or a list of them.
+        size: The largest number of pairs to draw.
+        seed: The same seed gives the same draw.
+        against: An earlier run. If given, the pairs are those that one run joins and the other does not.
+
+    Returns:
+        The sheet's rows. Set each one's `same` to yes or no, and pass them to `audit` or `diff` as `answers`.
+
+    Raises:
+        InputError: An input or option is invalid.
 
     >>> rows = questions(log, 10, threshold=0.7)
     >>> audit(log, threshold=0.7, answers=[row | {"same": "yes"} for row in rows]).audited.pair_precision.value
@@ -163,38 +278,99 @@ def questions(
     return _run("questions", _listed(source), options, size=size, seed=seed, against=against)["rows"]
 
 
-def _live(command: str, operands: list[Any], options: Mapping[str, Any], **own: Any) -> Any:
-    given = from_python(command, {**options, **own})
-    return import_module(f"er_monitor.live.commands.run_{command}").run(list(map(str, operands)), given)
+@_documenting_options("watch")
+def watch(source: Any, **options: Unpack[keywords.WatchKeywords]) -> Summary:
+    """Follow live sources, and serve the live page and the metrics until interrupted.
+
+    Args:
+        source: A path or an address, or a list of them.
+
+    Returns:
+        The summary at the moment of stopping.
+
+    Raises:
+        StateError: The state folder is damaged, is in use, or cannot be written.
+        InputError: An input or option is invalid.
+    """
+    from er_monitor.live.commands import run_watch
+
+    return run_watch.run(list(map(str, _listed(source))), from_python("watch", options))
 
 
-def watch(source: Any, **options: Any) -> Summary:
-    """Follow one live source or a list of them, and serve the page and the metrics, until interrupted."""
-    return _live("watch", _listed(source), options)
+@_documenting_options("demo")
+def demo(**options: Unpack[keywords.DemoKeywords]) -> Summary | None:
+    """Watch a simulated pipeline, or write its log and gold.
+
+    Returns:
+        The summary at the end, or None if the log was only written.
+    """
+    from er_monitor.live.commands import run_demo
+
+    return run_demo.run([], from_python("demo", options))
 
 
-def demo(**options: Any) -> Summary | None:
-    """Watch a simulated pipeline, or write its log and gold."""
-    return _live("demo", [], options)
+@_documenting_options("review")
+def review(sheet: str | PathLike[str], **options: Unpack[keywords.ReviewKeywords]) -> None:
+    """Serve a page on which to answer a sheet of questions, until interrupted.
+
+    Args:
+        sheet: The CSV file that `questions` wrote. Answers are saved into it.
+
+    Raises:
+        InputError: The sheet or an option is invalid.
+    """
+    from er_monitor.live.commands import run_review
+
+    run_review.run([str(sheet)], from_python("review", options))
 
 
-def review(sheet: str | PathLike[str], **options: Any) -> None:
-    """Serve the page on which to answer a sheet of questions, until interrupted."""
-    _live("review", [sheet], options)
+@_documenting_options("compact")
+def compact(state: str | PathLike[str], **options: Unpack[keywords.CompactKeywords]) -> Json:
+    """Replace the old history of a state folder with a checkpoint.
 
+    Args:
+        state: The state folder. A monitor may be running on it.
 
-def compact(state: str | PathLike[str], **options: Any) -> Json:
-    """Fold the history of a state folder into a checkpoint."""
-    return to_json(_live("compact", [state], options))
+    Returns:
+        A dict whose `folded` is the position at which history now begins.
+
+    Raises:
+        StateError: The state folder is damaged or cannot be written.
+    """
+    from er_monitor.live.commands import run_compact
+
+    return to_json(run_compact.run([str(state)], from_python("compact", options)))
 
 
 def forget(state: str | PathLike[str], record: Any) -> Json:
-    """Delete a record, or a list of them, and erase the ids from a state folder."""
-    return to_json(_live("forget", [state], {}, record=list(map(str, _listed(record)))))
+    """Delete records, and erase their ids from every file of a state folder.
+
+    Args:
+        state: The state folder. A monitor may be running on it.
+        record: An id, or a list of ids.
+
+    Returns:
+        A dict of what was erased.
+
+    Raises:
+        StateError: The state folder is damaged or cannot be written.
+    """
+    from er_monitor.live.commands import run_forget
+
+    return to_json(run_forget.run([str(state)], from_python("forget", {"record": list(map(str, _listed(record)))})))
 
 
+@_documenting_options("replay", refused=NEED_AN_END)
 class Monitor:
-    """Takes events as a pipeline makes them. Methods that add events return the alert changes that they caused.
+    """A monitor that takes events as a pipeline makes them, in the caller's own process and thread.
+
+    Methods that change it return the alert changes that they caused: dicts of an alert's keys, with `change`.
+
+    Args:
+        gold: Records with their true entities, or labelled pairs: a path or a table.
+
+    Raises:
+        InputError: An input or option is invalid.
 
     >>> monitor = Monitor(max_size=3)
     >>> [change["change"] for change in monitor.extend(log)]
@@ -203,9 +379,9 @@ class Monitor:
     ['resolved']
     """
 
-    def __init__(self, *, gold: Any = None, **options: Any) -> None:
-        self._options = from_python("replay", options | {"gold": gold})
-        if refused := sorted(_NEED_AN_END.intersection(options) & self._options.given):
+    def __init__(self, *, gold: Any = None, **options: Unpack[keywords.MonitorKeywords]) -> None:
+        self._options = from_python("replay", {**options, "gold": gold})
+        if refused := sorted(NEED_AN_END.intersection(options) & self._options.given):
             raise UsageError(f"a Monitor does not take `{refused[0]}`; `audit` does")
         run = start([], self._options, Notices())
         self._reading = reading_for(run, self._options, all_fields=True)
@@ -216,12 +392,23 @@ class Monitor:
         feed(self._run, [], self._options, self._reading, own_gold=self._options.gold is not None)
 
     def add(self, **event: Any) -> list[Json]:
-        """Add one event, given by its fields: `add(left="a", right="b", score=0.9)`."""
+        """Add one event, given by its fields: `add(left="a", right="b", score=0.9)`.
+
+        Raises:
+            InputError: The event is invalid, and `on_invalid` is not "skip".
+        """
         changes = self._singles.add(event)
         return self.extend([event]) if changes is None else [to_json(change) for change in changes]
 
     def extend(self, events: Any) -> list[Json]:
-        """Add a data frame, or mappings of fields. If one event is invalid, none is added."""
+        """Add many events.
+
+        Args:
+            events: A data frame, or an iterable of mappings like the keywords of `add`.
+
+        Raises:
+            InputError: An event is invalid, and `on_invalid` is not "skip". Then none is added.
+        """
         if is_frame(events):
             batches = [to_batch(chunk, self._reading) for chunk in read_chunks(events, LOGS, self._reading)]
         else:
@@ -232,25 +419,30 @@ class Monitor:
         return [change for batch in batches for change in self._apply(batch)]
 
     def acknowledge(self, record: object) -> list[Json]:
-        """Silence the alert on this record's cluster, until the cluster grows by half."""
-        self._run.monitor.check(acknowledgement := Acknowledgement(str(record)))
+        """Silence the alert on this record's cluster, until the cluster grows by half.
+
+        Raises:
+            NotFound: There is no such record.
+        """
+        acknowledgement = Acknowledgement(str(record))
+        self._run.monitor.check(acknowledgement)
         return self._apply(acknowledgement)
 
     def set_gold(self, gold: Any) -> list[Json]:
-        """Replace the gold. Decisions that were judged by the old one stay so in the AUC."""
+        """Replace the gold with a path or a table. The AUC keeps the decisions that the old gold judged."""
         labels = gold_of(self._options.changed(gold=gold), self._run.notices)
         if labels is None:
             raise UsageError("set_gold needs a path or a table")
         return self._apply(labels)
 
     def snapshot(self) -> AuditResult:
-        """What `audit` would return for the events so far."""
+        """Return what `audit` would return for the events so far."""
         self._run.records.check_limits()
         self._run.records.check_ids(self._run.view)
         return AuditResult(Audit(self._run, [], self._options))
 
     def explain(self, record: object) -> Result:
-        """What `explain` would return for the events so far."""
+        """Return what `explain` would return for the events so far."""
         return Result("explain", self._run.studies([str(record)])[0].explanation(notices=self._run.notices.all))
 
     @property

@@ -1,4 +1,4 @@
-"""Options as a config file, the environment and Python give them. Each is named as its flag is."""
+"""Read options from a config file, the environment or Python keywords. Each is named after its flag."""
 
 import os
 import tomllib
@@ -13,12 +13,12 @@ from er_monitor.options import Declaration, Options, declarations, flag
 ENVIRONMENT_PREFIX = "ER_MONITOR_"
 _SWITCH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
-# Values by the names of their fields in `Options`.
+# Option values, keyed by their field names in `Options`.
 Given = dict[str, Any]
 
 
 def offered(command: str | None = None) -> dict[str, tuple[str, Declaration]]:
-    """The field and the declaration of each option of one command, or of all, by its keyword."""
+    """Map each keyword of one command, or of all commands, to its field name and its declaration."""
     return {
         each[2:].replace("-", "_"): (name, declared)
         for name, declared in declarations().items()
@@ -28,7 +28,8 @@ def offered(command: str | None = None) -> dict[str, tuple[str, Declaration]]:
 
 
 def _unknown(key: str, known: Mapping[str, object], where: str) -> UsageError:
-    meant = "".join(f"; did you mean {near!r}?" for near in get_close_matches(key, known, 1))
+    near = get_close_matches(key, known, 1)
+    meant = f"; did you mean {near[0]!r}?" if near else ""
     return UsageError(f"{where} has no option {quoted(key)}{meant}")
 
 
@@ -56,13 +57,14 @@ def _from_toml(value: Any, declared: Declaration, folder: Path, where: str) -> A
 
 
 def from_file(path: Path, command: str) -> Given:
-    """The file's options for this command, and its Kafka settings. It may hold those of other commands too."""
+    """Read a TOML file's options for this command, and its Kafka settings. Other commands' options are ignored."""
     try:
         config = tomllib.loads(path.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         cause = error if isinstance(error, tomllib.TOMLDecodeError) else "not UTF-8"
         raise UsageError(f"{path} is not TOML: {cause}") from None
-    given, own = {"kafka": config.pop("kafka", {})}, offered(command)
+    given = {"kafka": config.pop("kafka", {})}
+    own = offered(command)
     if not isinstance(given["kafka"], dict):
         raise UsageError(f"{path}: kafka must be a table")
     for key, value in config.items():
@@ -75,7 +77,7 @@ def from_file(path: Path, command: str) -> Given:
 
 
 def from_environment(command: str) -> Given:
-    """Such as ER_MONITOR_MAX_EC=3."""
+    """Read this command's options from variables such as ER_MONITOR_MAX_EC=3."""
     variables = {ENVIRONMENT_PREFIX + keyword.upper(): option for keyword, option in offered(command).items()}
     return {
         name: _parsed(text, declared, variable)
@@ -85,7 +87,7 @@ def from_environment(command: str) -> Given:
 
 
 def combined(command: str, *layers: Given) -> Options:
-    """The options of these layers, over those of any config file. A later value wins, unless the option adds up."""
+    """Merge layers of options over those of any config file. A later value wins, unless the option accumulates."""
     if config := next((layer["config"] for layer in reversed(layers) if layer.get("config")), None):
         layers = (from_file(Path(config), command), *layers)
     given: Given = {}
@@ -97,8 +99,9 @@ def combined(command: str, *layers: Given) -> Options:
 
 
 def from_python(command: str, keywords: Mapping[str, Any]) -> Options:
-    """A function's keywords. Text is read as on the command line, and any other value is taken as it is."""
-    own, given = offered(command), {}
+    """Build options from keyword arguments. Text is parsed as on the command line; other values are kept."""
+    own = offered(command)
+    given = {}
     for keyword, value in keywords.items():
         if keyword == "kafka":
             given[keyword] = value

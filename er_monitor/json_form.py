@@ -1,21 +1,21 @@
-"""The one place where typed results become JSON."""
+"""Convert typed results to JSON values. Every JSON output goes through `to_json`."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import field, fields, is_dataclass
 from typing import Any
 
-# An object as the API hands it over. Inside the project, results keep their types.
+# A JSON object, as the API returns it. Inside the package, results are dataclasses.
 Json = dict[str, Any]
 
 
 def not_in_json(**details: Any) -> Any:
-    """Declare a field of a result that pages need, and that is no part of the public JSON."""
+    """Declare a dataclass field that `to_json` leaves out, such as one that only pages need."""
     return field(metadata={"json": False}, **details)
 
 
 def to_json(result: Any) -> Any:
-    """A result as plain dicts, lists and values. NaN, which means undefined, becomes None.
+    """Convert a result to plain dicts, lists and values. NaN, which means undefined, becomes None.
 
     A dataclass gives its fields, unless it has a method `json_fields` that names other ones.
 

@@ -1,4 +1,4 @@
-"""What the layers hand to each other: batches of valid events, and gold."""
+"""The data types that the layers share: events, batches, gold, and the other entries that change the engine."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -21,7 +21,7 @@ JOURNAL_FILE = "journal.sqlite"
 
 @dataclass(frozen=True)
 class Events:
-    """Valid events as columns of one length."""
+    """Valid events, stored as columns. Every column has shape (number of events,)."""
 
     kind: Array  # uint8: DECISION, RECORD, DELETE or ASSIGNMENT
     left: pa.StringArray  # the record
@@ -31,7 +31,7 @@ class Events:
     time: Array | None = None  # float64 seconds since the epoch, NaN where there is none
     segment: pa.StringArray | None = None  # null where there is none
     rule: pa.StringArray | None = None  # what made a decision; null where it is not known
-    # Digests of each end's values, as in `Values`. A null says nothing of that field.
+    # Digests of each record's field values, as in `FieldDigests`. A null says nothing of that field.
     left_values: pa.StructArray | None = None
     right_values: pa.StructArray | None = None
     position: Array | None = None  # float64: the order that --columns position=NAME gives; NaN where there is none
@@ -43,12 +43,12 @@ class Events:
         return replace(self, **{name: values[rows] for name, values in vars(self).items() if values is not None})
 
     def to_arrow(self) -> pa.Table:
-        """The columns that are present."""
+        """Convert to an Arrow table of the columns that are present."""
         return pa.table({name: values for name, values in vars(self).items() if values is not None})
 
     @classmethod
     def from_arrow(cls, table: pa.Table) -> Self:
-        """The reverse of `to_arrow`."""
+        """Convert from a table that `to_arrow` made."""
         columns = {name: table[name].combine_chunks() for name in table.column_names}
         for name in columns.keys() & {"time", "position"}:
             columns[name] = columns[name].fill_null(np.nan)
@@ -56,7 +56,7 @@ class Events:
 
     @classmethod
     def joined(cls, parts: "list[Events]") -> Self:
-        """These events end to end."""
+        """Concatenate events, in order. A column that only some parts have is null in the others."""
         return cls.from_arrow(pa.concat_tables([part.to_arrow() for part in parts], promote_options="permissive"))
 
 
@@ -66,7 +66,7 @@ NO_EVENTS = Events(np.zeros(0, np.uint8), _NO_IDS, _NO_IDS, np.zeros(0), np.zero
 
 @dataclass(frozen=True)
 class Invalid:
-    """An event that was left out, and why."""
+    """An event that failed validation, with its origin and the cause."""
 
     origin: str  # such as "log.csv, line 7"
     cause: str
@@ -79,7 +79,7 @@ class Invalid:
 
 @dataclass(frozen=True)
 class Batch:
-    """A stretch of a log: its valid events, and what was left out of it."""
+    """Consecutive rows of a log: the valid events, and the rows that were invalid or skipped."""
 
     events: Events = NO_EVENTS
     invalid: list[Invalid] = field(default_factory=list)
@@ -90,7 +90,7 @@ class Batch:
 
     @property
     def invalid_count(self) -> int:
-        """All the invalid events of this stretch."""
+        """The number of invalid events in this batch, listed or not."""
         return len(self.invalid) + self.set_aside
 
 
@@ -104,7 +104,7 @@ class Gold:
     weight: Array | None = None  # float64 per entity, where the file gave weights
 
     def weights(self, sampling: str) -> Array:
-        """The weight w of each entity."""
+        """Return each entity's sampling weight w, as float64 of shape (number of entities,)."""
         if self.weight is not None:
             return self.weight
         if sampling == "by-record":
@@ -124,10 +124,10 @@ class PairGold:
 
 @dataclass(frozen=True)
 class Acknowledgement:
-    """A user's word that the cluster of this record is one true entity."""
+    """A user's statement that the cluster of this record is one true entity."""
 
     record: str
-    # What they saw. None stands for the cluster as it is when this is applied.
+    # The cluster as the user saw it. None stands for the cluster as it is when this is applied.
     size: int | None = None
     ec: int | None = None
     threshold: float | None = None
@@ -136,7 +136,7 @@ class Acknowledgement:
 
 @dataclass(frozen=True)
 class Values:
-    """What some records hold in the fields that --one-per-entity limits. It makes no record seen."""
+    """Digests of records' values in the fields that --one-per-entity limits. They do not make a record seen."""
 
     records: pa.StringArray
     digests: pa.StructArray  # a uint64 under each field's name; 0 for an empty value
@@ -144,7 +144,7 @@ class Values:
 
 @dataclass(frozen=True)
 class Finding:
-    """Any cluster that holds all of these records holds at least this many entities."""
+    """A lower bound from people's answers: a cluster that holds all these records holds at least so many entities."""
 
     records: tuple[str, ...]
     entities: int
@@ -153,10 +153,10 @@ class Finding:
 
 @dataclass(frozen=True)
 class Findings:
-    """What people's answers on pairs show of the clusters. It replaces the findings before it."""
+    """All the lower bounds that follow from people's answers. It replaces those of the previous such entry."""
 
     all: tuple[Finding, ...] = ()
 
 
-# All that changes a monitor. A journal is a sequence of these.
+# Anything that changes the engine. A journal is a sequence of entries.
 Entry = Batch | Gold | PairGold | Acknowledgement | Values | Findings

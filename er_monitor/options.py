@@ -1,4 +1,7 @@
-"""Every option, declared once. The command line, the config file, the environment and Python all come from here."""
+"""The declaration of every option. Flags, config keys, environment variables and keywords all derive from it.
+
+After a change here, run `python -m tests.generate_keywords`, which rewrites the types in `keywords.py`.
+"""
 
 import math
 import re
@@ -17,13 +20,16 @@ AUDITS = ("replay", "explain", "sweep", "stability", "diff", "trend", "sample", 
 READERS = ("watch", *AUDITS)
 LOG, GOLD, RECORDS, HOLES = "the log", "the gold", "the records", "black holes"  # headings in --help
 
+# The options of `replay` that need the end of a log, and which a Monitor therefore refuses.
+NEED_AN_END = frozenset(("until", "acknowledge", "answers", "out", "openmetrics", "fail_on_alert", "json", "spark"))
+
 # The rules that --disable-rule can switch off.
 RULES = ("many-entities", "never-compared", "hub", "known-foreign", "far-off-tail", "contradicted", "score-drift")
 
 
 @dataclass(frozen=True)
 class Declaration:
-    """How an option is offered. One with no `metavar` and no `choices` is a switch."""
+    """The help text, parser and commands of one option. One with no `metavar` and no `choices` is a switch."""
 
     help: str
     metavar: str | None = None
@@ -47,16 +53,12 @@ class Declaration:
         return self.repeatable or self.appends
 
     def checked(self, name: str, value: Any) -> Any:
-        """A value as its choice is spelled, if there are choices."""
+        """Return the value, normalised to one of `choices` if there are any. Raise `UsageError` if it is none."""
         if not self.choices:
             return value
-        if (spelled := _plain(value)) not in self.choices:
+        if (spelled := str(value).strip().lower().replace("_", "-")) not in self.choices:
             raise UsageError(f"{flag(name)} must be one of {', '.join(self.choices)}, not {quoted(value)}")
         return spelled
-
-
-def _plain(choice: object) -> str:
-    return str(choice).strip().lower().replace("_", "-")
 
 
 def _option(default: Any, *described: Any, secret: bool = False, **details: Any) -> Any:
@@ -103,7 +105,7 @@ class Settings:
     unseen: str = _option(
         "singleton", "what to do with gold records that the log lacks", choices=("singleton", "ignore"), group=GOLD
     )
-    window: int = _option(10_000, "judged decisions in the rolling AUC", "N", int, group=GOLD)
+    window: int = _option(10_000, "the number of judged decisions in the rolling AUC", "N", int, group=GOLD)
     max_ec: int = _option(5, "confirm a cluster with N or more gold entities", "N", int, group=HOLES)
     max_size: int | None = _option(None, "suspect any cluster of more than N records", "N", int, group=HOLES)
     duplicate_free: tuple[str, ...] = _option(
@@ -113,7 +115,7 @@ class Settings:
         (), "an entity has at most N (or 1) values of this field", "FIELD[=N]", _names, group=HOLES, repeatable=True
     )
     disable_rule: tuple[str, ...] = _option(
-        (), f"one of {', '.join(RULES)}", "RULE", _names, choices=RULES, group=HOLES, repeatable=True
+        (), f"switch off a rule: one of {', '.join(RULES)}", "RULE", _names, choices=RULES, group=HOLES, repeatable=True
     )
 
     def __post_init__(self) -> None:
@@ -164,13 +166,17 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class Options(Settings):
-    """All that a user can ask for. Build one with `of`, which remembers what was given."""
+    """Every option of every command. Build an instance with `of`, which records the options that the user gave.
+
+    Attributes:
+        given: The names of the options that were set, and so are not defaults.
+    """
 
     given: frozenset[str] = frozenset()
     kafka: Mapping[str, Any] | None = field(default=None, repr=False)  # the config file's table, which holds secrets
 
     columns: Mapping[str, str] | None = _option(
-        None, "such as left=id1,right=id2,score=p", "ROLE=NAME,...", _roles, group=LOG
+        None, "the log's columns, such as left=id1,right=id2,score=p", "ROLE=NAME,...", _roles, group=LOG
     )
     sides: Sequence[str] | None = _option(
         None, "left and right number two tables, which get these names", "A,B", _names, group=LOG
@@ -178,7 +184,7 @@ class Options(Settings):
     header: Sequence[str] | None = _option(
         None, "the file has no header, and these are its columns", "NAME,...", _names, group=LOG
     )
-    encoding: str = _option("utf-8", "of text files", "NAME", commands=(*READERS, "review"), group=LOG)
+    encoding: str = _option("utf-8", "the encoding of text files", "NAME", commands=(*READERS, "review"), group=LOG)
     initial: Any = _option(None, "a table of clusters to start from", "FILE", group=LOG, path=True)
     until: int | str | None = _option(
         None,
@@ -187,16 +193,26 @@ class Options(Settings):
         commands=AUDITS,
         group=LOG,
     )
-    on_invalid: str = _option("stop", "what a bad event does", choices=("stop", "skip"), commands=AUDITS, group=LOG)
+    on_invalid: str = _option(
+        "stop",
+        "whether an invalid event stops the run or is skipped",
+        choices=("stop", "skip"),
+        commands=AUDITS,
+        group=LOG,
+    )
     gold: Any = _option(None, "records with their true entities, or labelled pairs", "FILE", group=GOLD, path=True)
     gold_columns: Mapping[str, str] | None = _option(
-        None, "such as record=id,entity=person", "ROLE=NAME,...", _roles, group=GOLD
+        None, "the gold's columns, such as record=id,entity=person", "ROLE=NAME,...", _roles, group=GOLD
     )
-    gold_encoding: str | None = _option(None, "where it differs from --encoding", "NAME", group=GOLD)
+    gold_encoding: str | None = _option(
+        None, "the gold's encoding, where it differs from --encoding", "NAME", group=GOLD
+    )
     gold_sides: Sequence[str] | None = _option(
-        None, "for pairs, where it differs from --sides", "A,B", _names, group=GOLD
+        None, "the two tables of pair gold, where they differ from --sides", "A,B", _names, group=GOLD
     )
-    gold_header: Sequence[str] | None = _option(None, "as --header", "NAME,...", _names, group=GOLD)
+    gold_header: Sequence[str] | None = _option(
+        None, "the gold has no header, and these are its columns", "NAME,...", _names, group=GOLD
+    )
     answers: Any = _option(
         None,
         "a sheet from `questions`, filled in",
@@ -211,16 +227,21 @@ class Options(Settings):
         None, "a table of each record's fields", "TABLE", commands=(*READERS, "review"), group=RECORDS, path=True
     )
     record_columns: Mapping[str, str] | None = _option(
-        None, "such as record=id,source=system", "ROLE=NAME,...", _roles, commands=(*READERS, "review"), group=RECORDS
+        None,
+        "the id columns, such as record=id,source=system",
+        "ROLE=NAME,...",
+        _roles,
+        commands=(*READERS, "review"),
+        group=RECORDS,
     )
     group_by: str | None = _option(
-        None, "for each value of this field", "FIELD", commands=("replay", "questions"), flags=("--by",)
+        None, "report accuracy for each value of this field", "FIELD", commands=("replay", "questions"), flags=("--by",)
     )
     acknowledge: tuple[str, ...] = _option(
         (), "this record's cluster is one true entity", "ID", _one, commands=AUDITS, group=HOLES, repeatable=True
     )
 
-    config: str | None = _option(None, "options, and Kafka's security settings", "FILE.toml")
+    config: str | None = _option(None, "a file of options, and of Kafka's security settings", "FILE.toml")
     json: bool = _option(False, "print one JSON object", commands=AUDITS)
     out: str | None = _option(
         None,
@@ -234,7 +255,7 @@ class Options(Settings):
     )
     seed: int = _option(0, "the same seed gives the same draw", "N", int, commands=("demo", "sample", "questions"))
 
-    duration: float = _option(60, "how long the story takes", "SECONDS", float, commands=("demo",))
+    duration: float = _option(60, "how long the simulated pipeline runs", "SECONDS", float, commands=("demo",))
     write_log: str | None = _option(None, "write the log, in place of watching it", "FILE.jsonl", commands=("demo",))
     write_records: str | None = _option(None, "write the records' fields", "FILE.csv", commands=("demo",))
     write_gold: str | None = _option(
@@ -262,10 +283,14 @@ class Options(Settings):
     notify_ids: bool = _option(False, "name a record in each notification", commands=("watch",))
     public_url: str | None = _option(None, "where readers of a notification reach the page", "URL", commands=("watch",))
     keep_events: int | None = _option(
-        None, "history before the last N events may be folded", "N", int, commands=("watch", "compact")
+        None, "keep the history of the last N events; compact what is older", "N", int, commands=("watch", "compact")
     )
     keep: float | None = _option(
-        None, "so may history older than this, such as 30d or 12h", "DURATION", _seconds, commands=("watch", "compact")
+        None,
+        "keep this much history, such as 30d or 12h; compact what is older",
+        "DURATION",
+        _seconds,
+        commands=("watch", "compact"),
     )
     forgotten: tuple[str, ...] = _option(
         (), "the ids to erase", "ID...", commands=("forget",), repeatable=True, flags=("--record",)
@@ -284,7 +309,7 @@ class Options(Settings):
     )
 
     at: Sequence[float] | None = _option(
-        None, "default: about 100 thresholds", "T,T,...", _numbers, commands=("sweep",)
+        None, "the thresholds to try (default: about 100)", "T,T,...", _numbers, commands=("sweep",)
     )
 
     by: str = _option(
@@ -293,10 +318,12 @@ class Options(Settings):
         choices=("file", "segment", "window"),
         commands=("stability",),
     )
-    tolerance: float = _option(0.01, "for the relaxed thresholds", "SHARE", float, commands=("stability",))
+    tolerance: float = _option(
+        0.01, "the share of the best F that a relaxed threshold may lose", "SHARE", float, commands=("stability",)
+    )
 
     after_threshold: float | None = _option(
-        None, "where AFTER has a threshold of its own", "T", float, commands=("diff",)
+        None, "the threshold of AFTER, where it differs", "T", float, commands=("diff",)
     )
     fail_on_regression: bool = _option(
         False,
@@ -315,38 +342,43 @@ class Options(Settings):
 
     against: Any = _option(None, "ask about what changed since this run", "BEFORE", commands=("questions",), path=True)
     against_threshold: float | None = _option(
-        None, "where BEFORE has a threshold of its own", "T", float, commands=("questions",)
+        None, "the threshold of BEFORE, where it differs", "T", float, commands=("questions",)
     )
     size: int = _option(200, "how many to draw", "N", int, commands=("sample", "questions"))
     sheet: str | None = _option(
-        None, "default: standard output", "FILE.csv", commands=("sample", "questions"), path=True, flags=("--out",)
+        None,
+        "the sheet to write (default: standard output)",
+        "FILE.csv",
+        commands=("sample", "questions"),
+        path=True,
+        flags=("--out",),
     )
 
     @classmethod
     def of(cls, **given: Any) -> Self:
-        """These options, less those that are None."""
+        """Build options from the given values. None means that an option is not given."""
         return cls().changed(**given)
 
     def changed(self, **given: Any) -> Self:
-        """A copy in which these options are given too, less those that are None."""
+        """Return a copy with these values set. None leaves an option as it is."""
         given = {name: value for name, value in given.items() if value is not None}
         return replace(self, **given, given=self.given | given.keys())
 
     def settings(self, stored: Settings | None = None) -> Settings:
-        """A setting that was not given keeps its `stored` value, if a state folder has one."""
+        """Return the options that decide results. One that was not given keeps its value from `stored`, if any."""
         given = {name: getattr(self, name) for name in declarations(Settings) if name in self.given}
         return Settings(**asdict(stored or Settings()) | given)
 
     def for_any_scores(self) -> Self:
-        """For work that uses no threshold. Giving one lets in scores of any range."""
+        """Return a copy that accepts scores outside [0, 1], for commands that apply no threshold."""
         return self.changed(threshold=self.cutoff)
 
 
 def declarations(kind: type[Settings] = Options) -> dict[str, Declaration]:
-    """The options of `Settings` or of `Options`, by name."""
+    """Map the field names of `Settings` or `Options` to their declarations."""
     return {each.name: each.metadata["declaration"] for each in fields(kind) if each.metadata}
 
 
 def flag(name: str) -> str:
-    """How the command line spells an option's name."""
+    """Return the command-line flag for an option's field name."""
     return "--" + name.replace("_", "-")

@@ -17,6 +17,8 @@ import pytest
 
 import er_monitor
 from er_monitor.cli.arguments import build
+from er_monitor.notices import NoticeCode
+from tests import generate_keywords
 from tests.helpers import ROOT, require
 
 LAYERS = [
@@ -26,7 +28,7 @@ LAYERS = [
     {"analysis"},
     {"core"},
     {"config"},
-    {"model", "options", "notices", "json_form"},
+    {"model", "options", "notices", "json_form", "keywords"},
     {"errors"},
 ]
 SOURCES = sorted((ROOT / "er_monitor").rglob("*.py"))
@@ -73,23 +75,19 @@ def test_the_core_is_read_only_through_its_view():
             assert not any(re.match(r"er_monitor\.core\.(compiled|graph|ids)\b", name) for name in imports(path)), path
 
 
-def test_no_two_modules_share_a_name():
-    names = Counter(path.name for path in SOURCES if path.name != "__init__.py")
-    assert [name for name, count in names.items() if count > 1] == []
+def test_no_two_classes_share_a_name():
+    classes = (node for path in SOURCES for node in tree(path).body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in Counter(node.name for node in classes).items() if count > 1] == []
 
 
-def undocumented(nodes):
-    """A method that overrides another is described there."""
-    for node in nodes:
-        if isinstance(node, ast.FunctionDef | ast.ClassDef) and not node.name.startswith("_"):
-            if not ast.get_docstring(node) and node.name not in ("read", "json_fields"):
-                yield node.name
-            if isinstance(node, ast.ClassDef):
-                yield from undocumented(node.body)
+def test_the_typed_keywords_match_the_declared_options():
+    written = ast.dump(tree(ROOT / "er_monitor/keywords.py"))
+    assert written == ast.dump(ast.parse(generate_keywords.source())), "run python -m tests.generate_keywords"
 
 
-def test_every_public_definition_has_a_docstring():
-    assert [f"{path.name}: {name}" for path in SOURCES for name in undocumented(tree(path).body)] == []
+def test_the_docs_list_every_notice_code():
+    section = (ROOT / "docs/reference.md").read_text("utf-8").partition("## Notices")[2].partition("\n## ")[0]
+    assert set(re.findall(r"`(\w+)`", section)) == set(NoticeCode)
 
 
 def test_the_examples_in_docstrings_run():

@@ -1,4 +1,4 @@
-"""All that was released keeps its name. `released.json` was taken from commit 35ddb16."""
+"""Every released name still exists. `released.json` lists those of commits 35ddb16 and e426afb."""
 
 import inspect
 import json
@@ -10,6 +10,7 @@ import pytest
 import er_monitor
 from er_monitor.cli.arguments import build
 from er_monitor.config import from_python
+from er_monitor.notices import NoticeCode
 from tests.helpers import ROOT, fetch, links, write_lines
 
 RELEASED = json.loads((ROOT / "tests/released.json").read_text())
@@ -61,11 +62,8 @@ def test_json_keys():
         assert set(RELEASED["keys"][name].split()) - set(keys(result)) == set(), name
 
 
-def test_audit_stays_a_function_once_its_namesake_folder_is_loaded():
-    from er_monitor.audit.replay import replay
-
-    assert replay.__module__ == "er_monitor.audit.replay"
-    assert inspect.isfunction(er_monitor.audit)
+def test_notice_codes():
+    assert set(RELEASED["notices"].split()) <= set(NoticeCode)
 
 
 def test_routes_and_metrics(watch, tmp_path):

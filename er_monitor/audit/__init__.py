@@ -1,1 +1,1 @@
-"""Work on finished logs: replay them, gather test units, and write report folders."""
+"""Commands on finished logs: replay them, compare them, draw sheets from them, and write report folders."""

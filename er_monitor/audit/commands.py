@@ -1,4 +1,4 @@
-"""The commands that read finished logs, from their options to their files. The command line and Python share them."""
+"""The commands that read finished logs and write their output files. The command line and the API share them."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -39,62 +39,67 @@ from er_monitor.outputs.words import score
 if TYPE_CHECKING:
     from er_monitor.audit.spark.audited_log import AuditedLog
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 Sources = Sequence[Any]
 
-# With no report asked for, a coarse timeline is kept for a notebook to show. JSON needs no point of it.
+# The timeline's first step when no report is written: only a notebook may show it. With --json none is kept.
 COARSE_STEP = 1024
 
 
 @dataclass(frozen=True)
-class Done(Generic[Result]):
-    """What a command found."""
+class Done(Generic[T]):
+    """The result of a command, with what its caller must still report or print."""
 
-    result: Result
+    result: T
     failure: str | None = None  # why a --fail-on option was met
     write_sheet: Callable[[IO[str]], None] | None = None  # for a sheet that no --out has taken
 
 
-Command = Callable[[Sources, Options, Progress | None], Done[Result]]
+CommandFunction = Callable[[Sources, Options, Progress | None], Done[T]]
 
 
-def _writing_anywhere(command: Command[Result]) -> Callable[..., Done[Result]]:
-    """Let `--out` name an object store."""
+def _with_remote_output(command: CommandFunction[T]) -> Callable[..., Done[T]]:
+    """Decorate a command so that `--out` may name an object store: it writes locally, and the files are uploaded."""
 
     @wraps(command)
-    def run(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Result]:
+    def run(sources: Sources, options: Options, progress: Progress | None = None) -> Done[T]:
         with staged(options.out) as out, staged(options.sheet, is_folder=False) as sheet:
             return command(sources, options.changed(out=out, sheet=sheet), progress)
 
     return run
 
 
-def _failure(verdict: str, reasons: Sequence[str]) -> str:
+def _failure_message(verdict: str, reasons: Sequence[str]) -> str:
     return f"the verdict is {verdict}: {'; '.join(reasons)}"
 
 
 def replay(sources: Sources, options: Options, progress: Progress | None = None) -> Done["Audit | AuditedLog"]:
-    """Audit the sources."""
+    """Replay the sources as one log, on this machine or on Spark, and write the report if asked."""
     if options.openmetrics and not options.out:
         raise UsageError("--openmetrics needs --out")
     if is_for_spark(sources, options):
         audit: Audit | AuditedLog = audit_on_spark(sources, options)
     else:
         with staged(options.out) as out:
-            audit = _audit_here(sources, options, out_folder(out), progress)
-    now = audit.summary
-    fails = options.fail_on_alert and (now.verdict != OK or now.drifting)
-    return Done(audit, _failure(now.verdict, now.verdict_reasons or ["a score-drift alert is open"]) if fails else None)
+            audit = _audit_locally(sources, options, out_folder(out), progress)
+    summary = audit.summary
+    fails = options.fail_on_alert and (summary.verdict != OK or summary.drifting)
+    return Done(
+        audit,
+        _failure_message(summary.verdict, summary.verdict_reasons or ["a score-drift alert is open"])
+        if fails
+        else None,
+    )
 
 
-def _audit_here(sources: Sources, options: Options, out: Path | None, progress: Progress | None) -> Audit:
+def _audit_locally(sources: Sources, options: Options, out: Path | None, progress: Progress | None) -> Audit:
     step = 1 if out else sys.maxsize if options.json else COARSE_STEP
     timeline = Timeline(for_backfill=options.openmetrics, step=step)
     run = replayed(sources, options, timeline=timeline, progress=progress, all_fields=True)
     if out:
         run.mind_folded("the report's list of alert changes and its backfill begin there")
-    now = (audit := Audit(run, sources, options)).summary
-    run.heed(now.notices)
+    audit = Audit(run, sources, options)
+    run.heed(audit.summary.notices)
     if out:
         audit.write(out)
     return audit
@@ -112,7 +117,7 @@ def _write_repair(study: Study, options: Options, path: str) -> None:
     log.info("wrote repair %d to %s", number, path)
 
 
-@_writing_anywhere
+@_with_remote_output
 def explain(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Explanation]:
     """Explain one cluster, and write its repair if asked."""
     if options.record is None:
@@ -123,72 +128,77 @@ def explain(sources: Sources, options: Options, progress: Progress | None = None
     paths = [Path(each).resolve() for each in read if isinstance(each, str | Path)]
     if options.write_repair and Path(options.write_repair).resolve() in paths:
         raise UsageError("--write-repair would overwrite the log or another input; choose another file")
-    out, run = out_folder(options.out), replayed(sources, options, progress=progress, all_fields=True)
+    out = out_folder(options.out)
+    run = replayed(sources, options, progress=progress, all_fields=True)
     (study,) = run.studies([options.record])
-    found = study.explanation(bool(out), run.notices.all)
+    result = study.explanation(bool(out), run.notices.all)
     if out:
-        write_result(out, "explain", found, provenance(sources, options, run.notices, [run]))
+        write_result(out, "explain", result, provenance(sources, options, run.notices, [run]))
     if options.write_repair:
         _write_repair(study, options, options.write_repair)
-    return Done(found)
+    return Done(result)
 
 
-@_writing_anywhere
+@_with_remote_output
 def sweep(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Sweep]:
     """Work out the outcome at every threshold."""
-    out, run = out_folder(options.out), replayed(sources, options.for_any_scores(), progress=progress)
-    found = run.sweep(options.at)
+    out = out_folder(options.out)
+    run = replayed(sources, options.for_any_scores(), progress=progress)
+    result = run.sweep(options.at)
     if out:
-        write_result(out, "sweep", found, provenance(sources, options, run.notices, [run]))
-    return Done(found)
+        write_result(out, "sweep", result, provenance(sources, options, run.notices, [run]))
+    return Done(result)
 
 
-@_writing_anywhere
+@_with_remote_output
 def stability(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Stability]:
-    """Measure each source as one test unit."""
-    out, notices = out_folder(options.out), Notices()
-    found = measure_units(sources, options, notices)
+    """Compute the stability measures, with each source as one test unit."""
+    out = out_folder(options.out)
+    notices = Notices()
+    result = measure_units(sources, options, notices)
     if out:
-        write_result(out, "stability", found, provenance(sources, options, notices))
-    return Done(found)
+        write_result(out, "stability", result, provenance(sources, options, notices))
+    return Done(result)
 
 
-def _named(sources: Sources, run: Run) -> str:
-    threshold = f" at {score(run.view.settings.cutoff)}" * (run.scored and not run.matched)
+def _run_name(sources: Sources, run: Run) -> str:
+    threshold = f" at {score(run.view.settings.cutoff)}" if run.scored and not run.matched else ""
     return ", ".join(path_shown(source_name(source)) for source in sources) + threshold
 
 
-@_writing_anywhere
+@_with_remote_output
 def diff(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Diff]:
     """Compare two runs, each of which is a source or a list of them."""
-    out, notices = out_folder(options.out), Notices()
+    out = out_folder(options.out)
+    notices = Notices()
     before, after = (list(each) if isinstance(each, list | tuple) else [each] for each in sources)
-    found, runs = compare(before, after, options, notices)
-    found = replace(found, names=(_named(before, runs[0]), _named(after, runs[1])))
+    result, runs = compare(before, after, options, notices)
+    result = replace(result, names=(_run_name(before, runs[0]), _run_name(after, runs[1])))
     if out:
-        write_result(out, "diff", found, provenance(before + after, options, notices, runs))
-    fails = options.fail_on_regression and found.fails
-    return Done(found, _failure(found.verdict, found.verdict_reasons) if fails else None)
+        write_result(out, "diff", result, provenance(before + after, options, notices, runs))
+    fails = options.fail_on_regression and result.fails
+    return Done(result, _failure_message(result.verdict, result.verdict_reasons) if fails else None)
 
 
-@_writing_anywhere
+@_with_remote_output
 def trend(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Trend]:
     """Compare each run with the one before. Gold that a run lacks is left out, or growth would look like recall."""
     from er_monitor.outputs.pages.trend_page import step_folder
 
-    out, notices = out_folder(options.out), Notices()
+    out = out_folder(options.out)
+    notices = Notices()
     options = options if "unseen" in options.given else options.changed(unseen="ignore")
 
     def write_step(number: int, step: Diff, runs: tuple[Run, Run]) -> None:
         if folder := out and out_folder(out / step_folder(number)):
             origin = provenance(sources[number - 2 : number], options, runs[1].notices, runs)
-            names = _named(sources[number - 2 : number - 1], runs[0]), _named([sources[number - 1]], runs[1])
+            names = _run_name(sources[number - 2 : number - 1], runs[0]), _run_name([sources[number - 1]], runs[1])
             write_result(folder, "diff", replace(step, names=names), origin)
 
-    found = series.trend(sources, options, notices, write_step)
+    result = series.trend(sources, options, notices, write_step)
     if out:
-        write_result(out, "trend", found, provenance(sources, options, notices))
-    return Done(found)
+        write_result(out, "trend", result, provenance(sources, options, notices))
+    return Done(result)
 
 
 def _check_sheet(options: Options) -> None:
@@ -198,7 +208,7 @@ def _check_sheet(options: Options) -> None:
         raise UsageError(f"--out: there is no folder {Path(options.sheet).parent}")
 
 
-def _with_sheet(result: Result, options: Options, write: Callable[[IO[str]], None]) -> Done[Result]:
+def _with_sheet(result: T, options: Options, write: Callable[[IO[str]], None]) -> Done[T]:
     if not options.sheet:
         return Done(result, write_sheet=write)
     with Path(options.sheet).open("x", encoding="utf-8-sig", newline="") as file:  # Excel needs the mark
@@ -206,22 +216,22 @@ def _with_sheet(result: Result, options: Options, write: Callable[[IO[str]], Non
     return Done(result)
 
 
-@_writing_anywhere
+@_with_remote_output
 def sample(sources: Sources, options: Options, progress: Progress | None = None) -> Done[samples.Sample]:
     """Draw a sheet to label."""
     _check_sheet(options)
-    found = samples.sample(replayed(sources, options, progress=progress).view, options.size, options.seed)
-    if found.clusters_cut_short:
-        log.warning("%d draws list only their %d nearest cluster-mates", found.clusters_cut_short, samples.MOST_MATES)
+    result = samples.sample(replayed(sources, options, progress=progress).view, options.size, options.seed)
+    if result.clusters_cut_short:
+        log.warning("%d draws list only their %d nearest cluster-mates", result.clusters_cut_short, samples.MOST_MATES)
     log.info(
         "drew %d records. In the column `same`, put yes or no for whether each record is the drawn one's entity, and "
         "add rows for any that are missing. Then use the sheet with --gold SHEET --sampling by-record",
-        found.draws,
+        result.draws,
     )
-    return _with_sheet(found, options, lambda file: write_sheet(file, found.rows))
+    return _with_sheet(result, options, lambda file: write_sheet(file, result.rows))
 
 
-@_writing_anywhere
+@_with_remote_output
 def questions(sources: Sources, options: Options, progress: Progress | None = None) -> Done[Sheet]:
     """Draw a sheet of pairs to judge."""
     _check_sheet(options)
@@ -242,3 +252,15 @@ def questions(sources: Sources, options: Options, progress: Progress | None = No
     return _with_sheet(
         sheet, options, lambda file: write_questions(file, sheet.rows, fields_by_id(runs[-1].records, ids))
     )
+
+
+COMMANDS: dict[str, Callable[..., Done[Any]]] = {
+    "replay": replay,
+    "explain": explain,
+    "sweep": sweep,
+    "stability": stability,
+    "diff": diff,
+    "trend": trend,
+    "sample": sample,
+    "questions": questions,
+}

@@ -1,7 +1,8 @@
-"""Results as Python hands them over. They show themselves in a notebook, and give their tables as Arrow."""
+"""The result objects of the Python API. They display in a notebook, and give their tables as Arrow."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import fields
 from html import escape
 from pathlib import Path
@@ -22,7 +23,7 @@ from er_monitor.model import Gold
 
 
 def _framed(headline: str, page: str) -> str:
-    """A report in a frame of its own, where its styles and scripts cannot touch the notebook.
+    """Wrap a report in an iframe, where its styles and scripts cannot touch the notebook.
 
     A notebook that is not trusted drops the frame, so the headline stands outside it too.
     """
@@ -46,25 +47,50 @@ def _table(rows: list[Json]) -> pa.Table:
     return pa.table({name: [row.get(name) for row in flat] for name in dict.fromkeys(n for row in flat for n in row)})
 
 
-class Result(dict[str, Any]):
-    """What a command prints as JSON."""
+class _CopiedWhole:
+    """A base for results that pickle as plain data. `copy` would use that pickled form too, and lose the methods."""
+
+    def __copy__(self) -> Self:
+        duplicate = type(self).__new__(type(self))
+        vars(duplicate).update(vars(self))
+        if isinstance(self, dict) and isinstance(duplicate, dict):
+            duplicate.update(self)
+        return duplicate
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        duplicate = self.__copy__()  # its attributes never change, so they are shared
+        if isinstance(duplicate, dict):
+            duplicate.update(deepcopy(dict(duplicate), memo))
+        return duplicate
+
+
+class Result(_CopiedWhole, dict[str, Any]):
+    """A dict of what a command prints with `--json`. It is pickled as a plain dict."""
 
     def __init__(self, command: str, result: object) -> None:
         super().__init__(to_json(result))
-        self._command, self._result = command, result
+        self._command = command
+        self._result = result
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
 
     def table(self, key: str) -> pa.Table:
-        """One of its lists, such as `thresholds` or `runs`, with nested values as columns of their own.
+        """Return one of the result's lists as a table, with nested values as columns of their own.
+
+        Args:
+            key: The list's key, such as `thresholds` or `runs`.
+
+        Raises:
+            UsageError: The result has no such list.
 
         >>> from er_monitor import sweep
         >>> sweep(log, gold=gold).table("thresholds").select(["threshold", "max_ec", "observed.pair_f1"]).to_pylist()[0]
         {'threshold': 0.6, 'max_ec': 2, 'observed.pair_f1': 0.5}
         """
         tables = {name: rows for name, rows in self.items() if isinstance(rows, list)}
-        tables |= {"units": [{"name": name} | unit for name, unit in self["units"].items()]} if "units" in self else {}
+        if "units" in self:
+            tables["units"] = [{"name": name} | unit for name, unit in self["units"].items()]
         if key not in tables:
             raise UsageError(f"this result has no table {quoted(key)}; it has {', '.join(tables)}")
         return _table([row if isinstance(row, dict) else {key: row} for row in tables[key]])
@@ -79,13 +105,12 @@ class Result(dict[str, Any]):
 
 
 class Clusters(int):
-    """A snapshot's `clusters` is their number, and `clusters()` their table."""
+    """The number of clusters, which can also be called to get the table of `record`, `cluster` and `size`."""
 
     _table: Callable[[], pa.Table]
 
     @classmethod
     def of(cls, count: int, table: Callable[[], pa.Table]) -> Self:
-        """This many, with a way to their table."""
         clusters = cls(count)
         clusters._table = table
         return clusters
@@ -93,9 +118,16 @@ class Clusters(int):
     def __call__(self) -> pa.Table:
         return self._table()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (int(self),)
 
-class AuditResult(Summary):
-    """A summary that keeps its monitor, and so can give tables and a report."""
+
+class AuditResult(_CopiedWhole, Summary):
+    """The summary of a log, with methods that give its tables and its report. It is pickled as the summary alone.
+
+    The tables are read from the engine on demand. After a `Monitor` takes more events, asking an older result
+    for one raises `UsageError`.
+    """
 
     _audit: Audit
     _applied: int
@@ -121,11 +153,11 @@ class AuditResult(Summary):
         return self._current.run.view
 
     def to_dict(self) -> Json:
-        """The object that `replay --json` prints."""
+        """Return the object that `replay --json` prints."""
         return self._audit.summary.to_dict()
 
     def worst_clusters(self, count: int = 20) -> pa.Table:
-        """The clusters with the highest EC, and the largest."""
+        """Return a table of the clusters with the highest EC and of the largest, up to `count`."""
         return _table(to_json(worst_clusters(self._view, count)))
 
     def _links(self) -> WrongLinks:
@@ -134,24 +166,25 @@ class AuditResult(Summary):
         return links
 
     def false_links(self) -> pa.Table:
-        """The rows of `false_links.csv`."""
+        """Return the links that the labels call false, as in `false_links.csv`. It needs gold or answers."""
         return _link_table(self._links().false.rows)
 
     def missed_links(self) -> pa.Table:
-        """The rows of `missed_links.csv`."""
+        """Return the true pairs that no link joins, as in `missed_links.csv`. It needs gold or answers."""
         return _link_table(self._links().missed.rows)
 
     def unseen_gold(self) -> pa.Table:
-        """The gold records that the log never names, with their entities where the gold has any."""
+        """Return the gold records that the log never names, with their entities where the gold has any."""
         view = self._view
-        unseen = (records := gold_records(view))[view.is_unseen(records)]
+        records = gold_records(view)
+        unseen = records[view.is_unseen(records)]
         entities = (
             view.gold.names.take(view.entity_of(unseen)) if isinstance(view.gold, Gold) else pa.nulls(len(unseen))
         )
         return pa.table({"record": view.names(unseen), "entity": entities})
 
     def report(self, folder: str | os.PathLike[str]) -> None:
-        """Write what `replay --out` does."""
+        """Write the files of `replay --out` into a folder, which is made if needed."""
         with staged(folder) as local:
             self._current.write(out_folder(local) or Path())
 

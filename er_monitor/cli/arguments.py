@@ -1,4 +1,4 @@
-"""Build `Options` from the command line, the environment and the config file, which give way in that order."""
+"""Parse the command line into `Options`. It overrides the environment, which overrides the config file."""
 
 import argparse
 from collections.abc import Callable
@@ -34,13 +34,13 @@ COMMANDS = {
     "review": Command(
         "serve a page on which to answer those questions", {"FILE.csv": "the sheet, which is saved into"}
     ),
-    "compact": Command("fold the history of a state folder into a checkpoint", {"STATE_DIR": _STATE}),
+    "compact": Command("replace the old history of a state folder with a checkpoint", {"STATE_DIR": _STATE}),
     "forget": Command("delete records, and erase their ids from a state folder", {"STATE_DIR": _STATE}),
 }
 
 
-def _explained(parse: Callable[[str], Any]) -> Callable[[str], Any]:
-    """argparse would put a message of its own in place of ours."""
+def _keeping_our_message(parse: Callable[[str], Any]) -> Callable[[str], Any]:
+    """Wrap an option's parser so that argparse shows our error message instead of its generic one."""
 
     def parsed(text: str) -> Any:
         try:
@@ -54,20 +54,21 @@ def _explained(parse: Callable[[str], Any]) -> Callable[[str], Any]:
 
 def _as_argument(name: str, declared: Declaration) -> dict[str, Any]:
     default = getattr(Options, name)
-    shared = {"dest": name, "help": declared.help + (f" (default {default})" if default else "")}
+    shared = {"dest": name, "help": f"{declared.help} (default {default})" if default else declared.help}
     if declared.is_switch:
         return shared | {"action": "store_true"}
     many = declared.repeatable and declared.parse is str
+    metavar = declared.metavar or "|".join(declared.choices or ())
     return shared | {
         "action": "extend" if declared.adds_up else "store",
-        "type": _explained(declared.parse),
-        "metavar": (declared.metavar or "|".join(declared.choices or ())).removesuffix("..." * many),
+        "type": _keeping_our_message(declared.parse),
+        "metavar": metavar.removesuffix("...") if many else metavar,
         "nargs": "+" if many else None,
     }
 
 
 def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
-    """The parser, and that of each command."""
+    """Build the top-level parser, and return it with each command's parser by name."""
     parser = argparse.ArgumentParser(
         prog="er-monitor",
         description="Watch an entity-resolution pipeline, and be alerted as a black-hole cluster forms.",
@@ -98,7 +99,8 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
 
 
 def parse(argv: list[str]) -> tuple[str, list[str], Options]:
-    """The command, its operands and its options."""
+    """Return the command's name, its operands and its options."""
     given = vars(build()[0].parse_args(argv or ["--help"]))
-    command, operands = given.pop("command"), given.pop("operands", [])
+    command = given.pop("command")
+    operands = given.pop("operands", [])
     return command, operands, combined(command, from_environment(command), given)

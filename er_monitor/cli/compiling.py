@@ -1,5 +1,6 @@
-"""Tell the user why a first run is slow."""
+"""Log a message when numba starts to compile, so that the user knows why a first run is slow."""
 
+from functools import cache
 from typing import Any
 
 from numba.core import event
@@ -7,7 +8,7 @@ from numba.core import event
 from er_monitor.notices import log
 
 
-class _CompileNotice(event.Listener):
+class _CompileListener(event.Listener):
     shown = False
 
     def on_start(self, _: Any) -> None:
@@ -16,7 +17,10 @@ class _CompileNotice(event.Listener):
             log.info("compiling the engine for this machine; this takes some seconds, and happens once")
 
     def on_end(self, _: Any) -> None:
-        """There is nothing to add."""
+        pass
 
 
-event.register("numba:compile", _CompileNotice())
+@cache
+def announce_compilation() -> None:
+    """Register the listener with numba, once for the process."""
+    event.register("numba:compile", _CompileListener())

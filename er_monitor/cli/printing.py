@@ -1,9 +1,8 @@
 """Run a command that reads finished logs, and print what it found."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from importlib import import_module
 from typing import Any
 
 from er_monitor.audit import commands
@@ -30,22 +29,25 @@ def _progress_bar(sources: Sequence[str]) -> Iterator[Progress | None]:
 
 
 def _show(command: str, result: Any) -> None:
-    """The pages take half a second to import, which `--json` is spared."""
+    """Print a result as text. The pages are imported here, because that takes half a second, which `--json` saves."""
     from er_monitor.outputs import terminal
+    from er_monitor.outputs.pages import audit_terminal, cluster_page, diff_page, stability_page, sweep_page, trend_page
 
-    if command == "replay":
-        from er_monitor.outputs.pages import audit_terminal
-
-        terminal.show(audit_terminal.summary(result.summary, result.overview.worst, result.overview.fragmented))
-    else:
-        page = import_module(f"er_monitor.outputs.pages.{'cluster' if command == 'explain' else command}_page")
-        terminal.show(page.text(result))
+    renderers: dict[str, Callable[[Any], Any]] = {
+        "replay": lambda audit: audit_terminal.summary(audit.summary, audit.overview.worst, audit.overview.fragmented),
+        "explain": cluster_page.text,
+        "sweep": sweep_page.text,
+        "stability": stability_page.text,
+        "diff": diff_page.text,
+        "trend": trend_page.text,
+    }
+    terminal.show(renderers[command](result))
 
 
 def run_audit(command: str, sources: list[str], options: Options) -> int:
-    """Returns the exit status."""
+    """Run a command on finished logs, print its result, and return the exit status."""
     with nullcontext() if options.spark else _progress_bar(sources) as progress:
-        done: commands.Done[Any] = getattr(commands, command)(sources, options, progress)
+        done = commands.COMMANDS[command](sources, options, progress)
     if isinstance(done.result, Audit):
         lines = Throttle("alert changes", lines=5)
         lines.log(done.result.run.changes)

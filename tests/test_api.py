@@ -1,5 +1,6 @@
 """Python is as able as the command line."""
 
+import copy
 import html
 import inspect
 import json
@@ -7,6 +8,7 @@ import pickle
 import re
 import subprocess
 import sys
+import typing
 from importlib.util import find_spec
 
 import pandas as pd
@@ -111,6 +113,24 @@ def test_results_can_be_sent_between_processes():
     found, swept = audit(LOG, gold=GOLD), sweep(LOG, gold=GOLD)
     assert pickle.loads(pickle.dumps(found)).to_dict() == found.to_dict()
     assert pickle.loads(pickle.dumps(swept)) == swept
+    assert pickle.loads(pickle.dumps(found.clusters)) == 3
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_of_a_result_keeps_its_methods(duplicate):
+    found, swept = audit(LOG, gold=GOLD), sweep(LOG, gold=GOLD)
+    assert duplicate(found).clusters() == found.clusters()
+    assert duplicate(found).false_links() == found.false_links()
+    assert duplicate(swept).table("thresholds") == swept.table("thresholds")
+    assert (duplicate(swept)["thresholds"] is swept["thresholds"]) == (duplicate is copy.copy)
+
+
+def test_help_and_type_hints_show_the_options():
+    assert "max_size: suspect any cluster of more than N records" in inspect.getdoc(audit)
+    assert "max_size:" in inspect.getdoc(Monitor)
+    assert "until:" not in inspect.getdoc(Monitor)
+    (keywords,) = typing.get_args(typing.get_type_hints(audit)["options"])
+    assert typing.get_type_hints(keywords)["max_size"] == int | str | None
 
 
 def test_results_show_themselves_with_their_charts_and_keep_ids_as_text(visit, tmp_path):
