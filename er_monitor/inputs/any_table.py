@@ -1,4 +1,4 @@
-"""Read a table that is no log, from any kind of file or frame, with the checks that logs get."""
+"""Read a table other than a log (gold, records or answers) from any kind of file or data frame."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -15,22 +15,25 @@ from er_monitor.inputs.sources.files import read_chunks
 from er_monitor.inputs.values import lengths, texts
 
 
-def _with_line_numbers(chunk: Chunk, carefully: Callable[[], Chunk]) -> Chunk:
-    """The chunk without empty rows. It is parsed line by line only if it has one, or if a row's origin is asked for."""
+def _with_line_numbers(chunk: Chunk, reparse: Callable[[], Chunk]) -> Chunk:
+    """Drop a bulk-parsed chunk's empty rows and give it exact line numbers.
+
+    Both need the slow line-by-line parse, which runs only if there is an empty row or a line number is asked for.
+    """
     empty = np.ones(len(chunk), bool)
     for role, column in chunk.columns.items():
         if empty.any() and role != "fields":
             empty &= lengths(texts(column)[0]) == 0
-    return carefully() if empty.any() else replace(chunk, origin=lambda row: carefully().origin(row))
+    return reparse() if empty.any() else replace(chunk, origin=lambda row: reparse().origin(row))
 
 
-def read_rows(source: Any, catalogue: Catalogue, reading: Reading) -> Iterator[Rows]:
-    """A table in stretches. Read the columns of each, and then ask for its `faults`."""
-    return rows_in(read_chunks(source, catalogue, reading), reading)
+def read_rows(source: Any, catalogue: Catalogue, context: Reading) -> Iterator[Rows]:
+    """Read a source in batches of rows. Parse the columns of each batch first, and then ask for its errors."""
+    return rows_in(read_chunks(source, catalogue, context), context)
 
 
-def rows_in(chunks: Iterable[Chunk], reading: Reading) -> Iterator[Rows]:
-    """The same, of chunks that have been read already."""
+def rows_in(chunks: Iterable[Chunk], context: Reading) -> Iterator[Rows]:
+    """Wrap chunks for parsing by column, and skip those that hold nothing."""
     for chunk in chunks:
         if len(chunk) or chunk.unreadable:
-            yield Rows(_with_line_numbers(chunk, cache(chunk.carefully)) if chunk.carefully else chunk, reading)
+            yield Rows(_with_line_numbers(chunk, cache(chunk.reparse)) if chunk.reparse else chunk, context)

@@ -1,4 +1,4 @@
-"""A stretch of rows with their columns named by role, as every reader hands it on."""
+"""The unchecked rows that every format's reader produces, with their columns named by role."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,29 +11,42 @@ from er_monitor.model import Invalid
 
 MAX_LINE_BYTES = 16 * 2**20
 TOO_LONG = "the line is over 16 MiB"
-ROWS = 2**16
+ROWS = 2**16  # the most rows in a chunk of a typed table
 
-# Where a comma in a number is a decimal mark. In 1,500 it might group thousands.
+# When a comma in a number is read as a decimal mark. "1,500" is ambiguous, as the comma might group thousands.
 DecimalComma = Literal["never", "if unambiguous", "always"]
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Rows as they were written: nothing in them has been checked."""
+    """Consecutive rows of an input, as they were written. No value has been checked yet.
 
-    name: str  # of the file, frame or topic
+    Attributes:
+        name: The file, frame or topic, for messages.
+        columns: One array for each role, all of one length.
+        origin: Describes where a row came from, such as "log.csv, line 7".
+        unreadable: The lines that could not be split into columns. Their `after` counts this chunk's rows.
+        skipped: How many objects held no event, such as tombstones.
+        decimal_comma: When a comma in a number is a decimal mark.
+        reparse: Set if the text was parsed in bulk, which loses line numbers. It parses it again, line by line.
+        fixed: True for a table, whose rows have every column. Otherwise a null is a key that the row lacks.
+        lists_once: Whether the tool that wrote the rows lists each record only once; one value, or one for each row.
+        headings: The table's own name for each role's column.
+        fields: The fields of the record, or of a pair's left record.
+        right_fields: The fields of a pair's right record.
+    """
+
+    name: str
     columns: dict[str, pa.Array]
-    origin: Callable[[int], str]  # where a row came from
-    unreadable: Sequence[Invalid] = field(default_factory=list)  # `after` counts this chunk's rows
-    skipped: int = 0  # objects that held no event, such as tombstones
+    origin: Callable[[int], str]
+    unreadable: Sequence[Invalid] = field(default_factory=list)
+    skipped: int = 0
     decimal_comma: DecimalComma = "never"
-    # Text is first parsed in bulk, which loses line numbers. This parses it again, line by line.
-    carefully: "Callable[[], Chunk] | None" = None
-    # In a table every row has every column. Elsewhere a null is a field that the row does not have.
+    reparse: "Callable[[], Chunk] | None" = None
     fixed: bool = True
-    once: Sequence[bool] | bool = False  # whether a row's tool means to list each record once
-    headings: Mapping[str, str] = field(default_factory=dict)  # what a table calls each role's column
-    fields: Mapping[str, pa.Array] = field(default_factory=dict)  # of the record, or of the left one
+    lists_once: Sequence[bool] | bool = False
+    headings: Mapping[str, str] = field(default_factory=dict)
+    fields: Mapping[str, pa.Array] = field(default_factory=dict)
     right_fields: Mapping[str, pa.Array] = field(default_factory=dict)
 
     @classmethod
@@ -46,22 +59,22 @@ class Chunk:
         origin: Callable[[int], str],
         **details: Any,
     ) -> Self:
-        """The chunk of `count` rows whose columns `column` gives, by their place in the header."""
+        """Build a chunk of `count` rows. `column` returns the array at an index of the layout's header."""
 
-        def taken(places: Mapping[str, int]) -> dict[str, pa.Array]:
+        def select(indexes: Mapping[str, int]) -> dict[str, pa.Array]:
             return {
                 key: pa.repeat(layout.constants[at], count) if at in layout.constants else column(at)
-                for key, at in places.items()
+                for key, at in indexes.items()
             }
 
         return cls(
             name,
-            taken(layout.columns),
+            select(layout.columns),
             origin,
-            once=layout.known.once,
+            lists_once=layout.known.lists_once,
             headings={role: layout.header[at] for role, at in layout.columns.items()},
-            fields=taken(layout.fields),
-            right_fields=taken(layout.right_fields),
+            fields=select(layout.fields),
+            right_fields=select(layout.right_fields),
             **details,
         )
 
@@ -70,11 +83,11 @@ class Chunk:
 
 
 def places_read(layout: Layout) -> list[int]:
-    """The columns of the file itself that a reader must decode."""
-    places = {*layout.columns.values(), *layout.fields.values(), *layout.right_fields.values()}
-    return sorted(places - layout.constants.keys())
+    """List the indexes of the columns that a reader must decode. Those that folders give are left out."""
+    indexes = {*layout.columns.values(), *layout.fields.values(), *layout.right_fields.values()}
+    return sorted(indexes - layout.constants.keys())
 
 
 def as_bytes(values: Sequence[str | None]) -> pa.Array:
-    """Text that may not be valid Unicode, kept as it is for the checks to refuse by name."""
+    """Encode text as a binary array. Invalid Unicode is kept, so that validation can name its row."""
     return pa.array([None if v is None else v.encode(errors="surrogatepass") for v in values], pa.binary())

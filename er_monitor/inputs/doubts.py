@@ -1,4 +1,4 @@
-"""Doubts that only the rows can raise. What is said in the end depends on the rows, not on how they were batched."""
+"""Notices that come from the values in the rows. They do not depend on how the rows were split into batches."""
 
 import re
 from collections import defaultdict
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from er_monitor.errors import quoted
-from er_monitor.inputs.values import content, lengths
+from er_monitor.inputs.values import lengths, string_bytes
 from er_monitor.model import DECISION, NO_MATCH_GIVEN, RECORD, Array, Events
 from er_monitor.notices import Notices
 
@@ -20,7 +20,7 @@ _MAX_LISTED = 20_000_000  # at 17 bytes each
 
 
 def mind_unscored(events: Events, name: str, notices: Notices) -> None:
-    """Point out decisions that are accepted for want of a score or a verdict."""
+    """Add a notice if any decision is accepted only because it has neither a score nor a match value."""
     if ((events.kind == DECISION) & (events.match == NO_MATCH_GIVEN) & np.isnan(events.score)).any():
         notices.add(
             "no_scores",
@@ -29,33 +29,33 @@ def mind_unscored(events: Events, name: str, notices: Notices) -> None:
         )
 
 
-class Numbering:
-    """Whether `left` and `right` seem to number two tables, judged on the first pairs of a log.
+class TwoTableCheck:
+    """Detects that `left` and `right` are row numbers of two different tables, from the first pairs of a log.
 
-    Ids must all be whole numbers. Then a record that is scored against itself gives it away. So do numbers that
-    stand in both columns and yet close few triangles: within one table, a-b and b-c mostly come with a-c.
-    Within one table, too, matchers often put the lower id first. If every pair is in order like that, it takes
-    most of the numbers to stand in both columns, as they do in a chain.
+    All ids must be whole numbers. There are then two signs. One is a record that is scored against itself. The other is
+    that many numbers stand in both columns and yet close few triangles: within one table, a-b and b-c mostly come with
+    a-c. Matchers of one table often put the lower id first, so if every pair is in order, most of the numbers must
+    stand in both columns, as they do in a chain.
     """
 
     def __init__(self) -> None:
-        self._room = _ROWS_SAMPLED
+        self._rows_left = _ROWS_SAMPLED
         self._sides: tuple[set[str], set[str]] = set(), set()
         self._neighbours: defaultdict[str, set[str]] = defaultdict(set)
         self._triangles = 0
         self._with_itself = False
         self._orders: tuple[set[bool], set[bool]] = set(), set()  # whether left is lower: as text, and as a number
 
-    def mind(self, events: Events, name: str, notices: Notices, flag: str = "--sides") -> None:
-        """Take in more events, and raise or withdraw the notice."""
-        if not self._room:
+    def check(self, events: Events, name: str, notices: Notices, flag: str = "--sides") -> None:
+        """Add events to the sample, and add or withdraw the `two_tables` notice."""
+        if not self._rows_left:
             return
         judged = (events.match != NO_MATCH_GIVEN) | ~np.isnan(events.score)
-        rows = np.flatnonzero((events.kind == DECISION) | ((events.kind == RECORD) & judged))[: self._room]
-        self._room -= len(rows)
+        rows = np.flatnonzero((events.kind == DECISION) | ((events.kind == RECORD) & judged))[: self._rows_left]
+        self._rows_left -= len(rows)
         for left, right in zip(events.left.take(rows).to_pylist(), events.right.take(rows).to_pylist(), strict=True):
             if not (left + right).isdecimal():
-                self._room = 0
+                self._rows_left = 0
                 notices.withdraw("two_tables", name)
                 return
             self._add(left, right)
@@ -85,9 +85,9 @@ class Numbering:
 
 
 def _hashes(column: pa.StringArray) -> Array:
-    """A 64-bit hash of each string, mixed in eight bytes at a time."""
+    """Hash each string to a uint64, eight bytes at a time."""
     sizes = lengths(column).astype(np.int64)
-    data = np.append(content(column), np.zeros(8, np.uint8))
+    data = np.append(string_bytes(column), np.zeros(8, np.uint8))
     word_at = np.ndarray(len(data) - 7, "<u8", data, strides=1)
     hashes, rows, starts = np.zeros(len(sizes), np.uint64), np.arange(len(sizes)), np.cumsum(sizes) - sizes
     while len(rows):
@@ -99,24 +99,26 @@ def _hashes(column: pa.StringArray) -> Array:
     return hashes
 
 
-class Listing:
+class RepeatedRecordCheck:
     """Counts the records that a table of clusters lists under more than one label."""
 
     def __init__(self) -> None:
-        # Sorted runs of (record, its first label, whether it is counted), each under half as long as the one before.
-        self._runs: list[tuple[Array, Array, Array]] = []
+        # Sorted arrays of (record hash, hash of its first label, whether it is counted). Each level is under half
+        # as long as the one before, as in a log-structured merge tree.
+        self._levels: list[tuple[Array, Array, Array]] = []
         self._count = 0
 
-    def mind(self, records: pa.StringArray, labels: pa.StringArray, name: str, notices: Notices) -> None:
-        """Take in more rows, and bring the notice up to date."""
+    def check(self, records: pa.StringArray, labels: pa.StringArray, name: str, notices: Notices) -> None:
+        """Add assignments, and update the `record_in_several_clusters` notice."""
         if not len(records):
             return
         label = _hashes(labels)
         record, first, group = np.unique(_hashes(records), return_index=True, return_inverse=True)
         several = np.zeros(len(record), bool)
         several[group[label != label[first][group]]] = True
-        label, new = label[first], np.ones(len(record), bool)
-        for known, known_label, counted in self._runs:
+        label = label[first]
+        new = np.ones(len(record), bool)
+        for known, known_label, counted in self._levels:
             at = np.minimum(np.searchsorted(known, record), len(known) - 1)
             met = known[at] == record
             clash = at[met & (several | (known_label[at] != label)) & ~counted[at]]
@@ -124,8 +126,8 @@ class Listing:
             self._count += len(clash)
             new &= ~met
         self._count += int(several[new].sum())
-        if new.any() and sum(len(run[0]) for run in self._runs) < _MAX_LISTED:
-            self._keep(record[new], label[new], several[new])
+        if new.any() and sum(len(level[0]) for level in self._levels) < _MAX_LISTED:
+            self._add_level(record[new], label[new], several[new])
         if self._count:
             notices.add(
                 "record_in_several_clusters",
@@ -135,35 +137,37 @@ class Listing:
                 about=name,
             )
 
-    def _keep(self, record: Array, label: Array, counted: Array) -> None:
-        while self._runs and len(self._runs[-1][0]) <= 2 * len(record):
-            record, label, counted = map(np.concatenate, zip(self._runs.pop(), (record, label, counted), strict=True))
+    def _add_level(self, record: Array, label: Array, counted: Array) -> None:
+        while self._levels and len(self._levels[-1][0]) <= 2 * len(record):
+            record, label, counted = map(np.concatenate, zip(self._levels.pop(), (record, label, counted), strict=True))
             order = np.argsort(record, kind="stable")
             record, label, counted = record[order], label[order], counted[order]
-        self._runs.append((record, label, counted))
+        self._levels.append((record, label, counted))
 
 
 @dataclass
 class Memory:
-    """What the rows so far have shown, and later rows are judged by."""
+    """What earlier rows of an input have shown, as far as the checks on later rows need it."""
 
     scored: bool = False  # whether a decision had a score
     first_blank: str = ""  # where a score was left blank before that
-    numbering: defaultdict[str, Numbering] = field(default_factory=lambda: defaultdict(Numbering))  # by source
-    listing: defaultdict[str, Listing] = field(default_factory=lambda: defaultdict(Listing))
+    two_tables: defaultdict[str, TwoTableCheck] = field(default_factory=lambda: defaultdict(TwoTableCheck))  # by source
+    repeated_records: defaultdict[str, RepeatedRecordCheck] = field(
+        default_factory=lambda: defaultdict(RepeatedRecordCheck)
+    )
     segments: dict[str, str] = field(default_factory=dict)  # the first spelling of each
     position: float = -np.inf  # of the last row that had one
 
-    def mind_positions(self, positions: Array, name: str, notices: Notices) -> None:
-        """Point out rows that do not come in the order of their `position` column."""
+    def check_positions(self, positions: Array, name: str, notices: Notices) -> None:
+        """Add a notice if the rows are not in the order of their `position` column."""
         positions = np.append(self.position, positions[~np.isnan(positions)])
         self.position = positions[-1]
         if (positions[1:] < positions[:-1]).any():
             message = f"{name}: the rows are not in the order of their positions, and count in the order that they have"
             notices.add("out_of_order", f"{message}. Sort them first, or use --spark")
 
-    def mind_segments(self, segments: pa.StringArray, notices: Notices) -> None:
-        """Point out segments that differ only in case or spaces."""
+    def check_segments(self, segments: pa.StringArray, notices: Notices) -> None:
+        """Add a notice for segments that differ only in case or spaces."""
         for segment in pc.unique(segments).drop_null().to_pylist() if len(self.segments) < _MAX_SEGMENTS else ():
             if (first := self.segments.setdefault(re.sub(r"\s", "", segment).casefold(), segment)) != segment:
                 notices.add(

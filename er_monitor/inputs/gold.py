@@ -18,31 +18,38 @@ from er_monitor.inputs.sheet import confirmed_rows, joined_by_records, unescaped
 from er_monitor.inputs.sources.files import is_frame
 from er_monitor.inputs.sources.stores import shown
 from er_monitor.inputs.validation import related_rows
-from er_monitor.inputs.values import lengths, mask, says_none
+from er_monitor.inputs.values import is_missing_word, lengths, mask
 from er_monitor.model import Array, Gold, PairGold
 
 
-def read_gold(source: Any, reading: Reading) -> Gold | PairGold:
-    """Entities or pairs, whichever the columns promise."""
+def read_gold(source: Any, context: Reading) -> Gold | PairGold:
+    """Read gold from a path, an address or a data frame.
+
+    Returns:
+        Entity gold or pair gold, whichever the columns describe.
+
+    Raises:
+        InputError: The gold is empty, has an invalid row, mixes the two kinds or contradicts itself.
+    """
     name = "the gold frame" if is_frame(source) else shown(source)
-    parts = list(read_rows(source, GOLD, replace(reading, any_score=True, fields=None)))
+    parts = list(read_rows(source, GOLD, replace(context, any_score=True, fields=None)))
     if not parts:
         raise InputError(f"{name}: the gold holds no labels")
     pairs = [rows.has("left") | rows.has("pair") for rows in parts]
     if any(each.any() for each in pairs):
         if not all(each.all() for each in pairs):
             raise InputError(f"{name}: the gold holds both pairs and entities; keep one kind")
-        return pair_gold(name, parts, reading)
+        return pair_gold(name, parts, context)
     table = pa.concat_tables([labels_in(name, rows) for rows in parts], promote_options="default")
     if "same" in table.column_names:
-        table = confirmed_rows(name, table, reading)
+        table = confirmed_rows(name, table, context)
     elif any("set" in rows.columns for rows in parts):
         table = joined_by_records(table)
     return _entity_gold(name, table)
 
 
 def labels_in(name: str, rows: Rows) -> pa.Table:
-    """The `record` and `entity` of some rows of entity gold, with `weight` and `same` where they have them."""
+    """Parse rows of entity gold into `record` and `entity` columns, with `weight` and `same` if present."""
     columns = {"record": rows.ids("record", "source"), "entity": rows.ids("entity", "set")}
     for role, column in columns.items():
         rows.refuse(lengths(column) == 0, f"{role} is missing or empty")
@@ -51,22 +58,21 @@ def labels_in(name: str, rows: Rows) -> pa.Table:
         rows.refuse(~(weight > 0), "weight {} is not a positive number", "weight")
     if "same" in rows.columns:
         columns |= {"record": unescaped(columns["record"]), "same": rows.text("same")}
-    if faults := rows.faults():
-        raise InputError(str(faults[0]))
+    rows.raise_if_invalid()
     labels = rows.text("entity")
-    unlabelled = says_none(labels) & ~rows.has("same")
+    unlabelled = is_missing_word(labels) & ~rows.has("same")
     for code, found, meaning in (
         ("unlabelled_gold", unlabelled, "is read as no label: such records are left out of the gold"),
         ("noise_cluster", mask(pc.equal(labels, "-1")), "is read as one entity. If it means none, remove those rows"),
     ):
         if found.any():
             message = f"{name}: the entity {quoted(labels[int(found.argmax())])} {meaning}"
-            rows.reading.notices.add(code, message, about=name, revise=False)
+            rows.context.notices.add(code, message, about=name, revise=False)
     return pa.table(columns).filter(~(unlabelled | related_rows(rows)))
 
 
 def two_entities(name: str, record: object, one: object, other: object) -> InputError:
-    """The refusal of gold that lists a record under two entities."""
+    """Build the error for gold that lists a record under two entities."""
     return InputError(
         f"{name}: the record {quoted(record)} is under two entities, {quoted(one)} and {quoted(other)}. "
         "If ids repeat across sources, add --gold-columns source=NAME"
@@ -74,12 +80,12 @@ def two_entities(name: str, record: object, one: object, other: object) -> Input
 
 
 def two_weights(name: str, entity: object) -> InputError:
-    """The refusal of gold in which an entity's rows differ in weight."""
+    """Build the error for gold in which the rows of one entity differ in weight."""
     return InputError(f"{name}: the entity {quoted(entity)} has two weights")
 
 
 def _first_rows(codes: Array) -> Array:
-    """For each code, from 0 up, the first row that has it."""
+    """Return the first row that has each code, for the codes from 0 up."""
     first = np.empty(codes.max() + 1, np.int64)
     first[codes[::-1]] = np.arange(len(codes))[::-1]
     return first
@@ -96,8 +102,7 @@ def _entity_gold(name: str, table: pa.Table) -> Gold:
     first = _first_rows(record)
     if (clash := entity != entity[first][record]).any():
         row = int(clash.argmax())
-        one, other = table["entity"][int(first[record[row]])], table["entity"][row]
-        raise two_entities(name, table["record"][row], one, other)
+        raise two_entities(name, table["record"][row], table["entity"][int(first[record[row]])], table["entity"][row])
     weight = None
     if "weight" in table.column_names:
         given = table["weight"].fill_null(1.0).to_numpy()

@@ -1,4 +1,4 @@
-"""Gold that speaks of pairs: labelled ones, Zingg's groups, or a list of all that are true."""
+"""Read gold that consists of pairs: labelled pairs, Zingg's labelled groups, or a list of all true pairs."""
 
 from dataclasses import replace
 from itertools import combinations
@@ -7,44 +7,39 @@ import numpy as np
 import pyarrow as pa
 
 from er_monitor.errors import InputError, quoted
-from er_monitor.inputs.doubts import Numbering
+from er_monitor.inputs.doubts import TwoTableCheck
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.rows import Rows
 from er_monitor.inputs.validation import read_events
-from er_monitor.inputs.values import UNDECIDED, booleans, lengths, numbers, says_none, texts
+from er_monitor.inputs.values import UNDECIDED, booleans, is_missing_word, lengths, numbers, texts
 from er_monitor.model import DECISION, NO_MATCH_GIVEN, Events, PairGold
 
 _ZINGG_UNDECIDED = (2, -1)  # "not sure", and not labelled yet
 _MAX_GROUP = 1000
 
 
-def pair_gold(name: str, parts: list[Rows], reading: Reading) -> PairGold:
-    """Pairs with labels say nothing of other pairs. A list without labels is of all the true ones."""
+def pair_gold(name: str, parts: list[Rows], context: Reading) -> PairGold:
+    """Build pair gold. Labelled pairs say nothing of other pairs; a list without labels is taken as all true pairs."""
     grouped = any("pair" in rows.columns for rows in parts)
     labelled = any(rows.columns.keys() & {"match", "grade"} for rows in parts)
-    events = _groups(name, parts) if grouped else Events.joined([_pairs(rows) for rows in parts])
+    events = _zingg_pairs(name, parts) if grouped else Events.joined([_pairs(rows) for rows in parts])
     if not labelled and not any("predicate" in rows.columns for rows in parts):
         labelled = bool(np.isin(events.score, (0, 1)).all() and (events.score == 0).any())
         if labelled:
             events = replace(events, match=events.score.astype(np.int8))
         else:
-            _mind_unused_labels(name, parts, events, reading)
+            _warn_unused_labels(name, parts, events, context)
     if not labelled:
         events = replace(events, match=(events.match != 0).astype(np.int8))
-    if "left_source" not in reading.columns:
-        Numbering().mind(events, name, reading.notices, "--gold-sides")
+    if "left_source" not in context.columns:
+        TwoTableCheck().check(events, name, context.notices, "--gold-sides")
     pairs = events.kind == DECISION
     if blank := int((pairs & (events.match == NO_MATCH_GIVEN)).sum()):
-        reading.notices.add("unlabelled_gold", f"{name}: {blank:,} of the pairs have no label, and are left out")
+        context.notices.add("unlabelled_gold", f"{name}: {blank:,} of the pairs have no label, and are left out")
     events = Events.from_arrow(events.to_arrow().filter(pairs & (events.match >= 0)))
     if labelled and not len(events):
         raise InputError(f"{name}: the gold holds no labels")
     return PairGold(events.left, events.right, events.match == 1, not labelled)
-
-
-def _stop_at_faults(rows: Rows) -> None:
-    if faults := rows.faults():
-        raise InputError(str(faults[0]))
 
 
 def _pairs(rows: Rows) -> Events:
@@ -52,16 +47,16 @@ def _pairs(rows: Rows) -> Events:
     if "grade" in rows.columns:
         grade = rows.numbers("grade", optional=~skipped)
         events = replace(events, match=np.where(np.isnan(grade), NO_MATCH_GIVEN, grade >= 0.5).astype(np.int8))
-    events.match[says_none(rows.text("match"))] = NO_MATCH_GIVEN
+    events.match[is_missing_word(rows.text("match"))] = NO_MATCH_GIVEN
     rows.refuse(~skipped & (lengths(events.left) == 0), "left is missing or empty")
     lone = lengths(events.right) == 0
     rows.refuse(~skipped & lone & (events.match != NO_MATCH_GIVEN), "right is missing or empty")
-    _stop_at_faults(rows)
+    rows.raise_if_invalid()
     return Events.from_arrow(events.to_arrow().filter(~(skipped | lone)))
 
 
-def _groups(name: str, parts: list[Rows]) -> Events:
-    """Zingg lists the records of a labelled pair in rows of their own, under one z_cluster."""
+def _zingg_pairs(name: str, parts: list[Rows]) -> Events:
+    """Expand Zingg's labels into pairs. It lists each record of a labelled pair in its own row, under one z_cluster."""
     groups: dict[str, tuple[set[int], dict[str, None]]] = {}
     for rows in parts:
         records, keys = rows.ids("record", "source"), rows.text("pair")
@@ -69,7 +64,7 @@ def _groups(name: str, parts: list[Rows]) -> Events:
         undecided = np.isin(numbers(rows.text("match"))[0], _ZINGG_UNDECIDED)
         rows.refuse(unknown & ~undecided, "match {} is not 1, 0 or 2", "match")
         rows.refuse((lengths(records) == 0) | (lengths(keys) == 0), "the record or its z_cluster is missing")
-        _stop_at_faults(rows)
+        rows.raise_if_invalid()
         marks[undecided] = UNDECIDED
         for record, key, mark in zip(records.to_pylist(), keys.to_pylist(), marks.tolist(), strict=True):
             labels, members = groups.setdefault(key, (set(), {}))
@@ -84,16 +79,16 @@ def _groups(name: str, parts: list[Rows]) -> Events:
     return Events(np.full(len(pairs), DECISION, np.uint8), left, right, np.full(len(pairs), np.nan), match)
 
 
-def _mind_unused_labels(name: str, parts: list[Rows], events: Events, reading: Reading) -> None:
-    """Point out a column, whatever its name, whose values deny that every pair is a match."""
+def _warn_unused_labels(name: str, parts: list[Rows], events: Events, context: Reading) -> None:
+    """Add a notice for each unused column whose values suggest that some pairs are not matches."""
     suspects = ["score"] if (events.score < 0.5).any() else []
     for column in dict.fromkeys(column for rows in parts for column in rows.chunk.fields):
         values = [rows.chunk.fields[column] for rows in parts if column in rows.chunk.fields]
         if not any(pa.types.is_nested(each.type) for each in values):
             marks, unknown = booleans(pa.concat_arrays([texts(each)[0] for each in values]))
             suspects += [column] if (marks == 0).any() and not unknown.any() else []
-    for column in suspects if "match" not in reading.columns else ():
-        reading.notices.add(
+    for column in suspects if "match" not in context.columns else ():
+        context.notices.add(
             "unused_column",
             f"{name}: every pair is taken as a match, but the values of {quoted(column)} suggest that some are not. "
             "--gold-columns match=NAME reads labels from a column, and --gold-columns match= says that there is none",

@@ -1,4 +1,4 @@
-"""How one input is to be read, and where its notices go."""
+"""The options and running state with which one input is read."""
 
 import codecs
 from collections.abc import Collection, Mapping, Sequence
@@ -7,13 +7,13 @@ from typing import Any, Self
 
 from er_monitor.errors import UsageError, quoted
 from er_monitor.inputs.catalogue import Catalogue, Layout
-from er_monitor.inputs.column_names import plain
+from er_monitor.inputs.column_names import normalised
 from er_monitor.inputs.doubts import Memory
 from er_monitor.inputs.layouts import GOLD, LOGS
 from er_monitor.notices import InputInfo, Notices
 from er_monitor.options import Options, Settings
 
-_WHAT = {"match": "a verdict", "score": "a score", "source": "a source", "left_source": "a source"}
+_ROLE_NOUNS = {"match": "a verdict", "score": "a score", "source": "a source", "left_source": "a source"}
 
 
 def _names(given: Sequence[str] | None) -> tuple[str, ...]:
@@ -28,20 +28,36 @@ def _sides(given: Sequence[str] | None, flag: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Reading:
-    """The options that apply to a log, a gold or another table."""
+    """The options for reading one log, gold or other table, and the place where its notices go.
+
+    Attributes:
+        columns: The columns that the user named, by role. "" means that the role has no column.
+        encoding: The encoding of text files.
+        any_score: Whether scores outside [0, 1] are allowed. They are not under the default threshold.
+        kafka: Settings for the Kafka client.
+        notices: Collects the notices, and the description of each input.
+        header: The column names of a file that has no header.
+        sides: The names of the two tables that `left` and `right` refer to.
+        fields: The records' fields to read, in lower case; None for all.
+        stop_on_invalid: Whether the first invalid event ends the run.
+        role: The kind of input for `inputs`, if it differs from the catalogue's.
+        source: The folder to name in `inputs` and notices, when the file is one of its parts.
+        folders: The columns that `name=value` folders in the part's path give.
+        history: What earlier rows have shown. Copies made with `replace` share it.
+    """
 
     columns: Mapping[str, str] = field(default_factory=dict)
     encoding: str = "utf-8"
-    any_score: bool = False  # false where the default threshold, which suits [0, 1], would judge scores
+    any_score: bool = False
     kafka: Mapping[str, Any] = field(default_factory=dict, repr=False)
     notices: Notices = field(default_factory=Notices)
-    header: tuple[str, ...] = ()  # the columns of a file that has no header
-    sides: tuple[str, ...] = ()  # the tables that `left` and `right` number
-    fields: Collection[str] | None = ()  # the records' fields to read, by name in lower case; None for all
-    stops: bool = False  # whether the first invalid event ends the run
-    role: str = ""  # for `inputs`, where it is not the catalogue's
-    source: str = ""  # for `inputs` and notices, where the file is a part of a folder
-    folders: Mapping[str, str] = field(default_factory=dict)  # the columns that the part's path gives
+    header: tuple[str, ...] = ()
+    sides: tuple[str, ...] = ()
+    fields: Collection[str] | None = ()
+    stops: bool = False
+    role: str = ""
+    source: str = ""
+    folders: Mapping[str, str] = field(default_factory=dict)
     memory: Memory = field(default_factory=Memory, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -52,7 +68,7 @@ class Reading:
 
     @classmethod
     def of_log(cls, options: Options, settings: Settings, notices: Notices) -> Self:
-        """How to read the sources. Both sets of roles are checked here, before any work is done."""
+        """Build the context for the log. The gold's roles are checked too, so that a typo fails before any work."""
         LOGS.check(options.columns or {})
         GOLD.check(options.gold_columns or {})
         return cls(
@@ -68,7 +84,7 @@ class Reading:
 
     @classmethod
     def of_gold(cls, options: Options, notices: Notices) -> Self:
-        """How to read the gold."""
+        """Build the context for the gold."""
         return cls(
             options.gold_columns or {},
             options.gold_encoding or options.encoding,
@@ -78,7 +94,7 @@ class Reading:
         )
 
     def for_initial(self) -> Self:
-        """Only the roles of a cluster table apply to --initial."""
+        """Derive the context for --initial, to which only the roles of a cluster table apply."""
         columns = {role: name for role, name in self.columns.items() if role in ("record", "cluster", "source")}
         return replace(self, columns=columns, header=(), role="initial", memory=Memory())
 
@@ -89,10 +105,10 @@ class Reading:
 
     def wants(self, name: str) -> bool:
         """Whether a field of the records is to be read."""
-        return self.fields is None or any(plain(name) == plain(wanted) for wanted in self.fields)
+        return self.fields is None or any(normalised(name) == normalised(wanted) for wanted in self.fields)
 
     def find(self, catalogue: Catalogue, header: Sequence[str], fixed: bool = True) -> Layout | None:
-        """The layout of a header, with only the fields that are wanted."""
+        """Match a header to a layout, keeping only the wanted fields. Return None if none fits."""
         if not (layout := catalogue.match(header, self.columns, fixed, self.folders)):
             return None
         fields, right_fields = (
@@ -102,13 +118,16 @@ class Reading:
         return replace(layout, columns=columns, fields=fields, right_fields=right_fields)
 
     def report(self, name: str, catalogue: Catalogue, layout: Layout, fixed: bool = True) -> None:
-        """Say how an input is read, and what is doubtful about that."""
-        name, known = self.source or name, layout.known
+        """Record in `inputs` how an input is read, and add notices for guessed and suspect unused columns."""
+        name = self.source or name
+        known = layout.known
         columns = {role: layout.header[at].strip() for role, at in sorted(layout.columns.items(), key=lambda c: c[1])}
         read = () if catalogue is GOLD else (*layout.fields.values(), *layout.right_fields.values())
         ignored = tuple(column.strip() for at, column in layout.unused() if at not in read)
-        called = "events" if known.own and not fixed and catalogue is LOGS else known.name
-        self.notices.describe(InputInfo(self.role or catalogue.role, name, called, columns, ignored), merge=not fixed)
+        layout_name = "events" if known.native and not fixed and catalogue is LOGS else known.name
+        self.notices.describe(
+            InputInfo(self.role or catalogue.role, name, layout_name, columns, ignored), merge=not fixed
+        )
         if layout.guessed:
             self.notices.add(
                 "guessed_column",
@@ -118,9 +137,9 @@ class Reading:
             )
         if catalogue is not LOGS and catalogue is not GOLD:
             return
-        if not known.own:
+        if not known.native:
             self.notices.tell(f"recognised the layout: {known.name}")
-        for column, role in layout.doubts():
+        for column, role in layout.suspect_columns():
             if role not in self.columns:
                 use = "left_source=NAME,right_source=NAME" if role == "left_source" else f"{role}=NAME"
                 use = f"{catalogue.flag} {use} uses it"
@@ -128,6 +147,6 @@ class Reading:
                     use = "Every row is read as a record in a cluster, whatever that says"
                 self.notices.add(
                     "unused_column",
-                    f"{name}: the column {quoted(column.strip())} looks like {_WHAT[role]}, but is not used. "
+                    f"{name}: the column {quoted(column.strip())} looks like {_ROLE_NOUNS[role]}, but is not used. "
                     f"{use}. {catalogue.flag} {role}={columns.get(role, '')} says that it has no part",
                 )

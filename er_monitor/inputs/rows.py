@@ -1,4 +1,4 @@
-"""Read the columns of a chunk, and keep the first thing that is wrong with each row."""
+"""Parse the columns of a chunk, and record the first error in each row."""
 
 import numpy as np
 import pyarrow as pa
@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from er_monitor.errors import InputError, quoted
 from er_monitor.inputs import values
 from er_monitor.inputs.chunk import Chunk
-from er_monitor.inputs.column_names import plain
+from er_monitor.inputs.column_names import normalised
 from er_monitor.inputs.reading import Reading
 from er_monitor.model import NO_MATCH_GIVEN, Array, Invalid
 
@@ -16,10 +16,23 @@ _FLOAT_ID = r"^-?\d+(\.0|([.,]\d+)?[eE]\+\d+)$"
 
 
 class Rows:
-    """A chunk's columns by role. A role that the chunk lacks reads as empty."""
+    """Parses a chunk's columns by role, and marks the rows that are invalid.
 
-    def __init__(self, chunk: Chunk, reading: Reading) -> None:
-        self.chunk, self.reading = chunk, reading
+    A role that the chunk lacks reads as empty. Every array that is returned has one value for each row of the chunk.
+
+    Attributes:
+        chunk: The unchecked rows.
+        context: The options for this input.
+        columns: The chunk's single-valued columns, by role.
+        invalid: A bool mask of the rows that have been refused so far.
+
+    Raises:
+        InputError: A role's column holds lists or objects.
+    """
+
+    def __init__(self, chunk: Chunk, context: Reading) -> None:
+        self.chunk = chunk
+        self.context = context
         self.columns = {
             role: column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
             for role, column in chunk.columns.items()
@@ -33,25 +46,25 @@ class Rows:
         self._texts: dict[str, pa.StringArray] = {}
 
     def refuse(self, rows: Array, cause: str, role: str | None = None) -> None:
-        """`{}` in the cause stands for the row's value in that role."""
+        """Mark the rows of a bool mask as invalid. `{}` in the cause stands for the row's value in `role`."""
         for row in np.flatnonzero(rows & ~self.invalid).tolist():
-            self._causes[row] = cause.replace("{}", quoted(self._shown(role, row))) if role else cause
+            self._causes[row] = cause.replace("{}", quoted(self._raw_text(role, row))) if role else cause
         self.invalid |= rows
 
     def has(self, role: str) -> Array:
-        """The rows that have a place for this role, even an empty one."""
+        """Return a bool mask of the rows that have this role, even with an empty value."""
         if role in self.columns and not self.chunk.fixed:
             return values.mask(self.columns[role].is_valid())
         return np.full(len(self.chunk), role in self.columns)
 
-    def _way_out(self, role: str) -> str:
-        """What to do about a column that was taken for a role on the strength of its name."""
+    def _remedy(self, role: str) -> str:
+        """Return advice to append to an error in a column that got its role only from its name."""
         heading = self.chunk.headings.get(role, role)
-        if plain(heading) == role or role in self.reading.columns or not self.chunk.fixed:
+        if normalised(heading) == role or role in self.context.columns or not self.chunk.fixed:
             return ""
         return f"; if the column {quoted(heading)} is something else, name no column for the role, as in {role}="
 
-    def _shown(self, role: str, row: int) -> str:
+    def _raw_text(self, role: str, row: int) -> str:
         value = self.columns[role][row]
         if pa.types.is_timestamp(value.type):
             return str(value.value)
@@ -59,7 +72,7 @@ class Rows:
         return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
     def text(self, role: str) -> pa.StringArray:
-        """Trimmed text, "" where there is none."""
+        """Parse a column as trimmed text, "" where it is missing."""
         if role not in self.columns:
             return pa.repeat("", len(self.chunk))
         if role in self._texts:
@@ -72,26 +85,27 @@ class Rows:
         return column
 
     def ids(self, role: str, source: str | None = None) -> pa.StringArray:
-        """Ids, as `source:id` where the row has a value in the role `source`."""
+        """Parse a column of ids. They become `source:id` where the row has a value in the role `source`."""
         column = self.text(role)
         if role in self.columns and role in ("left", "right", "record"):
-            self._mind_floats(role, column)
+            self._check_float_ids(role, column)
         if source not in self.columns:
             return column
         sources = self.text(str(source))
         sourced = (values.lengths(sources) > 0) & (values.lengths(column) > 0)
         return pc.if_else(sourced, pc.binary_join_element_wise(sources, column, ":"), column)
 
-    def _mind_floats(self, role: str, column: pa.StringArray) -> None:
+    def _check_float_ids(self, role: str, column: pa.StringArray) -> None:
+        """Refuse ids in a floating-point column, and add a notice for text ids that look like floats."""
         remedy = "so its digits may be lost. Save the id columns as text or as integers"
         if pa.types.is_floating(self.columns[role].type):
             self.refuse(values.lengths(column) > 0, f"{role} {{}} is a floating-point number, {remedy}", role)
             return
-        text = values.content(column).tobytes()
+        text = values.string_bytes(column).tobytes()
         if b"+" in text or (b"." in text and pc.any(pc.ends_with(column, ".0")).as_py()):
             floats = column.filter(pc.match_substring_regex(column, _FLOAT_ID))
-            if len(floats) and not self.reading.notices.count("float_ids"):
-                self.reading.notices.add(
+            if len(floats) and not self.context.notices.count("float_ids"):
+                self.context.notices.add(
                     "float_ids",
                     f"{self.chunk.name}: the id {quoted(floats[0])} looks like a number "
                     f"that a spreadsheet or pandas turned into a float, {remedy}. It is read as written, "
@@ -99,26 +113,28 @@ class Rows:
                 )
 
     def numbers(self, role: str, optional: Array | None = None) -> Array:
-        """Finite numbers, NaN where there is none. In the `optional` rows, a word such as NA stands for none."""
+        """Parse finite float64 numbers, NaN where missing. In `optional` rows, a word such as NA counts as missing."""
         if role not in self.columns:
             return np.full(len(self.chunk), np.nan)
         column, bad = values.numbers(self.columns[role], self.chunk.decimal_comma)
         if optional is not None and bad.any():
             text = values.texts(self.columns[role])[0]
-            bad = bad & ~(optional & values.says_none(text) & values.mask(pc.not_equal(pc.ascii_lower(text), "nan")))
-        self.refuse(bad, f"{role} {{}} is not a finite number, such as 0.93{self._way_out(role)}", role)
+            bad = bad & ~(
+                optional & values.is_missing_word(text) & values.mask(pc.not_equal(pc.ascii_lower(text), "nan"))
+            )
+        self.refuse(bad, f"{role} {{}} is not a finite number, such as 0.93{self._remedy(role)}", role)
         return column
 
     def booleans(self, role: str) -> Array:
-        """1, 0, UNDECIDED, or NO_MATCH_GIVEN where there is none."""
+        """Parse match values as int8: 1, 0, UNDECIDED, or NO_MATCH_GIVEN where missing."""
         if role not in self.columns:
             return np.full(len(self.chunk), NO_MATCH_GIVEN, np.int8)
         column, bad = values.booleans(self.columns[role])
-        self.refuse(bad, f"{role} {{}} is neither true nor false{self._way_out(role)}", role)
+        self.refuse(bad, f"{role} {{}} is neither true nor false{self._remedy(role)}", role)
         return column
 
     def times(self) -> Array | None:
-        """Seconds since the epoch, if there is such a column."""
+        """Parse the time column as float64 seconds since the epoch. Return None if there is no such column."""
         if "time" not in self.columns:
             return None
         column, bad = values.times(self.columns["time"])
@@ -129,20 +145,21 @@ class Rows:
         self.refuse(bad, cause, "time")
         return column
 
-    def faults(self) -> list[Invalid]:
-        """Everything invalid, in the order of the source."""
-        return self.left_out(~self.invalid)
+    def raise_if_invalid(self) -> None:
+        """Raise InputError for the first invalid row or unreadable line, if there is one."""
+        if errors := self.faults():
+            raise InputError(str(errors[0]))
 
-    def left_out(self, kept: Array) -> list[Invalid]:
-        """Everything invalid, in the order of the source, with `after` counting the kept rows."""
+    def faults(self, kept: Array | None = None) -> list[Invalid]:
+        """List the invalid rows and unreadable lines in order, with `after` counting the rows of the mask `kept`."""
         if not self._causes and not self.chunk.unreadable:
             return []
-        before = np.append(0, np.cumsum(kept)).tolist()
+        before = np.append(0, np.cumsum(~self.invalid if kept is None else kept)).tolist()
         found = [
             (bad.after, Invalid(bad.origin, bad.cause, bad.text, before[bad.after])) for bad in self.chunk.unreadable
         ]
         for row, cause in self._causes.items():
             given = (role for role, column in self.columns.items() if role != "rule" and column[row].is_valid)
-            text = " ".join(f"{role}={self._shown(role, row)[:200]}" for role in given)
+            text = " ".join(f"{role}={self._raw_text(role, row)[:200]}" for role in given)
             found.append((row, Invalid(self.chunk.origin(row), cause, text, before[row])))
         return [invalid for _, invalid in sorted(found, key=lambda item: item[0])]

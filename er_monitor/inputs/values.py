@@ -1,4 +1,4 @@
-"""Read one column as ids, numbers, booleans or times. Each reader also says which rows it could not read."""
+"""Parse one Arrow column as text, numbers, match values or times. Each parser also marks the rows it cannot read."""
 
 import re
 from collections.abc import Callable
@@ -17,39 +17,26 @@ from er_monitor.model import NO_MATCH_GIVEN, Array
 UNDECIDED = -2  # beside 1, 0 and NO_MATCH_GIVEN
 
 # How R, pandas, SQL, Hive and spreadsheets write a missing value, in lower case.
-NONE_WORDS = ("na", "nan", "null", "none", "n/a", "#n/a", "<na>", "\\n")
+MISSING_WORDS = ("na", "nan", "null", "none", "n/a", "#n/a", "<na>", "\\n")
 
-_VERDICTS = {
+_MATCH_WORDS = {
     1: "true t yes y wahr vrai ja oui match matched same duplicate accept accepted",
     0: "false f no n falsch faux nein non nonmatch nomatch notmatch notamatch unmatched mismatch "
     "different distinct reject rejected",
     UNDECIDED: "? possible possiblematch possibleduplicate potentialmatch probablematch maybe unsure notsure uncertain "
-    "unknown undecided review needsreview clericalreview pending " + " ".join(NONE_WORDS),
+    "unknown undecided review needsreview clericalreview pending " + " ".join(MISSING_WORDS),
 }
-_BOOLEANS = {word: verdict for verdict, words in _VERDICTS.items() for word in words.split()}
+_BOOLEANS = {word: value for value, words in _MATCH_WORDS.items() for word in words.split()}
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
 _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
 _LAST_TIME = 253402300799  # the end of the year 9999
-_DATES = (
-    "%d/%m/%Y",
-    "%m/%d/%Y",
-    "%Y/%m/%d",
-    "%Y.%m.%d",
-    "%d.%m.%Y",
-    "%d %b %Y",
-    "%d-%b-%Y",
-    "%d %B %Y",
-    "%b %d, %Y",
-    "%B %d, %Y",
-)
+_NUMERIC_DATES = ("%d/%m/%Y", "%m/%d/%Y", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y")
+_DATES = (*_NUMERIC_DATES, "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
 _CLOCKS = (" %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", "")
 
 
-def _is_text(column: pa.Array) -> bool:
-    return str(column.type).removeprefix("large_").removesuffix("_view") in ("string", "binary")
-
-
-def content(column: pa.StringArray) -> Array:
-    """The bytes of all the strings, end to end."""
+def string_bytes(column: pa.StringArray) -> Array:
+    """Return the bytes of all the strings, end to end, as a uint8 view."""
     if not len(column):
         return np.zeros(0, np.uint8)
     offsets = np.frombuffer(column.buffers()[1], np.int32)
@@ -57,23 +44,24 @@ def content(column: pa.StringArray) -> Array:
 
 
 def lengths(column: pa.StringArray) -> Array:
-    """The bytes in each string."""
+    """Return the length of each string in bytes, as int32."""
     return pc.binary_length(column).to_numpy()
 
 
 def mask(column: pa.BooleanArray) -> Array:
-    """Arrow's booleans as NumPy's."""
+    """Convert an Arrow boolean array without nulls to a NumPy bool array."""
     return column.to_numpy(zero_copy_only=False)
 
 
-def says_none(column: pa.StringArray) -> Array:
-    """The rows that hold a word for a missing value."""
-    if not ((content(column) | 0x20) == ord("n")).any():  # each of them has one
+def is_missing_word(column: pa.StringArray) -> Array:
+    """Return a bool mask of the rows that hold a word for a missing value, such as NA."""
+    if not ((string_bytes(column) | 0x20) == ord("n")).any():  # a quick test: each such word has an "n"
         return np.zeros(len(column), bool)
-    return mask(pc.is_in(pc.ascii_lower(column), pa.array(NONE_WORDS)))
+    return mask(pc.is_in(pc.ascii_lower(column), pa.array(MISSING_WORDS)))
 
 
-def _each(column: pa.Array, read: Callable[[Any], Any], missing: Any) -> tuple[list[Any], Array]:
+def _parse_each(column: pa.Array, read: Callable[[Any], Any], missing: Any) -> tuple[list[Any], Array]:
+    """Parse values one by one in Python. Return the results, and a bool mask of the values that failed."""
     values, bad = [], np.zeros(len(column), bool)
     for row, value in enumerate(column.to_pylist()):
         try:
@@ -85,25 +73,26 @@ def _each(column: pa.Array, read: Callable[[Any], Any], missing: Any) -> tuple[l
 
 
 def texts(column: pa.Array) -> tuple[pa.StringArray, Array]:
-    """Trimmed text, "" where there is none; and the rows that are not Unicode."""
+    """Return trimmed text, "" where it is missing; and a bool mask of the rows that are not valid UTF-8."""
     bad = np.zeros(len(column), bool)
     if isinstance(column.type, pa.UuidType):
         column = pa.array([value and str(value) for value in column.to_pylist()], pa.string())
-    if _is_text(column):
+    if column.type in _TEXT_TYPES:  # by way of binary, so that the cast to string validates the UTF-8
         column = column.cast(pa.binary())
     try:
         column = column.cast(pa.string())
     except pa.ArrowInvalid:
-        values, bad = _each(column, bytes.decode, "")
+        values, bad = _parse_each(column, bytes.decode, "")
         column = pa.array(values, pa.string())
     if column.null_count:
         column = column.fill_null("")
-    if content(column).view(np.int8).min(initial=127) <= ord(" "):  # a space, or a byte beyond ASCII
+    if string_bytes(column).view(np.int8).min(initial=127) <= ord(" "):  # a space, or a byte beyond ASCII
         column = pc.utf8_trim_whitespace(column)
     return column, bad
 
 
-def _or_null(column: pa.StringArray) -> pa.StringArray:
+def empty_to_null(column: pa.StringArray) -> pa.StringArray:
+    """Replace empty strings with nulls."""
     empty = lengths(column) == 0
     return pc.if_else(empty, None, column) if empty.any() else column
 
@@ -117,48 +106,48 @@ def _floats(column: pa.Array) -> tuple[Array, Array]:
 
 
 def numbers(column: pa.Array, decimal_comma: DecimalComma = "never") -> tuple[Array, Array]:
-    """Finite numbers, NaN where there is none."""
+    """Return finite float64 numbers, NaN where missing; and a bool mask of the rows that hold something else."""
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return _floats(column)
     column, bad = texts(column)
-    if decimal_comma != "never" and b"," in content(column).tobytes():
+    if decimal_comma != "never" and b"," in string_bytes(column).tobytes():
         grouped = decimal_comma == "if unambiguous" and pc.match_substring_regex(column, r"^[-+]?[1-9]\d{0,2},\d{3}$")
         column = pc.if_else(grouped, column, pc.replace_substring(column, ",", "."))
     try:
-        values, infinite = _floats(_or_null(column))
+        values, infinite = _floats(empty_to_null(column))
     except pa.ArrowInvalid:
         column = pc.replace_substring(column, "\N{MINUS SIGN}", "-")
         numeric = pc.match_substring_regex(column, r"^([-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)?$")
-        values, infinite = _floats(_or_null(pc.if_else(numeric, column, "nan")))
+        values, infinite = _floats(empty_to_null(pc.if_else(numeric, column, "nan")))
     return values, bad | infinite
 
 
-def _verdict(text: str) -> int:
+def _match_value(text: str) -> int:
     word = re.sub(r"(?<=[a-z])[\s_-]+", "", text.lower())
     return _BOOLEANS[word] if word in _BOOLEANS else (0, 1).index(float(text.replace(",", ".")))
 
 
 def booleans(column: pa.Array) -> tuple[Array, Array]:
-    """1, 0, UNDECIDED, or NO_MATCH_GIVEN where there is none."""
+    """Return int8 match values (1, 0, UNDECIDED or NO_MATCH_GIVEN), and a bool mask of the unknown words."""
     column, bad = texts(column)
     coded = column.dictionary_encode()
-    values, unknown = _each(coded.dictionary, _verdict, NO_MATCH_GIVEN)
+    values, unknown = _parse_each(coded.dictionary, _match_value, NO_MATCH_GIVEN)
     codes = coded.indices.to_numpy()
     return np.array(values, np.int8)[codes], bad | unknown[codes]
 
 
-def _marks(text: str) -> str:
+def _punctuation(text: str) -> str:
     return re.sub(r"[%\w]+", "x", text)
 
 
 @lru_cache
-def _spellings_with(marks: str) -> list[str]:
-    """A failing strptime is slow, so only the spellings with the text's punctuation are tried."""
-    return [date + clock for date in _DATES for clock in _CLOCKS if _marks(date + clock) == marks]
+def _formats_with(punctuation: str) -> list[str]:
+    """List the time formats that have this punctuation. A failing strptime is slow, so only these are tried."""
+    return [date + clock for date in _DATES for clock in _CLOCKS if _punctuation(date + clock) == punctuation]
 
 
 def parse_time(text: str) -> float:
-    """Seconds since the epoch. A date such as 01/02/2026 could mean two days, and is refused."""
+    """Parse a time as seconds since the epoch. Raise ValueError if it is unknown or ambiguous, as 01/02/2026 is."""
     if re.fullmatch(r"-?[\d.]+(e\+?\d+)?", text, re.IGNORECASE) and text.count(".") < 2:
         return float(text) / (1000 if abs(float(text)) >= _MILLISECONDS_FROM else 1)
     text = re.sub(r" ?(UTC|GMT|z)$", "", text)
@@ -166,7 +155,7 @@ def parse_time(text: str) -> float:
         moment = datetime.fromisoformat(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     readings = set()
-    for spelling in _spellings_with(_marks(text)):
+    for spelling in _formats_with(_punctuation(text)):
         with suppress(ValueError):
             readings.add(datetime.strptime(text, spelling).replace(tzinfo=UTC).timestamp())
     if len(readings) != 1:
@@ -180,13 +169,13 @@ def _seconds(column: pa.Array) -> Array:
 
 
 def times(column: pa.Array) -> tuple[Array, Array]:
-    """Seconds since the epoch, NaN where there is none."""
+    """Return float64 seconds since the epoch, NaN where missing; and a bool mask of the unreadable rows."""
     if not pa.types.is_timestamp(column.type):
         column, bad = texts(column)
         for kind in (pa.float64(), pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
             with suppress(pa.ArrowInvalid):
-                _or_null(column[:1]).cast(kind)  # a failing cast is slow, so try one value first
-                column = _or_null(column).cast(kind)
+                empty_to_null(column[:1]).cast(kind)  # a failing cast is slow, so try one value first
+                column = empty_to_null(column).cast(kind)
                 break
     if pa.types.is_timestamp(column.type):
         values, bad = _seconds(column), np.zeros(len(column), bool)
@@ -195,6 +184,6 @@ def times(column: pa.Array) -> tuple[Array, Array]:
         values = np.where(np.abs(values) >= _MILLISECONDS_FROM, values / 1000, values)
     else:
         coded = column.dictionary_encode()
-        seconds, unknown = _each(coded.dictionary, parse_time, np.nan)
+        seconds, unknown = _parse_each(coded.dictionary, parse_time, np.nan)
         values, bad = np.array(seconds, float)[coded.indices], bad | unknown[coded.indices]
     return values, bad | (np.abs(values) > _LAST_TIME) | (values < -6e10)

@@ -1,1 +1,1 @@
-"""From bytes to chunks of rows, with one module for each format."""
+"""Parsers that turn bytes into chunks of rows, with one module for each file format."""

@@ -1,4 +1,4 @@
-"""Sources that come as tables already: Parquet, data frames and Excel workbooks."""
+"""Read inputs that are tables already: Parquet files, data frames and Excel workbooks."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -13,7 +13,7 @@ from er_monitor.errors import InputError
 from er_monitor.inputs.catalogue import Catalogue
 from er_monitor.inputs.chunk import ROWS, Chunk, as_bytes, places_read
 from er_monitor.inputs.formats.delimited import TITLE_LINES, given_layout, is_header
-from er_monitor.inputs.formats.nested import places_in
+from er_monitor.inputs.formats.nested import flatten_schema
 from er_monitor.inputs.formats.pandas_index import as_frame, is_series
 from er_monitor.inputs.reading import Reading
 
@@ -25,14 +25,14 @@ Batches = Callable[[list[int]], Iterable[pa.RecordBatch]]
 
 
 def read_batches(
-    name: str, schema: pa.Schema, batches: Batches, catalogue: Catalogue, reading: Reading
+    name: str, schema: pa.Schema, batches: Batches, catalogue: Catalogue, context: Reading
 ) -> Iterator[Chunk]:
-    """The rows of a typed table. Only the columns that are needed are asked for."""
-    places = places_in(schema, reading.columns)
+    """Read a table of Arrow batches as chunks. Only the columns that the layout needs are requested."""
+    places = flatten_schema(schema, context.columns)
     header = [column for column, _ in places]
-    if not (layout := reading.find(catalogue, header)):
-        raise catalogue.refusal(name, header, reading.columns)
-    reading.report(name, catalogue, layout)
+    if not (layout := context.find(catalogue, header)):
+        raise catalogue.refusal(name, header, context.columns)
+    context.report(name, catalogue, layout)
     needed = sorted({places[at][1][0] for at in places_read(layout)})
 
     def column(rows: pa.RecordBatch, at: int) -> pa.Array:
@@ -45,13 +45,14 @@ def read_batches(
     first = 1
     for batch in batches(needed):
         for rows in (batch[start : start + ROWS] for start in range(0, len(batch), ROWS)):
-            details = partial(column, rows), partial(origin, first)
-            yield Chunk.of(name, layout, len(rows), *details, decimal_comma="if unambiguous")
+            yield Chunk.of(
+                name, layout, len(rows), partial(column, rows), partial(origin, first), decimal_comma="if unambiguous"
+            )
             first += len(rows)
 
 
-def read_parquet(name: str, stream: IO[bytes], catalogue: Catalogue, reading: Reading) -> Iterator[Chunk]:
-    """The rows of a Parquet file."""
+def read_parquet(name: str, stream: IO[bytes], catalogue: Catalogue, context: Reading) -> Iterator[Chunk]:
+    """Read a Parquet file as chunks."""
     file = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
     names = file.schema_arrow.names
 
@@ -61,32 +62,32 @@ def read_parquet(name: str, stream: IO[bytes], catalogue: Catalogue, reading: Re
         for batch in file.iter_batches(ROWS, columns=wanted if by_name else None, use_threads=False):
             yield batch.select(wanted if by_name else needed)
 
-    return read_batches(name, file.schema_arrow, batches, catalogue, reading)
+    return read_batches(name, file.schema_arrow, batches, catalogue, context)
 
 
-def read_frame(frame: Any, catalogue: Catalogue, reading: Reading) -> Iterator[Chunk]:
-    """The rows of anything that can give Arrow batches, or of a pandas Series."""
+def read_frame(frame: Any, catalogue: Catalogue, context: Reading) -> Iterator[Chunk]:
+    """Read a pandas Series, or any object that exports an Arrow stream, as chunks."""
     if is_series(frame):
-        frame, reading = as_frame(frame, catalogue.role == "gold"), replace(reading, columns={})
+        frame, context = as_frame(frame, catalogue.role == "gold"), replace(context, columns={})
     try:
         reader = pa.RecordBatchReader.from_stream(frame)
     except (pa.ArrowException, UnicodeError, OverflowError, ValueError) as error:
         cause = "" if catalogue.private else f": {error!a}"
         raise InputError(f"the data frame cannot be read as Arrow columns; give each column one type{cause}") from None
     return read_batches(
-        FRAME, reader.schema, lambda needed: (rows.select(needed) for rows in reader), catalogue, reading
+        FRAME, reader.schema, lambda needed: (rows.select(needed) for rows in reader), catalogue, context
     )
 
 
 def _cell_text(cell: object) -> str:
-    """Excel holds every number as a float, which is exact for up to 15 digits."""
+    """Convert an Excel cell to text. Excel holds every number as a float, which is exact for up to 15 digits."""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell)) if abs(cell) < 1e15 else f"{cell:.14E}"
     return str(cell)
 
 
 def _filled_rows(name: str, file: IO[bytes]) -> dict[str, dict[int, list[str]]]:
-    """The rows of each sheet that are not empty, by number."""
+    """Return the non-empty rows of each sheet, by sheet name and row number."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -98,28 +99,28 @@ def _filled_rows(name: str, file: IO[bytes]) -> dict[str, dict[int, list[str]]]:
     return {sheet: {number: row for number, row in rows if "".join(row).strip()} for sheet, rows in texts.items()}
 
 
-def read_workbook(name: str, file: IO[bytes], catalogue: Catalogue, reading: Reading) -> Chunk:
-    """The one table of a workbook, on whichever sheet it is."""
+def read_workbook(name: str, file: IO[bytes], catalogue: Catalogue, context: Reading) -> Chunk:
+    """Read the table of a workbook. Exactly one sheet must have a header that fits a layout."""
     found, widest = [], list[str]()
     for sheet, rows in _filled_rows(name, file).items():
         numbers = list(rows)
-        if reading.header and rows:
-            if (width := len(rows[numbers[0]])) != len(reading.header):
-                raise InputError(f"{name}: {len(reading.header)} columns are named, but {sheet!r} has {width}")
-            start = int(is_header(rows[numbers[0]], reading.header))
-            found.append((sheet, given_layout(name, catalogue, reading), rows, numbers[start:]))
+        if context.header and rows:
+            if (width := len(rows[numbers[0]])) != len(context.header):
+                raise InputError(f"{name}: {len(context.header)} columns are named, but {sheet!r} has {width}")
+            start = int(is_header(rows[numbers[0]], context.header))
+            found.append((sheet, given_layout(name, catalogue, context), rows, numbers[start:]))
             continue
         for at, number in enumerate(numbers[:TITLE_LINES]):
             widest = max(widest, [cell for cell in rows[number] if cell], key=len)
-            if layout := reading.find(catalogue, rows[number]):
+            if layout := context.find(catalogue, rows[number]):
                 found.append((sheet, layout, rows, numbers[at + 1 :]))
                 break
     if not found:
-        raise catalogue.refusal(name, widest, reading.columns, text=True)
+        raise catalogue.refusal(name, widest, context.columns, text=True)
     if len(found) > 1:
         raise InputError(f"{name}: the sheets {found[0][0]!r} and {found[1][0]!r} both hold a table; keep one")
     sheet, layout, rows, numbers = found[0]
-    reading.report(name, catalogue, layout)
+    context.report(name, catalogue, layout)
     return Chunk.of(
         name,
         layout,

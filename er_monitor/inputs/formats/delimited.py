@@ -1,4 +1,4 @@
-"""CSV and TSV: find the header, and parse blocks of whole rows."""
+"""Read CSV and TSV: find the header, and parse blocks of whole rows."""
 
 import csv
 import io
@@ -12,14 +12,14 @@ import pyarrow.csv
 
 from er_monitor.inputs.catalogue import Catalogue, Layout
 from er_monitor.inputs.chunk import MAX_LINE_BYTES, Chunk, DecimalComma, as_bytes, places_read
-from er_monitor.inputs.column_names import plain
+from er_monitor.inputs.column_names import normalised
 from er_monitor.inputs.formats.quoting import Quoting, Span, line_end
 from er_monitor.inputs.reading import Reading
 from er_monitor.model import Invalid
 
 DELIMITERS = ",\t;|"
-TITLE_LINES = 30
-# A quoted field that holds this many lines shaped like rows lies between two stray quotes.
+TITLE_LINES = 30  # how many lines are tried as the header
+# If a quoted field holds this many lines that look like rows, its two quotes are taken to be stray.
 SWALLOWED_ROWS = 10
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
@@ -32,32 +32,35 @@ def _split(row: str, delimiter: str, escape: str | None = None) -> list[str]:
 
 
 class Delimited:
-    """Parses the rows under one header."""
+    """Parses the delimited rows under one header: in bulk with Arrow where that is safe, or else line by line."""
 
-    def __init__(self, name: str, delimiter: str, layout: Layout, reading: Reading, header_line: bytes = b"") -> None:
-        self._name, self.delimiter, self.layout, self._reading = name, delimiter, layout, reading
-        self._header_line = header_line  # which comes again where files were joined end to end
+    def __init__(self, name: str, delimiter: str, layout: Layout, context: Reading, header_line: bytes = b"") -> None:
+        self._name = name
+        self.delimiter = delimiter
+        self.layout = layout
+        self._context = context
+        self._header_line = header_line  # it recurs in files that were concatenated
         self._heading = pa.scalar("".join(layout.header[at] for at in places_read(layout)[:1]).encode())
         self._width = len(layout.header) - len(layout.constants)
-        self._named_width = max((at + 1 for at in range(self._width) if layout.header[at].strip()), default=0)
-        self._named_width = max(self._named_width, *(at + 1 for at in places_read(layout)), 0)
+        named = [at for at in range(self._width) if layout.header[at].strip()]
+        self._named_width = max(named + places_read(layout), default=-1) + 1
         self._decimal_comma: DecimalComma = "if unambiguous" if delimiter == "," else "always"
         self._quoting = Quoting(delimiter)
-        self._simple = b""  # the last text that was found to be so
+        self._last_simple = b""  # the last text that passed `Quoting.is_simple`, so that it is not tested twice
 
     def whole_rows(self, text: bytes) -> int:
-        """How many bytes of these whole lines make whole rows: a quoted field may hold line breaks."""
+        """Count the leading bytes of these whole lines that form whole rows. Quoted fields may span lines."""
         if self._quoting.is_simple(text):
-            self._simple = text
+            self._last_simple = text
             return len(text)
         return next((start for span, start, _ in self._quoting.spans(text) if span is Span.OPEN), len(text))
 
     def parse(self, text: bytes, origin: Callable[[int], str]) -> Chunk:
-        """Read whole rows. `origin` names a line of the text, counted from 0."""
-        carefully = partial(self._parse_by_line, text, origin)
-        simple = text == self._simple or self._quoting.is_simple(text)
+        """Parse whole rows. `origin` describes a line of the text, counted from 0."""
+        reparse = partial(self._parse_by_line, text, origin)
+        simple = text == self._last_simple or self._quoting.is_simple(text)
         if not (simple or self._is_regular(text)):
-            return carefully()
+            return reparse()
         names = [str(at) for at in places_read(self.layout)]
         try:
             table = pyarrow.csv.read_csv(
@@ -69,9 +72,9 @@ class Delimited:
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary()), include_columns=names),
             )
         except pa.ArrowInvalid:
-            return carefully()
+            return reparse()
         if self._header_line and pc.index(table[names[0]], self._heading).as_py() >= 0:
-            return carefully()
+            return reparse()
         return Chunk.of(
             self._name,
             self.layout,
@@ -79,35 +82,35 @@ class Delimited:
             lambda at: table[str(at)].combine_chunks(),
             origin,
             decimal_comma=self._decimal_comma,
-            carefully=carefully,
+            reparse=reparse,
         )
 
     def _is_regular(self, text: bytes) -> bool:
-        """Whether the bulk parser would read these rows as `_rows` does, with nothing to remark on."""
+        """Whether the bulk parser would split this text as `_rows` does, and no notice is due."""
         return not any(pad in b"\n" + text for pad in (f'{self.delimiter} "'.encode(), b'\n "', b'  "')) and all(
-            span is Span.LINES or (span is Span.LONG_ROW and not self._swallowed(text[start:end]))
+            span is Span.LINES or (span is Span.LONG_ROW and not self._rows_inside(text[start:end]))
             for span, start, end in self._quoting.spans(text)
         )
 
-    def _swallowed(self, row: bytes) -> int:
-        """How many later lines of a row are shaped like rows themselves, if most are; or else 0."""
+    def _rows_inside(self, row: bytes) -> int:
+        """Count the continuation lines of a multi-line row that look like rows. Return 0 unless most do."""
         lines = [line for line in row.splitlines() if line]
         shaped = [line.count(self.delimiter.encode()) == self._width - 1 for line in lines]
         return sum(shaped[1:]) if shaped[0] and 2 * sum(shaped[1:]) > len(lines) - 1 else 0
 
-    def _remark(self, code: str, message: str) -> None:
-        self._reading.notices.add(code, message, about=self._reading.source or self._name, revise=False)
+    def _warn(self, code: str, message: str) -> None:
+        self._context.notices.add(code, message, about=self._context.source or self._name, revise=False)
 
     def _rows(self, text: bytes, origin: Callable[[int], str]) -> Iterator[tuple[int, bytes, bool]]:
-        """The line number and text of each row, and whether it has a stray quote."""
+        """Yield the line number and text of each row, and whether it has a stray quote."""
         start = number = 0
         while start < len(text):
             span, end = self._quoting.span_at(text, start)
-            swallowed = self._swallowed(text[start:end]) if span is Span.LONG_ROW else 0
+            swallowed = self._rows_inside(text[start:end]) if span is Span.LONG_ROW else 0
             if swallowed >= SWALLOWED_ROWS:
                 span, end = Span.STRAY, line_end(text, start)
             elif swallowed:
-                self._remark(
+                self._warn(
                     "rows_in_field",
                     f"{origin(number)}: a quoted field runs over lines that look like rows. They are read as its "
                     "text; if they are rows, remove the stray quotes",
@@ -118,7 +121,7 @@ class Delimited:
             start = end
 
     def _fields(self, row: str, stray: bool) -> list[str] | str:
-        """A row's fields, or what is wrong with it."""
+        """Split a row into its fields. For a malformed row, return the error message instead."""
         fields = _split(row, self.delimiter)
         if stray:
             at = len(fields) - 1
@@ -145,7 +148,7 @@ class Delimited:
                 unreadable.append(Invalid(origin(number), fields, row[:shown], len(rows)))
                 continue
             if stray:
-                self._remark(
+                self._warn(
                     "stray_quote",
                     f"{origin(number)}: a field opens a quote that is not closed. Each such line is read as one row",
                 )
@@ -163,7 +166,7 @@ class Delimited:
 
 
 def _content_lines(text: bytes, comment: str) -> Iterator[tuple[int, int, str]]:
-    """The start, end and text of each line that is neither empty nor a comment."""
+    """Yield the start, end and text of each line that is neither empty nor a comment."""
     end = 0
     for raw in io.BytesIO(text):
         start, end = end, end + len(raw)
@@ -174,46 +177,52 @@ def _content_lines(text: bytes, comment: str) -> Iterator[tuple[int, int, str]]:
 
 def is_header(row: Sequence[str], header: Sequence[str]) -> bool:
     """Whether a row only repeats the names that --header gave."""
-    return list(map(plain, row)) == list(map(plain, header))
+    return list(map(normalised, row)) == list(map(normalised, header))
 
 
-def given_layout(name: str, catalogue: Catalogue, reading: Reading) -> Layout:
-    """The layout of the columns that --header names."""
-    if layout := reading.find(catalogue, reading.header):
+def given_layout(name: str, catalogue: Catalogue, context: Reading) -> Layout:
+    """Match the names that --header gives to a layout, or raise InputError."""
+    if layout := context.find(catalogue, context.header):
         return layout
-    raise catalogue.refusal(f"{name} with {catalogue.header_flag.split()[0]}", reading.header, reading.columns)
+    raise catalogue.refusal(f"{name} with {catalogue.header_flag.split()[0]}", context.header, context.columns)
 
 
-def _under_given_header(name: str, text: bytes, catalogue: Catalogue, reading: Reading) -> tuple[Delimited, int] | None:
-    layout = given_layout(name, catalogue, reading)
+def _under_given_header(name: str, text: bytes, catalogue: Catalogue, context: Reading) -> tuple[Delimited, int] | None:
+    layout = given_layout(name, catalogue, context)
     for start, end, line in _content_lines(text, r"#([ #]|$)"):  # #7 would be an id
         splits = {delimiter: _split(line, delimiter) for delimiter in DELIMITERS + " "}
-        delimiter = next((d for d, row in splits.items() if len(row) == len(reading.header)), None)
+        delimiter = next((d for d, row in splits.items() if len(row) == len(context.header)), None)
         delimiter = delimiter or max(DELIMITERS, key=lambda d: len(splits[d]))
-        reading.report(name, catalogue, layout)
-        return Delimited(name, delimiter, layout, reading), end if is_header(
-            splits[delimiter], reading.header
-        ) else start
+        context.report(name, catalogue, layout)
+        rows_start = end if is_header(splits[delimiter], context.header) else start
+        return Delimited(name, delimiter, layout, context), rows_start
     return None
 
 
 def find_header(
-    name: str, text: bytes, catalogue: Catalogue, reading: Reading, final: bool
+    name: str, text: bytes, catalogue: Catalogue, context: Reading, final: bool
 ) -> tuple[Delimited, int] | None:
-    """The format, and how many bytes it takes up with any title above it. None asks for more text."""
-    if reading.header:
-        return _under_given_header(name, text, catalogue, reading)
+    """Find the header and the delimiter in the first lines of a text, which is complete if `final`.
+
+    Returns:
+        A parser for the rows, and the offset at which they start; or None if more text is needed.
+
+    Raises:
+        InputError: No line fits a layout.
+    """
+    if context.header:
+        return _under_given_header(name, text, catalogue, context)
     tried = 0
     widest: list[str] = []
     for start, end, line in _content_lines(text, rf'"?#(?!"?[{DELIMITERS}])'):  # a lone # would name a column
         splits = {delimiter: _split(line, delimiter) for delimiter in DELIMITERS}
         for delimiter, header in sorted(splits.items(), key=lambda split: -len(split[1])):
-            if layout := reading.find(catalogue, header):
-                reading.report(name, catalogue, layout)
-                return Delimited(name, delimiter, layout, reading, text[start:end].rstrip(b"\r\n")), end
+            if layout := context.find(catalogue, header):
+                context.report(name, catalogue, layout)
+                return Delimited(name, delimiter, layout, context, text[start:end].rstrip(b"\r\n")), end
         widest = max(widest, *([field for field in header if field] for header in splits.values()), key=len)
         if (tried := tried + 1) == TITLE_LINES:
             break
     if tried >= (1 if final else 4):
-        raise catalogue.refusal(f"{name}, line 1", widest, reading.columns, text=True)
+        raise catalogue.refusal(f"{name}, line 1", widest, context.columns, text=True)
     return None

@@ -1,4 +1,4 @@
-"""JSON that is not one object a line: an array of objects, or indented objects one after another."""
+"""Read JSON that is not one object a line: an array of objects, or indented objects one after another."""
 
 import codecs
 import json
@@ -18,12 +18,12 @@ _BETWEEN = re.compile(r"[\s,\[\]]*")
 
 
 def is_json_document(start: bytes) -> bool:
-    """Whether a text that begins so is for `read_document`."""
+    """Whether a text that begins with these bytes is a JSON array or indented JSON."""
     return bool(_START.match(start.removeprefix(codecs.BOM_UTF8)))
 
 
 def _values(name: str, blocks: Iterable[bytes]) -> Iterator[Any]:
-    """The values, with no more than a block and one value in memory."""
+    """Yield the top-level values or array elements, holding at most one block and one value in memory."""
     pieces = codecs.iterdecode(blocks, "utf-8-sig", "surrogateescape")
     text, at, line, depth = "", 0, 1, 0
     while True:
@@ -47,8 +47,9 @@ def _values(name: str, blocks: Iterable[bytes]) -> Iterator[Any]:
             yield value
 
 
-def read_document(name: str, blocks: Iterable[bytes], catalogue: Catalogue, reading: Reading) -> Iterator[Chunk]:
-    """The objects in some blocks of UTF-8."""
-    objects, numbered = JsonLines(catalogue, reading, name), enumerate(_values(name, blocks), 1)
+def read_document(name: str, blocks: Iterable[bytes], catalogue: Catalogue, context: Reading) -> Iterator[Chunk]:
+    """Read blocks of UTF-8 that hold a JSON document as chunks."""
+    objects = JsonLines(catalogue, context, name)
+    numbered = enumerate(_values(name, blocks), 1)
     while some := list(islice(numbered, ROWS)):
         yield objects.parse_each(some, lambda number: f"{name}, object {number}", from_json=True)

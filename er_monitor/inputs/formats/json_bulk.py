@@ -1,8 +1,8 @@
-"""Parse JSON Lines all at once, where that is sure to give what parsing each line would."""
+"""Parse a block of JSON Lines with Arrow, where that is certain to equal parsing each line."""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,6 @@ import pyarrow.json
 from er_monitor.errors import InputError
 from er_monitor.inputs.catalogue import Layout
 from er_monitor.inputs.chunk import places_read
-from er_monitor.inputs.values import mask
 
 # Longer lines could nest deeply enough to trouble the bulk parser.
 _LONGEST_IN_BULK = 8192
@@ -22,7 +21,17 @@ Keys = tuple[str, ...]
 def read_in_bulk(
     text: bytes, find: Callable[[Keys], Layout | None], dotted: bool
 ) -> tuple[pa.Table, Layout, list[Keys]] | None:
-    """A table of all the keys, its layout, and the distinct sets of keys that the objects have. None if in doubt."""
+    """Parse whole lines in one call.
+
+    Args:
+        text: The lines.
+        find: Returns the layout for a set of keys.
+        dotted: Whether --columns names any nested path.
+
+    Returns:
+        A table with a column for every key, its layout, and the distinct sets of keys that the objects have. None if
+            the text must be parsed line by line.
+    """
     ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
     if np.diff(ends, prepend=0).max(initial=0) > _LONGEST_IN_BULK or not text.startswith(b"{"):
         return None
@@ -30,26 +39,24 @@ def read_in_bulk(
         options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
         table = pyarrow.json.read_json(pa.py_buffer(text), options)
         layout = find(tuple(table.column_names))
-        if (
-            not layout
-            or len(table) != len(ends)
-            or _hides_events(table, dotted)
-            or not _keeps_values(layout, table, text)
-        ):
+        if not layout or len(table) != len(ends) or _needs_unwrapping(table, dotted):
             return None
-        shapes = list(_shapes(table))
-        return (table, layout, shapes) if all(_agrees(find(keys), layout) for keys in shapes) else None
+        if not _keeps_values(layout, table, text):
+            return None
+        key_sets = _key_sets(table)
+        return (table, layout, key_sets) if all(_agrees(find(keys), layout) for keys in key_sets) else None
     except (pa.ArrowException, InputError, UnicodeError):
         return None
 
 
-def _hides_events(table: pa.Table, dotted: bool) -> bool:
-    """Envelopes have no layout of their own, and so are found without this."""
+def _needs_unwrapping(table: pa.Table, dotted: bool) -> bool:
+    """Whether the objects must be flattened or unwrapped. Other envelopes fit no layout, so need no test here."""
     nested = dotted and any(pa.types.is_nested(kind) for kind in table.schema.types)
     return nested or "__deleted" in table.column_names
 
 
 def _keeps_values(layout: Layout, table: pa.Table, text: bytes) -> bool:
+    """Whether the table holds the needed values exactly as the text has them."""
     roles = {at: role for role, at in layout.columns.items()}
     if not all(_read_as_written(roles.get(at, ""), table.column(at).type) for at in places_read(layout)):
         return False
@@ -66,7 +73,7 @@ def _agrees(own: Layout | None, common: Layout) -> bool:
     """Whether the layout of all the keys together reads an object as its own layout would."""
     if not own or _roles_by_name(own, own.header) != _roles_by_name(common, own.header):
         return False
-    return own.known is common.known or (own.known.own and common.known.own)
+    return own.known is common.known or (own.known.native and common.known.native)
 
 
 def _read_as_written(role: str, kind: pa.DataType) -> bool:
@@ -85,16 +92,8 @@ def _roles_by_name(layout: Layout, names: Iterable[str]) -> set[tuple[str, str]]
     return {(role, layout.header[at]) for role, at in layout.columns.items() if layout.header[at] in names}
 
 
-def _shapes(table: pa.Table) -> Iterator[tuple[str, ...]]:
-    """The distinct sets of keys that the rows have values for, in the order in which they first come."""
-    rows = np.zeros(1, int)
-    if gapped := [column for column in table.columns if column.null_count]:
-        code = np.zeros(len(table), np.int64)
-        for count, column in enumerate(gapped, 1):
-            code = 2 * code + mask(column.combine_chunks().is_valid())
-            if count % 32 == 0:  # make room for more bits
-                code = np.unique(code, return_inverse=True)[1]
-        rows = np.sort(np.unique(code, return_index=True)[1])
-    columns = list(zip(table.column_names, table.columns, strict=True))
-    for row in rows.tolist():
-        yield tuple(name for name, column in columns if column[row].is_valid)
+def _key_sets(table: pa.Table) -> list[Keys]:
+    """List the distinct sets of keys that the rows have values for."""
+    gaps = {column: table[column].is_valid() for column in table.column_names if table[column].null_count}
+    distinct = pa.table(gaps).group_by(list(gaps), use_threads=False).aggregate([]).to_pylist() if gaps else [{}]
+    return [tuple(name for name in table.column_names if given.get(name, True)) for given in distinct]

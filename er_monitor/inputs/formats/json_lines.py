@@ -1,4 +1,4 @@
-"""JSON Lines: one object a line, each with only the fields that it needs."""
+"""Read JSON Lines: one object a line, each with only the keys that it needs."""
 
 import json
 import re
@@ -12,7 +12,7 @@ import pyarrow.json
 from er_monitor.errors import InputError, quoted
 from er_monitor.inputs.catalogue import Catalogue, Layout
 from er_monitor.inputs.chunk import MAX_LINE_BYTES, TOO_LONG, Chunk, as_bytes
-from er_monitor.inputs.event_fields import field_text
+from er_monitor.inputs.field_text import field_text
 from er_monitor.inputs.formats.envelopes import WRAPPING_KEYS, State, ids_of, retraction, unwrapped
 from er_monitor.inputs.formats.json_bulk import read_in_bulk
 from er_monitor.inputs.reading import Reading
@@ -26,11 +26,11 @@ class _Row(NamedTuple):
     roles: dict[str, str | None]
     fields: dict[str, str | None]
     right_fields: dict[str, str | None]
-    once: bool
+    lists_once: bool
 
 
 def without_fields(line: bytes) -> str:
-    """How a line begins, up to where a record's fields might: at a nested object, or at any name but our own."""
+    """Return the start of a line for an error, cut before any nested object or foreign key that may hold fields."""
     text = line[:200].decode(errors="backslashreplace")
     if not text.lstrip().startswith("{"):
         return "" if '"' in text else text
@@ -40,41 +40,43 @@ def without_fields(line: bytes) -> str:
 
 
 class JsonLines:
-    """Each object has a layout of its own, whatever its neighbours are."""
+    """Parses JSON objects into chunks. Each object is matched to a layout by its own keys."""
 
-    def __init__(self, catalogue: Catalogue, reading: Reading, name: str = "the events") -> None:
-        self._catalogue, self._reading, self._name = catalogue, reading, name
-        self._dotted = any("." in column for column in reading.columns.values())
-        self._changed_roles: set[str] | None = None  # those that Debezium's rows have had, once it has been met
+    def __init__(self, catalogue: Catalogue, context: Reading, name: str = "the events") -> None:
+        self._catalogue = catalogue
+        self._context = context
+        self._name = name
+        self._dotted = any("." in column for column in context.columns.values())
+        self._changed_roles: set[str] | None = None  # the roles seen in Debezium's changes; None before the first
         self._find: Callable[[tuple[str, ...]], Layout | None] = lru_cache(1024)(
-            partial(reading.find, catalogue, fixed=False)
+            partial(context.find, catalogue, fixed=False)
         )
-        self._reported: Callable[[tuple[str, ...]], Layout | None] = lru_cache(1024)(self._report)
+        self._find_and_report: Callable[[tuple[str, ...]], Layout | None] = lru_cache(1024)(self._report)
 
     def _report(self, keys: tuple[str, ...]) -> Layout | None:
         if layout := self._find(keys):
-            self._reading.report(self._name, self._catalogue, layout, fixed=False)
+            self._context.report(self._name, self._catalogue, layout, fixed=False)
         return layout
 
     def whole_rows(self, text: bytes) -> int:
-        """How many bytes of these whole lines make whole rows: all."""
+        """Count the leading bytes of these whole lines that form whole rows. In JSON Lines, all do."""
         return len(text)
 
     def parse(self, text: bytes, origin: Callable[[int], str]) -> Chunk:
-        """Read whole lines. `origin` names a line of the text, counted from 0."""
-        carefully = partial(self._parse_by_line, text, origin)
+        """Parse whole lines. `origin` describes a line of the text, counted from 0."""
+        reparse = partial(self._parse_by_line, text, origin)
         if not (found := read_in_bulk(text, self._find, self._dotted)):
-            return carefully()
+            return reparse()
         table, layout, shapes = found
         for keys in shapes:
-            self._reported(keys)
+            self._find_and_report(keys)
         return Chunk.of(
             self._name,
             layout,
             len(table),
             lambda at: table.column(at).combine_chunks(),
             origin,
-            carefully=carefully,
+            reparse=reparse,
             fixed=False,
         )
 
@@ -85,16 +87,20 @@ class JsonLines:
     def parse_each(
         self, items: Iterable[tuple[int, Any]], origin: Callable[[int], str], from_json: bool = False
     ) -> Chunk:
-        """Read numbered lines, or mappings that are parsed already.
+        """Parse objects one by one.
 
-        In a mapping, a score of None is no score, unless it came `from_json`, where null is a blank one.
+        Args:
+            items: Pairs of a number and either a line of bytes or a mapping.
+            origin: Describes the item with a given number.
+            from_json: Whether the mappings were decoded from JSON. There a null score is a blank one, which may be
+                invalid; in a Python mapping, None is no score.
         """
         rows: list[_Row] = []
         numbers, unreadable, skipped = [], [], 0
         for number, item in items:
             is_line = isinstance(item, bytes)
             try:
-                found = self._rows(_object(item) if is_line else item, is_line or from_json)
+                found = self._rows(_decode_line(item) if is_line else item, is_line or from_json)
             except InputError as error:
                 start = without_fields(item) if is_line else ""
                 unreadable.append(Invalid(origin(number), str(error), start, len(rows)))
@@ -109,29 +115,29 @@ class JsonLines:
             unreadable,
             skipped=skipped,
             fixed=False,
-            once=[row.once for row in rows],
+            lists_once=[row.lists_once for row in rows],
             fields=_columns([row.fields for row in rows]),
             right_fields=_columns([row.right_fields for row in rows]),
         )
 
     def _rows(self, item: Any, from_json: bool) -> list[_Row]:
-        """The events that an object stands for."""
+        """Convert an object to rows. An envelope may hold none, or several."""
         if item is None and self._changed_roles is not None:  # the tombstone that follows a deleted row
             return []
         if not isinstance(item, Mapping) or (WRAPPING_KEYS.isdisjoint(item) and not self._dotted):
             return [self._row(item, from_json)]
         rows, earlier = [], None
-        for each, state in unwrapped(item, self._reading.columns):
+        for each, state in unwrapped(item, self._context.columns):
             if state is State.PLAIN:
                 rows.append(self._row(each, from_json))
                 continue
             self._changed_roles = self._changed_roles or set()
             if state is State.REPLACED:
-                earlier = self._roles_of_past(each)
+                earlier = self._previous_roles(each)
             elif state is State.DELETED:
-                rows.append(_Row(retraction(self._roles_of_past(each)), {}, {}, False))
+                rows.append(_Row(retraction(self._previous_roles(each)), {}, {}, False))
             else:
-                row = self._row(each, from_json)._replace(once=False)
+                row = self._row(each, from_json)._replace(lists_once=False)
                 self._changed_roles |= row.roles.keys()
                 if earlier and ids_of(earlier) not in ({}, ids_of(row.roles)):  # the update gave the row other ids
                     rows.append(_Row(retraction(earlier), {}, {}, False))
@@ -140,9 +146,9 @@ class JsonLines:
                 rows.append(row)
         return rows
 
-    def _roles_of_past(self, row: Mapping[str, Any]) -> dict[str, str | None]:
-        """A row as it was. The database may send no more than its key."""
-        for whole in (row, {**row, self._reading.columns.get("cluster", "cluster"): None}):
+    def _previous_roles(self, row: Mapping[str, Any]) -> dict[str, str | None]:
+        """Read the roles of a row's earlier version, of which the database may have sent only the key."""
+        for whole in (row, {**row, self._context.columns.get("cluster", "cluster"): None}):
             if layout := self._find(tuple(map(str, whole))):
                 values = list(whole.values()) + list(layout.constants.values())
                 unsent = dict.fromkeys({"right"} & (self._changed_roles or set()))  # half a pair is no record
@@ -153,33 +159,33 @@ class JsonLines:
         if not isinstance(item, Mapping):
             raise InputError("expected one JSON object a line")
         keys = tuple(map(str, item))
-        if not (layout := self._reported(keys)):
+        if not (layout := self._find_and_report(keys)):
             raise InputError(
                 f"an id is missing: the fields are {', '.join(map(quoted, keys[:30])) or 'none'}. "
                 f"Other names need {self._catalogue.flag} {self._catalogue.example}"
             )
         values = [*item.values(), *layout.constants.values()]
-        row = _Row({}, {}, {}, layout.known.once)
+        row = _Row({}, {}, {}, layout.known.lists_once)
         for role, at in layout.columns.items():
             value = values[at]
             if value is None:
                 row.roles[role] = "" if role == "predicate" or (role == "score" and from_json) else None
             elif role == "fields":
                 if isinstance(value, Mapping) and not _is_pair(layout, values):
-                    row.fields.update({str(k): field_text(v) for k, v in value.items() if self._reading.wants(str(k))})
+                    row.fields.update({str(k): field_text(v) for k, v in value.items() if self._context.wants(str(k))})
             elif not isinstance(value, list | dict | tuple | bytes | bool) or (role == "match" and value in (0, 1)):
                 row.roles[role] = str(value)
             elif role != "rule":
                 by_column = all(isinstance(each, dict) for each in values)
                 remedy = '; with pandas, write to_json(orient="records")' if by_column else ""
-                raise InputError(f"{role} must be text or a number, not {_what(value)}{remedy}")
+                raise InputError(f"{role} must be text or a number, not {_describe_type(value)}{remedy}")
         if layout.fields:
             row.fields.update({name: field_text(values[at]) for name, at in layout.fields.items()})
             row.right_fields.update({name: field_text(values[at]) for name, at in layout.right_fields.items()})
         return row
 
 
-def _what(value: object) -> str:
+def _describe_type(value: object) -> str:
     return quoted(value) if isinstance(value, bool) else "an object" if isinstance(value, dict) else "a list"
 
 
@@ -193,7 +199,7 @@ def _columns(rows: list[dict[str, str | None]]) -> dict[str, pa.Array]:
     return {name: as_bytes([row.get(name) for row in rows]) for name in names}
 
 
-def _object(line: bytes) -> Any:
+def _decode_line(line: bytes) -> Any:
     if len(line) > MAX_LINE_BYTES:
         raise InputError(TOO_LONG)
     try:

@@ -1,4 +1,4 @@
-"""What pandas holds in an index: a Series from record to label, and recordlinkage's pairs."""
+"""Convert a pandas Series or MultiIndex to a data frame: labels by record, or recordlinkage's pairs."""
 
 from typing import Any
 
@@ -6,17 +6,17 @@ from er_monitor.errors import InputError
 
 
 def is_series(source: Any) -> bool:
-    """Whether this is a pandas Series or MultiIndex. Asking the object spares the import."""
+    """Whether this is a pandas Series or MultiIndex. It does not import pandas, which is optional and slow to load."""
     return type(source).__module__.partition(".")[0] == "pandas" and hasattr(source, "to_frame")
 
 
 def _one_type(values: Any) -> Any:
-    """Objects such as 7 and "a" as text, with missing ones left missing."""
+    """Convert mixed objects such as 7 and "a" to text. Missing values stay missing."""
     return values.map(str, na_action="ignore") if values.dtype == object else values
 
 
 def as_frame(series: Any, is_gold: bool) -> Any:
-    """A frame with our names for its columns. In gold, a record with no label is left out."""
+    """Convert to a data frame whose columns are named by role. In gold, a record with no label is left out."""
     import pandas as pd  # type: ignore[import-untyped]
 
     has_values = isinstance(series, pd.Series)

@@ -17,7 +17,7 @@ _QUOTE, _NEWLINE = ord('"'), ord("\n")
 
 
 class Span(Enum):
-    """What a stretch of text holds."""
+    """The kinds of span into which a CSV text is divided."""
 
     LINES = auto()  # rows of one line each
     LONG_ROW = auto()  # one row of several lines
@@ -26,19 +26,19 @@ class Span(Enum):
 
 
 def line_end(text: bytes, start: int) -> int:
-    """Where the line that begins at `start` ends, with its line break."""
+    """Return the offset just past the line that begins at `start`, including its line break."""
     line = _LINE.match(text, start)
     return line.end() if line else len(text)
 
 
 def _bits(flags: Array) -> Array:
-    """The flags in words of 64, the first in the lowest bit."""
+    """Pack a bool array into uint64 words, with the first flag in the lowest bit."""
     packed = np.packbits(flags, bitorder="little")
     return np.pad(packed, (0, -len(packed) % 8)).view("<u8")
 
 
 class Quoting:
-    """The grammar of rows for one separator."""
+    """Finds the row boundaries of CSV text that has a given delimiter."""
 
     def __init__(self, delimiter: str) -> None:
         self._separator = ord(delimiter)
@@ -66,7 +66,7 @@ class Quoting:
         return not (within & (breaks | (quotes & ~after_mark))).any()
 
     def span_at(self, text: bytes, start: int) -> tuple[Span, int]:
-        """What begins at the start of a row, and where it ends."""
+        """Return the kind and the end offset of the span that begins at `start`, which must begin a row."""
         if (lines := self._lines.match(text, start)) and lines.end() > start:
             return Span.LINES, lines.end()
         if row := self._row.match(text, start):
@@ -74,7 +74,7 @@ class Quoting:
         return Span.OPEN if self._open.match(text, start) else Span.STRAY, line_end(text, start)
 
     def spans(self, text: bytes) -> Iterator[tuple[Span, int, int]]:
-        """Each stretch of some whole lines, with its start and end."""
+        """Divide whole lines into spans, and yield the kind, start and end of each."""
         start = 0
         while start < len(text):
             span, end = self.span_at(text, start)

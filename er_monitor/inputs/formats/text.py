@@ -1,4 +1,4 @@
-"""Cut a stream of text into blocks of whole rows, wherever the reads happen to end."""
+"""Parse a stream of CSV or JSON Lines incrementally, in blocks of whole rows, wherever the reads end."""
 
 import codecs
 import re
@@ -18,15 +18,24 @@ JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
 class TextParser:
-    """Feed it UTF-8. `consumed` and `line` say how far the chunks that it has given reach."""
+    """An incremental parser of UTF-8 text, which tells CSV from JSON Lines by the first lines.
 
-    def __init__(self, name: str, catalogue: Catalogue, reading: Reading, is_json: bool = False) -> None:
-        self._name, self._catalogue, self._reading = name, catalogue, reading
-        self.format: Delimited | JsonLines | None = JsonLines(catalogue, reading, name) if is_json else None
+    Attributes:
+        format: The parser of the rows, once the format is known.
+        consumed: How many bytes the chunks so far cover.
+        line: How many lines they cover.
+        header: The header line as it was written, once one has been found in the text.
+    """
+
+    def __init__(self, name: str, catalogue: Catalogue, context: Reading, is_json: bool = False) -> None:
+        self._name = name
+        self._catalogue = catalogue
+        self._context = context
+        self.format: Delimited | JsonLines | None = JsonLines(catalogue, context, name) if is_json else None
         self._pending = b""
-        self._in_long_line = self._bare_returns = False
+        self._in_long_line = self._cr_line_ends = False
         self.consumed = self.line = 0
-        self.header = b""  # the line as it was written, once a header has been found in the text
+        self.header = b""
 
     @property
     def open_quote(self) -> bool:
@@ -34,15 +43,21 @@ class TextParser:
         return self.format is not None and b"\n" in self._pending
 
     def skip_to(self, consumed: int, line: int) -> None:
-        """Go on from a later place in the same text."""
+        """Drop any pending text, and continue from a later byte offset and line of the same text."""
         self._pending, self.consumed, self.line = b"", consumed, line
 
     def feed(self, data: bytes, final: bool = False, impatient: bool = False) -> Iterator[Chunk]:
-        """The rows that this text completes. If `impatient`, a quote that is open now is taken to be stray."""
+        """Add text, and yield the rows that it completes.
+
+        Args:
+            data: The next bytes of the text.
+            final: Whether the text ends here, so that a last line needs no line break.
+            impatient: Whether to treat a quote that is still open as stray, instead of waiting for it to close.
+        """
         if not self.consumed and not self._pending:
             self._refuse_other_encodings(data)
-            self._bare_returns = b"\r" in data[:-1] and b"\n" not in data
-        self._pending += data.replace(b"\r", b"\n") if self._bare_returns else data
+            self._cr_line_ends = b"\r" in data[:-1] and b"\n" not in data
+        self._pending += data.replace(b"\r", b"\n") if self._cr_line_ends else data
         if not self.consumed and self._pending.startswith(codecs.BOM_UTF8):
             self._take(len(codecs.BOM_UTF8))
         if final and self._pending and not self._pending.endswith(b"\n"):
@@ -55,7 +70,7 @@ class TextParser:
             elif (first_end or len(self._pending)) > MAX_LINE_BYTES + 1:
                 self._in_long_line = True
                 yield self._too_long()
-            elif not first_end or not (form := self.format or self._recognise(final)):
+            elif not first_end or not (form := self.format or self._detect_format(final)):
                 return
             elif whole := form.whole_rows(self._pending[: self._pending.rfind(b"\n") + 1]) or (
                 first_end if final or impatient or len(self._pending) > MAX_LINE_BYTES else 0
@@ -85,12 +100,12 @@ class TextParser:
             for_gold = " (--gold-encoding utf-16, if only the gold is)" if self._catalogue.role == "gold" else ""
             raise InputError(f"{self._name}: this is not UTF-8 text; if it is UTF-16, add --encoding utf-16{for_gold}")
 
-    def _recognise(self, final: bool) -> Delimited | JsonLines | None:
+    def _detect_format(self, final: bool) -> Delimited | JsonLines | None:
         lines = self._pending[: self._pending.rfind(b"\n") + 1]
         if any(re.match(rb'\s*\{\s*("|\}|$)', line) for line in lines.lstrip().split(b"\n", 2)[:2]):
-            self.format = JsonLines(self._catalogue, self._reading, self._name)
-        elif found := find_header(self._name, lines, self._catalogue, self._reading, final):
+            self.format = JsonLines(self._catalogue, self._context, self._name)
+        elif found := find_header(self._name, lines, self._catalogue, self._context, final):
             self.format = found[0]
             above = self._take(found[1])
-            self.header = b"" if self._reading.header else above[above.rfind(b"\n", 0, -1) + 1 :]
+            self.header = b"" if self._context.header else above[above.rfind(b"\n", 0, -1) + 1 :]
         return self.format

@@ -1,1 +1,1 @@
-"""The fields of records: from a table, from events, and as digests for the declared limits."""
+"""Records' fields: read from a table or from events, looked up by id, and hashed for the declared limits."""

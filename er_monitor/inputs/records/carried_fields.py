@@ -1,4 +1,4 @@
-"""The fields that came in events. They live in memory alone, so a restart loses them."""
+"""Keep the records' fields that came in events. They are held only in memory, so a restart loses them."""
 
 from collections.abc import Sequence
 from threading import Lock
@@ -15,60 +15,61 @@ ROWS_WAITING = 2**16
 TABLES_WAITING = 256
 
 # A field's name is trimmed, so a leading space keeps these columns apart from the fields.
-RECORD, GONE = " record", " gone"
+RECORD, DELETED = " record", " gone"
 
 
 def last_rows(codes: Array, given: Array, count: int) -> Array:
-    """For each of `count` codes, the last row that has it and is `given`, or -1."""
+    """For each code below `count`, return the last row that has it and is in the bool mask `given`; or -1."""
     last, rows = np.full(count, -1), np.flatnonzero(given)
     np.maximum.at(last, codes[rows], rows)
     return last
 
 
 def stacked(tables: Sequence[pa.Table]) -> pa.Table:
-    """Tables end to end, with nulls where one lacks a column."""
+    """Concatenate tables, with nulls where one lacks a column."""
     return pa.concat_tables(tables, promote_options="default")
 
 
+def latest_values(fields: pa.Table, codes: Array, count: int) -> pa.Table:
+    """Merge rows into one for each code below `count`, with the last non-null value of each field."""
+    last = {name: last_rows(codes, pc.is_valid(fields[name]).to_numpy(), count) for name in fields.column_names}
+    return pa.table({name: fields[name].take(pa.array(rows, mask=rows < 0)) for name, rows in last.items()})
+
+
 def _latest(changes: pa.Table) -> pa.Table:
-    """One row for each record: the last value of each field since the record was last deleted."""
+    """Reduce changes to one row for each record: the last value of each field since the record was last deleted."""
     records = changes[RECORD].combine_chunks().dictionary_encode()
     codes, count = records.indices.to_numpy(), len(records.dictionary)
-    deleted = last_rows(codes, changes[GONE].to_numpy(), count)
-    kept = last_rows(codes, np.ones(len(codes), bool), count) > deleted
-    columns = {RECORD: records.dictionary.filter(kept), GONE: pa.array(np.zeros(kept.sum(), bool))}
-    for name in changes.drop_columns([RECORD, GONE]).column_names:
-        rows = last_rows(codes, pc.is_valid(changes[name]).to_numpy(), count)
-        columns[name] = changes[name].take(pa.array(rows[kept], mask=(rows <= deleted)[kept]))
-    return pa.table(columns)
+    current = np.arange(len(codes)) > last_rows(codes, changes[DELETED].to_numpy(), count)[codes]
+    return latest_values(changes.filter(current), codes[current], count).filter(np.bincount(codes, current, count) > 0)
 
 
 class CarriedFields:
-    """One thread may add while others look."""
+    """The latest value of each field of each record, as events gave them. It is thread-safe."""
 
     def __init__(self) -> None:
         self._lock = Lock()
-        self._kept = pa.table({RECORD: pa.array([], pa.string()), GONE: pa.array([], pa.bool_())})
+        self._kept = pa.table({RECORD: pa.array([], pa.string()), DELETED: pa.array([], pa.bool_())})
         self._waiting: list[pa.Table] = []
         self._rows_waiting = 0
 
     def add(self, changes: pa.Table) -> None:
-        """Rows in the order of the log: a `RECORD`, whether it is `GONE`, and its fields as text or null."""
+        """Append rows in log order: a `RECORD` id, whether it is `DELETED`, and its fields as text or null."""
         with self._lock:
             self._waiting.append(changes)
             self._rows_waiting += len(changes)
             if self._rows_waiting > max(ROWS_WAITING, len(self._kept)):
-                self._settle()
+                self._compact()
             elif len(self._waiting) > TABLES_WAITING:
                 self._waiting = [stacked(self._waiting).combine_chunks()]
 
     def latest(self) -> tuple[pa.StringArray, pa.Table]:
-        """Every record that has fields, and those fields."""
+        """Return the ids of the records that have fields, and a table of those fields in the same order."""
         with self._lock:
-            self._settle()
-            return self._kept[RECORD].combine_chunks(), self._kept.drop_columns([RECORD, GONE])
+            self._compact()
+            return self._kept[RECORD].combine_chunks(), self._kept.drop_columns([RECORD, DELETED])
 
-    def _settle(self) -> None:
+    def _compact(self) -> None:
         if self._waiting:
             self._kept = _latest(stacked([self._kept, *self._waiting]))
             self._waiting, self._rows_waiting = [], 0

@@ -1,6 +1,6 @@
-"""Stand-ins for the values of limited fields, which can be compared and stored but not read back.
+"""Keyed hashes of the values of limited fields, which can be compared and stored but not read back.
 
-A plain hash of a phone number is undone by trying every phone number, so the hash is keyed.
+A plain hash of a phone number could be reversed by trying every phone number, so the hash has a secret key.
 """
 
 import hashlib
@@ -20,7 +20,7 @@ _SALT_BYTES = 32
 
 
 def _key(salt: bytes) -> tuple[bytes, bytes]:
-    """The key, and a check by which to tell that the secret is still the same."""
+    """Derive the key from the salt and the secret, with a check value that shows whether the secret has changed."""
     both = hashlib.blake2b(os.fsencode(os.environ.get(SECRET_VARIABLE, "")), key=salt).digest()
     return both[:32], both[32:]
 
@@ -35,7 +35,15 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def key_of(folder: Path | None, create: bool) -> bytes:
-    """The key of a state folder, made from its salt and the environment's secret. With no folder, a random one."""
+    """Return the digest key of a state folder, derived from its stored salt and the environment's secret.
+
+    Args:
+        folder: The state folder. With None, the key is random.
+        create: Whether to store a new salt if the folder has none. Otherwise the key is then random.
+
+    Raises:
+        StateError: The key file cannot be used, or the secret has changed.
+    """
     salt = secrets.token_bytes(_SALT_BYTES)
     if folder is None:
         return salt
@@ -58,13 +66,14 @@ def key_of(folder: Path | None, create: bool) -> bytes:
 
 
 def digests(values: pa.StringArray, key: bytes) -> pa.UInt64Array:
-    """Equal for values that differ only in case; 0 for an empty value, and null for a null.
+    """Hash each value, ignoring case. An empty value gives 0, and a null stays null.
 
     >>> one, same, empty, unknown = digests(pa.array(["Ann", "ann", "", None]), b"key").to_pylist()
     >>> one == same != 0, empty, unknown
     (True, 0, None)
     """
-    coded, keyed = folded(values).dictionary_encode(), hashlib.blake2b(key=key, digest_size=8)
+    coded = folded(values).dictionary_encode()
+    keyed = hashlib.blake2b(key=key, digest_size=8)
 
     def digest(value: bytes) -> bytes:
         hashed = keyed.copy()

@@ -1,44 +1,32 @@
-"""Put pieces of fields together: a row for each id that was asked for, and a random draw of the others."""
-
-from collections.abc import Iterable
+"""Draw a uniform sample of rows from a table that is read in pieces."""
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from er_monitor.inputs.records.carried_fields import last_rows, stacked
+from er_monitor.inputs.records.carried_fields import stacked
 from er_monitor.model import Array
 
 
-def laid_over(pieces: Iterable[tuple[Array, pa.Table]], count: int) -> pa.Table:
-    """A row for each of `count` numbered records, with its last value of each field that is not null."""
-    numbers, tables = zip(*pieces, strict=True)
-    number, fields, columns = np.concatenate(numbers), stacked(tables), {}
-    for name in fields.column_names:
-        at = last_rows(number, pc.is_valid(fields[name]).to_numpy(), count)
-        columns[name] = fields[name].take(pa.array(at, mask=at < 0))
-    return pa.table(columns)
-
-
-class Draw:
-    """A uniform sample of rows that come in pieces: each gets a random ticket, and the lowest tickets stay."""
+class ReservoirSample:
+    """A uniform reservoir sample of rows that come in pieces. Each row gets a random key, and the lowest keys stay."""
 
     def __init__(self, size: int) -> None:
-        self._size, self._random = size, np.random.default_rng(0)
-        self._tickets = np.zeros(0)
-        self._bar = 1.0 if size else 0.0
+        self._size = size
+        self._random = np.random.default_rng(0)
+        self._keys = np.zeros(0)
+        self._cutoff = 1.0 if size else 0.0
         self.tables: list[pa.Table] = []
 
     def choose(self, rows: Array) -> Array:
-        """Those of these rows that may stay. Their fields go to `add` next."""
-        tickets = self._random.random(len(rows))
-        self._tickets = np.append(self._tickets, tickets[tickets < self._bar])
-        return rows[tickets < self._bar]
+        """Return the row numbers that enter the sample. Pass their fields to `add` next."""
+        keys = self._random.random(len(rows))
+        self._keys = np.append(self._keys, keys[keys < self._cutoff])
+        return rows[keys < self._cutoff]
 
     def add(self, chosen: pa.Table) -> None:
-        """Keep these rows, and let go of any that they displace."""
+        """Add the chosen rows, and drop those that they displace."""
         self.tables.append(chosen)
-        if len(self._tickets) > self._size:
-            self._bar = np.partition(self._tickets, self._size)[self._size]
-            stay = self._tickets < self._bar
-            self.tables, self._tickets = [stacked(self.tables).filter(stay).combine_chunks()], self._tickets[stay]
+        if len(self._keys) > self._size:
+            self._cutoff = np.partition(self._keys, self._size)[self._size]
+            stay = self._keys < self._cutoff
+            self.tables, self._keys = [stacked(self.tables).filter(stay).combine_chunks()], self._keys[stay]

@@ -1,4 +1,4 @@
-"""What the declared limits get in place of fields, and whether they ever got anything."""
+"""Compute the digests that the engine needs to check --one-per-entity and --duplicate-free."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -13,20 +13,22 @@ from er_monitor.errors import UsageError, quoted
 from er_monitor.inputs.chunk import ROWS
 from er_monitor.inputs.records.carried_fields import last_rows
 from er_monitor.inputs.records.digests import digests
-from er_monitor.inputs.records.record_table import Piece
+from er_monitor.inputs.records.record_table import TablePiece
 from er_monitor.model import Array, Events, Values
 from er_monitor.options import Settings
 
 
-class Limited:
-    """The fields of --one-per-entity, and the sources of --duplicate-free."""
+class LimitDigests:
+    """Turns fields into digests for the declared limits, and tracks which limited fields have had a value."""
 
     def __init__(self, settings: Settings, key: bytes) -> None:
-        self.fields, self.sources, self._key = list(settings.limits), settings.duplicate_free, key
-        self.unmet = frozenset(self.fields)  # those of which no value has been seen
+        self.fields = list(settings.limits)
+        self.sources = settings.duplicate_free
+        self._key = key
+        self.unseen = frozenset(self.fields)  # those of which no value has been seen
 
-    def of_table(self, piece: Piece) -> Iterator[Values]:
-        """The digests of these rows, under each spelling of their ids."""
+    def from_table(self, piece: TablePiece) -> Iterator[Values]:
+        """Yield the digests of a piece of the records table, under each spelling of its ids."""
         limited = [name for name in piece.columns if name.lower() in self.fields]
         spellings = piece.spellings()
         for start in range(0, len(piece.ids), ROWS):
@@ -38,14 +40,14 @@ class Limited:
                 yield from self._of_sources(piece.ids.take(rows), piece.sources.take(rows))
 
     def _of_sources(self, ids: pa.StringArray, sources: pa.StringArray) -> Iterator[Values]:
-        """Which source a bare id is from. The engine reads that of `source:id` from the id itself."""
+        """Yield the source of each bare id. For `source:id`, the engine reads it from the id itself."""
         for source in filter(None, sources.unique().to_pylist()):
             if source in self.sources or EVERY_SOURCE in self.sources:
                 own = ids.filter(pc.equal(sources, source))
                 yield Values(own, pa.StructArray.from_arrays([np.ones(len(own), np.uint64)], [SOURCE_COLUMN + source]))
 
-    def in_events(self, events: Events, rows: Array, records: pa.StringArray, fields: pa.Table) -> Events:
-        """The events with digests of these fields, each of which came with a record in one of the `rows`."""
+    def add_to_events(self, events: Events, rows: Array, records: pa.StringArray, fields: pa.Table) -> Events:
+        """Attach the digests of `fields` to the events. Row i belongs to `records[i]` in the event `rows[i]`."""
         if not (limited := [name for name in fields.column_names if name.lower() in self.fields]):
             return events
         found = self._digests(fields.select(limited))
@@ -62,20 +64,20 @@ class Limited:
         found = [digests(column.combine_chunks(), self._key) for column in fields.columns]
         return pa.StructArray.from_arrays(found, [name.lower() for name in fields.column_names])
 
-    def newly_met(self, *found: pa.StructArray | None) -> list[str]:
-        """The fields that have their first value among these digests."""
-        given = [each for each in found if self.unmet and each is not None]
+    def newly_seen(self, *found: pa.StructArray | None) -> list[str]:
+        """List the limited fields that have their first non-empty value among these digests."""
+        given = [each for each in found if self.unseen and each is not None]
         return [
             name
             for each in given
-            for name in self.unmet
+            for name in self.unseen
             if name in each.type.names and pc.max(each.field(name)).as_py()
         ]
 
-    def doubts(self, known: Collection[str], unknown_is_error: bool) -> Sequence[str]:
-        """A message for each limit that no value has put to the test. The fields that exist are `known`."""
+    def unchecked_limits(self, known: Collection[str], unknown_is_error: bool) -> Sequence[str]:
+        """List a message for each limited field that has had no value. `known` names the fields that exist."""
         found = []
-        for name in sorted(self.unmet):
+        for name in sorted(self.unseen):
             meant = get_close_matches(name, list(known), 1)
             hint = f"did you mean {quoted(meant[0])}?" if meant else "fields come from --records or from events"
             if name == "source":

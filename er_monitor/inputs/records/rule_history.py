@@ -1,4 +1,4 @@
-"""The rule that made each decision, by the decision's position. The engine knows at which position a link was made."""
+"""Remember which rule made each decision, by position in the log. The engine knows each link's position."""
 
 from threading import Lock
 
@@ -15,7 +15,7 @@ MOST_RULES = 2**16 - 1
 
 
 class RuleHistory:
-    """One thread may add while others look."""
+    """The rule of each recent event, as uint16 codes in pages. It is thread-safe."""
 
     def __init__(self) -> None:
         self._lock = Lock()
@@ -26,7 +26,7 @@ class RuleHistory:
         return len(self._codes) > 1
 
     def add(self, first: int, rules: pa.StringArray) -> None:
-        """The rules of events in a row, from this position on."""
+        """Store the rules of consecutive events, the first of which has the position `first`."""
         coded = rules.fill_null("").dictionary_encode()
         with self._lock:
             for name in (names := coded.dictionary.to_pylist()):
@@ -44,7 +44,7 @@ class RuleHistory:
                 del self._pages[next(iter(self._pages))]
 
     def at(self, positions: Array) -> pa.DictionaryArray:
-        """The rule of the event at each position, or "" where none is known."""
+        """Return the rule of the event at each position, or "" where none is known."""
         codes, order = np.zeros(len(positions), np.int32), np.argsort(positions)
         pages, starts = np.unique(positions[order] // PAGE, return_index=True)
         with self._lock:

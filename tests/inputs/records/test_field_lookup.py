@@ -18,7 +18,7 @@ import pytest
 from er_monitor import InputError, Monitor, audit, explain
 from er_monitor.inputs.records import carried_fields, rule_history
 from er_monitor.inputs.records.digests import SECRET_VARIABLE, digests, key_of
-from er_monitor.inputs.records.gathering import Draw
+from er_monitor.inputs.records.gathering import ReservoirSample
 from er_monitor.store.journal import read_state
 from tests.helpers import chain, fetch, links, monitor_of, write_lines
 
@@ -195,7 +195,7 @@ def test_fields_in_events_lie_over_the_table_until_the_record_is_deleted(seed, m
 
 
 def test_the_draw_of_other_rows_is_even_over_the_pieces():
-    draw = Draw(1000)
+    draw = ReservoirSample(1000)
     for piece in range(10):
         draw.add(pa.table({"piece": np.full(len(draw.choose(np.arange(5000))), piece)}))
     counts = Counter(piece for table in draw.tables for piece in table["piece"].to_pylist())

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from er_monitor import InputError, Monitor, audit
-from er_monitor.inputs.doubts import Listing
+from er_monitor.inputs.doubts import RepeatedRecordCheck
 from er_monitor.inputs.formats.quoting import Quoting
 from er_monitor.inputs.formats.text import TextParser
 from er_monitor.inputs.layouts import LOGS
@@ -185,13 +185,13 @@ def test_a_blank_score_is_judged_by_earlier_batches_too():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_records_in_several_clusters_are_counted_across_batches(seed):
-    rng, listing, notices, labels = random.Random(seed), Listing(), Notices(), {}
+    rng, listing, notices, labels = random.Random(seed), RepeatedRecordCheck(), Notices(), {}
     for _ in range(30):
         rows = [
             (f"{'r' * (n % 20)}{n}", f"cluster {n + (rng.random() < 0.1)}")
             for n in rng.choices(range(500), k=rng.randint(1, 60))
         ]
-        listing.mind(*map(pa.array, zip(*rows, strict=True)), "log", notices)
+        listing.check(*map(pa.array, zip(*rows, strict=True)), "log", notices)
         for record, label in rows:
             labels.setdefault(record, set()).add(label)
     (notice,) = notices.all

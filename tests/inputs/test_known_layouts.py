@@ -152,7 +152,7 @@ def test_each_layout_has_a_line_in_the_docs_with_the_columns_that_it_needs(catal
 
 def test_each_tool_has_a_test():
     tested = {case[0] for case in LOG_TABLES + GOLD_TABLES} | {"sample sheet"}  # which has a round trip of its own
-    assert {known.name for known in (*LOGS.known, *GOLD.known) if not known.own} - {"entities"} <= tested
+    assert {known.name for known in (*LOGS.known, *GOLD.known) if not known.native} - {"entities"} <= tested
 
 
 DOUBTS = [
