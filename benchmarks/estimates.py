@@ -14,10 +14,10 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.real import draw_gold, events_of, truth_of
-from er_monitor.analysis.estimates.by_size import CLASS_STEP, by_size
+from er_monitor.analysis.estimates.by_size import CLASS_STEP, post_stratified
 from er_monitor.analysis.estimates.estimator import Estimate, change_bounds, disagreement, estimate, plain_ratio
 from er_monitor.analysis.estimates.gold_sample import GoldSample
-from er_monitor.analysis.estimates.imagined import DOUBT_PER_TOUCH
+from er_monitor.analysis.estimates.imagined import DECAY_PER_HIT
 from er_monitor.analysis.labelled import Labelled
 from er_monitor.analysis.sweep import sweep
 from er_monitor.core.monitor import Monitor
@@ -39,8 +39,8 @@ THRESHOLDS = {
 LABELS_ALONE = ("cora", "chicago_ece")
 SAMPLINGS = ("entities", "by-record")
 
-Choice = tuple[float, float]  # the step between classes, and the doubt per touch
-SHIPPED = CLASS_STEP, DOUBT_PER_TOUCH
+Choice = tuple[float, float]  # the step between classes, and the prior's decay per hit
+SHIPPED = CLASS_STEP, DECAY_PER_HIT
 CHOICES = list(product((2, 3), (0.5, 0.75)))
 
 
@@ -109,7 +109,7 @@ def trial(run: Run, sampling: str, draws: int, choice: Choice = SHIPPED) -> Tria
     for draw in range(draws):
         labelled = run.under(run.draw(sampling, rng))
         sample = GoldSample.of(labelled, run.sizes, sampling)
-        found, theirs = by_size(sample, *choice), plain_ratio(sample)
+        found, theirs = post_stratified(sample, *choice), plain_ratio(sample)
         ours.append(figures(found))
         plain.append(figures(theirs))
         notices.append(disagreement(found, theirs) is not None)
@@ -131,7 +131,7 @@ def held_out_choices(runs: list[Run], sampling: str, draws: int) -> Iterator[Cho
     rng, errors = np.random.default_rng(8), []
     for run in runs:
         samples = (GoldSample.of(run.under(run.draw(sampling, rng)), run.sizes, sampling) for _ in range(draws))
-        values = np.array([[by_size(sample, *choice).values[0] for choice in CHOICES] for sample in samples])
+        values = np.array([[post_stratified(sample, *choice).values[0] for choice in CHOICES] for sample in samples])
         errors.append(((values - run.truth[0]) ** 2).mean(axis=0))
     for run in runs:
         others = [error for other, error in zip(runs, errors, strict=True) if other.data_set != run.data_set]

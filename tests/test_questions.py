@@ -14,7 +14,7 @@ from er_monitor.analysis.questions.audited import audit_clusters
 from er_monitor.analysis.questions.changes import audit_change
 from er_monitor.analysis.questions.design import ask_about_changes, ask_about_clusters, one_per_block
 from er_monitor.analysis.questions.fingerprint import fingerprint
-from er_monitor.analysis.questions.shares import Sample, share_of_yes
+from er_monitor.analysis.questions.shares import WeightedAnswers, share_of_yes
 from er_monitor.analysis.questions.tickets import Answers, Question, unordered
 from er_monitor.audit.replay import replay
 from er_monitor.notices import Notices
@@ -125,7 +125,7 @@ def test_intervals_hold_at_every_share_even_if_the_order_predicts_nothing():
     bounds = np.zeros((size + 1, 20, 2))
     for count, nth in np.ndindex(size + 1, 20):
         yes = rng.permutation(size) < count
-        bounds[count, nth] = share_of_yes(Sample(np.full(size, 1 / size), yes, ~yes, *np.zeros((2, size))))[1:]
+        bounds[count, nth] = share_of_yes(WeightedAnswers(np.full(size, 1 / size), yes, ~yes, *np.zeros((2, size))))[1:]
     for share in np.linspace(0, 1, 2001):
         held = ((bounds[..., 0] <= share + 1e-9) & (share - 1e-9 <= bounds[..., 1])).mean(axis=1)
         assert binom.pmf(np.arange(size + 1), size, share) @ held >= 0.92, share

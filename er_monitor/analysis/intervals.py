@@ -1,4 +1,4 @@
-"""A figure that is known only so well."""
+"""A point estimate with its confidence interval."""
 
 from dataclasses import dataclass
 
@@ -12,5 +12,5 @@ class Interval:
     high: float | None
 
     def __getitem__(self, name: str) -> float | None:
-        """Released programs index it as they would its JSON."""
+        """Return "value", "low" or "high" by name, as in the JSON form. This is part of the public API."""
         return vars(self)[name]

@@ -1,4 +1,4 @@
-"""Draw records uniformly, and list who might share each one's entity."""
+"""The `sample` command's draw: uniformly random records, each with the records that might be the same entity."""
 
 from dataclasses import dataclass
 
@@ -9,14 +9,14 @@ from er_monitor.core.view import View
 from er_monitor.errors import UsageError
 from er_monitor.model import Array
 
-MOST_DRAWS = 100_000
+MAX_DRAWS = 100_000
 MOST_MATES = 1000
 NEAR_MISSES = 20
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A row of the sheet: is `record` the entity of `drawn`? `same` holds the pipeline's guess."""
+    """A row of the sheet, which asks whether `record` is the same entity as `drawn`. `same` is prefilled."""
 
     entity: str
     drawn: str
@@ -28,7 +28,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Sample:
-    """A sheet to label."""
+    """The rows of a sheet to label, and how they were drawn."""
 
     draws: int
     seed: int
@@ -41,7 +41,8 @@ class _NearMisses:
 
     def __init__(self, view: View, clusters: Array) -> None:
         pairs = view.pairs(np.flatnonzero(view.pairs().since < 0))
-        outside, scores = np.append(pairs.right, pairs.left), np.tile(pairs.score, 2)
+        outside = np.append(pairs.right, pairs.left)
+        scores = np.tile(pairs.score, 2)
         origin = view.cluster_of(np.append(pairs.left, pairs.right))
         near = np.flatnonzero(np.isin(origin, clusters) & (origin != view.cluster_of(outside)))
         near = near[np.lexsort((-scores[near], origin[near]))]
@@ -57,13 +58,25 @@ class _NearMisses:
 
 
 def sample(view: View, size: int, seed: int = 0) -> Sample:
-    """Draw `size` records, each with its cluster-mates and the best of those that the matcher turned away."""
-    if not 1 <= size <= MOST_DRAWS or seed < 0:
-        raise UsageError(f"--size must be from 1 to {MOST_DRAWS:,}, and --seed 0 or more")
+    """Draw records, and list each one's cluster-mates and the best-scoring rejected pairs that leave its cluster.
+
+    Args:
+        view: The run.
+        size: How many records to draw.
+        seed: The seed of the draw.
+
+    Raises:
+        UsageError: If `size` or `seed` is out of range.
+    """
+    if not 1 <= size <= MAX_DRAWS or seed < 0:
+        raise UsageError(f"--size must be from 1 to {MAX_DRAWS:,}, and --seed 0 or more")
     live = view.live_records()
     drawn = np.random.default_rng(seed).choice(live, min(size, len(live)), replace=False)
-    clusters, sizes = view.cluster_of(drawn), view.clusters().size
-    near, rows, cut_short = _NearMisses(view, clusters), list[Candidate](), 0
+    clusters = view.cluster_of(drawn)
+    sizes = view.clusters().size
+    near = _NearMisses(view, clusters)
+    rows: list[Candidate] = []
+    cut_short = 0
     for number, (record, cluster) in enumerate(zip(drawn.tolist(), clusters.tolist(), strict=True), 1):
         members = view.around(record, MOST_MATES + 1)[0]
         members = members[view.is_live(members)]

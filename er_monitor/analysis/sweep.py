@@ -1,4 +1,4 @@
-"""The outcome at every threshold, from one pass down the sorted scores."""
+"""The threshold sweep: the clusters and their accuracy at many thresholds, from one pass down the sorted scores."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ COLLAPSE = 10  # times the largest cluster of the run as it stands
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a replay at one threshold would give."""
+    """The figures that a replay at one threshold would give."""
 
     threshold: float
     links: int
@@ -49,7 +49,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Sweep:
-    """The outcomes by rising threshold, and the best of them."""
+    """The result of a sweep: the outcomes by rising threshold, the best threshold, and whether to move to it."""
 
     thresholds: list[Outcome]
     recommended: float | None
@@ -63,12 +63,12 @@ class Sweep:
 
 
 def _shortened(score: float) -> float:
-    """Four digits, counted after the leading nines of a probability near 1."""
+    """Round a score to four digits, counted after the leading nines of a probability near 1."""
     return round(1 - float(f"{1 - score:.3g}"), 15) if 0.9 < score < 1 else float(f"{score:.4g}")
 
 
 def _default_thresholds(falling: Array) -> list[float]:
-    """Every distinct score if there are few. Else even steps, and as many again where the scores crowd."""
+    """Choose the thresholds: all distinct scores if few, or else even steps plus as many quantiles of the scores."""
     distinct = np.unique(falling)
     if len(distinct) <= DEFAULT_THRESHOLDS:
         return distinct.tolist()
@@ -109,19 +109,21 @@ def _collapsed(outcome: Outcome, largest: int) -> bool:
 def _outcomes(
     view: View, thresholds: Sequence[float] | None, brief: bool, largest: int
 ) -> tuple[list[Outcome], tuple[Outcome, Side] | None]:
-    """By falling threshold; and the one with the best F1, the highest on a tie."""
-    ladder, best = Ladder(view), None
+    """Return the outcomes by falling threshold, and the one with the best F1 (the highest threshold on a tie)."""
+    ladder = Ladder(view)
+    best = None
     brief = brief and len(ladder.scores) > MANY_PAIRS
     if thresholds is None:
         thresholds = _default_thresholds(ladder.scores[np.isfinite(ladder.scores)])
     if not len(thresholds):
-        raise InputError("there is nothing to sweep: the log has no scored decisions")
+        raise InputError("best_side is nothing to sweep: the log has no scored decisions")
     if len(thresholds) > MOST_THRESHOLDS or not np.isfinite(thresholds).all():
         raise UsageError(f"--at takes up to {MOST_THRESHOLDS:,} finite numbers")
 
-    verdicts = view.judge(ladder.left, ladder.right) * ladder.decided if view.judge else np.zeros(len(ladder.left))
-    true, false = (np.append(0, np.cumsum(sign * verdicts > 0)) for sign in (1, -1))
-    true_pairs, falling = count_true_pairs(view) if view.judge else 0, []
+    truth = view.judge(ladder.left, ladder.right) * ladder.decided if view.judge else np.zeros(len(ladder.left))
+    true, false = (np.append(0, np.cumsum(sign * truth > 0)) for sign in (1, -1))
+    true_pairs = count_true_pairs(view) if view.judge else 0
+    falling = []
     for threshold in sorted(set(map(float, thresholds)), reverse=True)[:: 4 if brief else 1]:
         ladder.descend(threshold)
         decisions = DecisionAccuracy.of(int(true[ladder.links]), int(false[ladder.links]), true_pairs)
@@ -134,21 +136,37 @@ def _outcomes(
     return falling, best
 
 
-def _advice(view: View, now: Capture, best: Outcome, there: Side) -> tuple[Movement | None, bool]:
-    """The gain from a move, and whether to make it. Partial gold cannot see what a new black hole costs."""
-    if not (moves := by_gold(Side.of(view, now), there)):
+def _advice(view: View, now: Capture, best: Outcome, best_side: Side) -> tuple[Movement | None, bool]:
+    """Return the gain in F1 from moving to the best threshold, and whether the move is advised.
+
+    Partial gold cannot see what a new black hole costs, so with it a move that adds one is not advised.
+    """
+    if not (moves := by_gold(Side.of(view, now), best_side)):
         return None, False
-    gain, safe = moves.measures["pair_f1"], best.black_holes <= len(view.suspects())
+    gain = moves.measures["pair_f1"]
+    safe = best.black_holes <= len(view.suspects())
     return gain, gain.significant_gain and moves.bears and (moves.for_all_records or safe)
 
 
 def sweep(
     view: View, thresholds: Sequence[float] | None = None, context: Context = Context(), brief: bool = False
 ) -> Sweep:
-    """The outcome at these thresholds, or at about a hundred that span the scores. The monitor is left as it was."""
+    """Compute the outcome at each threshold, leaving the run unchanged.
+
+    Args:
+        view: The run.
+        thresholds: The thresholds to try. By default, about a hundred that span the scores.
+        context: The notices and inputs to pass on to the result.
+        brief: Whether to try fewer thresholds on a large log, as reports do.
+
+    Raises:
+        InputError: If the log has no scored decisions.
+        UsageError: If there are too many thresholds, or one is not finite.
+    """
     now = Capture.of(view, links=False)
-    falling, found = _outcomes(view, thresholds, brief, now.snapshot.largest_cluster)
-    best, (gain, advised) = (found[0], _advice(view, now, *found)) if found else (None, (None, False))
+    falling, best_with_side = _outcomes(view, thresholds, brief, now.snapshot.largest_cluster)
+    best = best_with_side[0] if best_with_side else None
+    gain, advised = _advice(view, now, *best_with_side) if best_with_side else (None, False)
     basis = "estimated" if view.settings.complete_gold else "observed"
     return Sweep(
         thresholds=falling[::-1],

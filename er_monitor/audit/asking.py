@@ -1,4 +1,4 @@
-"""Replay one run, or two, and draw the questions about them."""
+"""The work of the `questions` command: replay one run or two, and draw a sheet about them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,7 +14,19 @@ from er_monitor.options import Options
 def ask(
     sources: Sequence[Any], options: Options, replayed: Callable[[Sequence[Any], Options], Run] = replay
 ) -> tuple[Sheet, list[Run]]:
-    """The sheet, and the runs that it is about, the earlier one first."""
+    """Replay the sources and draw the questions.
+
+    Args:
+        sources: The log. With `options.against`, it is the later of two runs.
+        options: The command's options.
+        replayed: The function that replays a list of sources.
+
+    Returns:
+        The sheet, and the runs that it is about, the earlier one first.
+
+    Raises:
+        UsageError: If the options conflict or are out of range.
+    """
     check_size(options.size, options.seed)
     if options.against is None:
         if options.against_threshold is not None:

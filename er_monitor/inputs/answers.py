@@ -1,4 +1,4 @@
-"""Read back the sheets that `er-monitor questions` writes, whatever a spreadsheet has done to them."""
+"""The reader of answered question sheets, which tolerates what spreadsheets do to a file."""
 
 import csv
 import io
@@ -35,7 +35,7 @@ _LAYOUT = Known("answer sheet", needed={role: role for role in _NEEDED}, optiona
 
 
 class Row(NamedTuple):
-    """A pair, and what was said of it."""
+    """A row of a sheet that names a pair, with its answer."""
 
     at: int  # its place among all the rows of the grid
     left: str
@@ -57,8 +57,9 @@ class Grid:
 
     @classmethod
     def find(cls, name: str, cells: Iterable[list[str]], **details: Any) -> Self | None:
-        """The grid of these cells, or None if none of their first rows is a header."""
-        rows, title = iter(cells), list[list[str]]()
+        """Find the header among the first rows of `cells`, and build the grid. Return None if there is no header."""
+        rows = iter(cells)
+        title: list[list[str]] = []
         for row in rows:
             names = [cell.strip().lower() for cell in row]
             if all(role in names for role in _NEEDED):
@@ -73,7 +74,13 @@ class Grid:
 
     @classmethod
     def of_csv(cls, name: str, content: bytes) -> Self:
-        """Tickets and answers are ASCII, so any encoding that extends it will do. Other bytes are kept as they are."""
+        """Parse a CSV file, trying each separator.
+
+        Tickets and answers are ASCII, so any encoding that extends it will do. Other bytes are kept as they are.
+
+        Raises:
+            InputError: If the file is not such text, has a stray quote, or has no header.
+        """
         text = content.decode("utf-8-sig", errors="surrogateescape")
         if "\0" in text:
             raise InputError(f"{name}: this is not UTF-8 text; save the sheet as CSV UTF-8")
@@ -89,18 +96,23 @@ class Grid:
         raise furthest[1]
 
     def cell(self, at: int, role: str) -> str:
-        """A row's text in the column of that role; empty if there is none."""
-        row, column = self.cells[at], self.columns.get(role)
+        """Return the text of row `at` in the column of that role, or "" if there is none."""
+        row = self.cells[at]
+        column = self.columns.get(role)
         return row[column].strip() if column is not None and column < len(row) else ""
 
     def rows(self) -> list[Row]:
-        """The rows that name a pair. A ticket's ids stand, as a spreadsheet may have turned `007` into 7."""
+        """Parse the rows that name a pair. The ticket's ids are used, as a spreadsheet may turn `007` into 7.
+
+        Raises:
+            InputError: If a ticket is damaged or belongs to another row, or an answer cannot be read.
+        """
         rows = list(filter(None, map(self._row, range(self.header + 1, len(self.cells)))))
         asked = {row.question.pair for row in rows if row.question}
         for row in rows:
-            shown = unordered(*self._shown(row.at))
-            if row.question and shown in asked and _less_zeros(shown) != _less_zeros(row.question.pair):
-                raise self._fault(row.at, "its ticket is that of another row. Were only some of the columns sorted?")
+            shown = unordered(*self._shown_ids(row.at))
+            if row.question and shown in asked and _without_leading_zeros(shown) != _without_leading_zeros(row.question.pair):
+                raise self._error(row.at, "its ticket is that of another row. Were only some of the columns sorted?")
         return rows
 
     def _row(self, at: int) -> Row | None:
@@ -109,35 +121,35 @@ class Grid:
             return None
         question = Question.from_ticket(ticket) if ticket else None
         if ticket and not question:
-            raise self._fault(at, "the ticket is damaged. Copy it from the sheet as it was drawn, or delete the row")
-        left, right = (question.left, question.right) if question else self._shown(at)
-        answer = _meaning(same)
+            raise self._error(at, "the ticket is damaged. Copy it from the sheet as it was drawn, or delete the row")
+        left, right = (question.left, question.right) if question else self._shown_ids(at)
+        answer = _parse_answer(same)
         if not (left and right):
             if answer in (YES, NO) and (left or right) and same.isalpha():
-                raise self._fault(at, "an answer needs both `left` and `right`")
+                raise self._error(at, "an answer needs both `left` and `right`")
             return None  # a gap, a note or a total
         if answer is None:
-            raise self._fault(at, f"`same` must be yes, no, unsure or empty, not {quoted(same)}")
+            raise self._error(at, f"`same` must be yes, no, unsure or empty, not {quoted(same)}")
         if (left + right).encode(errors="replace").decode() != left + right:
-            raise self._fault(at, "an id is not UTF-8; save the sheet as CSV UTF-8")
+            raise self._error(at, "an id is not UTF-8; save the sheet as CSV UTF-8")
         return Row(at, left, right, answer, question)
 
-    def _shown(self, at: int) -> Pair:
-        left, right = (self.cell(at, end).removeprefix("'" * self.escaped) for end in ("left", "right"))
+    def _shown_ids(self, at: int) -> Pair:
+        left, right = (self.cell(at, end).removeprefix("'" if self.escaped else "") for end in ("left", "right"))
         return left, right
 
-    def _fault(self, at: int, cause: str) -> InputError:
+    def _error(self, at: int, cause: str) -> InputError:
         return InputError(f"{self.name}, row {at + self.escaped}: {cause}")
 
 
 @lru_cache
-def _meaning(cell: str) -> str | None:
-    """An answer may be spelled as any verdict of a log, or by its key on the review page."""
-    verdicts, unknown = booleans(as_bytes([UNSURE if cell.lower() == "u" else cell]))
-    return None if unknown[0] else _WORDS[verdicts[0]]
+def _parse_answer(cell: str) -> str | None:
+    """Parse any spelling of a log's `match` value, or the review page's key `u`. Return None for other text."""
+    values, unknown = booleans(as_bytes([UNSURE if cell.lower() == "u" else cell]))
+    return None if unknown[0] else _WORDS[values[0]]
 
 
-def _less_zeros(pair: Pair) -> list[str]:
+def _without_leading_zeros(pair: Pair) -> list[str]:
     return sorted(name.lstrip("0") for name in pair)
 
 
@@ -146,7 +158,18 @@ def _no_header(name: str) -> InputError:
 
 
 def read_answers(source: Any, notices: Notices) -> Answers | None:
-    """Read a path, a table, the rows that `questions` returned, or a list of any of those. None gives None."""
+    """Read answered sheets.
+
+    Args:
+        source: A path, a table, the rows that `questions` returned, a list of any of those, or None.
+        notices: Receives each sheet's column mapping, and warnings about the answers.
+
+    Returns:
+        The answers of all sheets together, or None if `source` is None.
+
+    Raises:
+        InputError: If a sheet cannot be read.
+    """
     if source is None:
         return None
     grids = list(_grids(source))
@@ -159,7 +182,7 @@ def read_answers(source: Any, notices: Notices) -> Answers | None:
 
 
 def answers_in(rows: Sequence[Row], notices: Notices) -> Answers:
-    """A pair may stand in several rows, as when people share out a sheet. Where they disagree, it counts as unsure."""
+    """Combine rows into `Answers`. A pair may be in several rows, and counts as unsure if they disagree."""
     said = defaultdict(set)
     for row in rows:
         if row.answer in (YES, NO):
@@ -205,7 +228,7 @@ def _of_rows(name: str, rows: list[Mapping[str, object]]) -> Grid:
 
 
 def is_csv(path: Path) -> bool:
-    """Whether a sheet is of the kind that `Grid.of_csv` reads."""
+    """Return whether a sheet is of the kind that `SheetGrid.of_csv` reads."""
     return is_plain_text(path) and kind_of(path) not in JSON_SUFFIXES
 
 
@@ -225,6 +248,6 @@ def _of_file(path: Path) -> Grid:
 
 
 def _texts(cells: Iterable[object]) -> list[str]:
-    """pandas holds whole numbers as floats, once one of them is missing."""
+    """Convert cells to text. Whole floats lose their ".0", as pandas makes floats of integers with a gap."""
     whole = (int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in cells)
     return ["" if cell is None else str(cell) for cell in whole]

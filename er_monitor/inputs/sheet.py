@@ -1,4 +1,4 @@
-"""Read back the sheet that `er-monitor sample` writes."""
+"""The reader of labelled sheets from `er-monitor sample`, which are used as gold."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,12 +9,16 @@ from er_monitor.inputs.values import booleans
 
 
 def unescaped(ids: pa.StringArray) -> pa.StringArray:
-    """Drop the apostrophe that table a spreadsheet from reading an id as a formula or a number."""
+    """Drop the leading apostrophe that keeps a spreadsheet from reading an id as a formula or a number."""
     return pc.replace_substring_regex(ids, "^'", "")
 
 
 def confirmed_rows(name: str, sheet: pa.Table, reading: Reading) -> pa.Table:
-    """The `record` and `entity` of the rows marked as the same. Draws that share a record are one entity."""
+    """Return the `record` and `entity` of the rows marked yes. Draws that share a record are one entity.
+
+    Raises:
+        InputError: If a row is marked neither yes nor no.
+    """
     marks = sheet["same"].combine_chunks()
     same, unknown = booleans(pc.utf8_rtrim(marks, "?"))
     if (unclear := unknown | (same < 0)).any():
@@ -32,11 +36,12 @@ def confirmed_rows(name: str, sheet: pa.Table, reading: Reading) -> pa.Table:
 
 
 def joined_by_records(table: pa.Table) -> pa.Table:
-    """The `record` and `entity` of a table, with entities that share a record made one."""
+    """Return the `record` and `entity` columns of a table, with entities that share a record merged."""
     from networkx.utils import UnionFind
 
     records, labels = table["record"].to_pylist(), table["entity"].to_pylist()
-    entities, first_label = UnionFind(), dict[str, str]()
+    entities = UnionFind()
+    first_label: dict[str, str] = {}
     for record, label in zip(records, labels, strict=True):
         entities.union(first_label.setdefault(record, label), label)
     names = {label: min(group) for group in entities.to_sets() for label in group}

@@ -1,4 +1,4 @@
-"""The sheet of questions as CSV."""
+"""The writer of question sheets, as CSV."""
 
 import csv
 from collections.abc import Mapping, Sequence
@@ -14,12 +14,12 @@ Fields = Mapping[str, Mapping[str, str]]  # by a record's id, and then by name
 
 
 def fields_by_id(lookup: Lookup, ids: Sequence[str]) -> Fields:
-    """All that is known of these records."""
+    """Look up the fields of these records. The result is empty if the run has no fields."""
     return dict(zip(ids, lookup.fields_of(ids).to_pylist(), strict=False)) if ids and lookup.has_fields else {}
 
 
 def write_questions(file: IO[str], rows: Sequence[SheetRow], records: Fields) -> None:
-    """The fields of `records` stand side by side between the answer and the ticket."""
+    """Write the rows as CSV, with the two records' fields side by side between the answer and the ticket."""
     names = list(dict.fromkeys(name for fields in records.values() for name in fields))
     writer = csv.writer(file, lineterminator="\n")
     headings = (as_text(name + side) for name in names for side in SIDES)

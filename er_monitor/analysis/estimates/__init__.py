@@ -1,1 +1,1 @@
-"""Accuracy for all records, from complete gold on a sample of them."""
+"""Estimates of accuracy over all records, from gold that completely labels a random sample of entities."""

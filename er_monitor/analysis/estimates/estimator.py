@@ -1,6 +1,6 @@
-"""The two estimators side by side: what each makes of a run, and a notice where they disagree."""
+"""Entry point to the estimators, and the notice for when the post-stratified and plain ratio estimates disagree."""
 
-from er_monitor.analysis.estimates.by_size import by_size
+from er_monitor.analysis.estimates.by_size import post_stratified
 from er_monitor.analysis.estimates.gold_sample import GoldSample
 from er_monitor.analysis.estimates.plain import plain_ratio
 from er_monitor.analysis.estimates.resampled import TAIL, Estimate, change_bounds
@@ -10,7 +10,7 @@ from er_monitor.notices import Notice
 
 __all__ = ["TAIL", "Estimate", "change_bounds", "disagreement", "estimate", "plain_ratio"]
 
-# A smaller gap would change nobody's mind, however sure it is.
+# The smallest difference between the two estimators that is reported.
 GAP_WORTH_A_NOTICE = 0.05
 
 COMPARED = {
@@ -22,15 +22,24 @@ COMPARED = {
 
 
 def estimate(labelled: Labelled, sizes: Histogram, sampling: str) -> Estimate:
-    """Accuracy for all records of a log that has this many clusters of each size."""
-    return by_size(GoldSample.of(labelled, sizes, sampling))
+    """Estimate accuracy over all records from a gold sample.
+
+    Args:
+        labelled: The gold records and their clusters.
+        sizes: The number of clusters of each size in the whole log.
+        sampling: How the gold was drawn: "entities" or "by-record".
+
+    Returns:
+        The post-stratified estimate.
+    """
+    return post_stratified(GoldSample.of(labelled, sizes, sampling))
 
 
 def disagreement(estimated: Estimate, plain: Estimate) -> Notice | None:
-    """A notice about the measure on which the two differ most, unless chance explains it.
+    """Return a notice about the measure on which the two estimates differ most, unless chance explains it.
 
-    On an honest sample the plain ratio is often far off, with an interval that does not show it: it need only miss a
-    black hole. So the two are said to disagree only if the gold also fails a test of having been drawn from this log.
+    On a valid sample the plain ratio is often far off, with an interval that does not show it: it need only miss a
+    black hole. So the notice also requires that the gold fails a test of having been drawn from this log.
     """
     gaps = {name: abs(estimated.value(name) - plain.value(name)) for name in COMPARED}
     wide = [name for name in COMPARED if gaps[name] >= GAP_WORTH_A_NOTICE]
@@ -46,8 +55,8 @@ def disagreement(estimated: Estimate, plain: Estimate) -> Notice | None:
 
 
 def _could_be_from_this_log(sample: GoldSample) -> bool:
-    """Whether the log's clusters per record, which are known, lie within the range of the sample's resamplings."""
-    records = sample.records * sample.in_log * (1 + sample.stands_for[sample.entity])
+    """Test whether the log's known clusters per record lie within the range of the sample's bootstrap draws."""
+    records = sample.records * sample.in_log * (1 + sample.expansion[sample.entity])
     weights = sample.bootstrap()
     clusters_per_record = (
         weights @ sample.by_batch(records / sample.cluster_size) / (weights @ sample.by_batch(records))

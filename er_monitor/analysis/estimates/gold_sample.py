@@ -1,4 +1,4 @@
-"""The gold as a probability sample: its cells, what each entity stands for, and how to resample it."""
+"""The gold as a probability sample of entities, with its expansion factors and bootstrap weights."""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow.compute as pc
 
-from er_monitor.analysis.estimates.tally import tally_cells
+from er_monitor.analysis.estimates.tally import cell_sums
 from er_monitor.analysis.labelled import Labelled
 from er_monitor.core.snapshot import Histogram
 from er_monitor.model import Array
@@ -15,30 +15,30 @@ from er_monitor.model import Array
 DRAWS = 1000
 
 # A larger sample is resampled in this many batches of entities, so that the draws cost the same at any size.
-MOST_BATCHES = 256
+MAX_BATCHES = 256
 
 
 @dataclass(frozen=True)
 class GoldSample:
-    """What the estimators know: the gold's cells, and what is left of the clusters.
+    """The input of the estimators: the gold's cells, and the sizes of the clusters' unlabelled parts.
 
     A *cell* is the records that one gold entity has in one cluster. A cluster's *remainder* is its unlabelled records.
     A gold record that the log never mentions is a cell, and a cluster, of one.
     """
 
-    # For each cell:
-    records: Array
-    entity: Array
-    cluster_size: Array
-    room: Array  # the remainder that its cluster would have, had its entity not been drawn
-    in_log: Array
-    measured: Array  # the share of its records whose accuracy is wanted: 1, except for a subgroup
-    # For each entity:
+    # Shape (cells,):
+    records: Array  # float64
+    entity: Array  # int, an index into the entities
+    cluster_size: Array  # int
+    host_size: Array  # float64, the remainder that its cluster would have, had its entity not been drawn
+    in_log: Array  # bool
+    measured: Array  # float64, the share of its records whose accuracy is wanted: 1, except for a subgroup
+    # Shape (entities,):
     entity_size: Array
     weight: Array
-    stands_for: Array  # how many entities outside the sample
-    batch: Array  # by the order of the names, so the same in every run and for any order of the file
-    # For each kind of remainder:
+    expansion: Array  # float64, how many entities outside the sample it represents
+    batch: Array  # int64, its bootstrap batch. Set by the order of the names, so the same in every run
+    # Shape (kinds,), one row for remainders of equal size in clusters of equal size:
     remainder_size: Array
     remainder_cluster_size: Array
     remainder_count: Array
@@ -49,9 +49,17 @@ class GoldSample:
 
     @classmethod
     def of(cls, labelled: Labelled, sizes: Histogram, sampling: str) -> Self:
-        """Set the labelled records against `sizes`, the number of clusters of each size."""
-        cells, gold = labelled.cells, labelled.gold
-        records, in_log, cluster_size = cells.shared.astype(float), cells.size > 0, np.maximum(cells.size, 1)
+        """Build the sample.
+
+        Args:
+            labelled: The gold records and their clusters.
+            sizes: The number of clusters of each size in the whole log.
+            sampling: How the gold was drawn: "entities" or "by-record".
+        """
+        cells = labelled.cells
+        records = cells.shared.astype(float)
+        in_log = cells.size > 0
+        cluster_size = np.maximum(cells.size, 1)
         _, first, cluster = np.unique(cells.cluster, return_index=True, return_inverse=True)
         unlabelled = cluster_size[first] - np.bincount(cluster, records)
         touched_size, touched_remainder = cluster_size[first][in_log[first]], unlabelled[in_log[first]]
@@ -60,22 +68,23 @@ class GoldSample:
         untouched = count - np.bincount(np.searchsorted(size, touched_size), minlength=len(size))
         remainder_size = np.append(size, touched_remainder)
         remainder_count = np.append(untouched, np.ones(len(touched_size)))
-        left = remainder_size * remainder_count > 0
-        weight, log_records = gold.weights(sampling), int(count @ size)
+        nonempty = remainder_size * remainder_count > 0
+        weight = labelled.gold.weights(sampling)
+        log_records = int(count @ size)
         return cls(
             records=records,
             entity=cells.entity,
             cluster_size=cluster_size,
-            room=unlabelled[cluster] + records,
+            host_size=unlabelled[cluster] + records,
             in_log=in_log,
             measured=np.ones(len(records)),
-            entity_size=np.bincount(cells.entity, records, len(gold.names)),
+            entity_size=np.bincount(cells.entity, records, len(labelled.gold.names)),
             weight=weight,
-            stands_for=_odds_against(weight, np.bincount(cells.entity, records * in_log, len(weight)), log_records),
-            batch=(pc.rank(gold.names).to_numpy().astype(np.int64) - 1) % MOST_BATCHES,
-            remainder_size=remainder_size[left],
-            remainder_cluster_size=np.append(size, touched_size)[left],
-            remainder_count=remainder_count[left],
+            expansion=_expansion_factors(weight, np.bincount(cells.entity, records * in_log, len(weight)), log_records),
+            batch=(pc.rank(labelled.gold.names).to_numpy().astype(np.int64) - 1) % MAX_BATCHES,
+            remainder_size=remainder_size[nonempty],
+            remainder_cluster_size=np.append(size, touched_size)[nonempty],
+            remainder_count=remainder_count[nonempty],
             log_records=log_records,
             log_clusters=int(count.sum()),
             log_pairs=int(count @ (size * (size - 1))),
@@ -88,42 +97,42 @@ class GoldSample:
 
     @property
     def batches(self) -> int:
-        """How many batches of entities there are to resample."""
-        return min(MOST_BATCHES, len(self.batch))
+        """The number of batches of entities that the bootstrap resamples."""
+        return min(MAX_BATCHES, len(self.batch))
 
     @cached_property
-    def tallies(self) -> Array:
-        """The stacked `Tally` of each cell."""
-        whole = tally_cells(self.records, self.entity_size[self.entity], self.room, self.cluster_size)
+    def sums(self) -> Array:
+        """The stacked `RecordSums` of each cell: float64 (cells, 7)."""
+        whole = cell_sums(self.records, self.entity_size[self.entity], self.host_size, self.cluster_size)
         return whole * self.measured[:, None]
 
     @property
     def share_of_one_entity(self) -> float:
-        """The share of all records that a sampled entity speaks for, beyond its own: the mean, weighted by itself."""
+        """The share of all records that one sampled entity represents beyond its own, as a size-weighted mean."""
         if self.covers_log or not self.in_log.any():
             return 0.0
-        others = self.stands_for * self.entity_size
+        others = self.expansion * self.entity_size
         return float(others @ others / others.sum() / (others + self.entity_size).sum())
 
     def bootstrap(self) -> Array:
-        """Bayesian bootstrap weights of mean 1, by draw and batch. Every run under one gold gets the same."""
+        """Return Bayesian bootstrap weights of mean 1: float64 (draws, batches). Runs under one gold share them."""
         return _exponentials(self.batches)
 
     def by_batch(self, per_cell: Array) -> Array:
-        """The sum over the cells of each batch."""
+        """Sum a value of shape (cells,) over each batch, giving float64 (batches,)."""
         return np.bincount(self.batch[self.entity], per_cell, self.batches)
 
     def finite_bootstrap(self) -> Array:
-        """The same, rounded down to whole entities: a drawn entity may well have no like among the others."""
-        mean = np.bincount(self.batch, self.stands_for) / np.bincount(self.batch)
+        """Return `bootstrap` weights rounded down to whole entities, since the population is finite."""
+        mean = np.bincount(self.batch, self.expansion) / np.bincount(self.batch)
         return np.floor(self.bootstrap() / np.log1p(1 / mean)) / mean
 
 
-def _odds_against(weight: Array, records_in_log: Array, log_records: int) -> Array:
-    """The odds against each entity's being drawn.
+def _expansion_factors(weight: Array, records_in_log: Array, log_records: int) -> Array:
+    """Return how many unsampled entities each sampled one represents: the odds against its being drawn.
 
-    An entity of weight w is drawn, once or more, with chance 1 - exp(-rate / w). The rate is found by bisection,
-    as that at which the Horvitz-Thompson estimate of the log's records equals their known number.
+    An entity of weight w is drawn, once or more, with chance 1 - exp(-rate / w). The rate is found by bisection, as
+    that at which the Horvitz-Thompson estimate of the log's records equals their known number.
     """
     weights, kind = np.unique(weight / weight.max(), return_inverse=True)
     records = np.bincount(kind, records_in_log)

@@ -12,10 +12,11 @@ from er_monitor.model import Array
 
 
 def plain_ratio(sample: GoldSample) -> Estimate:
-    """The six measures, with draws from a Bayesian bootstrap. Gold on every record needs no weights, and is exact."""
+    """Estimate the six measures, with a Bayesian bootstrap. The result is exact if every record is labelled."""
     if not sample.covers_log and not sample.in_log.any():
-        return Estimate.certain(np.full(6, np.nan), sample)
-    records, entity_size = sample.records, sample.entity_size[sample.entity]
+        return Estimate.exact(np.full(6, np.nan), sample)
+    records = sample.records
+    entity_size = sample.entity_size[sample.entity]
     weighted = records if sample.covers_log else records * (sample.weight / sample.weight.max())[sample.entity]
 
     def measures(batch_weights: Array) -> Array:
@@ -33,5 +34,5 @@ def plain_ratio(sample: GoldSample) -> Estimate:
 
     values = measures(np.ones(sample.batches))
     if sample.covers_log:
-        return Estimate.certain(values, sample)
+        return Estimate.exact(values, sample)
     return Estimate(values, measures(sample.bootstrap()), sample)

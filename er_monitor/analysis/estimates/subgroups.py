@@ -1,6 +1,6 @@
-"""The same estimator for a subgroup of the records: a domain, in the terms of survey sampling.
+"""The post-stratified estimator for subgroups of the records (domain estimation, in survey sampling).
 
-Every tally is a sum over records, so a subgroup takes its share of each cell and of each remainder. The classes, the
+Every total is a sum over records, so a subgroup takes its share of each cell and of each remainder. The classes, the
 weights and the draws stay those of the whole log.
 """
 
@@ -10,37 +10,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from er_monitor.analysis.estimates.by_size import CLASS_STEP, measures, unlabelled
+from er_monitor.analysis.estimates.by_size import CLASS_STEP, measures, remainder_sums
 from er_monitor.analysis.estimates.gold_sample import DRAWS, GoldSample
-from er_monitor.analysis.estimates.imagined import ImaginedEntity
+from er_monitor.analysis.estimates.imagined import UnsampledEntityPrior
 from er_monitor.analysis.estimates.resampled import Estimate
 from er_monitor.analysis.estimates.size_classes import SizeClasses
 from er_monitor.model import Array
 
 
 class Subgroup(NamedTuple):
-    """Where the records of a subgroup lie."""
+    """How a subgroup's records are spread over the cells and remainders of a `GoldSample`."""
 
-    labelled: Array  # how many are in each cell of the sample
-    # The unlabelled ones, by the cluster that they are in:
+    labelled: Array  # int (cells,), how many are in each cell of the sample
+    # int (kinds,). The unlabelled ones, by the sizes of their cluster and of its remainder:
     unlabelled: Array
     remainder_size: Array
     cluster_size: Array
 
 
 def for_subgroups(sample: GoldSample, subgroups: Iterable[Subgroup]) -> Iterator[Estimate]:
-    """The six measures of each subgroup. They are undefined for one that holds no labelled record."""
-    parts = (_part_of(sample, subgroup) for subgroup in subgroups)
+    """Yield the estimate for each subgroup. Its values are NaN if the subgroup holds no labelled record."""
+    parts = (_restricted(sample, subgroup) for subgroup in subgroups)
     if sample.covers_log:
-        yield from (Estimate.certain(measures(part), part) for part in parts)
+        yield from (Estimate.exact(measures(part), part) for part in parts)
         return
     if not sample.in_log.any():
-        yield from (Estimate.certain(np.full(6, np.nan), part) for part in parts)
+        yield from (Estimate.exact(np.full(6, np.nan), part) for part in parts)
         return
     whole = SizeClasses.of(sample, CLASS_STEP)
-    imagined = ImaginedEntity(sample, whole)
-    # A subgroup's cells may be few. For the values, each class is lent one cell: the mean of all the sample's in it.
-    lent = (whole.cells.sum(axis=0) + imagined.likely()) / (1 + whole.touches)[:, None]
+    prior = UnsampledEntityPrior(sample, whole)
+    # A subgroup's cells may be few. For the values, each class gains one cell: the mean of the whole sample's.
+    borrowed = (whole.cells.sum(axis=0) + prior.likely()) / (1 + whole.hits)[:, None]
     # It may also have unseen records although its sample has none. So the draws add half of one (Jeffreys's prior).
     unseen = (
         whole.unseen.sum(axis=0) / max((~sample.in_log).sum(), 1) * np.random.default_rng(2).gamma(0.5, size=(DRAWS, 1))
@@ -48,19 +48,19 @@ def for_subgroups(sample: GoldSample, subgroups: Iterable[Subgroup]) -> Iterator
     bootstrap = sample.finite_bootstrap()
     for part in parts:
         if not part.measured.any():
-            yield Estimate.certain(np.full(6, np.nan), part)
+            yield Estimate.exact(np.full(6, np.nan), part)
             continue
         own = SizeClasses.of(part, whole.step, whole.kept)
-        imagined_draws = imagined.draws(own.remainders.records / whole.remainders.records)
-        cases = (np.ones(sample.batches), lent, 0), (bootstrap, imagined_draws, unseen)
+        prior_draws = prior.draws(own.remainders.records / whole.remainders.records)
+        cases = (np.ones(sample.batches), borrowed, 0), (bootstrap, prior_draws, unseen)
         values, draws = (
-            measures(part, unlabelled(own, weights, added) + whole.all_unseen(weights, own.unseen) + more_unseen)
+            measures(part, remainder_sums(own, weights, added) + whole.scale_unseen(weights, own.unseen) + more_unseen)
             for weights, added, more_unseen in cases
         )
         yield Estimate(values, draws, part)
 
 
-def _part_of(sample: GoldSample, subgroup: Subgroup) -> GoldSample:
+def _restricted(sample: GoldSample, subgroup: Subgroup) -> GoldSample:
     records = np.append(subgroup.labelled * sample.in_log, subgroup.unlabelled).astype(np.int64)
     cluster_size = np.append(sample.cluster_size, subgroup.cluster_size)
     return replace(

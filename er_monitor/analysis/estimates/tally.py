@@ -1,4 +1,4 @@
-"""The sums over records from which the measures follow."""
+"""The seven sums over records from which precision and recall are computed."""
 
 from typing import NamedTuple, Self
 
@@ -7,8 +7,8 @@ import numpy as np
 from er_monitor.model import Array
 
 
-class Tally(NamedTuple):
-    """The parts and wholes of the ratios that are estimated. Stacked in one array, they are its last axis."""
+class RecordSums(NamedTuple):
+    """The numerators and denominators of the estimated ratios. When stacked, they are an array's last axis."""
 
     # For precision:
     pairs: Array  # with the other records of the remainder
@@ -22,21 +22,21 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, stacked: Array) -> Self:
-        """Name the last axis of an array."""
+        """Unpack an array of shape (..., 7)."""
         return cls(*np.moveaxis(stacked, -1, 0))
 
     def stacked(self) -> Array:
-        """One array, which can be weighted and summed."""
+        """Pack the sums into one array of shape (..., 7), which can be weighted and added."""
         return np.stack(np.broadcast_arrays(*self), axis=-1)
 
 
-FOR_RECALL = slice(Tally._fields.index("records"), None)
+RECALL_SUMS = slice(RecordSums._fields.index("records"), None)
 
 
-def tally_cells(records: Array, entity_size: Array, room: Array, cluster_size: Array) -> Array:
-    """The stacked tally of each cell of this many records, in a remainder of `room` records."""
-    pairs, true_pairs = records * (room - 1.0), records * (records - 1.0)
-    return Tally(
+def cell_sums(records: Array, entity_size: Array, host_size: Array, cluster_size: Array) -> Array:
+    """Return the stacked sums, float64 (..., 7), of cells of `records` records in remainders of `host_size`."""
+    pairs, true_pairs = records * (host_size - 1.0), records * (records - 1.0)
+    return RecordSums(
         pairs=pairs,
         true_pairs=true_pairs,
         bcubed_pairs=pairs / cluster_size,

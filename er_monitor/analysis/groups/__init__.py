@@ -1,1 +1,1 @@
-"""Accuracy for each value of a field. Clusters and entities stay whole; only the records that are averaged differ."""
+"""Accuracy for each value of a field (`--by`). Clusters and entities stay whole: a group only selects records."""

@@ -1,4 +1,4 @@
-"""Each group's accuracy: observed, estimated and audited.
+"""Each group's accuracy: observed on the gold, estimated from a gold sample, and estimated from answers.
 
 Every measure is a ratio of sums over records, so a group's is that ratio over its own records. A pair is counted from
 each of its ends, and so counts half for the group of each.
@@ -29,7 +29,7 @@ FEW_LABELS = 10
 
 @dataclass(frozen=True)
 class Group:
-    """The records that have one value of a field."""
+    """The size and accuracy of the records that have one value of a field."""
 
     records: int
     in_black_holes: float | None  # the share of them
@@ -52,26 +52,33 @@ class Groups:
 
 
 def measure_groups(view: View, grouping: Grouping, answers: Answers | None = None) -> Groups:
-    """All that the gold and the answers say of each group."""
-    live, nothing = view.live_records(), [None] * len(grouping.names)
+    """Measure each group with all the evidence that there is.
+
+    Args:
+        view: The run, with its gold if it has one.
+        grouping: The group of each record.
+        answers: Answered question sheets, if any.
+    """
+    live = view.live_records()
+    nothing = [None] * len(grouping.names)
     records = grouping.totals(live)
     in_holes = grouping.totals(live[np.isin(view.cluster_of(live), view.suspects())])
-    labelled, ends = Labelled.of(view), PairEnds.of(view)
-    seen = None
+    labelled = Labelled.of(view)
+    ends = PairEnds.of(view)
+    observed = None
     if labelled:
-        seen = _on_entities(view, grouping, view.gold_records[labelled.index], labelled.gold.entity[labelled.index])
+        observed = _observed_on_entities(view, grouping, view.gold_records[labelled.index], labelled.gold.entity[labelled.index])
     elif ends and ends.exhaustive:
         counted = np.flatnonzero(grouping.group >= 0)
-        seen = _on_entities(
-            view, grouping, counted, components(len(grouping.group), *ends.record[:, ends.match])[counted]
-        )
+        entity = components(len(grouping.group), *ends.record[:, ends.match])
+        observed = _observed_on_entities(view, grouping, counted, entity[counted])
     elif ends:
-        seen = _on_pairs(ends, grouping)
+        observed = _observed_on_pairs(ends, grouping)
     estimated = _estimated(view, grouping, labelled) if labelled and view.settings.complete_gold else nothing
     audited = audited_by_group(view, grouping, answers) if answers else nothing
     groups = {}
     for at, name in enumerate(grouping.names):
-        own = seen[at] if seen else None
+        own = observed[at] if observed else None
         groups[name] = Group(
             records=int(records[at]),
             in_black_holes=ratio(in_holes[at], records[at]),
@@ -85,45 +92,47 @@ def measure_groups(view: View, grouping: Grouping, answers: Answers | None = Non
 
 
 @dataclass(frozen=True)
-class _Seen:
+class _Observed:
     accuracy: Accuracy
     labels: int
     records: int  # the live ones whose entity is known
 
 
-def _on_entities(view: View, grouping: Grouping, records: Array, entity: Array) -> list[_Seen]:
+def _observed_on_entities(view: View, grouping: Grouping, records: Array, entity: Array) -> list[_Observed]:
     cluster = view.cluster_of(records).astype(np.int64)
-    shared, in_cluster, in_entity = map(_how_many_share, (cluster << 32 | entity, cluster, entity))
+    shared, in_cluster, in_entity = map(_key_counts, (cluster << 32 | entity, cluster, entity))
     amounts = None, shared - 1, in_cluster - 1, in_entity - 1, shared / in_cluster, shared / in_entity
     sums = zip(*(grouping.totals(records, each).tolist() for each in amounts), strict=True)
     one_of_each = np.unique(entity.astype(np.int64) << 32 | grouping.group[records], return_index=True)[1]
-    labels, live = grouping.totals(records[one_of_each]), grouping.totals(records[view.is_live(records)])
-    found = []
+    labels = grouping.totals(records[one_of_each])
+    live = grouping.totals(records[view.is_live(records)])
+    results = []
     for at, (count, both, clustered, true, precision, recall) in enumerate(sums):
         pairwise = with_f1(ratio(both, clustered), ratio(both, true))
         bcubed = with_f1(ratio(precision, count), ratio(recall, count))
-        found.append(_Seen(dict(zip(MEASURES, (*pairwise, *bcubed), strict=True)), int(labels[at]), int(live[at])))
-    return found
+        results.append(_Observed(dict(zip(MEASURES, (*pairwise, *bcubed), strict=True)), int(labels[at]), int(live[at])))
+    return results
 
 
-def _how_many_share(keys: Array) -> Array:
+def _key_counts(keys: Array) -> Array:
     _, index, counts = np.unique(keys, return_inverse=True, return_counts=True)
     return counts[index]
 
 
-def _on_pairs(ends: PairEnds, grouping: Grouping) -> list[_Seen]:
+def _observed_on_pairs(ends: PairEnds, grouping: Grouping) -> list[_Observed]:
     counted = ends.counted.all(axis=0)
-    together, true = counted & (ends.cluster[0] == ends.cluster[1]), counted & ends.match
+    together = counted & (ends.cluster[0] == ends.cluster[1])
+    true = counted & ends.match
     both, clustered, matches = (
         grouping.totals(ends.record[:, some].ravel()) for some in (together & true, together, true)
     )
     left, right = ends.record[:, counted]
     labels = grouping.totals(np.append(left, right[grouping.group[left] != grouping.group[right]]))
-    found = []
+    results = []
     for at in range(len(grouping.names)):
         pairwise = with_f1(ratio(both[at], clustered[at]), ratio(both[at], matches[at]))
-        found.append(_Seen(dict(zip(MEASURES, (*pairwise, None, None, None), strict=True)), int(labels[at]), 0))
-    return found
+        results.append(_Observed(dict(zip(MEASURES, (*pairwise, None, None, None), strict=True)), int(labels[at]), 0))
+    return results
 
 
 def _estimated(view: View, grouping: Grouping, labelled: Labelled) -> list[Mapping[str, Interval] | None]:
@@ -133,14 +142,14 @@ def _estimated(view: View, grouping: Grouping, labelled: Labelled) -> list[Mappi
 
 
 def _subgroups(view: View, grouping: Grouping, labelled: Labelled) -> Iterator[Subgroup]:
-    cells, records = labelled.cells, view.gold_records[labelled.index]
-    cell_keys = cells.cluster.astype(np.int64) << 32 | cells.entity
+    records = view.gold_records[labelled.index]
+    cell_keys = labelled.cells.cluster.astype(np.int64) << 32 | labelled.cells.entity
     cell = np.searchsorted(cell_keys, labelled.cluster.astype(np.int64) << 32 | labelled.gold.entity[labelled.index])
     live = view.live_records()
     others = live[view.entity_of(live) < 0]
-    cluster, size = view.cluster_of(others), view.clusters().size
+    cluster = view.cluster_of(others)
     # Clusters of one size and one remainder are alike to the estimator, so they are counted together.
-    shapes, shape = np.unique(np.bincount(cluster)[cluster] << 32 | size[cluster], return_inverse=True)
+    shapes, shape = np.unique(np.bincount(cluster)[cluster] << 32 | view.clusters().size[cluster], return_inverse=True)
     group = grouping.group[others]
     for at in range(len(grouping.names)):
         in_cells = np.bincount(cell[grouping.group[records] == at], minlength=len(cell_keys))

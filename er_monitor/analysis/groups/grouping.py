@@ -1,4 +1,4 @@
-"""Which group each record is in."""
+"""The assignment of records to groups by the value of one field."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -16,24 +16,33 @@ from er_monitor.model import Array
 from er_monitor.notices import Notices
 
 MOST_VALUES = 50
-NO_VALUE, POOLED = "", "(other values)"
+NO_VALUE = ""
+POOLED = "(other values)"
 
 
 @dataclass(frozen=True)
 class Grouping:
-    """The commonest values of a field, in that order, then `POOLED` for the rest, then `NO_VALUE`. None is unused."""
+    """The group of each record.
+
+    `names` lists the commonest values, in that order, then `POOLED` for the rest, then `NO_VALUE`. No group is empty.
+    """
 
     field: str
     names: list[str]
-    group: Array  # for each record number, an index into `names`; -1 where the record does not count
+    group: Array  # int8, for each record number an index into `names`; -1 where the record does not count
 
     @classmethod
     def of(cls, view: View, lookup: Lookup, field: str, notices: Notices) -> Self:
-        """Group the live records, and the gold records that count although the log never mentions them."""
+        """Group the live records, and the gold records that count although the log never mentions them.
+
+        Raises:
+            UsageError: If the records have no such field.
+        """
         if not lookup.has_fields:
             raise UsageError(f"--by {quoted(field)} needs the records' fields: add --records TABLE")
-        live, unseen = view.live_records(), _unseen_gold(view)
-        records, values, listed = _values(view, lookup, field, unseen)
+        live = view.live_records()
+        unseen = _unseen_gold(view)
+        records, values, listed = _field_values(view, lookup, field, unseen)
         if 2 * listed[live].sum() < len(live):
             notices.add(
                 "groups_unmatched",
@@ -43,30 +52,31 @@ class Grouping:
 
         # Until the values are ranked, each record has its code in the dictionary, or the code after it for no value.
         encoded = values.dictionary_encode()
-        spelled, counted = pa.concat_arrays([encoded.dictionary, pa.array([NO_VALUE])]), np.append(live, unseen)
-        code = np.full(len(listed), len(spelled) - 1)
+        distinct = pa.concat_arrays([encoded.dictionary, pa.array([NO_VALUE])])
+        counted = np.append(live, unseen)
+        code = np.full(len(listed), len(distinct) - 1)
         code[records] = encoded.indices.to_numpy()
-        table = pa.table({"value": spelled, "records": np.bincount(code[counted], minlength=len(spelled))})
-        empty = np.asarray(pc.equal(spelled, NO_VALUE))
+        table = pa.table({"value": distinct, "records": np.bincount(code[counted], minlength=len(distinct))})
+        empty = np.asarray(pc.equal(distinct, NO_VALUE))
         ranked = pc.sort_indices(table, [("records", "descending"), ("value", "ascending")]).to_numpy()
         ranked = ranked[(table["records"].to_numpy() > 0)[ranked] & ~empty[ranked]]
-        own = ranked[np.asarray(pc.not_equal(spelled, POOLED))[ranked]][:MOST_VALUES]
+        commonest = ranked[np.asarray(pc.not_equal(distinct, POOLED))[ranked]][:MOST_VALUES]
         if len(ranked) > MOST_VALUES:
             notices.add(
                 "groups_pooled",
                 f"--by: {quoted(field)} has {len(ranked):,} values. The {MOST_VALUES} commonest have a group each, "
                 f"and the rest are pooled as {POOLED}",
             )
-        rank = np.where(empty, len(own) + 1, len(own))
-        rank[own] = np.arange(len(own))
+        rank = np.where(empty, len(commonest) + 1, len(commonest))
+        rank[commonest] = np.arange(len(commonest))
         used, index = np.unique(rank[code[counted]], return_inverse=True)
         group = np.full(len(listed), -1, np.int8)
         group[counted] = index
-        names = [*spelled.take(own).to_pylist(), POOLED, NO_VALUE]
+        names = [*distinct.take(commonest).to_pylist(), POOLED, NO_VALUE]
         return cls(field, [names[each] for each in used], group)
 
     def totals(self, records: Array, amounts: Array | None = None) -> Array:
-        """For each group, how many of these records are in it, or the sum of their amounts."""
+        """Count these records in each group, or sum their `amounts`. The result has shape (groups,)."""
         return np.bincount(self.group[records], amounts, len(self.names))
 
 
@@ -76,14 +86,16 @@ def _unseen_gold(view: View) -> Array:
     return records[view.is_unseen(records) & is_counted(view, records)]
 
 
-def _values(view: View, lookup: Lookup, field: str, unseen: Array) -> tuple[Array, pa.StringArray, Array]:
-    """The records that have the field and its latest value in each; and for every number, whether it has a row."""
-    unseen_ids, unseen = view.names(unseen).cast(pa.string()), np.append(unseen, -1)
+def _field_values(view: View, lookup: Lookup, field: str, unseen: Array) -> tuple[Array, pa.StringArray, Array]:
+    """Return the records that have the field, their latest values, and whether each record number has a row."""
+    unseen_ids = view.names(unseen).cast(pa.string())
+    unseen = np.append(unseen, -1)  # an id that is not among them gets the index -1, and so the number -1
 
     def find(ids: pa.StringArray) -> Array:
         return np.maximum(view.find(ids), unseen[pc.index_in(ids, unseen_ids).fill_null(-1).to_numpy()])
 
-    listed, fields = np.zeros(len(view.clusters().size), bool), dict[str, str]()
+    listed = np.zeros(len(view.clusters().size), bool)
+    fields: dict[str, str] = {}
     records, values = [], []
     for numbers, table in lookup.scan(find):
         listed[numbers] = True

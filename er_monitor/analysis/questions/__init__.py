@@ -1,1 +1,1 @@
-"""Accuracy with no gold: draw pairs to ask about (`design`), and estimate from the answers (`audited`, `changes`)."""
+"""Accuracy without gold: draw pairs for a person to answer yes or no, and estimate from the answers."""

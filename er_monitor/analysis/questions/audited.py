@@ -1,22 +1,23 @@
-"""The precision of one run's clusters, from the answers about them."""
+"""Estimates of one run's precision, from answers about pairs that share a cluster."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.questions.fingerprint import fingerprint
-from er_monitor.analysis.questions.shares import Sample, share_of_yes
+from er_monitor.analysis.questions.shares import WeightedAnswers, share_of_yes
 from er_monitor.analysis.questions.tickets import Answers, Draw
 from er_monitor.core.view import View
 from er_monitor.notices import Notices
 
-OTHER_CLUSTERS, OPEN_QUESTIONS = "answers_for_other_clusters", "open_questions"
-STILL_LABELS = "so it gives no estimate here. Its answers still count as labelled pairs"
+OTHER_CLUSTERS = "answers_for_other_clusters"
+OPEN_QUESTIONS = "open_questions"
+USED_AS_LABELS = "so it gives no estimate here. Its answers still count as labelled pairs"
 
 
 @dataclass(frozen=True)
 class Audited:
-    """Precision over all records. Questions say nothing of recall: they never meet a pair that the run keeps apart."""
+    """Estimates for all records, from answers. This is `audited` in a summary."""
 
     pair_precision: Interval
     bcubed_precision: Interval
@@ -25,7 +26,16 @@ class Audited:
 
 
 def audit_clusters(view: View, answers: Answers, notices: Notices) -> Audited | None:
-    """What the sheets that were drawn from these very clusters show. Any other sheet gets a notice."""
+    """Estimate precision from the sheets that were drawn from exactly these clusters.
+
+    Args:
+        view: The run.
+        answers: The answered sheets.
+        notices: Receives a notice for sheets about other clusters, and one for unanswered questions.
+
+    Returns:
+        The estimates, or None if no such sheet has a yes or a no.
+    """
     draws = draws_from(view, answers)
     if draws == answers.draws:
         notices.withdraw(OTHER_CLUSTERS)  # a live monitor may have caught up with them
@@ -34,13 +44,13 @@ def audit_clusters(view: View, answers: Answers, notices: Notices) -> Audited | 
     for draw in answers.draws:
         if draw not in draws:
             origin = "what changed between two runs (give it to `diff`)" if draw.against else "other clusters"
-            notices.add(OTHER_CLUSTERS, f"a sheet of answers was drawn from {origin}, {STILL_LABELS}")
+            notices.add(OTHER_CLUSTERS, f"a sheet of answers was drawn from {origin}, {USED_AS_LABELS}")
     note_open_questions(answers, draws, notices)
     return precision_of(answers, draws)
 
 
 def draws_from(view: View, answers: Answers) -> list[Draw]:
-    """The sheets about the clusters as they stand. Counts come first, as they rule out most at no cost."""
+    """Return the sheets that were drawn from the current clusters. Counts are compared first, as that is cheap."""
     now = view.snapshot()
     draws = [draw for draw in answers.draws if not draw.against]
     draws = [draw for draw in draws if (draw.records, draw.clusters) == (now.records, now.clusters)]
@@ -49,28 +59,28 @@ def draws_from(view: View, answers: Answers) -> list[Draw]:
 
 
 def precision_of(answers: Answers, draws: list[Draw]) -> Audited | None:
-    """The estimates from these sheets, which are about one partition. None if they hold no clear answer.
+    """Estimate precision from `draws`, sheets about one partition. Return None if they hold no yes or no.
 
     A record's B-cubed precision is (1 + its true mates) / its cluster's size. The 1s add up to the number of clusters,
     so only the rest has to be estimated.
     """
-    by_pair = share_of_yes(Sample.of(answers, draws, lambda question: question.pair_share))
-    by_record = share_of_yes(Sample.of(answers, draws, lambda question: question.record_share))
+    by_pair = share_of_yes(WeightedAnswers.of(answers, draws, lambda question: question.pair_share))
+    by_record = share_of_yes(WeightedAnswers.of(answers, draws, lambda question: question.record_share))
     if not by_pair or not by_record:
         return None
     rest = 1 - draws[0].clusters / draws[0].records
-    return Audited(by_pair.interval(), by_record.scaled(rest, 1 - rest).interval(), *progress(answers, draws))
+    return Audited(by_pair.interval(), by_record.scaled(rest, 1 - rest).interval(), *count_answered(answers, draws))
 
 
-def progress(answers: Answers, draws: Collection[Draw]) -> tuple[int, int]:
-    """How many questions these sheets ask, and how many of them have a yes or a no."""
+def count_answered(answers: Answers, draws: Collection[Draw]) -> tuple[int, int]:
+    """Return how many questions these sheets ask, and how many of them have a yes or a no."""
     answered = sum(question.draw in draws and question.pair in answers.same for question in answers.questions)
     return sum(draw.asked for draw in draws), answered
 
 
 def note_open_questions(answers: Answers, draws: Collection[Draw], notices: Notices) -> None:
-    """Say so if questions are unsure, empty or deleted."""
-    asked, answered = progress(answers, draws)
+    """Add a notice if any question of these sheets is unsure, empty or deleted."""
+    asked, answered = count_answered(answers, draws)
     if answered < asked:
         effect = "The intervals allow for any answer to them" if answered else "So there is no estimate"
         counted = f"{asked - answered:,} of {asked:,} questions are unsure, empty or deleted"

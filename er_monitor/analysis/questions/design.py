@@ -1,4 +1,4 @@
-"""Choose the pairs to ask about.
+"""The stratified sampling of pairs to ask about, for one run's precision or for the change between two runs.
 
 Pairs are sorted by what predicts the answer and cut into as many blocks as there are questions. One is drawn from each
 block, with a known chance. So the estimates are unbiased whatever the order is worth, and nothing is tuned.
@@ -11,23 +11,24 @@ from typing import NamedTuple
 import numpy as np
 
 from er_monitor.analysis.questions.fingerprint import fingerprint
-from er_monitor.analysis.questions.likeness import order_of_likeness
-from er_monitor.analysis.questions.pair_space import PairSpace
+from er_monitor.analysis.questions.likeness import stratified_order
+from er_monitor.analysis.questions.pair_space import JoinedPairs
 from er_monitor.analysis.questions.tickets import Draw, Question
 from er_monitor.core.view import View
 from er_monitor.errors import UsageError
 from er_monitor.model import Array
 
-MOST_QUESTIONS = 100_000
+MAX_QUESTIONS = 100_000
 
-# Where pairs are too many to list, a pool stands for them. At 100 pairs a question it adds 1% to a uniform sample's
+# Where pairs are too many to list, a pool is drawn first. At 100 pairs a question it adds 1% to a uniform sample's
 # variance, and the intervals count that.
-POOL_PER_QUESTION, MOST_POOLED = 100, 1_000_000
+POOL_PER_QUESTION = 100
+MAX_POOLED = 1_000_000
 
 
 @dataclass(frozen=True)
 class SheetRow:
-    """A question as a person gets it."""
+    """One row of a question sheet. `same` is empty until a person answers."""
 
     question: int  # counts from 1
     left: str
@@ -38,7 +39,7 @@ class SheetRow:
 
 @dataclass(frozen=True)
 class Sheet:
-    """Questions in random order."""
+    """A drawn sheet of questions, in random order."""
 
     pairs: int  # how many they were drawn from
     seed: int
@@ -59,66 +60,79 @@ class _Drawn(NamedTuple):
 
 
 def check_size(size: int, seed: int) -> None:
-    """Refuse a size or a seed that is out of range, before any log is read."""
+    """Raise `UsageError` if the size or the seed is out of range. Call it before reading a log."""
     if not all(isinstance(number, int | np.integer) for number in (size, seed)):
         raise UsageError("--size and --seed must be whole numbers")
-    if not 1 <= size <= MOST_QUESTIONS or seed < 0:
-        raise UsageError(f"--size must be from 1 to {MOST_QUESTIONS:,}, and --seed 0 or more")
+    if not 1 <= size <= MAX_QUESTIONS or seed < 0:
+        raise UsageError(f"--size must be from 1 to {MAX_QUESTIONS:,}, and --seed 0 or more")
 
 
 def ask_about_clusters(view: View, size: int, seed: int = 0, group: Array | None = None) -> Sheet:
-    """At most `size` of the pairs that share a cluster, for both pairwise and B-cubed precision.
+    """Draw pairs that share a cluster, to estimate both pairwise and B-cubed precision.
 
     Pairwise precision gives every pair the same weight, while B-cubed favours those of small clusters. A pair's
     importance is the larger of its two weights, so neither measure gets under half the questions it would ask for.
-    With a `group` for each record number, the groups together ask for as many questions again, in equal shares.
+
+    Args:
+        view: The run.
+        size: The largest number of questions.
+        seed: The seed of the draw.
+        group: int8, the group of each record number. The groups together get about half of the questions, in equal
+            shares.
+
+    Raises:
+        UsageError: If `size` or `seed` is out of range.
     """
     check_size(size, seed)
-    rng, records = np.random.default_rng(seed), view.live_records()
+    rng = np.random.default_rng(seed)
+    records = view.live_records()
     if group is not None:  # A pair has the importance of its earlier record, so the smaller groups go first.
         records = records[np.argsort(np.bincount(group[records])[group[records]], kind="stable")]
-    space = PairSpace(records, view.cluster_of(records), piece=np.arange(len(records)))
+    space = JoinedPairs(records, view.cluster_of(records), piece=np.arange(len(records)))
     importance = _importance(space.cluster_size, np.zeros(len(records), np.int8))
     if group is not None:
         importance = np.maximum(importance, _importance(space.cluster_size, group[space.records]))
     drawn = _draw(view, space, importance, size, rng, parted=False, group=group)
     clusters = view.snapshot().clusters
-    draw = Draw(fingerprint(view), 0, len(records), clusters, space.pairs, 0, 0, len(drawn), _mark(drawn))
+    draw = Draw(fingerprint(view), 0, len(records), clusters, space.pairs, 0, 0, len(drawn), _sheet_checksum(drawn))
     return _shuffled(draw, drawn, seed, rng)
 
 
 def _importance(cluster_size: Array, group: Array) -> Array:
-    """For each record, the weight of one of its pairs in its group's measures, over the number of groups."""
-    records, pairs = np.bincount(group), np.bincount(group, cluster_size - 1) / 2
+    """Return, for each record, the weight of one of its pairs in its group's measures, over the number of groups."""
+    records = np.bincount(group)
+    pairs = np.bincount(group, cluster_size - 1) / 2
     in_group = np.maximum((1 / pairs.clip(min=0.5))[group], 2 / (cluster_size * records[group]))
     return in_group / max(1, np.count_nonzero(pairs))
 
 
 def ask_about_changes(before: View, after: View, size: int, seed: int = 0) -> Sheet:
-    """At most `size` of the pairs that one run joins and the other does not, among the records that both hold.
+    """Draw at most `size` pairs that one run joins and the other does not, among the records that both hold.
 
     Joined and parted pairs get half of the questions each, and either takes what the other cannot use.
     """
     check_size(size, seed)
-    rng, old = np.random.default_rng(seed), before.live_records()
+    rng = np.random.default_rng(seed)
+    old = before.live_records()
     new = after.find(before.names(old))
     old, new = old[new >= 0], new[new >= 0]
     was, now = before.cluster_of(old), after.cluster_of(new)
-    joined, parted = PairSpace(new, now, piece=was), PairSpace(old, was, piece=now)
+    joined, parted = JoinedPairs(new, now, piece=was), JoinedPairs(old, was, piece=now)
     for_parted = min(parted.pairs, max(size // 2, size - joined.pairs))
     alike = np.ones(len(old))
     drawn = _draw(after, joined, alike, size - for_parted, rng, parted=False)
     drawn += _draw(before, parted, alike, for_parted, rng, parted=True)
     sizes = np.bincount(now)
     kept = int((sizes * (sizes - 1) // 2).sum()) - joined.pairs
-    runs, clusters = (fingerprint(after), fingerprint(before)), int(np.count_nonzero(sizes))
-    draw = Draw(*runs, len(old), clusters, joined.pairs, parted.pairs, kept, len(drawn), _mark(drawn))
+    runs = fingerprint(after), fingerprint(before)
+    clusters = int(np.count_nonzero(sizes))
+    draw = Draw(*runs, len(old), clusters, joined.pairs, parted.pairs, kept, len(drawn), _sheet_checksum(drawn))
     return _shuffled(draw, drawn, seed, rng)
 
 
 def _draw(
     view: View,
-    space: PairSpace,
+    space: JoinedPairs,
     importance: Array,
     size: int,
     rng: np.random.Generator,
@@ -127,15 +141,15 @@ def _draw(
 ) -> list[_Drawn]:
     if not size or not space.pairs:
         return []
-    pool = space.pool(min(POOL_PER_QUESTION * size, MOST_POOLED), importance, rng)
-    order = order_of_likeness(view, pool)
+    pool = space.pool(min(POOL_PER_QUESTION * size, MAX_POOLED), importance, rng)
+    order = stratified_order(view, pool)
     if group is not None:
         order = order[np.argsort(group[pool.left[order]], kind="stable")]
-    places, chance = one_per_block((pool.importance * pool.stands_for)[order], size, rng)
+    places, chance = one_per_block((pool.importance * pool.expansion)[order], size, rng)
     chosen = order[places]
-    pairs = pool.stands_for[chosen] / chance
+    pairs = pool.expansion[chosen] / chance
     by_record = pairs / pool.size[chosen]
-    figures = pairs / pairs.sum(), by_record / by_record.sum(), chance * (not pool.draws)
+    figures = pairs / pairs.sum(), by_record / by_record.sum(), np.where(pool.draws, 0, chance)
     ids = (view.names(end[chosen]).to_pylist() for end in (pool.left, pool.right))
     return [
         _Drawn(parted, rank, pair_share, record_share, chance, pool.draws, left, right)
@@ -144,7 +158,16 @@ def _draw(
 
 
 def one_per_block(mass: Array, blocks: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Cut a list into blocks of about equal mass, and draw an item from each by its mass: their places and chances."""
+    """Cut a list into blocks of about equal mass, and draw one item from each in proportion to its mass.
+
+    Args:
+        mass: float64 (items,), positive.
+        blocks: How many items to draw. All are taken if there are no more than that.
+        rng: The source of randomness.
+
+    Returns:
+        The indices of the drawn items (int64, rising), and the chance with which each was drawn (float64).
+    """
     if len(mass) <= blocks:
         return np.arange(len(mass)), np.ones(len(mass))
     mass = mass * blocks / mass.sum()
@@ -155,13 +178,14 @@ def one_per_block(mass: Array, blocks: int, rng: np.random.Generator) -> tuple[A
     first = np.searchsorted(edges, np.arange(blocks + 1) - 1e-6)  # the margin is for rounding in the sums
     first[-1] = len(mass)
     first = np.unique(first)
-    start, width = edges[first[:-1]], np.diff(edges[first])
+    start = edges[first[:-1]]
+    width = np.diff(edges[first])
     places = np.searchsorted(edges, start + rng.random(len(start)) * width, side="right") - 1
     places = places.clip(first[:-1], first[1:] - 1)
     return places, np.where(np.diff(first) == 1, 1, mass[places] / width)
 
 
-def _mark(drawn: list[_Drawn]) -> int:
+def _sheet_checksum(drawn: list[_Drawn]) -> int:
     return zlib.crc32("\n".join(f"{each.left}\t{each.right}" for each in drawn).encode())
 
 

@@ -1,4 +1,4 @@
-"""Answers as labelled pairs: they judge decisions, and confirm black holes."""
+"""Answers used as labelled pairs, to judge decisions and to confirm black holes."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from er_monitor.analysis.arrays import components
 from er_monitor.analysis.questions.audited import draws_from
-from er_monitor.analysis.questions.shares import Sample, share_of_yes
+from er_monitor.analysis.questions.shares import WeightedAnswers, share_of_yes
 from er_monitor.analysis.questions.tickets import Answers, Question
 from er_monitor.core.view import View
 from er_monitor.model import Finding, Findings, PairGold
@@ -18,28 +18,30 @@ CONFIDENCE = 0.99
 
 
 def as_labels(view: View, answers: Answers) -> list[PairGold | Findings]:
-    """What to apply to a monitor so that the answers count as labelled pairs. Entity gold stays in force."""
+    """Return what to apply to the engine so that the answers count as labelled pairs. Entity gold stays in force."""
     gold = answers.added_to(view.gold)
     return [gold, findings(view, answers)] if gold else [findings(view, answers)]
 
 
 def findings(view: View, answers: Answers) -> Findings:
-    """The clusters in which the answers show --max-ec entities or more."""
+    """Find the clusters in which the answers show at least `--max-ec` entities."""
     labels = answers.labelled_pairs()
     coded = pa.concat_arrays([labels.left, labels.right]).dictionary_encode()
     left, right = coded.indices.to_numpy().reshape(2, -1)
     records = view.find(coded.dictionary)
     cluster = np.full(len(records), -1)
     cluster[records >= 0] = view.cluster_of(records[records >= 0])
-    entity = components(len(records), left[labels.match], right[labels.match])  # what a yes joins is one
+    entity = components(len(records), left[labels.match], right[labels.match])  # records joined by yes are one entity
     inside = (cluster[left] == cluster[right]) & (cluster[left] >= 0)
 
     different = defaultdict(list)
     for at in np.flatnonzero(inside & ~labels.match):
         different[int(cluster[left[at]])].append((left[at], right[at]))
-    answered, likely, found = np.bincount(cluster[left[inside]]), _likely_entities(view, answers), []
+    answered = np.bincount(cluster[left[inside]])
+    likely = _entity_lower_bounds(view, answers)
+    found = []
     for number, pairs in different.items():
-        proved = _all_different(entity[np.array(pairs)].tolist())
+        proved = _greedy_clique_size(entity[np.array(pairs)].tolist())
         entities = max(proved, likely.get(number, 1))
         sure = "" if entities == proved else f", with {CONFIDENCE:.0%} confidence"
         reason = (
@@ -51,8 +53,8 @@ def findings(view: View, answers: Answers) -> Findings:
     return Findings(tuple(found))
 
 
-def _all_different(pairs: list[tuple[int, int]]) -> int:
-    """The size of a group in which every two are known to differ. Found greedily, so a larger one may exist."""
+def _greedy_clique_size(pairs: list[tuple[int, int]]) -> int:
+    """Return the size of a set in which every two entities are known to differ. A larger set may exist."""
     differs: dict[int, set[int]] = defaultdict(set)
     for one, other in pairs:
         if one != other:  # a no between two records that a chain of yes joins proves nothing
@@ -60,19 +62,22 @@ def _all_different(pairs: list[tuple[int, int]]) -> int:
             differs[other].add(one)
     best = 1
     for start in differs:
-        size, candidates = 1, differs[start]
+        size = 1
+        candidates = differs[start]
         while candidates and size + len(candidates) > best:
-            size, candidates = size + 1, candidates & differs[max(candidates, key=lambda each: len(differs[each]))]
+            size += 1
+            candidates = candidates & differs[max(candidates, key=lambda each: len(differs[each]))]
         best = max(best, size)
     return best
 
 
-def _likely_entities(view: View, answers: Answers) -> dict[int, int]:
-    """Random pairs of a large cluster seldom share a record, so they prove little. But their share of yes tells more.
+def _entity_lower_bounds(view: View, answers: Answers) -> dict[int, int]:
+    """Bound the number of entities in each cluster from below, by its share of yes.
 
-    Of the ways to divide n records among k entities, equal parts give the fewest true pairs: a share of
-    (n / k - 1) / (n - 1). So a share of at most q means that k >= n / (1 + q (n - 1)). A sheet with deleted rows is
-    left out, since we cannot tell from which clusters they came.
+    Random pairs of a large cluster seldom share a record, so they prove little directly. But of the ways to divide n
+    records among k entities, equal parts give the fewest true pairs: a share of (n / k - 1) / (n - 1). So a share of at
+    most q means that k >= n / (1 + q (n - 1)). A sheet with deleted rows is left out, since we cannot tell from which
+    clusters they came.
     """
     by_draw = defaultdict(list)
     for question in answers.questions:
@@ -83,11 +88,12 @@ def _likely_entities(view: View, answers: Answers) -> dict[int, int]:
     by_cluster: dict[int, list[Question]] = defaultdict(list)
     for number, question in zip(clusters.tolist(), questions, strict=True):
         by_cluster[number].append(question)
-    sizes, likely = view.clusters().size, {}
+    sizes = view.clusters().size
+    likely = {}
     for number, own in by_cluster.items():
         if any(answers.same.get(question.pair) is False for question in own):
-            sample = Sample.of(replace(answers, questions=tuple(own)), draws, lambda question: question.pair_share)
-            # A cluster's questions are no sample of their own, so none is taken to stand for itself alone.
+            sample = WeightedAnswers.of(replace(answers, questions=tuple(own)), draws, lambda question: question.pair_share)
+            # The sheet was not stratified by cluster, so no finite-population correction applies here.
             sample = sample._replace(weight=sample.weight / sample.weight.sum(), chance=np.zeros(len(own)))
             if true := share_of_yes(sample, CONFIDENCE):
                 likely[number] = ceil(sizes[number] / (1 + true.high * (sizes[number] - 1)) - 1e-9)

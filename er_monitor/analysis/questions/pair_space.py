@@ -1,4 +1,4 @@
-"""The pairs that a run joins, numbered so that they can be drawn without being listed."""
+"""The pairs of records that share a cluster, indexed so that they can be sampled without being listed."""
 
 from typing import NamedTuple
 
@@ -7,38 +7,43 @@ import numpy as np
 from er_monitor.model import Array
 
 
-class Pool(NamedTuple):
-    """Distinct pairs that stand for all the pairs of a space."""
+class PairPool(NamedTuple):
+    """A weighted sample of distinct pairs, or all of them. Each array has shape (pairs,)."""
 
     left: Array  # record numbers
     right: Array
     size: Array  # of the pair's cluster
     importance: Array
-    stands_for: Array  # how many pairs
+    expansion: Array  # how many pairs of the population each represents
     draws: int  # how many were drawn to make the pool, or 0 if it lists every pair
 
 
-class PairSpace:
+class JoinedPairs:
     """The pairs of records that share a cluster but not a piece of it.
 
-    With the records lined up by cluster and then by piece, a record's partners are one stretch of the line: from the
-    end of its piece to the end of its cluster. So memory grows with the records, however many pairs they make.
+    With the records sorted by cluster and then by piece, a record's partners are one range: from the end of its piece
+    to the end of its cluster. So memory grows with the records, however many pairs they make.
+
+    Args:
+        records: int (n,), record numbers.
+        cluster: int (n,), the cluster of each.
+        piece: int (n,), the piece of each, such as its cluster in another run.
     """
 
     def __init__(self, records: Array, cluster: Array, piece: Array) -> None:
         keys = cluster.astype(np.int64) << 32 | piece
         order = np.argsort(keys)
-        cluster_start, cluster_end = _stretches(cluster[order])
-        self.records = records[order]  # the line
-        self._first_partner = _stretches(keys[order])[1]
+        cluster_start, cluster_end = _equal_ranges(cluster[order])
+        self.records = records[order]  # sorted by cluster and then by piece
+        self._first_partner = _equal_ranges(keys[order])[1]
         self._partners = cluster_end - self._first_partner
-        self.cluster_size = cluster_end - cluster_start  # by place in the line
+        self.cluster_size = cluster_end - cluster_start  # in the order of `records`
         self.pairs = int(self._partners.sum())
 
-    def pool(self, most: int, importance: Array, rng: np.random.Generator) -> Pool:
-        """Every pair if there are at most `most`, and otherwise that many draws in proportion to `importance`.
+    def pool(self, most: int, importance: Array, rng: np.random.Generator) -> PairPool:
+        """Return every pair if there are at most `most`, or else that many draws in proportion to `importance`.
 
-        `importance` gives, for each place in the line, that of each of the record's pairs.
+        `importance` is float64 (n,), in the order of `records`, and applies to each pair with a later record.
         """
         if self.pairs <= most:
             place = np.repeat(np.arange(len(self.records)), self._partners)
@@ -52,13 +57,13 @@ class PairSpace:
         place, nth = np.divmod(keys, 2**32)
         return self._pairs(place, nth, importance, times * step / importance[place], draws=most)
 
-    def _pairs(self, place: Array, nth: Array, importance: Array, stands_for: Array, draws: int) -> Pool:
-        left, right = self.records[place], self.records[self._first_partner[place] + nth]
-        return Pool(left, right, self.cluster_size[place], importance[place], stands_for, draws)
+    def _pairs(self, place: Array, nth: Array, importance: Array, expansion: Array, draws: int) -> PairPool:
+        right = self.records[self._first_partner[place] + nth]
+        return PairPool(self.records[place], right, self.cluster_size[place], importance[place], expansion, draws)
 
 
-def _stretches(keys: Array) -> tuple[Array, Array]:
-    """For each of these sorted keys, where its stretch of equal keys starts and ends."""
+def _equal_ranges(keys: Array) -> tuple[Array, Array]:
+    """Return, for each of these sorted keys, where its range of equal keys starts and ends."""
     starts = np.flatnonzero(np.diff(keys, prepend=-1))
     lengths = np.diff(starts, append=len(keys))
     return np.repeat(starts, lengths), np.repeat(starts + lengths, lengths)

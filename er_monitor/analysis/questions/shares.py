@@ -1,4 +1,4 @@
-"""From answers to a share of pairs, with its interval."""
+"""The estimate of a proportion, with its interval, from the answers to a weighted and stratified sample of pairs."""
 
 from collections.abc import Callable, Collection
 from math import sqrt
@@ -14,40 +14,44 @@ from er_monitor.model import Array
 Weight = Callable[[Question], float]
 
 
-class Bounded(NamedTuple):
-    """An interval that is known to be defined, to calculate with."""
+class Bounds(NamedTuple):
+    """A value with its low and high bounds. Unlike in `Interval`, none can be None."""
 
     value: float
     low: float
     high: float
 
-    def scaled(self, factor: float, offset: float = 0) -> "Bounded":
-        """The same for `figure * factor + offset`."""
+    def scaled(self, factor: float, offset: float = 0) -> "Bounds":
+        """Return the bounds of `figure * factor + offset`."""
         value, one_end, other_end = (figure * factor + offset for figure in self)
-        return Bounded(value, min(one_end, other_end), max(one_end, other_end))
+        return Bounds(value, min(one_end, other_end), max(one_end, other_end))
 
     def interval(self) -> Interval:
-        """As results hold it. Rounding makes the three equal where every pair was asked."""
+        """Convert to an `Interval`. Rounding makes the three equal where every pair was asked."""
         return Interval(*(round(float(figure), 12) + 0.0 for figure in self))
 
 
-class Sample(NamedTuple):
-    """Questions in their order of likeness. The weights add up to 1, less those of deleted rows."""
+class WeightedAnswers(NamedTuple):
+    """The answers to questions, in stratified order. The weights add up to 1, less those of deleted rows."""
 
-    weight: Array
-    yes: Array
-    no: Array  # a question that is neither is open
-    chance: Array
+    weight: Array  # float64 (questions,), as are `chance` and `pool`
+    yes: Array  # bool
+    no: Array  # bool. A question that is neither is open
+    chance: Array  # see `Question`
     pool: Array
 
     @classmethod
     def of(cls, answers: Answers, draws: Collection[Draw], weight: Weight, part: Weight = lambda _: 1) -> Self:
-        """The questions of these sheets that have a weight. Each sheet counts by its length.
+        """Collect the answers to some sheets. Each sheet counts in proportion to its length.
 
-        A subgroup takes a `part` of each. Those outside it stay, with no weight: chance decided which are inside, and
-        that belongs in the variance.
+        For a parted pair, yes and no change places: a yes is always in favour of the later run.
 
-        For a parted pair, yes and no change places: a yes is always in favour of the run that is audited.
+        Args:
+            answers: All answers.
+            draws: The sheets to use.
+            weight: Each question's weight within its sheet. Questions of weight 0 are left out.
+            part: A further factor, for a subgroup. Questions of part 0 stay in, because chance decided which are inside
+                the subgroup, and that belongs in the variance.
         """
         questions = [question for question in answers.questions if question.draw in draws and weight(question)]
         questions.sort(key=lambda question: (question.draw.mark, question.parted, question.rank))
@@ -61,8 +65,8 @@ class Sample(NamedTuple):
         )
 
 
-def share_of_yes(sample: Sample, confidence: float = 0.95) -> Bounded | None:
-    """The share of all pairs that would be answered yes. None if no question has a clear answer.
+def share_of_yes(sample: WeightedAnswers, confidence: float = 0.95) -> Bounds | None:
+    """Estimate the share of all pairs that would be answered yes. Return None if there is no yes or no.
 
     People are unsure of the hard pairs, not of random ones. So the low end counts every open question as a no, and the
     high end counts it as a yes. Only the value between them is taken from the clear answers alone.
@@ -70,13 +74,14 @@ def share_of_yes(sample: Sample, confidence: float = 0.95) -> Bounded | None:
     yes, no = (float(sample.weight[said].sum()) for said in (sample.yes, sample.no))
     if not yes + no:
         return None
-    z, value = NormalDist().inv_cdf((1 + confidence) / 2), yes / (yes + no)
+    z = NormalDist().inv_cdf((1 + confidence) / 2)
+    value = yes / (yes + no)
     negated = sample._replace(yes=sample.no, no=sample.yes)
-    return Bounded(value, min(value, _least_share(sample, z)), max(value, 1 - _least_share(negated, z)))
+    return Bounds(value, min(value, _lower_bound(sample, z)), max(value, 1 - _lower_bound(negated, z)))
 
 
-def _least_share(sample: Sample, z: float) -> float:
-    """The lowest share of yes that a score test does not reject: Wilson's bound, for a sorted and weighted sample.
+def _lower_bound(sample: WeightedAnswers, z: float) -> float:
+    """Return the lowest share of yes that a score test does not reject: Wilson's bound for a weighted sample.
 
     Suppose that each block held a fraction t fewer true pairs than it seems to. The share would be `seen * (1 - t)`,
     and its estimate would have the variance `(1 - t) * (variance + t * (squares - variance))`. This grows with t even
@@ -101,8 +106,8 @@ def _least_share(sample: Sample, z: float) -> float:
     return seen * min(1, max(0, 1 - t))
 
 
-def _variance(sample: Sample, seen: float) -> float:
-    """One question a block shows no variance within it, so neighbouring blocks stand in. That errs on the high side."""
+def _variance(sample: WeightedAnswers, seen: float) -> float:
+    """Estimate the variance by successive differences, as each block has one question. This errs on the high side."""
     residuals = sample.weight * (sample.yes - seen)
     between_neighbours = np.diff(residuals * np.sqrt(1 - sample.chance)) ** 2 / 2
     pooled = sample.pool > 0

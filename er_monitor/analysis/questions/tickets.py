@@ -1,7 +1,7 @@
-"""Questions, the answers to them, and the ticket that carries a question through a spreadsheet.
+"""Questions, their answers, and the ticket: one cell of a sheet that encodes a question and its sampling weights.
 
-All that an estimate needs travels in one cell of each row. A spreadsheet may sort the rows, round numbers and turn
-the id `007` into 7, but it leaves a long word alone; and the person who answers can read no hint from it.
+All that an estimate needs travels in the ticket. A spreadsheet may sort the rows, round numbers and turn the id `007`
+into 7, but it leaves a long word alone; and the person who answers can read no hint from it.
 """
 
 import struct
@@ -25,13 +25,13 @@ _CHECK_BYTES = 4
 
 
 def unordered(left: str, right: str) -> Pair:
-    """The one spelling of a pair."""
+    """Return the two ids in sorted order, which is the key of a pair."""
     return (left, right) if left <= right else (right, left)
 
 
 @dataclass(frozen=True)
 class Draw:
-    """What the questions of one sheet have in common."""
+    """The description of one drawn sheet, which all its questions share."""
 
     run: int  # the fingerprint of the clusters
     against: int  # that of the earlier run's, or 0 if the sheet is about one run
@@ -41,16 +41,16 @@ class Draw:
     parted: int  # how many only the earlier one joins
     kept: int  # how many both join
     asked: int
-    mark: int  # tells one sheet from another of the same clusters
+    mark: int  # a checksum of the pairs, which tells two sheets about the same clusters apart
 
 
 @dataclass(frozen=True)
 class Question:
-    """A pair to judge, and what its answer stands for."""
+    """A pair to answer, with its sampling weights."""
 
     draw: Draw
     parted: bool  # whether it is one of the parted pairs, not of the joined ones
-    rank: int  # its place in the order of likeness
+    rank: int  # its place in the stratified order
     pair_share: float  # the share of those pairs that it stands for
     record_share: float  # the same, with pairs weighted as B-cubed weights them
     chance: float  # with which it was drawn from its block; 0 if that was a block of a pool
@@ -60,11 +60,11 @@ class Question:
 
     @property
     def pair(self) -> Pair:
-        """Its two ids, as answers are filed."""
+        """The key of its answer in `Answers.same`."""
         return unordered(self.left, self.right)
 
     def ticket(self) -> str:
-        """The question as one word of letters, digits, `-` and `_`."""
+        """Encode the question as one word of letters, digits, `-` and `_`."""
         left, right = self.left.encode(), self.right.encode()
         own = self.parted, self.rank, self.pair_share, self.record_share, self.chance, self.pool
         body = _NUMBERS.pack(*vars(self.draw).values(), *own, len(left)) + left + right
@@ -72,7 +72,7 @@ class Question:
 
     @classmethod
     def from_ticket(cls, ticket: str) -> Self | None:
-        """The question that a ticket holds, or None if it is damaged."""
+        """Decode a ticket. Return None if it is damaged."""
         try:
             packed = urlsafe_b64decode(ticket.removeprefix(_PREFIX) + "==")
             body = packed[_CHECK_BYTES:]
@@ -93,23 +93,23 @@ def _check(body: bytes) -> bytes:
 
 @dataclass(frozen=True)
 class Answers:
-    """One or more sheets, read back."""
+    """The questions of one or more sheets, and the answers to them."""
 
     questions: tuple[Question, ...]  # each once; those of deleted rows are absent
     same: Mapping[Pair, bool]  # every clear answer, also to pairs that someone added
 
     @property
     def draws(self) -> list[Draw]:
-        """One for each sheet."""
+        """The distinct draws of the questions: one for each sheet."""
         return list(dict.fromkeys(question.draw for question in self.questions))
 
     def labelled_pairs(self) -> PairGold:
-        """The clear answers as gold. They hold whatever clusters the sheet was drawn from."""
+        """Return the yes and no answers as pair gold, which is valid for any clusters."""
         left, right = (pa.array([pair[end] for pair in self.same], pa.string()) for end in (0, 1))
         return PairGold(left, right, np.array(list(self.same.values()), bool))
 
     def added_to(self, gold: Gold | PairGold | None) -> PairGold | None:
-        """The gold with the answers added, which stand where the two disagree. None if they cannot add to it."""
+        """Return pair gold with the answers added, which win a conflict. None for entity gold, or with no answers."""
         if not self.same or isinstance(gold, Gold):
             return None
         own = self.labelled_pairs()

@@ -1,4 +1,4 @@
-"""Accuracy by subgroup, as sentences, a table and charts."""
+"""The table and charts of accuracy by group (`--by`)."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ def _name(value: str) -> str:
 
 
 def _figures(groups: Groups) -> tuple[dict[str, dict[str, Interval]], str]:
-    """By measure and value, from the best evidence that the run has; and a sentence on what that is."""
+    """Return the figures by measure and group, from the best evidence, and a sentence that names that evidence."""
     each = groups.by_value.items()
     if any(group.estimated for _, group in each):
         found = {name: {value: g.estimated[name] if g.estimated else _UNKNOWN for value, g in each} for name in SHOWN}
@@ -47,7 +47,7 @@ def _labels(group: Group) -> str:
 
 
 def table(groups: Groups | None) -> Table:
-    """A row for each group."""
+    """Build the table with one row for each group."""
     if not groups:
         return Table("", [], [])
     measures = _measures(groups)
@@ -57,28 +57,21 @@ def table(groups: Groups | None) -> Table:
             _name(value),
             count(group.records),
             NOTHING if group.in_black_holes is None else f"{group.in_black_holes:.1%}",
-            *[_labels(group)] * labelled,
+            *([_labels(group)] if labelled else []),
             *(_cell(row[value]) for row in measures.values()),
         ]
         for value, group in groups.by_value.items()
     ]
-    header = [
-        "Value",
-        ">Records",
-        ">In black holes",
-        *[">Labels"] * labelled,
-        *map(MEASURE_NAMES.__getitem__, measures),
-    ]
-    notes = [
-        _figures(groups)[1] if measures else "Accuracy needs gold or answers.",
-        f"A group with under {FEW_LABELS} labelled entities or pairs has too few to be judged by."
-        * any(group.too_few_labels for group in groups.by_value.values()),
-    ]
-    return Table(f"By {groups.field}", header, rows, " ".join(filter(None, notes)))
+    header = ["Value", ">Records", ">In black holes", *([">Labels"] if labelled else [])]
+    header += [MEASURE_NAMES[name] for name in measures]
+    note = _figures(groups)[1] if measures else "Accuracy needs gold or answers."
+    if any(group.too_few_labels for group in groups.by_value.values()):
+        note += f" A group with under {FEW_LABELS} labelled entities or pairs has too few to be judged by."
+    return Table(f"By {groups.field}", header, rows, note)
 
 
 def _by_group(trace: Plotly, values: list[str], title: str, **xaxis: object) -> Plotly:
-    """Rows are numbered, so that two values that shorten alike stay apart."""
+    """Build a chart with one row per group. Rows are numbered, so two names that shorten alike stay apart."""
     names = [_name(value) for value in values]
     short = [
         name if len(name) <= CHARACTERS_CHARTED else name[: CHARACTERS_CHARTED - 1] + "\N{HORIZONTAL ELLIPSIS}"
@@ -103,11 +96,11 @@ def _dots(found: list[Interval], groups: list[Group]) -> Plotly:
 
 
 def charts(groups: Groups) -> list[Chart]:
-    """Each measure and the share in black holes, for the largest groups."""
+    """Chart each measure, and the share of records in black holes, for the largest groups."""
     values = sorted(groups.by_value, key=lambda value: -groups.by_value[value].records)[:GROUPS_CHARTED]
     shown = [groups.by_value[value] for value in values]
-    cut = f" The {GROUPS_CHARTED} largest groups are drawn." * (len(values) < len(groups.by_value))
-    few = " Grey marks too few labels." * any(group.too_few_labels for group in shown)
+    cut = f" The {GROUPS_CHARTED} largest groups are drawn." if len(values) < len(groups.by_value) else ""
+    few = " Grey marks too few labels." if any(group.too_few_labels for group in shown) else ""
     drawn = [
         Chart(
             MEASURE_NAMES[measure],

@@ -1,6 +1,7 @@
-"""The outcome at every threshold."""
+"""The sentences, table and charts of a threshold sweep."""
 
 from collections.abc import Sequence
+from math import ceil
 
 import numpy as np
 from rich.console import Group
@@ -16,8 +17,9 @@ from er_monitor.outputs.words import count, counted, highest, score, share, sign
 def _advice(sweep: Sweep, best: Outcome) -> list[str]:
     basis = "on the labelled pairs" if sweep.recommended_by == "labelled pairs" else sweep.recommended_by
     found = f"a pairwise F1 after closure of {share(best.closure_f1)} ({basis})"
-    gain, at = sweep.gain, score(best.threshold)
-    now = "the log's own verdicts" if sweep.current is None else score(sweep.current)
+    gain = sweep.gain
+    at = score(best.threshold)
+    now = "the log's own decisions" if sweep.current is None else score(sweep.current)
     change = signed(gain.change if gain else None)
     if gain and gain.low != gain.high:
         change += f" (95% interval: {signed(gain.low)} to {signed(gain.high)})"
@@ -37,16 +39,16 @@ def _advice(sweep: Sweep, best: Outcome) -> list[str]:
 
 
 def sentences(sweep: Sweep) -> list[str]:
-    """Whether to move the threshold, and where black holes set in."""
-    best = next((entry for entry in sweep.thresholds if entry.threshold == sweep.recommended), None)
+    """Say whether to move the threshold, and where black holes set in."""
+    best = next((outcome for outcome in sweep.thresholds if outcome.threshold == sweep.recommended), None)
     lines = _advice(sweep, best) if best else ["No threshold can be recommended without gold that the log matches."]
     if (onset := sweep.black_holes_from) is None:
         return [*lines, "No threshold here builds a black hole."]
     lines.append(f"Black holes set in at {score(onset)} and below.")
     if best and best.black_holes:
-        safe = (entry for entry in sweep.thresholds if entry.threshold > onset and entry.closure_f1)
+        safe = (outcome for outcome in sweep.thresholds if outcome.threshold > onset and outcome.closure_f1)
         lines.append(f"So the best F1 comes with {counted(best.black_holes, 'suspect cluster')}, to be repaired.")
-        if clean := max(safe, key=lambda entry: entry.closure_f1 or 0, default=None):
+        if clean := max(safe, key=lambda outcome: outcome.closure_f1 or 0, default=None):
             lines.append(f"To have none, use {score(clean.threshold)}, where F1 is {share(clean.closure_f1)}.")
     return lines
 
@@ -63,11 +65,12 @@ def _accuracy(outcome: Outcome) -> list[str]:
 
 
 def table(result: Sweep, most: int = 20) -> Table:
-    """About so many of the thresholds, with those that the sentences name."""
-    step, judged = -(-len(result.thresholds) // most), bool(result.recommended_by)
+    """Build a table of about `most` thresholds, including those that the sentences name."""
+    step = ceil(len(result.thresholds) / most)
+    judged = bool(result.recommended_by)
     rows: list[Sequence[str]] = [
         [
-            "best " * (outcome.threshold == result.recommended) + score(outcome.threshold),
+            ("best " if outcome.threshold == result.recommended else "") + score(outcome.threshold),
             count(outcome.largest_cluster),
             count(outcome.black_holes),
             *(_accuracy(outcome) if judged else []),
@@ -75,17 +78,16 @@ def table(result: Sweep, most: int = 20) -> Table:
         for index, outcome in enumerate(result.thresholds)
         if index % step == 0 or outcome.threshold in (result.recommended, result.black_holes_from)
     ]
-    gold = [">F1 of decisions", ">Precision", ">Recall", ">F1", ">Top EC", ">Top ED"] * judged
-    note = (
-        "Precision, recall and F1 are pairwise, after closure. " * judged
-        + "EC is a lower bound. " * result.thresholds[0].ec_is_lower_bound
-    )
+    gold = [">F1 of decisions", ">Precision", ">Recall", ">F1", ">Top EC", ">Top ED"] if judged else []
+    note = "Precision, recall and F1 are pairwise, after closure. " if judged else ""
+    if result.thresholds[0].ec_is_lower_bound:
+        note += "EC is a lower bound. "
     return Table("Thresholds", [">Threshold", ">Largest cluster", ">Black holes", *gold], rows, note)
 
 
 def _axis(result: Sweep) -> Plotly:
-    """Scores crowd, as probabilities do near 1, and so do the thresholds that are tried. So each gets an equal step."""
-    thresholds = [entry.threshold for entry in result.thresholds]
+    """Build the threshold axis. Each tried threshold gets an equal step, since probabilities crowd near 1."""
+    thresholds = [outcome.threshold for outcome in result.thresholds]
     ticks = sorted({round(step * (len(thresholds) - 1) / 6) for step in range(7)})
     return {"tickvals": ticks, "ticktext": [_tick(thresholds[at]) for at in ticks]}
 
@@ -95,43 +97,38 @@ def _tick(threshold: float) -> str:
 
 
 def charts(result: Sweep) -> list[Chart]:
-    """F1 and the largest cluster, by threshold."""
-    entries, axis = result.thresholds, _axis(result)
-    thresholds, title = [entry.threshold for entry in entries], "Threshold (in steps that follow the scores)"
+    """Chart F1 and the largest cluster against the threshold."""
+    outcomes = result.thresholds
+    axis = _axis(result)
+    thresholds = [outcome.threshold for outcome in outcomes]
+    title = "Threshold (in steps that follow the scores)"
     marks = (
         (result.current, GREY, "This run"),
         (result.recommended, GREEN, "Best F1"),
         (result.black_holes_from, RED, "Black holes set in"),
     )
     rules = [
-        rule(float(np.interp(at, thresholds, range(len(entries)))), colour, label)
+        rule(float(np.interp(at, thresholds, range(len(outcomes)))), colour, label)
         for at, colour, label in marks
         if at is not None and thresholds[0] <= at <= thresholds[-1]
     ]
 
     def along(values: Sequence[float | None], colour: str, name: str) -> Plotly:
         hover = {"text": list(map(score, thresholds)), "hovertemplate": "%{y} at %{text}"}
-        return line(range(len(entries)), values, colour, name) | hover
+        return line(range(len(outcomes)), values, colour, name) | hover
 
-    largest = along([entry.largest_cluster for entry in entries], BLUE, "Records") | {"showlegend": False}
+    largest = along([outcome.largest_cluster for outcome in outcomes], BLUE, "Records") | {"showlegend": False}
+    log_axis = {"type": "log", "dtick": 1}
     size = Chart(
         "Largest cluster by threshold",
         "Lower thresholds accept more pairs, until clusters collapse into each other.",
-        figure(
-            [largest],
-            title,
-            "Records (log scale)",
-            xaxis=axis,
-            yaxis={"type": "log", "dtick": 1},
-            shapes=rules,
-            showlegend=True,
-        ),
+        figure([largest], title, "Records (log scale)", xaxis=axis, yaxis=log_axis, shapes=rules, showlegend=True),
     )
     if not result.recommended_by:
         return [size]
-    decisions = [entry.decision_accuracy.f1 if entry.decision_accuracy else None for entry in entries]
+    decisions = [outcome.decision_accuracy.f1 if outcome.decision_accuracy else None for outcome in outcomes]
     traces = [
-        along([entry.closure_f1 for entry in entries], BLUE, "After closure"),
+        along([outcome.closure_f1 for outcome in outcomes], BLUE, "After closure"),
         along(decisions, AMBER, "Decisions alone"),
     ]
     f1 = Chart(
@@ -143,6 +140,6 @@ def charts(result: Sweep) -> list[Chart]:
 
 
 def text(result: Sweep) -> Group:
-    """All that `sweep` prints."""
+    """Build the terminal output of `sweep`."""
     shown = reading_page.notices(result.notices), table(result), reading_page.inputs(result.inputs)
     return Group(terminal.sentences(sentences(result)), *map(terminal.table, shown))
