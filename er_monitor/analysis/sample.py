@@ -36,25 +36,18 @@ class Sample:
     rows: list[Candidate]
 
 
-class _NearMisses:
-    """The rejected pairs that lead out of some clusters, by cluster and then by falling score."""
-
-    def __init__(self, view: View, clusters: Array) -> None:
-        pairs = view.pairs(np.flatnonzero(view.pairs().since < 0))
-        outside = np.append(pairs.right, pairs.left)
-        scores = np.tile(pairs.score, 2)
-        origin = view.cluster_of(np.append(pairs.left, pairs.right))
-        near = np.flatnonzero(np.isin(origin, clusters) & (origin != view.cluster_of(outside)))
-        near = near[np.lexsort((-scores[near], origin[near]))]
-        self._origin, self._outside, self._scores = origin[near], outside[near], scores[near]
-
-    def of(self, cluster: int) -> dict[int, float | None]:
-        misses: dict[int, float | None] = {}
-        for pair in range(*np.searchsorted(self._origin, [cluster, cluster + 1])):
-            misses.setdefault(int(self._outside[pair]), known(self._scores[pair]))
-            if len(misses) == NEAR_MISSES:
-                break
-        return misses
+def _near_misses(view: View, clusters: Array) -> dict[int, dict[int, float | None]]:
+    """Return, for each of these clusters, the outside records of its best-scoring rejected pairs, with the scores."""
+    pairs = view.pairs(np.flatnonzero(view.pairs().since < 0))
+    outside = np.append(pairs.right, pairs.left)
+    scores = np.tile(pairs.score, 2)
+    origin = view.cluster_of(np.append(pairs.left, pairs.right))
+    near = np.flatnonzero(np.isin(origin, clusters) & (origin != view.cluster_of(outside)))
+    misses: dict[int, dict[int, float | None]] = {cluster: {} for cluster in clusters.tolist()}
+    for pair in near[np.argsort(-scores[near], kind="stable")]:
+        if len(misses[origin[pair]]) < NEAR_MISSES:
+            misses[origin[pair]].setdefault(int(outside[pair]), known(scores[pair]))
+    return misses
 
 
 def sample(view: View, size: int, seed: int = 0) -> Sample:
@@ -74,7 +67,7 @@ def sample(view: View, size: int, seed: int = 0) -> Sample:
     drawn = np.random.default_rng(seed).choice(live, min(size, len(live)), replace=False)
     clusters = view.cluster_of(drawn)
     sizes = view.clusters().size
-    near = _NearMisses(view, clusters)
+    near = _near_misses(view, clusters)
     rows: list[Candidate] = []
     cut_short = 0
     for number, (record, cluster) in enumerate(zip(drawn.tolist(), clusters.tolist(), strict=True), 1):
@@ -84,5 +77,5 @@ def sample(view: View, size: int, seed: int = 0) -> Sample:
         draw = f"draw-{number}", view.name(record)
         rows.append(Candidate(*draw, view.name(record), "yes", "drawn", None))
         rows += [Candidate(*draw, view.name(mate), "yes?", "cluster-mate", None) for mate in members[1:]]
-        rows += [Candidate(*draw, view.name(miss), "no?", "near miss", s) for miss, s in near.of(cluster).items()]
+        rows += [Candidate(*draw, view.name(miss), "no?", "near miss", s) for miss, s in near[cluster].items()]
     return Sample(len(drawn), seed, cut_short, rows)

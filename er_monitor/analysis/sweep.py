@@ -102,10 +102,6 @@ def _outcome(threshold: float, ladder: Ladder, now: Summary, decisions: Decision
     )
 
 
-def _collapsed(outcome: Outcome, largest: int) -> bool:
-    return outcome.black_holes > 0 and outcome.largest_cluster > min(COLLAPSE * largest, outcome.records / 2)
-
-
 def _outcomes(
     view: View, thresholds: Sequence[float] | None, brief: bool, largest: int
 ) -> tuple[list[Outcome], tuple[Outcome, Side] | None]:
@@ -131,7 +127,7 @@ def _outcomes(
         falling.append(outcome := _outcome(threshold, ladder, capture.summary(), decisions if view.judge else None))
         if capture.coverage.seen and (outcome.closure_f1 or 0) > ((best[0].closure_f1 or 0) if best else 0):
             best = outcome, Side.of(ladder.view, capture)
-        elif brief and _collapsed(outcome, largest):
+        elif brief and outcome.black_holes and outcome.largest_cluster > min(COLLAPSE * largest, outcome.records / 2):
             break
     return falling, best
 

@@ -111,7 +111,11 @@ class Grid:
         asked = {row.question.pair for row in rows if row.question}
         for row in rows:
             shown = unordered(*self._shown_ids(row.at))
-            if row.question and shown in asked and _without_leading_zeros(shown) != _without_leading_zeros(row.question.pair):
+            if (
+                row.question
+                and shown in asked
+                and _without_leading_zeros(shown) != _without_leading_zeros(row.question.pair)
+            ):
                 raise self._error(row.at, "its ticket is that of another row. Were only some of the columns sorted?")
         return rows
 

@@ -13,12 +13,8 @@ __all__ = ["TAIL", "Estimate", "change_bounds", "disagreement", "estimate", "pla
 # The smallest difference between the two estimators that is reported.
 GAP_WORTH_A_NOTICE = 0.05
 
-COMPARED = {
-    "pair_precision": "pairwise precision",
-    "pair_recall": "pairwise recall",
-    "bcubed_precision": "B-cubed precision",
-    "bcubed_recall": "B-cubed recall",
-}
+FAMILIES = {"pair": "pairwise", "bcubed": "B-cubed"}
+COMPARED = {f"{key}_{kind}": f"{name} {kind}" for key, name in FAMILIES.items() for kind in ("precision", "recall")}
 
 
 def estimate(labelled: Labelled, sizes: Histogram, sampling: str) -> Estimate:
@@ -58,7 +54,5 @@ def _could_be_from_this_log(sample: GoldSample) -> bool:
     """Test whether the log's known clusters per record lie within the range of the sample's bootstrap draws."""
     records = sample.records * sample.in_log * (1 + sample.expansion[sample.entity])
     weights = sample.bootstrap()
-    clusters_per_record = (
-        weights @ sample.by_batch(records / sample.cluster_size) / (weights @ sample.by_batch(records))
-    )
-    return bool(clusters_per_record.min() <= sample.log_clusters / sample.log_records <= clusters_per_record.max())
+    ratios = weights @ sample.by_batch(records / sample.cluster_size) / (weights @ sample.by_batch(records))
+    return bool(ratios.min() <= sample.log_clusters / sample.log_records <= ratios.max())

@@ -1,6 +1,7 @@
 """The strata of the estimator: classes of cluster remainders by size, with their known and sampled totals."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -34,13 +35,10 @@ class SizeClasses:
         classes = int(np.log2(max(size.max(), host_size.max())) / np.log2(step)) + 2 if kept is None else len(kept)
 
         def totals(rows: Array, size: Array, batch: Array | int = 0, batches: int = 1) -> Array:
-            lower, upper_share = np.divmod(np.log2(size) / np.log2(step), 1)
+            lower, upper = np.divmod(np.log2(size) / np.log2(step), 1)
             slot = batch * classes + lower.astype(np.int64)
-            sums = [
-                np.bincount(slot, column * (1 - upper_share), batches * classes)
-                + np.bincount(slot + 1, column * upper_share, batches * classes)
-                for column in rows.T
-            ]
+            total = partial(np.bincount, minlength=batches * classes)
+            sums = [total(slot, column * (1 - upper)) + total(slot + 1, column * upper) for column in rows.T]
             return np.stack(sums, axis=-1).reshape(batches, classes, -1)
 
         whole = cell_sums(size, size, size, sample.remainder_cluster_size)

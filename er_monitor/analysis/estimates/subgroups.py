@@ -42,9 +42,8 @@ def for_subgroups(sample: GoldSample, subgroups: Iterable[Subgroup]) -> Iterator
     # A subgroup's cells may be few. For the values, each class gains one cell: the mean of the whole sample's.
     borrowed = (whole.cells.sum(axis=0) + prior.likely()) / (1 + whole.hits)[:, None]
     # It may also have unseen records although its sample has none. So the draws add half of one (Jeffreys's prior).
-    unseen = (
-        whole.unseen.sum(axis=0) / max((~sample.in_log).sum(), 1) * np.random.default_rng(2).gamma(0.5, size=(DRAWS, 1))
-    )
+    one_unseen = whole.unseen.sum(axis=0) / max((~sample.in_log).sum(), 1)
+    unseen = one_unseen * np.random.default_rng(2).gamma(0.5, size=(DRAWS, 1))
     bootstrap = sample.finite_bootstrap()
     for part in parts:
         if not part.measured.any():

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from er_monitor.analysis.groups.grouping import Grouping
 from er_monitor.analysis.questions.audited import Audited, draws_from
-from er_monitor.analysis.questions.shares import Bounds, WeightedAnswers, Weight, share_of_yes
+from er_monitor.analysis.questions.shares import Bounds, Weight, WeightedAnswers, share_of_yes
 from er_monitor.analysis.questions.tickets import Answers, Draw, Question
 from er_monitor.core.view import View
 
@@ -35,7 +35,9 @@ def audited_by_group(view: View, grouping: Grouping, answers: Answers) -> list[A
         asked = [question for question in questions if ends[question]]
         itself = clusters[group] / records[group]  # the part of B-cubed precision that each record gets from itself
         answered = sum(question.pair in answers.same for question in asked)
-        estimates.append(Audited(by_pair.interval(), by_record.scaled(1 - itself, itself).interval(), len(asked), answered))
+        estimates.append(
+            Audited(by_pair.interval(), by_record.scaled(1 - itself, itself).interval(), len(asked), answered)
+        )
     return estimates
 
 

@@ -67,7 +67,9 @@ def measure_groups(view: View, grouping: Grouping, answers: Answers | None = Non
     ends = PairEnds.of(view)
     observed = None
     if labelled:
-        observed = _observed_on_entities(view, grouping, view.gold_records[labelled.index], labelled.gold.entity[labelled.index])
+        observed = _observed_on_entities(
+            view, grouping, view.gold_records[labelled.index], labelled.gold.entity[labelled.index]
+        )
     elif ends and ends.exhaustive:
         counted = np.flatnonzero(grouping.group >= 0)
         entity = components(len(grouping.group), *ends.record[:, ends.match])
@@ -110,7 +112,9 @@ def _observed_on_entities(view: View, grouping: Grouping, records: Array, entity
     for at, (count, both, clustered, true, precision, recall) in enumerate(sums):
         pairwise = with_f1(ratio(both, clustered), ratio(both, true))
         bcubed = with_f1(ratio(precision, count), ratio(recall, count))
-        results.append(_Observed(dict(zip(MEASURES, (*pairwise, *bcubed), strict=True)), int(labels[at]), int(live[at])))
+        results.append(
+            _Observed(dict(zip(MEASURES, (*pairwise, *bcubed), strict=True)), int(labels[at]), int(live[at]))
+        )
     return results
 
 

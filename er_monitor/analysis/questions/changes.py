@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import inf
 
 from er_monitor.analysis.intervals import Interval
-from er_monitor.analysis.questions.audited import OTHER_CLUSTERS, USED_AS_LABELS, note_open_questions, count_answered
+from er_monitor.analysis.questions.audited import OTHER_CLUSTERS, USED_AS_LABELS, count_answered, note_open_questions
 from er_monitor.analysis.questions.fingerprint import fingerprint
 from er_monitor.analysis.questions.shares import Bounds, WeightedAnswers, share_of_yes
 from er_monitor.analysis.questions.tickets import Answers, Draw, Question

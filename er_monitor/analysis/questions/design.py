@@ -6,7 +6,6 @@ block, with a known chance. So the estimates are unbiased whatever the order is 
 
 import zlib
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -46,17 +45,8 @@ class Sheet:
     rows: list[SheetRow]
 
 
-class _Drawn(NamedTuple):
-    """The fields of a `Question`, after its draw."""
-
-    parted: bool
-    rank: int
-    pair_share: float
-    record_share: float
-    chance: float
-    pool: int
-    left: str
-    right: str
+# The fields of a `Question` after its `draw`, which is not known until all are drawn.
+_Drawn = tuple[bool, int, float, float, float, int, str, str]
 
 
 def check_size(size: int, seed: int) -> None:
@@ -152,7 +142,7 @@ def _draw(
     figures = pairs / pairs.sum(), by_record / by_record.sum(), np.where(pool.draws, 0, chance)
     ids = (view.names(end[chosen]).to_pylist() for end in (pool.left, pool.right))
     return [
-        _Drawn(parted, rank, pair_share, record_share, chance, pool.draws, left, right)
+        (parted, rank, pair_share, record_share, chance, pool.draws, left, right)
         for rank, (pair_share, record_share, chance, left, right) in enumerate(zip(*figures, *ids, strict=True))
     ]
 
@@ -186,7 +176,7 @@ def one_per_block(mass: Array, blocks: int, rng: np.random.Generator) -> tuple[A
 
 
 def _sheet_checksum(drawn: list[_Drawn]) -> int:
-    return zlib.crc32("\n".join(f"{each.left}\t{each.right}" for each in drawn).encode())
+    return zlib.crc32("\n".join(f"{left}\t{right}" for *_, left, right in drawn).encode())
 
 
 def _shuffled(draw: Draw, drawn: list[_Drawn], seed: int, rng: np.random.Generator) -> Sheet:

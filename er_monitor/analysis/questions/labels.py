@@ -92,7 +92,9 @@ def _entity_lower_bounds(view: View, answers: Answers) -> dict[int, int]:
     likely = {}
     for number, own in by_cluster.items():
         if any(answers.same.get(question.pair) is False for question in own):
-            sample = WeightedAnswers.of(replace(answers, questions=tuple(own)), draws, lambda question: question.pair_share)
+            sample = WeightedAnswers.of(
+                replace(answers, questions=tuple(own)), draws, lambda question: question.pair_share
+            )
             # The sheet was not stratified by cluster, so no finite-population correction applies here.
             sample = sample._replace(weight=sample.weight / sample.weight.sum(), chance=np.zeros(len(own)))
             if true := share_of_yes(sample, CONFIDENCE):

@@ -11,7 +11,7 @@ from er_monitor.outputs.words import MEASURE_NAMES, NOTHING, count, interval, sh
 
 SHOWN = ("pair_precision", "pair_recall", "bcubed_precision", "bcubed_recall")
 GROUPS_CHARTED = 12
-CHARACTERS_CHARTED = 18
+NAME_WIDTH = 18
 
 _UNKNOWN = Interval(None, None, None)
 
@@ -73,10 +73,7 @@ def table(groups: Groups | None) -> Table:
 def _by_group(trace: Plotly, values: list[str], title: str, **xaxis: object) -> Plotly:
     """Build a chart with one row per group. Rows are numbered, so two names that shorten alike stay apart."""
     names = [_name(value) for value in values]
-    short = [
-        name if len(name) <= CHARACTERS_CHARTED else name[: CHARACTERS_CHARTED - 1] + "\N{HORIZONTAL ELLIPSIS}"
-        for name in names
-    ]
+    short = [name if len(name) <= NAME_WIDTH else name[: NAME_WIDTH - 1] + "\N{HORIZONTAL ELLIPSIS}" for name in names]
     rows = list(range(len(values)))
     yaxis = {"tickvals": rows, "ticktext": list(map(literal, short)), "range": [len(rows) - 0.5, -0.5]}
     return figure([trace | {"y": rows, "hoverinfo": "x"}], title, "", xaxis=xaxis, yaxis=yaxis)
