@@ -1,4 +1,4 @@
-"""A prior for the estimator: one pseudo-entity in each size class, for the large entity that the sample may have missed.
+"""A prior for the estimator: one pseudo-entity in each size class, for a large entity that the sample missed.
 
 A large cluster that gold hardly hits is either many ordinary entities or one large one, and a sample with no error
 does not show that there is none. So each class gets one more entity, as in Laplace's rule of succession.
