@@ -26,7 +26,7 @@ from er_monitor import Monitor, audit
 from tests.helpers import Watcher, fetch, wait_for
 
 USUAL = 10_000_000
-RELEASED = "35ddb16"
+RELEASED = "e426afb"
 TURNS = 5
 ER_MONITOR = [sys.executable, "-m", "er_monitor"]
 

@@ -1,4 +1,4 @@
-"""Entries for the core's own monitor, and random streams that put the detector to work."""
+"""Build entries for the engine, and random streams that open and resolve many black-hole alerts."""
 
 from dataclasses import replace
 

@@ -1,4 +1,7 @@
-"""Weighted ROC-AUC in which ties count half, over all judged decisions and over the latest."""
+"""Weighted ROC-AUC over all judged decisions, and over a rolling window of them. Ties count half.
+
+A decision's *signed weight* is positive if gold says that its pair is true, and negative if false.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,29 +17,29 @@ DISTINCT_SCORES = 2**20
 
 
 class Tally(NamedTuple):
-    """The weight of true and of false pairs at each distinct score, rising."""
+    """The total weight of true and of false pairs at each distinct score: three float64 arrays, by rising score."""
 
     scores: Array
     true: Array
     false: Array
 
     @classmethod
-    def of(cls, scores: Array, verdicts: Array, earlier: "Tally | None" = None) -> "Tally":
-        """Tally scores with their signed weights, on top of an earlier tally."""
-        columns = scores, np.maximum(verdicts, 0), np.maximum(-verdicts, 0)
+    def of(cls, scores: Array, signed_weights: Array, earlier: "Tally | None" = None) -> "Tally":
+        """Sum signed weights by score, adding to an earlier result if one is given."""
+        columns = scores, np.maximum(signed_weights, 0), np.maximum(-signed_weights, 0)
         scores, true, false = map(np.concatenate, zip(earlier, columns, strict=True)) if earlier else columns
         distinct, index = np.unique(scores, return_inverse=True)
         return cls(distinct, *(np.bincount(index, weights).astype(float) for weights in (true, false)))
 
     def auc(self) -> float | None:
-        """The chance that a true pair outscores a false one. None with one class."""
+        """Return the probability that a true pair outscores a false one, or None if either class is empty."""
         if not self.true.any() or not self.false.any():
             return None
         beaten = np.cumsum(self.false) - self.false / 2
         return min(1.0, float((self.true * beaten).sum() / (self.true.sum() * self.false.sum())))
 
     def pooled(self, pools: int) -> "Tally":
-        """Pool neighbours so that each pool holds about as small a share of either class."""
+        """Merge neighbouring scores into about `pools` bins, each with a similar share of the two classes' weight."""
         share = sum(np.cumsum(weights) / (weights.sum() or 1) for weights in (self.true, self.false))
         starts = np.flatnonzero(np.diff(np.ceil(np.asarray(share) * pools / 2), prepend=-1))
         ends = np.append(starts[1:], len(self.scores))
@@ -48,19 +51,19 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True)
 class Curves:
-    """The judged decisions at one moment. Sorting them is left to whoever asks."""
+    """An immutable view of the judged decisions at one moment. AUCs are computed on first use, as they need a sort."""
 
     earlier: Tally | None
     scores: Array
     verdicts: Array
-    untallied: int  # where the rows begin that `earlier` does not hold
+    first_uncounted: int  # the first row that `earlier` does not include
     window: int
     judged: int
 
     @cached_property
     def overall(self) -> Tally:
-        """The tally of all judged decisions."""
-        return Tally.of(self.scores[self.untallied :], self.verdicts[self.untallied :], self.earlier)
+        """The weights by score of all judged decisions."""
+        return Tally.of(self.scores[self.first_uncounted :], self.verdicts[self.first_uncounted :], self.earlier)
 
     @cached_property
     def rolling_auc(self) -> float | None:
@@ -69,49 +72,47 @@ class Curves:
 
 
 class JudgedScores:
-    """Rows are only ever appended to a buffer, so a `Curves` stays true with no copy."""
+    """Accumulates judged decisions in bounded memory. Buffers are append-only, so snapshots need no copy."""
 
     def __init__(self, window: int) -> None:
         self._window = window
         self._earlier: Tally | None = None
-        self._scores, self._verdicts = np.zeros(0), np.zeros(0)
-        self._untallied = self._rows = self._judged = 0
+        self._scores, self._signed_weights = np.zeros(0), np.zeros(0)
+        self._first_uncounted = self._rows = self._judged = 0
 
     @classmethod
-    def resumed(cls, window: int, overall: Tally, scores: Array, verdicts: Array, judged: int) -> "JudgedScores":
-        """From the tally of all judged decisions, and the latest of them. Later sums come out the same to the bit."""
+    def resumed(cls, window: int, overall: Tally, scores: Array, signed_weights: Array, judged: int) -> "JudgedScores":
+        """Restore from a checkpoint: the weights of all judged decisions, and the rows of the rolling window."""
         resumed = cls(window)
-        resumed._earlier, resumed._scores, resumed._verdicts = overall, scores.copy(), verdicts.copy()
-        resumed._untallied = resumed._rows = len(scores)
+        resumed._earlier, resumed._scores, resumed._signed_weights = overall, scores.copy(), signed_weights.copy()
+        resumed._first_uncounted = resumed._rows = len(scores)
         resumed._judged = judged
         return resumed
 
-    def add(self, scores: Array, verdicts: Array) -> None:
-        """Take in judged decisions, each with its signed weight."""
+    def add(self, scores: Array, signed_weights: Array) -> None:
+        """Add judged decisions, as float64 (n,) scores and signed weights."""
         while len(scores):
             taken = min(len(scores), DISTINCT_SCORES - self._judged % DISTINCT_SCORES)
             rows = slice(self._rows, self._rows + taken)
-            self._scores, self._verdicts = (with_room(c, rows.stop) for c in (self._scores, self._verdicts))
-            self._scores[rows], self._verdicts[rows] = scores[:taken], verdicts[:taken]
+            self._scores, self._signed_weights = (with_room(c, rows.stop) for c in (self._scores, self._signed_weights))
+            self._scores[rows], self._signed_weights[rows] = scores[:taken], signed_weights[:taken]
             self._rows, self._judged = rows.stop, self._judged + taken
-            scores, verdicts = scores[taken:], verdicts[taken:]
+            scores, signed_weights = scores[taken:], signed_weights[taken:]
             if self._judged % DISTINCT_SCORES == 0:
-                self._fold()
+                self._compact()
 
     def curves(self) -> Curves:
-        """The judged decisions as they stand."""
-        columns = self._scores[: self._rows], self._verdicts[: self._rows]
-        return Curves(self._earlier, *columns, self._untallied, self._window, self._judged)
+        """Return a snapshot of the judged decisions."""
+        columns = self._scores[: self._rows], self._signed_weights[: self._rows]
+        return Curves(self._earlier, *columns, self._first_uncounted, self._window, self._judged)
 
-    def _fold(self) -> None:
+    def _compact(self) -> None:
         now = self.curves()
         tally = now.overall
         self._earlier = tally.pooled(DISTINCT_SCORES // 2) if len(tally.scores) > DISTINCT_SCORES else tally
-        self._scores, self._verdicts = (
-            now.scores[-self._window :].copy(),
-            now.verdicts[-self._window :].copy(),
-        )
-        self._untallied = self._rows = len(self._scores)
+        self._scores = now.scores[-self._window :].copy()
+        self._signed_weights = now.verdicts[-self._window :].copy()
+        self._first_uncounted = self._rows = len(self._scores)
 
 
 NO_CURVES = JudgedScores(1).curves()

@@ -1,17 +1,17 @@
-"""A monitor at one position, in a logical form from which another can be built.
+"""Save an engine as a checkpoint, and restore it. The format is logical: it holds none of the engine's arrays.
 
-Tables. A record is named by its row in `records`, which keeps the order in which ids first appeared.
+These are the tables. They refer to a record by its row in `records`, which keeps the order in which ids first appeared.
 
 | Table | A row is |
 |---|---|
 | `records` | An id that is seen, or that something else here refers to; with its digests, if limits are declared |
-| `pairs` | The standing verdict on a pair, or a record's tie to its cluster label |
+| `pairs` | The latest decision on a pair, or a record's assignment to a cluster label |
 | `gold`, `gold_entities`, `gold_pairs` | The gold in force, if any |
-| `scores`, `recent_scores` | The AUC's tally of one distinct score; a judged decision in the rolling window |
+| `scores`, `recent_scores` | The true and false weight at one distinct score; a judged decision in the rolling window |
 | `segments` | A judged decision that the stability measures keep |
 | `alerts` | An alert, open or lately resolved |
 
-The rest is small, and is JSON. Clusters, evidence and norms are left out, as they follow from the pairs.
+The rest is JSON, in `facts`. Clusters, evidence and norms are left out, as they follow from the pairs.
 """
 
 from collections.abc import Callable
@@ -39,45 +39,50 @@ Tables = dict[str, pa.Table]
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """All that a monitor's results depend on. It shares nothing with the monitor that can change."""
+    """Everything that an engine's later results depend on. It does not change when the engine does."""
 
     facts: Json
     tables: Tables
 
     @property
     def position(self) -> int:
-        """How many valid events it stands for."""
+        """How many valid events it covers."""
         return int(self.facts["position"])
 
     @property
     def settings(self) -> Settings:
-        """Those of the monitor that it was taken from."""
+        """The settings of the engine that it was taken from."""
         return Settings(**self.facts["settings"])
 
 
-def save(monitor: Monitor) -> Checkpoint:
-    """A checkpoint of the monitor as it stands."""
-    return freeze(monitor)()
+def save(engine: Monitor) -> Checkpoint:
+    """Take a checkpoint of an engine."""
+    return freeze(engine)()
 
 
-def freeze(monitor: Monitor) -> Callable[[], Checkpoint]:
-    """Copy what can change, and return a function that makes the checkpoint while the monitor goes on."""
-    graph, gold, curves = GraphCopy(monitor.graph), monitor.gold, monitor.judged.curves()
-    ids, gold_records = monitor.graph.ids, monitor.graph.gold_records
-    ends = monitor.judge.listed if isinstance(monitor.judge, PairJudge) else np.zeros((2, 0), np.int32)
-    kept = monitor.segments.kept() if monitor.segments else []
-    alerts, cases = monitor.ledger.in_order(), monitor.black_holes.remembered()
+def freeze(engine: Monitor) -> Callable[[], Checkpoint]:
+    """Quickly copy an engine's state, and return a function that builds the checkpoint from the copy.
+
+    That function may run in another thread while the engine applies more entries.
+    """
+    graph = GraphCopy(engine.graph)
+    gold = engine.gold
+    curves = engine.judged.curves()
+    ids, gold_records = engine.graph.ids, engine.graph.gold_records
+    ends = engine.judge.listed if isinstance(engine.judge, PairJudge) else np.zeros((2, 0), np.int32)
+    kept = engine.segments.kept() if engine.segments else []
+    alerts, cases = engine.ledger.in_order(), engine.black_holes.remembered()
     facts = {
         "version": VERSION,
-        "position": monitor.position,
-        "settings": {each.name: _plain(getattr(monitor.settings, each.name)) for each in fields(Settings)},
-        "counts": asdict(monitor.counts),
+        "position": engine.position,
+        "settings": {each.name: _plain(getattr(engine.settings, each.name)) for each in fields(Settings)},
+        "counts": asdict(engine.counts),
         "judged": curves.judged,
-        "drift": monitor.drift.to_json(),
-        "findings": [{name: _plain(value) for name, value in vars(each).items()} for each in monitor.findings.all],
+        "drift": engine.drift.to_json(),
+        "findings": [{name: _plain(value) for name, value in vars(each).items()} for each in engine.findings.all],
         "exhaustive": isinstance(gold, PairGold) and gold.exhaustive,
         "segments": [{"name": each.name, "rows": len(each.rows), "total": each.total} for each in kept],
-        "left_out_of_segments": monitor.segments.left_out if monitor.segments else 0,
+        "left_out_of_segments": engine.segments.left_out if engine.segments else 0,
     }
 
     def finish() -> Checkpoint:
@@ -85,8 +90,8 @@ def freeze(monitor: Monitor) -> Callable[[], Checkpoint]:
         anchors = np.array([case.anchor for _, case in cases], np.int32)
         tables, row_of = graph.tables([gold_records, *ends, *pair_ends(judged["pair"]), anchors])
         left, right = (row_of[end] for end in pair_ends(judged["pair"]))
-        scores, verdicts = (np.ascontiguousarray(judged[column]) for column in ("score", "verdict"))
-        tables["segments"] = pa.table({"left": left, "right": right, "score": scores, "verdict": verdicts})
+        scores, signed_weights = (np.ascontiguousarray(judged[column]) for column in ("score", "verdict"))
+        tables["segments"] = pa.table({"left": left, "right": right, "score": scores, "verdict": signed_weights})
         tables["alerts"] = pa.Table.from_pylist([vars(alert) for alert in alerts])
         tables |= _gold_tables(gold, row_of[gold_records], row_of[ends]) | _score_tables(curves)
         remembered = [
@@ -99,40 +104,46 @@ def freeze(monitor: Monitor) -> Callable[[], Checkpoint]:
 
 
 def restore(checkpoint: Checkpoint, settings: Settings, segments: Segments | None = None) -> Monitor:
-    """The monitor that a checkpoint stands for. `segments`, if given, must be empty.
+    """Build an engine from a checkpoint.
 
-    Under other settings, each standing verdict and each cluster is judged again, and the next `apply` returns what
-    that did to the alerts. Counts of events and the AUC stay as they were when the decisions were made.
+    Args:
+        checkpoint: What `save` returned, in this release or an earlier one.
+        settings: The new engine's settings. If they differ from the checkpoint's, every pair and cluster is evaluated
+            again, and the next `apply` returns the alert changes. Event counts and the AUC are not recomputed.
+        segments: An empty store to fill with the saved judged decisions, if they are wanted.
+
+    Raises:
+        InputError: The checkpoint is from a later release.
     """
     facts, tables = checkpoint.facts, checkpoint.tables
     if facts["version"] > VERSION:
         raise InputError(
             f"the checkpoint has version {facts['version']}, and this release reads up to {VERSION}; upgrade er-monitor"
         )
-    monitor = Monitor(settings, segments)
-    with monitor.black_holes.suspended():
-        load_graph(monitor.graph, tables, checkpoint.position)
+    engine = Monitor(settings, segments)
+    with engine.black_holes.suspended():
+        load_graph(engine.graph, tables, checkpoint.position)
         if gold := _gold_in(checkpoint):
-            monitor.apply(gold)
+            engine.apply(gold)
         findings = (Finding(tuple(each["records"]), each["entities"], each["reason"]) for each in facts["findings"])
-        monitor.apply(Findings(tuple(findings)))
-    monitor.counts = Counts(**facts["counts"])
+        engine.apply(Findings(tuple(findings)))
+    engine.counts = Counts(**facts["counts"])
     tally, recent = Tally(*_columns(tables["scores"])), _columns(tables["recent_scores"])
-    monitor.judged = JudgedScores.resumed(settings.window, tally, recent[0], recent[1], facts["judged"])
+    engine.judged = JudgedScores.resumed(settings.window, tally, recent[0], recent[1], facts["judged"])
     if segments:
         segments.resume(_segments_in(checkpoint), facts["left_out_of_segments"])
     for alert in tables["alerts"].to_pylist():
-        monitor.ledger.write(checkpoint.position, None, Alert(**alert), reasons=tuple(alert["reasons"]))
-    monitor.drift.resume(facts["drift"])
+        engine.ledger.write(checkpoint.position, None, Alert(**alert), reasons=tuple(alert["reasons"]))
+    engine.drift.resume(facts["drift"])
     if "score-drift" in settings.disable_rule:
-        monitor.drift.resolve(checkpoint.position)
-    number, alerts = monitor.graph.ids.number, monitor.ledger.alerts
+        engine.drift.resolve(checkpoint.position)
+    number, alerts = engine.graph.ids.number, engine.ledger.alerts
     cases = [
         (each["hub"] and number(each["hub"]), Case.from_json(each, alerts[each["alert"]], number(each["anchor"])))
         for each in facts["cases"]
     ]
-    monitor.black_holes.resume(cases, same_threshold=settings.cutoff == checkpoint.settings.cutoff)
-    return monitor
+    engine.black_holes.resume(cases, same_threshold=settings.cutoff == checkpoint.settings.cutoff)
+    return engine
 
 
 def _plain(value: object) -> object:
@@ -172,8 +183,9 @@ def _gold_in(checkpoint: Checkpoint) -> Gold | PairGold | None:
 
 
 def _segments_in(checkpoint: Checkpoint) -> list[Kept]:
-    left, right, scores, verdicts = _columns(checkpoint.tables["segments"])
-    rows, segments = np.empty(len(left), JUDGED_ROW), checkpoint.facts["segments"]
-    rows["pair"], rows["score"], rows["verdict"] = pair_keys(left, right), scores, verdicts
+    left, right, scores, signed_weights = _columns(checkpoint.tables["segments"])
+    segments = checkpoint.facts["segments"]
+    rows = np.empty(len(left), JUDGED_ROW)
+    rows["pair"], rows["score"], rows["verdict"] = pair_keys(left, right), scores, signed_weights
     parts = np.split(rows, np.cumsum([each["rows"] for each in segments], dtype=int))
     return [Kept(each["name"], part, each["total"]) for each, part in zip(segments, parts, strict=False)]

@@ -1,7 +1,7 @@
-"""Take ids out of a checkpoint.
+"""Erase ids from a checkpoint, for `forget`.
 
-An erased record that gold or an AUC window refers to keeps its row under a name that stands for nobody,
-so every figure is that of a plain delete.
+An erased record that the gold or an AUC window refers to keeps its row under a placeholder name, so that every figure
+is the same as after a plain delete.
 """
 
 from collections.abc import Iterable, Mapping
@@ -19,56 +19,57 @@ from er_monitor.json_form import Json
 from er_monitor.model import LABEL_PREFIX
 
 # Ids are trimmed and labels start with at most two spaces, so no event can give a name like this.
-NOBODY = "   erased "
+ERASED_PREFIX = "   erased "
 
 
-def heirs_of(monitor: Monitor, ids: Iterable[str]) -> dict[str, str]:
-    """For each id, the smallest id in its cluster that is not one of them, or "". Ask before they are deleted."""
-    graph, heirs = monitor.graph, dict.fromkeys(ids, "")
-    numbers = graph.ids.find(pa.array(list(heirs), pa.string()))
-    known = {name: number for name, number in zip(heirs, numbers.tolist(), strict=True) if 0 <= number < graph.rows}
+def heirs_of(engine: Monitor, ids: Iterable[str]) -> dict[str, str]:
+    """Choose the id that alerts will name in place of each erased id. Call this before the records are deleted.
+
+    Returns:
+        For each id, the smallest id in its cluster that is not being erased, or "" if there is none.
+    """
+    graph, new_ids = engine.graph, dict.fromkeys(ids, "")
+    numbers = graph.ids.find(pa.array(list(new_ids), pa.string()))
+    known = {name: number for name, number in zip(new_ids, numbers.tolist(), strict=True) if 0 <= number < graph.rows}
     records, erased = graph.state.records[: graph.rows], list(known.values())
     staying = (records["status"] == LIVE) & np.isin(records["cluster"], records["cluster"][erased])
     staying[erased] = False
     mates = pa.table({"cluster": records["cluster"][staying], "id": graph.ids.names().take(np.flatnonzero(staying))})
     first = {row["cluster"]: row["id_min"] for row in mates.group_by("cluster").aggregate([("id", "min")]).to_pylist()}
-    return heirs | {name: first.get(graph.cluster_of(number), "") for name, number in known.items()}
+    return new_ids | {name: first.get(graph.cluster_of(number), "") for name, number in known.items()}
 
 
-def erase(checkpoint: Checkpoint, heirs: Mapping[str, str]) -> Checkpoint:
-    """The checkpoint with no trace of these ids, which must not be live. Alerts that named one name its heir.
+def erase(checkpoint: Checkpoint, new_ids: Mapping[str, str]) -> Checkpoint:
+    """Return the checkpoint without the ids that are keys of `new_ids`. Their records must be deleted already.
 
-    A cluster label or a gold entity that is spelled like one of them loses its name too.
+    Alerts that named one now name its replacement. A cluster label or gold entity spelled like one is renamed too.
     """
     facts, tables = dict(checkpoint.facts), dict(checkpoint.tables)
-    tables["records"], renamed = _renamed(
-        tables["records"], "id", [each for name in heirs for each in _spellings(name)]
-    )
-    tables["records"] = _without_values(tables["records"], [renamed[name] for name in heirs if name in renamed])
+    records, renamed = _renamed(tables["records"], "id", [each for name in new_ids for each in _id_and_labels(name)])
+    tables["records"] = _without_values(records, [renamed[name] for name in new_ids if name in renamed])
     if "gold_entities" in tables:
-        tables["gold_entities"], _ = _renamed(tables["gold_entities"], "name", list(heirs))
-    hubs = {HUB_NAMED.format(quoted(name)) for name in heirs}
-    alerts = [_naming_others(alert, heirs, hubs) for alert in tables["alerts"].to_pylist()]
+        tables["gold_entities"], _ = _renamed(tables["gold_entities"], "name", list(new_ids))
+    hubs = {HUB_NAMED.format(quoted(name)) for name in new_ids}
+    alerts = [_erase_from_alert(alert, new_ids, hubs) for alert in tables["alerts"].to_pylist()]
     tables["alerts"] = pa.Table.from_pylist(alerts)
-    facts["findings"] = [each for each in facts["findings"] if heirs.keys().isdisjoint(each["records"])]
-    facts["cases"] = [
-        case | {"anchor": renamed.get(case["anchor"], case["anchor"]), "reasons": _unnamed(case["reasons"], hubs)}
-        for case in facts["cases"]
-    ]
+    facts["findings"] = [each for each in facts["findings"] if new_ids.keys().isdisjoint(each["records"])]
+    cases = (_without_hubs(case, hubs) for case in facts["cases"])
+    facts["cases"] = [case | {"anchor": renamed.get(case["anchor"], case["anchor"])} for case in cases]
     return Checkpoint(facts, tables)
 
 
-def _spellings(name: str) -> tuple[str, ...]:
-    """An id, and the labels that are made of it: plainly, for a record left alone, and as Splink adds its source."""
+def _id_and_labels(name: str) -> tuple[str, ...]:
+    """Return an id and the cluster labels made from it: the plain one, a singleton's, and Splink's with a source."""
     return name, LABEL_PREFIX + name, f"{LABEL_PREFIX} {name}", LABEL_PREFIX + name.replace(":", "-__-", 1)
 
 
 def _renamed(table: pa.Table, column: str, erased: list[str]) -> tuple[pa.Table, dict[str, str]]:
-    """The table with these names replaced by unused ones, and what became of each."""
+    """Replace these names in a column with unused placeholders. Return the table, and the mapping of names."""
     names = table[column].combine_chunks()
-    hit, taken = pc.is_in(names, pa.array(erased, names.type)), names.filter(pc.starts_with(names, NOBODY))
-    last = max((int(name.removeprefix(NOBODY)) for name in taken.to_pylist()), default=0)
-    renamed = {name: f"{NOBODY}{number}" for number, name in enumerate(names.filter(hit).to_pylist(), last + 1)}
+    hit = pc.is_in(names, pa.array(erased, names.type))
+    taken = names.filter(pc.starts_with(names, ERASED_PREFIX))
+    last = max((int(name.removeprefix(ERASED_PREFIX)) for name in taken.to_pylist()), default=0)
+    renamed = {name: f"{ERASED_PREFIX}{number}" for number, name in enumerate(names.filter(hit).to_pylist(), last + 1)}
     names = pc.replace_with_mask(names, hit, pa.array(list(renamed.values()), names.type))
     return table.set_column(table.column_names.index(column), column, names), renamed
 
@@ -80,12 +81,13 @@ def _without_values(records: pa.Table, names: list[str]) -> pa.Table:
     return records
 
 
-def _naming_others(alert: Json, heirs: Mapping[str, str], hubs: set[str]) -> Json:
-    record, member = (heirs.get(alert[key], alert[key]) for key in ("record", "member"))
-    return alert | {"record": record or member, "member": member or record, "reasons": _unnamed(alert["reasons"], hubs)}
+def _erase_from_alert(alert: Json, new_ids: Mapping[str, str], hubs: set[str]) -> Json:
+    record, member = (new_ids.get(alert[key], alert[key]) for key in ("record", "member"))
+    return _without_hubs(alert, hubs) | {"record": record or member, "member": member or record}
 
 
-def _unnamed(reasons: list[str], hubs: set[str]) -> list[str]:
-    """The reasons, with no name for a hub that is erased."""
-    parts = (reason.rpartition(" is linked to ") for reason in reasons)
-    return [f"{'an erased hub' if hub in hubs else hub}{verb}{rest}" for hub, verb, rest in parts]
+def _without_hubs(alert: Json, hubs: set[str]) -> Json:
+    """Return a stored alert with the name of any erased hub taken out of its reasons."""
+    parts = (reason.rpartition(" is linked to ") for reason in alert["reasons"])
+    reasons = [f"{'an erased hub' if hub in hubs else hub}{verb}{rest}" for hub, verb, rest in parts]
+    return alert | {"reasons": reasons}

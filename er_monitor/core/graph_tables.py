@@ -1,4 +1,4 @@
-"""A graph as a checkpoint's tables of records and pairs, and back."""
+"""Save a graph as a checkpoint's `records` and `pairs` tables, and load it from them."""
 
 from copy import copy
 
@@ -18,7 +18,7 @@ ROWS_AT_ONCE = 2**18
 
 
 class GraphCopy:
-    """What a graph holds at one position. Taking it costs little more than a copy of the pairs."""
+    """A quick copy of a graph's changeable arrays, from which another thread can build the checkpoint's tables."""
 
     def __init__(self, graph: Graph) -> None:
         state, rows, pairs = graph.state, graph.rows, int(graph.totals["pairs"])
@@ -30,7 +30,14 @@ class GraphCopy:
         self._table_values = declared.by_row(declared.limits.table_values, rows).copy()
 
     def tables(self, referred_to: list[Array]) -> tuple[dict[str, pa.Table], Array]:
-        """The two tables, and each record's row. Only what stands or is referred to gets a row."""
+        """Build the `records` and `pairs` tables. Removed pairs, and deleted records that nothing needs, are dropped.
+
+        Args:
+            referred_to: Arrays of record numbers that other tables refer to. Those records are kept.
+
+        Returns:
+            The tables by name, and an int32 array that maps each kept record's number to its row.
+        """
         standing = self._pairs["since"] != 0
         left, right, since, score = (self._pairs[name][standing] for name in ("left", "right", "since", "score"))
         kept = (self._status == LIVE) | self._declared.given_by_table(self._table_values, self._names)
@@ -54,9 +61,10 @@ class GraphCopy:
 
 
 def load_graph(graph: Graph, tables: dict[str, pa.Table], position: int) -> None:
-    """Fill an empty graph, by applying one event for each record and pair. No alert may pause it."""
+    """Fill an empty graph by applying one event for each record and pair. Alerts must be suspended meanwhile."""
     status = [_load_records(graph, batch) for batch in tables["records"].to_batches(ROWS_AT_ONCE) if len(batch)]
-    is_label, pairs = np.concatenate([np.zeros(0), *status]) == LABEL, tables["pairs"]
+    is_label = np.concatenate([np.zeros(0), *status]) == LABEL
+    pairs = tables["pairs"]
     graph.reserve(len(pairs), "time" in pairs.column_names, "by_match" in pairs.column_names)
     for batch in pairs.to_batches(ROWS_AT_ONCE):
         _load_pairs(graph, batch, is_label)
@@ -68,7 +76,8 @@ def _load_records(graph: Graph, batch: pa.RecordBatch) -> Array:
     records = graph.number(batch["id"].cast(pa.string()))[0]
     status = pc.index_in(batch["status"].cast(pa.string()), STATUSES).to_numpy()
     seen = (status == LIVE) | (status == DELETED)
-    kind, count = np.where(status[seen] == LIVE, RECORD, DELETE).astype(np.uint8), np.count_nonzero(seen)
+    kind = np.where(status[seen] == LIVE, RECORD, DELETE).astype(np.uint8)
+    count = len(kind)
     rows = Rows(kind, records[seen], np.full(count, NONE, np.int32), np.zeros(count, bool), np.zeros(count))
     graph.apply(rows, 0, len(kind))
     if "values" in batch.column_names and graph.declared.columns:
@@ -82,7 +91,8 @@ def _load_pairs(graph: Graph, batch: pa.RecordBatch, is_label: Array) -> None:
     left, right, score = columns["left"], columns["right"], columns["score"]
     matched, assigned = columns.get("by_match", np.zeros(len(batch), bool)), is_label[right]
     accepted = np.where(matched, columns["accepted"], ~(score < graph.settings.cutoff)) | assigned
-    kind, first = np.where(assigned, ASSIGNMENT, DECISION).astype(np.uint8), int(graph.totals["pairs"])
+    kind = np.where(assigned, ASSIGNMENT, DECISION).astype(np.uint8)
+    first = int(graph.totals["pairs"])
     time = np.nan_to_num(columns.get("time", np.zeros(0)))
     graph.apply(Rows(kind, left, right, accepted, score, time, matched), 0, len(batch))
     graph.state.pairs["since"][first : first + len(batch)] = np.where(accepted, 1, -1) * columns["position"]

@@ -1,4 +1,4 @@
-"""How tables grow. Pages that were never written cost no memory, so spare room is free."""
+"""Grow the engine's arrays and hash tables. Spare capacity costs no physical memory until it is written."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from er_monitor.model import Array
 MAX_ENTRIES = 2_000_000_000
 MAX_LOAD = 0.7
 
-# Copying is the cost of growth, so a table takes a great deal of room at a time, where the system allows.
+# Copying is the main cost of growth, so a table grows by this large factor, if the system grants the address space.
 GROWTH = 32
 CACHE_LINE = 64
 
@@ -21,14 +21,14 @@ def _zeros(rows: int, dtype: np.dtype) -> Array:
 
 
 def copied(table: Array) -> Array:
-    """A copy with no spare room, which begins on a cache line."""
+    """Return a copy of a table, aligned to a cache line."""
     other = _zeros(len(table), table.dtype)
     other.view(np.uint8)[:] = table.view(np.uint8)  # numpy would copy field by field
     return other
 
 
 def with_room(table: Array, rows: int, used: int | None = None) -> Array:
-    """This table if it has that many rows, or else a longer copy of its `used` rows, padded with zeros."""
+    """Return the table if it has `rows` rows, or else a longer copy of its first `used` rows, padded with zeros."""
     if rows <= len(table):
         return table
     try:
@@ -41,7 +41,7 @@ def with_room(table: Array, rows: int, used: int | None = None) -> Array:
 
 
 def check_entries(entries: int) -> None:
-    """Refuse more records, or more pairs, than can be numbered."""
+    """Raise `InputError` if there would be more records, or more pairs, than 32-bit numbers allow."""
     if entries > MAX_ENTRIES:
         raise InputError(
             f"the engine holds at most {MAX_ENTRIES:,} distinct records, and as many distinct pairs; "
@@ -50,7 +50,7 @@ def check_entries(entries: int) -> None:
 
 
 def with_slots(slots: Array, entries: int) -> Array:
-    """This hash table if it can take that many entries, or else a larger one with the same content."""
+    """Return the hash table if it can hold that many entries, or else a larger one with the same content."""
     check_entries(entries)
     if entries <= MAX_LOAD * len(slots):
         return slots

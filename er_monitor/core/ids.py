@@ -12,21 +12,21 @@ from er_monitor.model import Array, Events
 
 @dataclass(frozen=True, kw_only=True)
 class NumberedEvents(Events):
-    """Events whose ids have been looked up."""
+    """Events with the int32 record numbers of their two ends. An end with no id has -1."""
 
     left_number: Array
     right_number: Array
 
 
 class Ids:
-    """Names are only ever appended, so one thread may number events ahead while another reads names."""
+    """Numbers ids in order of first appearance. It is append-only, so one thread may add ids while another reads."""
 
     def __init__(self) -> None:
         self._names = Names(np.zeros(16, np.uint64), np.zeros(16, np.int64), np.zeros(16, np.uint8))
         self.count = 0
 
     def add(self, *columns: pa.StringArray) -> Array:
-        """The number of every id, as one row per column. An empty id is -1.
+        """Return the int32 (columns, n) numbers of these ids, adding new ones. An empty id is -1.
 
         New ids are numbered event by event, so the numbers do not depend on the size of batches.
         """
@@ -56,12 +56,12 @@ class Ids:
         return pa.LargeStringArray.from_buffers(count, pa.py_buffer(names.offsets), pa.py_buffer(names.text))
 
     def raw(self) -> tuple[Array, Array]:
-        """The offsets and the text of the ids so far, for kernels."""
+        """Return the int64 offsets and the uint8 text of all ids, for kernels."""
         names = self._names
         return names.offsets, names.text
 
     def reserve(self, ids: int, text: int) -> Names:
-        """Make room for this many more ids, and bytes of them. Returns the table, for `intern`."""
+        """Reserve space for this many more ids, and bytes of text. Return the table, to pass to `intern`."""
         names, most = self._names, self.count + ids
         self._names = Names(
             with_slots(names.slots, most),

@@ -1,4 +1,4 @@
-"""The engine's front: events, gold and acknowledgements go in; snapshots and alert changes come out."""
+"""The engine's entry point: entries go in, and snapshots and alert changes come out."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from er_monitor.core.auc import JudgedScores
 from er_monitor.core.compiled.events import Rows
-from er_monitor.core.compiled.shapes import gather
+from er_monitor.core.compiled.shapes import collect_members
 from er_monitor.core.compiled.state import UNSEEN
+from er_monitor.core.detector.adwin import adwin_class
 from er_monitor.core.detector.alerts import Change, Ledger
 from er_monitor.core.detector.black_holes import BlackHoles
-from er_monitor.core.detector.drift import Drift, adwin
+from er_monitor.core.detector.drift import Drift
 from er_monitor.core.detector.findings import large_clusters, over_merging, unlisted_suspects
 from er_monitor.core.graph import Graph
 from er_monitor.core.growth import check_entries
@@ -27,7 +28,7 @@ from er_monitor.options import Settings
 
 @dataclass
 class Counts:
-    """What the events so far add up to, whatever became of their records."""
+    """Running totals over all events. Deleting a record does not reduce them."""
 
     decisions: int = 0
     accepted: int = 0
@@ -38,7 +39,15 @@ class Counts:
 
 
 class Monitor:
-    """Takes entries in order. From outside the core, read it through a `View`."""
+    """Maintains clusters, accuracy figures and alerts over a sequence of entries.
+
+    It is not thread-safe. Code outside the core changes it through `apply`, and reads it through a `View`.
+
+    Args:
+        settings: The settings that affect results.
+        segments: Where to keep judged decisions for the stability measures, if those are wanted.
+        graph: A graph to take over. By default it starts empty.
+    """
 
     def __init__(self, settings: Settings, segments: Segments | None = None, graph: Graph | None = None) -> None:
         self.settings, self.segments = settings, segments
@@ -50,7 +59,7 @@ class Monitor:
         self.drift = Drift(self.ledger)
         self.judged = JudgedScores(settings.window)
         self.counts, self.findings = Counts(), Findings()
-        self.untallied = 0  # events of the next batch that `OneByOne` has applied to the clusters already
+        self.untallied = 0  # events of the next batch that `SingleDecisions` has already applied to the clusters
         self._gold_met = False
 
     @property
@@ -59,18 +68,23 @@ class Monitor:
         return self.graph.position
 
     def numbered(self, batch: Batch) -> Batch:
-        """The batch with its ids looked up. Another thread may do this for the next batch while one is applied."""
+        """Return the batch with its ids interned. Another thread may do this while the previous batch is applied."""
         return replace(batch, events=self.graph.ids.numbered(batch.events))
 
     def check(self, acknowledgement: Acknowledgement) -> Acknowledgement:
-        """The acknowledgement with its size, EC and threshold filled in, which is the form to journal.
+        """Validate an acknowledgement, without applying it.
 
-        Raises `NotFound` if there is no open alert, and `UsageError` if what the person saw is out of date.
+        Returns:
+            The acknowledgement with its size, EC and threshold filled in. This is the form to journal.
+
+        Raises:
+            NotFound: There is no such open alert.
+            UsageError: The cluster or the threshold has changed since the person saw it.
         """
         return self.black_holes.checked(acknowledgement)
 
     def check_room(self, entry: Entry) -> None:
-        """Raise `InputError` if the engine could not hold an entry. Nothing is changed."""
+        """Raise `InputError` if an entry could take the engine past its limit of records or pairs. Changes nothing."""
         ids = pairs = 0
         if isinstance(entry, Batch):
             pairs = len(entry.events)
@@ -83,12 +97,19 @@ class Monitor:
 
     @property
     def dead_share(self) -> float:
-        """About what share of the rows is of deleted records and their pairs. Restoring a checkpoint frees those."""
+        """The approximate share of rows held by deleted records and their pairs. Restoring a checkpoint frees them."""
         totals = self.graph.totals
         return int(max(0, totals["deleted"]) + totals["gone_pairs"]) / max(1, int(totals["rows"] + totals["pairs"]))
 
     def apply(self, entry: Entry) -> list[Change]:
-        """Take in one entry, and return what it did to the alerts."""
+        """Apply one entry: a batch of events, gold, field values, an acknowledgement, or what answers show.
+
+        Returns:
+            The alert changes that it caused, in order, each with its event's time where there is one.
+
+        Raises:
+            InputError: The entry does not fit in the engine. Nothing was changed.
+        """
         self.check_room(entry)
         start = self.position - self.untallied
         if isinstance(entry, Batch):
@@ -100,22 +121,19 @@ class Monitor:
             with suppress(NotFound, UsageError):  # a journal may be replayed under other settings
                 self.black_holes.acknowledge(entry)
         elif isinstance(entry, Values):
-            self._review(self.graph.set_values(entry))
+            self._evaluate_rules(self.graph.set_values(entry))
         elif isinstance(entry, Findings):
             self.findings = entry
-            self._review(self.graph.set_findings(entry.all))
+            self._evaluate_rules(self.graph.set_findings(entry.all))
         else:
             self._set_gold(entry)
         changes = self.ledger.take_changes()
         if isinstance(entry, Batch) and entry.events.time is not None:
-            times = (
-                float(entry.events.time[c.position - start - 1]) if c.position > start else np.nan for c in changes
-            )
-            return [c if np.isnan(t) else c._replace(time=t) for c, t in zip(changes, times, strict=True)]
+            return [_with_time(change, entry.events.time, start) for change in changes]
         return changes
 
     def snapshot(self) -> Snapshot:
-        """The counts, histograms and alerts as they stand."""
+        """Return the current counts, histograms and alerts."""
         graph = self.graph
         alerts = self.ledger.alerts | self.black_holes.current()
         return Snapshot(
@@ -141,29 +159,33 @@ class Monitor:
         return isinstance(self.gold, Gold) and int(self.graph.totals["gold_unseen"]) == len(self.gold.records)
 
     def _set_gold(self, gold: Gold | PairGold) -> None:
-        self.gold, self._gold_met, earlier = gold, False, self.graph.gold_records
+        earlier = self.graph.gold_records
+        self.gold = gold
+        self._gold_met = False
         if isinstance(gold, Gold):
             self.graph.set_gold(gold)
             self.judge = EntityJudge(gold, self.graph.gold_records, self.settings)
         else:
             self.graph.set_gold(None)
             self.judge = PairJudge(gold, *self.graph.number(gold.left, gold.right))
-        self._review(self.graph.state.records["cluster"][np.append(earlier, self.graph.gold_records)])
+        self._evaluate_rules(self.graph.state.records["cluster"][np.append(earlier, self.graph.gold_records)])
 
-    def _review(self, clusters: Array) -> None:
+    def _evaluate_rules(self, clusters: Array) -> None:
         self.graph.review(clusters)
         self.black_holes.settle(self.graph.due())
 
     def _apply_events(self, events: Events) -> None:
         graph, holes = self.graph, self.black_holes
-        rows, start, done = graph.prepare(events), self.position - self.untallied, self.untallied
+        rows = graph.prepare(events)
+        done = self.untallied
+        start = self.position - done
         self.untallied = 0
         while done < len(events):
             done = graph.apply(rows, done, min(len(events), (holes.deadline or start + len(events)) - start))
             holes.keep_up()
-        self._tally(events, rows, start)
+        self._count_and_judge(events, rows, start)
 
-    def _tally(self, events: Events, rows: Rows, start: int) -> None:
+    def _count_and_judge(self, events: Events, rows: Rows, start: int) -> None:
         decided = events.kind == DECISION
         self.counts.decisions += int(np.count_nonzero(decided))
         self.counts.accepted += int(np.count_nonzero(rows.accepted))
@@ -175,23 +197,27 @@ class Monitor:
             self.drift.add(events.score[scored], np.flatnonzero(scored) + (start + 1))
         if not self.judge:
             return
-        verdicts = self.judge(rows.left, rows.right)
-        judged = np.flatnonzero(scored & (verdicts != 0))
-        self.judged.add(events.score[judged], verdicts[judged])
+        signed_weights = self.judge(rows.left, rows.right)
+        judged = np.flatnonzero(scored & (signed_weights != 0))
+        self.judged.add(events.score[judged], signed_weights[judged])
         if self.segments and len(judged):
             table = np.empty(len(judged), JUDGED_ROW)
             table["pair"] = pair_keys(rows.left[judged], rows.right[judged])
-            table["score"], table["verdict"] = events.score[judged], verdicts[judged]
+            table["score"], table["verdict"] = events.score[judged], signed_weights[judged]
             self.segments.add(None if events.segment is None else events.segment.take(judged), table)
 
 
+def _with_time(change: Change, times: Array, start: int) -> Change:
+    """Give a change the time of its event. `times` belong to the events after position `start`."""
+    time = float(times[change.position - start - 1]) if change.position > start else np.nan
+    return change if np.isnan(time) else change._replace(time=time)
+
+
 def warm_up() -> None:
-    """Compile or load all that the engine needs, so that a live monitor does not stall on first use."""
-    monitor, (one, other) = (
-        Monitor(Settings(max_size=1, duplicate_free=("a",))),
-        (pa.array([name]) for name in "ab"),
-    )
-    monitor.apply(Gold(one, np.zeros(1, np.int32), one))
-    monitor.apply(Batch(Events(np.zeros(1, np.uint8), one, other, np.ones(1), np.ones(1, np.int8))))
-    gather(monitor.graph.state, 0, np.empty(2, np.int32), np.empty(2, np.int32))
-    adwin()
+    """Compile or load all that the engine needs, so that a live engine does not stall on first use."""
+    engine = Monitor(Settings(max_size=1, duplicate_free=("a",)))
+    one, other = pa.array(["a"]), pa.array(["b"])
+    engine.apply(Gold(one, np.zeros(1, np.int32), one))
+    engine.apply(Batch(Events(np.zeros(1, np.uint8), one, other, np.ones(1), np.ones(1, np.int8))))
+    collect_members(engine.graph.state, 0, np.empty(2, np.int32), np.empty(2, np.int32))
+    adwin_class()

@@ -1,13 +1,13 @@
-"""Apply decisions to a monitor's clusters one at a time, without the fixed costs of a batch.
+"""Apply decisions to an engine's clusters one at a time, without the fixed costs of a batch.
 
-The kernels are those of any batch. They are handed the same few arrays each time, so their types are worked out once.
+It calls the same kernels as a batch does, but always with the same small arrays, so type dispatch happens only once.
 """
 
 import numpy as np
 
-from er_monitor.core.compiled.events import Rows, admit, apply
+from er_monitor.core.compiled.events import Rows, apply, init_records
 from er_monitor.core.compiled.interning import intern
-from er_monitor.core.compiled.jit import bound
+from er_monitor.core.compiled.jit import specialised
 from er_monitor.core.detector.alerts import Change
 from er_monitor.core.growth import check_entries
 from er_monitor.core.monitor import Monitor
@@ -17,13 +17,16 @@ LONGEST_ID = 1024  # in bytes
 
 
 class OneByOne:
-    """Moves clusters and black-hole alerts at once. Counts, AUC and drift wait for the same events to come as a batch.
+    """Updates clusters and black-hole alerts immediately, and leaves the other figures until later.
 
-    That batch must be the monitor's next entry, must come before the monitor is read, and is due when `room` is 0.
+    The caller must afterwards apply the same events as a batch, which updates counts, AUC and drift. That batch must be
+    the engine's next entry. It is due before the engine is read, and whenever `room` reaches 0.
     """
 
-    def __init__(self, monitor: Monitor) -> None:
-        self._monitor, self._graph, self.room = monitor, monitor.graph, 0
+    def __init__(self, engine: Monitor) -> None:
+        self._engine, self._graph = engine, engine.graph
+        self.room = 0  # how many more decisions may be applied before their batch
+        # The two ids of a decision, laid out as an Arrow column, and their record numbers.
         self._text, self._offsets, self._ends = bytearray(2 * LONGEST_ID), np.zeros(3, np.int32), np.zeros(2, np.int32)
         text, offsets = np.frombuffer(self._text, np.uint8), self._offsets.view()
         text.flags.writeable = offsets.flags.writeable = False
@@ -31,36 +34,38 @@ class OneByOne:
         kind, left, right = np.full(1, DECISION, np.uint8), self._ends[:1], self._ends[1:]
         self._row = Rows(kind, left, right, np.zeros(1, bool), np.zeros(1), matched=np.zeros(1, bool))
         self._names = self._graph.ids.reserve(0, 0)
-        self._intern = bound(intern, self._names, 0, *self._column)
-        self._admit, self._apply = bound(admit, self._graph.state, 0), bound(apply, self._graph.state, self._row, 0, 0)
+        self._intern = specialised(intern, self._names, 0, *self._column)
+        self._init_records = specialised(init_records, self._graph.state, 0)
+        self._apply = specialised(apply, self._graph.state, self._row, 0, 0)
 
     @staticmethod
-    def suits(monitor: Monitor) -> bool:
-        """Declared limits need each new record's values, which only a batch brings."""
-        return not monitor.graph.declared.columns
+    def suits(engine: Monitor) -> bool:
+        """Whether this engine can be fed so. Declared limits rule it out, as they need each new record's values."""
+        return not engine.graph.declared.columns
 
     def decide(self, left: bytes, right: bytes, score: float, match: bool | None) -> list[Change]:
-        """Apply a valid decision, whose score may be NaN, and return what it did to the alerts."""
-        monitor, graph, row = self._monitor, self._graph, self._row
-        if not monitor.untallied:
+        """Apply a valid decision between two UTF-8 ids, and return the alert changes. The score may be NaN."""
+        engine, graph, row = self._engine, self._graph, self._row
+        if not engine.untallied:
             self._reserve()
         if match is not None and not len(graph.state.pair_matched):
             graph.reserve(self.room, timed=False, matched=True)
-        self._offsets[1], self._offsets[2] = len(left), (end := len(left) + len(right))
+        end = len(left) + len(right)
+        self._offsets[1], self._offsets[2] = len(left), end
         self._text[:end] = left + right
         graph.ids.count = self._intern(self._names, graph.ids.count, *self._column)
-        row.accepted[0] = not score < monitor.settings.cutoff if match is None else match
+        row.accepted[0] = not score < engine.settings.cutoff if match is None else match
         row.score[0], row.matched[0] = score, match is not None
-        self._admit(graph.state, graph.ids.count)
+        self._init_records(graph.state, graph.ids.count)
         self._apply(graph.state, row, 0, 1)
-        monitor.untallied += 1
+        engine.untallied += 1
         self.room -= 1
-        monitor.black_holes.keep_up()
-        return monitor.ledger.take_changes()
+        engine.black_holes.keep_up()
+        return engine.ledger.take_changes()
 
     def _reserve(self) -> None:
-        """Make room for as many decisions as could not, before the last, make the drift detector speak."""
-        graph, room = self._graph, self._monitor.drift.scores_wanted
+        """Reserve space for the rest of the current drift block. Only its last decision can raise an alert."""
+        graph, room = self._graph, self._engine.drift.scores_wanted
         check_entries(graph.ids.count + 2 * room)
         self._names = graph.ids.reserve(2 * room, 2 * room * LONGEST_ID)
         graph.make_room(graph.ids.count + 2 * room)

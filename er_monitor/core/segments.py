@@ -1,4 +1,4 @@
-"""The judged decisions of each segment of a stream, for the stability measures."""
+"""Keep the judged decisions of each segment of a stream, for the stability measures."""
 
 from typing import NamedTuple
 
@@ -8,16 +8,16 @@ import pyarrow as pa
 from er_monitor.core.growth import with_room
 from er_monitor.model import Array
 
-JUDGED_ROW = np.dtype([("pair", "i8"), ("score", "f8"), ("verdict", "f8")])
+JUDGED_ROW = np.dtype([("pair", "i8"), ("score", "f8"), ("verdict", "f8")])  # `verdict` is a signed weight
 
-# What a live monitor keeps.
+# A live monitor keeps this many segments, rows of each, and windows of the decisions with no segment.
 LIVE_SEGMENTS = 32
 LIVE_ROWS = 100_000
 LIVE_WINDOWS = 10
 
 
 class Kept(NamedTuple):
-    """What is kept of one segment, or of the decisions that name none."""
+    """The stored decisions of one segment. The name is None for decisions that have no segment."""
 
     name: str | None
     rows: Array  # JUDGED_ROW
@@ -25,7 +25,7 @@ class Kept(NamedTuple):
 
 
 class _Rows:
-    """The latest rows of one segment. Rows are never rewritten, so a view of them stays true."""
+    """An append-only buffer that keeps at least the latest `keep` rows. Views of it stay valid."""
 
     def __init__(self, keep: int | None) -> None:
         self._keep = keep
@@ -42,12 +42,18 @@ class _Rows:
         self.total += len(rows)
 
     def latest(self) -> Array:
-        """The rows that are kept."""
+        """Return the latest `keep` rows, or all rows if there is no limit."""
         return self._table[: self._used][-(self._keep or 0) :]
 
 
 class Segments:
-    """Judged decisions by the segment that they name. If `bounded`, only the latest are kept."""
+    """Judged decisions, grouped by segment.
+
+    Args:
+        window: The length of the windows into which decisions with no segment are cut.
+        bounded: Whether to limit memory by keeping only the latest decisions, as a live monitor must.
+        by_name: If False, segments are ignored, and all decisions are cut into windows.
+    """
 
     def __init__(self, window: int, bounded: bool, by_name: bool = True) -> None:
         self._window = min(window, LIVE_ROWS) if bounded else window
@@ -57,7 +63,7 @@ class Segments:
         self.left_out = 0  # judged decisions in segments past the bound
 
     def add(self, segment: pa.StringArray | None, rows: Array) -> None:
-        """Take in rows of JUDGED_ROW, each under its segment."""
+        """Add JUDGED_ROW rows, with the segment of each."""
         if segment is None or not self._by_name:
             self._unnamed.add(rows)
             return
@@ -73,11 +79,11 @@ class Segments:
                 self.left_out += len(group)
 
     def kept(self) -> list[Kept]:
-        """All that is kept. Later decisions do not change it."""
+        """Return everything stored, for a checkpoint. Later decisions do not change the result."""
         return [Kept(name, rows.latest(), rows.total) for name, rows in (*self._named.items(), (None, self._unnamed))]
 
     def resume(self, kept: list[Kept], left_out: int) -> None:
-        """Start from what another monitor kept."""
+        """Restore what `kept` returned."""
         self.left_out = left_out
         for name, rows, total in kept:
             into = self._unnamed if name is None or not self._by_name else self._segment(name)

@@ -1,4 +1,4 @@
-"""The state of a monitor at one position. Nothing in a snapshot changes afterwards."""
+"""Immutable snapshots of an engine's figures and alerts."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ Accuracy = dict[str, float | None]
 
 
 def ratio(part: float, whole: float) -> float | None:
-    """None where the whole is 0."""
+    """Return part / whole, or None if the whole is 0."""
     return float(part / whole) if whole else None
 
 
@@ -31,14 +31,14 @@ def with_f1(precision: float | None, recall: float | None) -> tuple[float | None
 
 
 def histogram(counts: Array) -> Histogram:
-    """The counts that are not 0, by their index."""
+    """Convert an array of counts to {index: count}, leaving out zeros."""
     values = np.flatnonzero(counts)
     return dict(zip(values.tolist(), counts[values].tolist(), strict=True))
 
 
 @dataclass(frozen=True)
 class GoldView:
-    """How the clusters overlap the gold entities."""
+    """The EC and ED histograms, and the accuracy on labelled records, at one position."""
 
     records: int
     entities: int
@@ -50,7 +50,7 @@ class GoldView:
 
     @classmethod
     def of(cls, graph: Graph) -> "GoldView":
-        """Read the overlap as it stands."""
+        """Read the figures from a graph's current overlap with the gold."""
         totals, overlap = graph.totals, graph.state.overlap
         labelled, end = int(totals["labelled"]), int(totals["most_labelled"]) + 1
         composition = overlap.composition[: end * PURITY_BINS]
@@ -76,7 +76,7 @@ class GoldView:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The figures that the engine keeps up to date, and so can give at once."""
+    """An engine's counts, histograms and alerts at one position. Taking one does not scan the records."""
 
     settings: Settings
     position: int
@@ -104,7 +104,7 @@ class Snapshot:
 
     @property
     def largest_cluster(self) -> int:
-        """Its records, or 0 if there is none."""
+        """The size of the largest cluster, or 0 if there is none."""
         return max(self.sizes, default=0)
 
     @property
@@ -114,7 +114,7 @@ class Snapshot:
 
     @property
     def black_holes(self) -> list[Alert]:
-        """The open ones that nobody has acknowledged, largest first."""
+        """The open, unacknowledged black-hole alerts, largest first."""
         firing = (alert for alert in self.alerts if alert.kind == BLACK_HOLE and alert.firing)
         return sorted(firing, key=lambda alert: -alert.size)
 

@@ -1,11 +1,11 @@
-"""The one way to read a monitor from outside the core."""
+"""Read-only access to an engine, for code outside the core."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from er_monitor.core.compiled.shapes import gather
+from er_monitor.core.compiled.shapes import collect_members
 from er_monitor.core.compiled.state import LABEL, LIVE, UNSEEN
 from er_monitor.core.detector.alerts import Alert
 from er_monitor.core.detector.findings import suspects
@@ -19,12 +19,12 @@ _IDS_AT_ONCE = 2**20
 
 
 class Pairs(NamedTuple):
-    """Pairs with their latest verdicts. The right end of an assignment is a cluster label."""
+    """Columns of the pair table: each pair's latest decision. The right end of an assignment is a cluster label."""
 
     left: Array
     right: Array
     score: Array  # NaN where there is none
-    since: Array  # the position at which it was linked, minus that at which it was rejected, or 0 if it is gone
+    since: Array  # the position at which it was linked, minus that at which it was rejected, or 0 if removed
 
 
 class Clusters(NamedTuple):
@@ -42,14 +42,15 @@ def _read_only(column: Array) -> Array:
 
 
 class View:
-    """A read-only window on a monitor. Records and clusters are numbers, which hold until the monitor next changes.
+    """Read-only queries on an engine.
 
-    Where one thread writes and another looks, the two must take turns.
+    Records and clusters are identified by number, in int32 arrays. Numbers and returned columns are valid only until
+    the engine next changes, so a reader in another thread must hold the writer's lock.
     """
 
-    def __init__(self, monitor: Monitor) -> None:
-        self._monitor, self._graph = monitor, monitor.graph
-        self.settings = monitor.settings
+    def __init__(self, engine: Monitor) -> None:
+        self._engine, self._graph = engine, engine.graph
+        self.settings = engine.settings
 
     @property
     def position(self) -> int:
@@ -57,13 +58,13 @@ class View:
         return self._graph.position
 
     def snapshot(self) -> Snapshot:
-        """The counts, histograms and alerts as they stand."""
-        return self._monitor.snapshot()
+        """Return the current counts, histograms and alerts."""
+        return self._engine.snapshot()
 
     # Records
 
     def record(self, name: str) -> int:
-        """The number of a record that was seen and is not deleted. Any other is `NotFound`."""
+        """Return the number of a live record. Raises `NotFound` if it was never seen, or is deleted."""
         return self._graph.record(name)
 
     def find(self, names: pa.Array) -> Array:
@@ -85,19 +86,19 @@ class View:
         return self._graph.ids.names().take(records)
 
     def live_records(self) -> Array:
-        """All that were seen and are not deleted."""
+        """The numbers of all records that were seen and are not deleted."""
         return self._graph.live_records()
 
     def is_live(self, records: Array) -> Array:
-        """Whether each was seen and is not deleted."""
+        """Whether each record was seen and is not deleted."""
         return self._status(records) == LIVE
 
     def is_unseen(self, records: Array) -> Array:
-        """Whether each is named by the gold alone."""
+        """Whether each record is named only by a side input, such as the gold, and by no event."""
         return self._status(records) == UNSEEN
 
     def is_label(self, records: Array) -> Array:
-        """Whether each is a cluster label: a record of no weight, to which its holders are linked."""
+        """Whether each row is a cluster label: a placeholder of size 0, to which assigned records are linked."""
         return self._status(records) == LABEL
 
     def _status(self, records: Array) -> Array:
@@ -111,12 +112,12 @@ class View:
         return self._graph.state.records["cluster"][records]
 
     def clusters(self) -> Clusters:
-        """The size and the gold of every cluster."""
+        """The size, labelled records and EC of every cluster."""
         rows = self._graph.state.clusters[: self._graph.rows]
         return Clusters(*(_read_only(rows[column]) for column in ("records", "labelled", "entities")))
 
     def hub_of(self, cluster: int) -> int:
-        """The member with the most links, and of those the smallest id, by which to name the cluster."""
+        """The cluster's hub, by which it is named: the member with the most links, and of those the smallest id."""
         return self._graph.hub_of(cluster)
 
     def pairs(self, rows: Array | None = None) -> Pairs:
@@ -126,33 +127,37 @@ class View:
         return Pairs(*(_read_only(table[column]) for column in Pairs._fields))
 
     def pair_times(self, rows: Array) -> Array:
-        """When the pairs in these rows got their verdicts, in seconds since the epoch; NaN where no time was given."""
+        """When the pairs in these rows were decided, as float64 seconds since the epoch; NaN where unknown."""
         times = self._graph.state.pair_times
         times = times[rows] if len(times) else np.zeros(len(rows))
         return np.where(times == 0, np.nan, times)
 
     def around(self, record: int, most_records: int, most_pairs: int = 0) -> tuple[Array, Array]:
-        """The members of a record's cluster, nearest first and labels included, and the rows of their pairs."""
+        """List a record's cluster, up to the given limits.
+
+        Returns:
+            Its members, nearest first and including labels; and the rows of the pairs among them, for `pairs`.
+        """
         members, rows = np.empty(most_records, np.int32), np.empty(most_pairs, np.int32)
-        found, verdicts = gather(self._graph.state, record, members, rows)
-        return members[:found], rows[:verdicts]
+        found, pair_count = collect_members(self._graph.state, record, members, rows)
+        return members[:found], rows[:pair_count]
 
     # Gold
 
     @property
     def gold(self) -> Gold | PairGold | None:
-        """The gold in force."""
-        return self._monitor.gold
+        """The current gold, if any."""
+        return self._engine.gold
 
     @property
     def judge(self) -> EntityJudge | PairJudge | None:
-        """What the gold says of any pair of records."""
-        return self._monitor.judge
+        """The function that judges pairs of records by the current gold."""
+        return self._engine.judge
 
     @property
     def segments(self) -> Segments | None:
-        """The judged decisions by segment, if the monitor keeps them."""
-        return self._monitor.segments
+        """The judged decisions by segment, if the engine keeps them."""
+        return self._engine.segments
 
     @property
     def gold_records(self) -> Array:
@@ -175,17 +180,17 @@ class View:
         return int(self._graph.norms["limit"])
 
     def suspects(self) -> Array:
-        """Every cluster that a rule applies to and nobody has acknowledged, whether or not it has room for an alert.
+        """The unacknowledged clusters that a rule applies to, including those left without an alert in a storm.
 
-        One whose alert is open only by its margin is left out, so the order of the events has no part in this.
+        A cluster whose alert stays open only by its margin is left out, so the result does not depend on event order.
         """
-        return suspects(self._graph, self._monitor.black_holes.acknowledged())["cluster"]
+        return suspects(self._graph, self._engine.black_holes.acknowledged())["cluster"]
 
     def open_clusters(self) -> dict[str, int]:
         """The cluster of each open black-hole alert, by the alert's id, largest first."""
-        return self._monitor.black_holes.open_clusters()
+        return self._engine.black_holes.open_clusters()
 
     def alert_on(self, cluster: int) -> Alert | None:
-        """A cluster's open alert, with its size, reasons and member as they stand."""
-        holes = self._monitor.black_holes
+        """A cluster's open alert, with its current size, reasons and member; or None."""
+        holes = self._engine.black_holes
         return holes.refreshed(cluster, case) if (case := holes.cases.get(cluster)) else None

@@ -1,7 +1,7 @@
-"""A seeded pipeline for the demo: it runs healthy, grows a black hole, is repaired, and recovers.
+"""Simulate a pipeline for the demo: it runs healthy, grows a black hole, is repaired, and recovers.
 
-Customers arrive from three systems. For a while a release treats a placeholder phone number as evidence,
-so that strangers who share it are matched. The repair rejects those links.
+Customers arrive from three systems. For a while a release treats a placeholder phone number as evidence, so that
+strangers who share it are matched. The repair rejects those links.
 """
 
 import random
@@ -21,7 +21,7 @@ Event = dict[str, str | float]
 
 @dataclass(frozen=True)
 class Simulation:
-    """The log, the records and the gold of the story."""
+    """The log, the records and the gold of a simulated pipeline."""
 
     events: list[Event]
     records: list[dict[str, str]]
@@ -30,7 +30,7 @@ class Simulation:
     repair_at: int
 
     def phase(self, position: int) -> str:
-        """What is going on at this position."""
+        """Describe what the pipeline is doing at this position."""
         if position < self.bug_at:
             return "The pipeline is healthy."
         if position < self.repair_at:
@@ -39,7 +39,7 @@ class Simulation:
 
 
 def simulate(seed: int = 0, entities: int = 5000) -> Simulation:
-    """The same seed gives the same story."""
+    """Simulate a pipeline over this many customers. The same seed gives the same result."""
     rng = random.Random(seed)
     sizes = rng.choices(list(ENTITY_SIZES), list(ENTITY_SIZES.values()), k=entities)
     sampled = set(rng.sample(range(entities), int(GOLD_SHARE * entities)))

@@ -1,12 +1,11 @@
-"""Count clusters by size as they change, and work out what size is usual in this run.
+"""Count clusters by size as they change, and compute the run's size norms from the counts.
 
-The norms are a function of the counts alone, so they do not depend on how the clusters came about.
+The norms depend only on the counts, and not on the order of the events that formed the clusters.
 """
 
 import math
 
-from er_monitor.core.compiled.jit import helper, kernel, rare_helper, wide
-from er_monitor.core.compiled.reference import by_reference
+from er_monitor.core.compiled.jit import as_int64, by_reference, helper, kernel, outlined_helper
 from er_monitor.core.compiled.state import Census, State
 from er_monitor.model import Array
 
@@ -14,11 +13,11 @@ from er_monitor.model import Array
 SMALLEST_OUTSIZED = 10
 SMALLEST_SUSPECT = 8
 
-# An open alert holds until its cluster is this far under the limits that opened it.
+# An open alert stays open until its cluster falls below this share of the limits that opened it.
 HYSTERESIS = 0.75
 
-# In a young stream the black holes would be their own norm, so the few largest clusters never set it.
-NEVER_USUAL = 4
+# This many of the largest clusters are left out of percentiles, or early black holes would set the norm themselves.
+LARGEST_EXCLUDED = 4
 
 # The norms count every larger cluster as one of this size.
 LARGEST_COUNTED = 4096
@@ -32,7 +31,7 @@ STEEPEST_TAIL = 16
 
 @helper
 def octave_of(size: int) -> int:
-    """The k for which 2^k <= size < 2^(k+1)."""
+    """Return the k for which 2^k <= size < 2^(k+1)."""
     octave = 0
     while size >> (octave + 1):
         octave += 1
@@ -41,21 +40,21 @@ def octave_of(size: int) -> int:
 
 @helper
 def is_dense(records: int, links: int) -> bool:
-    """Whether three quarters of its pairs are linked."""
+    """Whether at least three quarters of a cluster's possible pairs are linked."""
     return records > 1 and 4 * links >= 3 * (records * (records - 1) // 2)
 
 
 @helper
-def bareness(records: int, links: int) -> int:
-    """1 if a cluster has too few links for a cycle, -1 if it has enough, and 0 if it is too small to tell."""
-    return wide(0 if records < 3 else 1 if links < records else -1)
+def tree_vote(records: int, links: int) -> int:
+    """Return 1 for a tree, -1 for a cluster that has a cycle, and 0 for one of under three records."""
+    return as_int64(0 if records < 3 else 1 if links < records else -1)
 
 
 @helper
 def resize(state: State, cluster: int, records: int, links: int) -> None:
-    """Give a cluster its new numbers of records and links, and move it in every count."""
+    """Set a cluster's numbers of records and links, and update every count that depends on them."""
     totals, census, row = state.totals[0], state.census, state.clusters[cluster]
-    before, links_before = wide(row.records), wide(row.links)
+    before, links_before = as_int64(row.records), as_int64(row.links)
     row.records, row.links = records, links
     if records != before:
         census.sizes[before] -= before > 0
@@ -66,23 +65,23 @@ def resize(state: State, cluster: int, records: int, links: int) -> None:
             totals.largest -= 1
     if max(records, before) < 2:
         return
-    was_dense, now_dense = wide(is_dense(before, links_before)), wide(is_dense(records, links))
-    barer = bareness(records, links) - bareness(before, links_before)
-    if records != before or now_dense != was_dense or barer:
+    was_dense, now_dense = as_int64(is_dense(before, links_before)), as_int64(is_dense(records, links))
+    tree_change = tree_vote(records, links) - tree_vote(before, links_before)
+    if records != before or now_dense != was_dense or tree_change:
         census.dense_sizes[min(before, LARGEST_COUNTED)] -= was_dense
         census.dense_sizes[min(records, LARGEST_COUNTED)] += now_dense
         census.octaves[octave_of(before)] -= before > 1
         census.octaves[octave_of(records)] += records > 1
         totals.matched += int(records > 1) - int(before > 1)
         totals.dense += now_dense - was_dense
-        totals.bare_lead += barer
+        totals.bare_lead += tree_change
         totals.census_moved = 1
 
 
 @helper
 def _percentile(sizes: Array, clusters: int, percent: int) -> int:
-    """The smallest size that this share of the clusters of two or more does not exceed."""
-    wanted = min((percent * clusters + 99) // 100, clusters - NEVER_USUAL)
+    """Return a percentile of the sizes of clusters with two or more records, leaving out the few largest."""
+    wanted = min((percent * clusters + 99) // 100, clusters - LARGEST_EXCLUDED)
     size, counted = 1, 0
     while counted < wanted and size < LARGEST_COUNTED:
         size += 1
@@ -91,11 +90,11 @@ def _percentile(sizes: Array, clusters: int, percent: int) -> int:
 
 
 @helper
-def _reach(octaves: Array, usual: int, steepest: float) -> int:
-    """The largest size on the run's heavy tail, or 0 if too few large clusters lie on one.
+def _tail_end(octaves: Array, usual: int, steepest: float) -> int:
+    """Return the size at which the run's heavy tail of cluster sizes ends, or 0 if it has no such tail.
 
-    Walk up from the pairs, a doubling of size at a time. The tail ends where the count of clusters falls
-    off a cliff, as it does past the largest true entities of a light-tailed run, or at two empty doublings.
+    Sizes are scanned upward, one doubling at a time. The tail ends where the count of clusters drops by more than
+    `steepest` times, as it does past the largest true entities of a light-tailed run, or at two empty doublings.
     """
     large_from = octave_of(max(SMALLEST_SUSPECT, 2 * usual))
     last, large = 1, 0
@@ -105,44 +104,40 @@ def _reach(octaves: Array, usual: int, steepest: float) -> int:
         if octaves[octave]:
             last = octave
             large += octaves[octave] * (octave >= large_from)
-    return wide((2 << last) - 1 if large >= TAIL_CLUSTERS else 0)
+    return as_int64((2 << last) - 1 if large >= TAIL_CLUSTERS else 0)
 
 
 @kernel
 def refresh_norms(census: Census, all_totals: Array, rules: Array) -> bool:
-    """`update_norms`, for Python to call."""
+    """Call `update_norms` from Python."""
     return update_norms(by_reference(census), all_totals, rules)
 
 
-@rare_helper
+@outlined_helper
 def update_norms(census: Census, all_totals: Array, rules: Array) -> bool:
-    """Bring the norms up to date with the counts, and say whether that changed them."""
+    """Recompute the norms from the counts, and return whether they changed."""
     totals, norms = all_totals[0], census.norms[0]
     totals.census_moved = 0
-    usual = _percentile(census.sizes, totals.matched, wide(90))
+    usual = _percentile(census.sizes, totals.matched, as_int64(90))
     limit = max(SMALLEST_OUTSIZED, math.ceil(rules[0].times_usual * usual))
-    dense_usual = _percentile(census.dense_sizes, totals.dense, wide(90))
+    dense_usual = _percentile(census.dense_sizes, totals.dense, as_int64(90))
     # While the decisions on an entity are still coming in, only its smallest clusters are dense.
     # The upper quartile of all clusters keeps the norm from falling to those.
-    modest = max(dense_usual, _percentile(census.sizes, totals.matched, wide(75)))
+    modest = max(dense_usual, _percentile(census.sizes, totals.matched, as_int64(75)))
     dense_limit = max(SMALLEST_SUSPECT, math.ceil(rules[0].times_dense * modest))
-    bare = long_tail = densest = reach = held_reach = wide(0)
-    if totals.largest >= HYSTERESIS * min(limit, dense_limit):  # or no rule will ask
+    bare = long_tail = densest = reach = held_reach = as_int64(0)
+    if totals.largest >= HYSTERESIS * min(limit, dense_limit):  # otherwise no rule reads these
         outsized = totals.matched
         for size in range(2, min(limit, totals.largest + 1)):
             outsized -= census.sizes[size]
-        bare, long_tail = wide(totals.bare_lead > 0), wide(outsized > max(TAIL_CLUSTERS, totals.matched // 100))
+        bare, long_tail = as_int64(totals.bare_lead > 0), as_int64(outsized > max(TAIL_CLUSTERS, totals.matched // 100))
         densest = long_tail * min(limit, LARGEST_COUNTED)
         while densest and not census.dense_sizes[densest]:
             densest -= 1
-        reach = _reach(census.octaves, usual, float(STEEPEST_TAIL))
-        held_reach = _reach(census.octaves, usual, STEEPEST_TAIL * HYSTERESIS)
-    changed = (usual, dense_usual, dense_limit, densest) != (
-        norms.usual,
-        norms.dense_usual,
-        norms.dense_limit,
-        norms.densest,
-    )
+        reach = _tail_end(census.octaves, usual, float(STEEPEST_TAIL))
+        held_reach = _tail_end(census.octaves, usual, STEEPEST_TAIL * HYSTERESIS)
+    changed = (usual, dense_usual, dense_limit) != (norms.usual, norms.dense_usual, norms.dense_limit)
+    changed |= densest != norms.densest
     changed |= (bare, long_tail, reach, held_reach) != (norms.bare, norms.long_tail, norms.reach, norms.held_reach)
     norms.usual, norms.limit, norms.dense_usual, norms.dense_limit = usual, limit, dense_usual, dense_limit
     norms.bare, norms.long_tail, norms.reach, norms.held_reach = bare, long_tail, reach, held_reach

@@ -1,10 +1,10 @@
-"""Number ids in the order in which they first appear."""
+"""Intern ids: give each distinct id a number, in order of first appearance."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from er_monitor.core.compiled.hashing import HALF, entry_in, following, home, slot_for, stir, tag_of
+from er_monitor.core.compiled.hashing import HALF, entry_in, home_slot, mix_bits, next_slot, slot_for, tag_of
 from er_monitor.core.compiled.jit import helper, kernel, prefetch, word_at
 from er_monitor.model import Array
 
@@ -13,7 +13,7 @@ AHEAD = 8
 
 
 class Names(NamedTuple):
-    """Id number n is `text[offsets[n]:offsets[n + 1]]`."""
+    """A hash table of ids. Id number n is the UTF-8 text `text[offsets[n]:offsets[n + 1]]`."""
 
     slots: Array  # uint64
     offsets: Array  # int64
@@ -28,12 +28,13 @@ def _tag(text: Array, start: int, end: int) -> np.uint64:
             value = (value << np.uint64(8)) | np.uint64(text[at])
         return tag_of(value)
     for at in range(start, end - 8, 8):
-        value = stir(stir(value) ^ word_at(text, at))
-    return tag_of(stir(value) ^ word_at(text, end - 8))
+        value = mix_bits(mix_bits(value) ^ word_at(text, at))
+    return tag_of(mix_bits(value) ^ word_at(text, end - 8))
 
 
 @helper
-def _holds(names: Names, number: int, text: Array, start: int, end: int) -> bool:
+def _id_equals(names: Names, number: int, text: Array, start: int, end: int) -> bool:
+    """Whether id `number` is spelled `text[start:end]`."""
     shift = names.offsets[number] - start
     if names.offsets[number + 1] != end + shift:
         return False
@@ -59,25 +60,35 @@ def intern(
     numbers: Array,
     add: bool,
 ) -> int:
-    """Write the number of each id of an Arrow column to `numbers`, and return the new count of names.
+    """Look up the number of each id in an Arrow string column, optionally adding new ids.
 
-    Ids are visited in `order`. An empty id is -1, and so is an unknown one unless `add` is set.
-    `tags` is scratch space. `names` must have room for every id to be new.
+    Args:
+        names: The table. If `add` is set, it must have space for every id to be new.
+        count: How many ids the table holds.
+        offsets: int32 (n + 1,) offsets of the column.
+        text: uint8 data of the column.
+        order: int32 (n,) rows, in the order in which to visit them.
+        tags: uint64 (n,) scratch space.
+        numbers: int32 (n,) output. An empty id gets -1, and so does an unknown one unless `add` is set.
+        add: Whether to add unknown ids.
+
+    Returns:
+        How many ids the table now holds.
     """
     slots, total = names.slots, len(order)
     for step in range(total):
         tags[step] = _tag(text, offsets[order[step]], offsets[order[step] + 1])
     for step in range(total):
         if step + 3 * AHEAD < total:
-            prefetch(slots, home(slots, tags[step + 3 * AHEAD]))
-            prefetch(names.offsets, entry_in(slots[home(slots, tags[step + 2 * AHEAD])]))
-            likely = entry_in(slots[home(slots, tags[step + AHEAD])])
+            prefetch(slots, home_slot(slots, tags[step + 3 * AHEAD]))
+            prefetch(names.offsets, entry_in(slots[home_slot(slots, tags[step + 2 * AHEAD])]))
+            likely = entry_in(slots[home_slot(slots, tags[step + AHEAD])])
             prefetch(names.text, names.offsets[max(likely, 0)])
         row, tag = order[step], tags[step]
         start, end = offsets[row], offsets[row + 1]
-        at = home(slots, tag)
-        while slots[at] and not (slots[at] >> HALF == tag and _holds(names, entry_in(slots[at]), text, start, end)):
-            at = following(slots, at)
+        at = home_slot(slots, tag)
+        while slots[at] and not (slots[at] >> HALF == tag and _id_equals(names, entry_in(slots[at]), text, start, end)):
+            at = next_slot(slots, at)
         if add and not slots[at] and end > start:
             first = names.offsets[count]
             for index in range(end - start):

@@ -1,4 +1,13 @@
-"""How kernels are compiled, and the two machine operations that numba does not offer."""
+"""The decorators and intrinsics of the compiled code. This is the only module of the core that imports numba.
+
+It relies on four parts of numba that are not in its public API. `tests/core/compiled/test_jit.py` has a test for each,
+and pyproject.toml caps numba's version, as a change to the first could run stale code silently.
+
+- `FunctionCache` and a dispatcher's `_cache`, to invalidate the disk cache when any file of this package changes.
+- The `_nrt` option, to switch off reference counting.
+- `Dispatcher.compile`, to call a kernel without type dispatch.
+- `AttributeTemplate` and `cgutils`, to pass the state by pointer.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,8 +18,10 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core import cgutils, types
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
-from numba.extending import intrinsic
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
 
 from er_monitor.model import ASSIGNMENT, DECISION, DELETE, RECORD
 
@@ -20,11 +31,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 # Arguments are widened to one integer type, or numba would compile a helper again for each type and literal.
-wide: Any = np.int64
+as_int64: Any = np.int64
 
 
 def _source_digest() -> str:
-    """Of all the source that a kernel can be compiled from: this package, and the numbers of the kinds of event."""
+    """Hash all that a kernel's machine code depends on: this package's source, and the event kind numbers."""
     package = files(__package__)
     sources = sorted((each for each in package.iterdir() if each.name.endswith(".py")), key=lambda each: each.name)
     kinds = bytes([DECISION, RECORD, DELETE, ASSIGNMENT])
@@ -32,9 +43,9 @@ def _source_digest() -> str:
 
 
 class _PackageCache(FunctionCache):
-    """numba notices a change only in a kernel's own file, and would go on using code built from old helpers.
+    """A disk cache whose file names include a digest of the whole package.
 
-    So the names of the cached files hold a digest of the whole package, and those of another version are never opened.
+    numba's own cache checks only the file that defines a kernel, so it would keep using code built from old helpers.
     """
 
     class _impl_class(CompileResultCacheImpl):
@@ -45,25 +56,25 @@ class _PackageCache(FunctionCache):
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, and keep the machine code on disk where there is a place."""
+    """Compile a function that Python calls. The machine code is cached on disk, if a cache folder is writable."""
     compiled = numba.njit(**OPTIONS)(function)
     with suppress(RuntimeError):  # neither the install, the user's cache nor NUMBA_CACHE_DIR can be written
         compiled._cache = _PackageCache(function)
     return compiled
 
 
-def bound(compiled: Any, *arguments: Any) -> Callable[..., Any]:
-    """A kernel's machine code for arguments of just these types. It checks nothing, and so costs little to call."""
+def specialised(compiled: Any, *arguments: Any) -> Callable[..., Any]:
+    """Return a kernel's machine code for the types of these arguments. Calling it skips numba's type checks."""
     return compiled if numba.config.DISABLE_JIT else compiled.compile(tuple(map(numba.typeof, arguments)))
 
 
 def helper(function: Function) -> Function:
-    """Compile a function into the kernels that call it: a real call would copy every array's description."""
+    """Compile a function that is inlined into its callers, which saves copying each array's descriptor."""
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)(function)
 
 
-def rare_helper(function: Function) -> Function:
-    """Compile a long function that few events need. It stays a call, which keeps compiling quick."""
+def outlined_helper(function: Function) -> Function:
+    """Compile a long or rarely used function without inlining it, which keeps compile time down."""
     return numba.njit(no_cpython_wrapper=True, **OPTIONS)(function)
 
 
@@ -73,7 +84,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee
 
 
 def _machine_operation(uncompiled: Callable[[Any, int], Any]) -> Callable[[Any], Any]:
-    """An intrinsic, with what stands in for it under NUMBA_DISABLE_JIT."""
+    """Declare a numba intrinsic, with a Python fallback for when NUMBA_DISABLE_JIT is set."""
     return (lambda _: uncompiled) if numba.config.DISABLE_JIT else intrinsic
 
 
@@ -94,9 +105,59 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @_machine_operation(lambda array, index: array[index : index + 8].view(np.uint64)[0])
 def word_at(_: Any, array: Any, index: Any) -> Any:
-    """The eight bytes from `array[index]` on, as one uint64."""
+    """Read the eight bytes from `array[index]` on as one uint64."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments, ir.IntType(64)), align=1)
 
     return numba.uint64(array, numba.int64), generate
+
+
+class _Reference(types.Type):
+    """The numba type of a pointer to a named tuple.
+
+    numba passes a tuple of arrays as all of its parts, about 200 words for the engine's state. A pointer saves copying
+    them at every call, and compiling that copy into every function.
+    """
+
+    def __init__(self, target: Any) -> None:
+        self.target = target
+        digest = sha256(str(target).encode()).hexdigest()[:16]  # the whole would be in every function's name
+        super().__init__(f"reference_{digest}")
+
+    def member(self, name: str) -> Any:
+        """Return the type of a field. A nested named tuple is also a pointer."""
+        kind = self.target[self.target.fields.index(name)]
+        return _Reference(kind) if isinstance(kind, types.BaseNamedTuple) else kind
+
+
+@register_model(_Reference)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Reference) -> None:
+        super().__init__(manager, kind, manager.lookup(kind.target).get_value_type().as_pointer())
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = _Reference
+
+    def generic_resolve(self, kind: _Reference, name: str) -> Any:
+        return kind.member(name) if name in kind.target.fields else None
+
+
+@lower_getattr_generic(_Reference)
+def _field(_: Any, builder: Any, kind: _Reference, pointer: Any, name: str) -> Any:
+    place = cgutils.gep_inbounds(builder, pointer, 0, kind.target.fields.index(name))
+    return place if isinstance(kind.member(name), _Reference) else builder.load(place)
+
+
+def _by_reference(_: Any, value: Any) -> Any:
+    """Turn a kernel's named-tuple argument into a pointer for its helpers, valid until the kernel returns."""
+
+    def generate(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.alloca_once_value(builder, arguments[0])
+
+    return _Reference(value)(value), generate
+
+
+by_reference: Any = (lambda value: value) if numba.config.DISABLE_JIT else intrinsic(_by_reference)

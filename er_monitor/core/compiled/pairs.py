@@ -1,30 +1,33 @@
-"""The latest verdict on every pair ever compared, found by its two ends or listed from either."""
+"""The pair table: the latest decision on every compared pair.
+
+A pair is found through a hash of its two ends. Each record also heads a linked list of its pairs.
+"""
 
 import numpy as np
 
-from er_monitor.core.compiled.hashing import HALF, entry_in, following, home, slot_for, tag_of
-from er_monitor.core.compiled.jit import helper, rare_helper, wide
+from er_monitor.core.compiled.hashing import HALF, entry_in, home_slot, next_slot, slot_for, tag_of
+from er_monitor.core.compiled.jit import as_int64, helper, outlined_helper
 from er_monitor.core.compiled.state import NONE, UNLISTED, State
 from er_monitor.model import Array
 
 
 @helper
 def pair_tag(left: int, right: int) -> np.uint64:
-    """The hash of an unordered pair."""
+    """Hash an unordered pair of record numbers."""
     return tag_of((np.uint64(min(left, right)) << HALF) | np.uint64(max(left, right)))
 
 
 @helper
 def pair_between(state: State, left: int, right: int) -> int:
-    """The row of this unordered pair. A new row starts with no verdict, and in no list."""
+    """Find or add the row of an unordered pair. A new row has no decision, and is in no list."""
     slots, tag = state.pair_slots, pair_tag(left, right)
-    at = home(slots, tag)
+    at = home_slot(slots, tag)
     while slots[at]:
         if slots[at] >> HALF == tag:
             row = state.pairs[entry_in(slots[at])]
             if min(row.left, row.right) == min(left, right) and max(row.left, row.right) == max(left, right):
                 return entry_in(slots[at])
-        at = following(slots, at)
+        at = next_slot(slots, at)
     pair = state.totals[0].pairs
     state.totals[0].pairs += 1
     slots[at] = slot_for(tag, pair)
@@ -35,17 +38,17 @@ def pair_between(state: State, left: int, right: int) -> int:
 
 
 @helper
-def across(state: State, pair: int, record: int) -> tuple[int, int]:
-    """Seen from one end of a pair: the other end, and the next pair in this end's list."""
+def other_end(state: State, pair: int, record: int) -> tuple[int, int]:
+    """Given one end of a pair, return the other end, and the next pair in the given end's list."""
     row = state.pairs[pair]
     if row.left == record:
-        return wide(row.right), wide(row.next_of_left)
-    return wide(row.left), wide(row.next_of_right)
+        return as_int64(row.right), as_int64(row.next_of_left)
+    return as_int64(row.left), as_int64(row.next_of_right)
 
 
 @helper
-def enlist(state: State, pair: int) -> None:
-    """Put a pair that is new, or back again, at the head of each list that lacks it."""
+def add_to_lists(state: State, pair: int) -> None:
+    """Put a pair at the head of the list of each end that does not list it yet."""
     row = state.pairs[pair]
     left, right = state.records[row.left], state.records[row.right]
     if row.next_of_left == UNLISTED:
@@ -56,27 +59,27 @@ def enlist(state: State, pair: int) -> None:
 
 @helper
 def set_next(pairs: Array, pair: int, record: int, after: int) -> None:
-    """Say what comes after a pair in the list of one of its ends."""
+    """Set the pair that follows `pair` in the list of `record`, which is one of its ends."""
     if pairs[pair].left == record:
         pairs[pair].next_of_left = after
     else:
         pairs[pair].next_of_right = after
 
 
-@rare_helper
-def tidy(records: Array, pairs: Array, record: int) -> None:
-    """Take the pairs that are gone out of a record's list, so that no later walk pays for them."""
-    kept, pair = wide(NONE), wide(records[record].first_pair)
+@outlined_helper
+def unlist_removed(records: Array, pairs: Array, record: int) -> None:
+    """Take removed pairs out of a record's list, so that later scans do not visit them."""
+    kept, pair = as_int64(NONE), as_int64(records[record].first_pair)
     while pair != NONE:
         row = pairs[pair]
-        after = wide(row.next_of_left if row.left == record else row.next_of_right)
+        after = as_int64(row.next_of_left if row.left == record else row.next_of_right)
         if row.since:
             kept = pair
         else:
-            set_next(pairs, pair, record, wide(UNLISTED))
+            set_next(pairs, pair, record, as_int64(UNLISTED))
             if kept == NONE:
                 records[record].first_pair = after
             else:
                 set_next(pairs, kept, record, after)
         pair = after
-    records[record].littered = 0
+    records[record].has_removed = 0

@@ -1,4 +1,8 @@
-"""The layout of the engine's state. Records, clusters, pairs and entities are indices into these tables."""
+"""The memory layout of the engine's state: numpy tables, indexed by record, cluster, pair or entity number.
+
+n(c,e) is the number of labelled records of gold entity e in cluster c. A *tracked* cluster is one that a black-hole
+rule could apply to. The *norms* describe the run's usual cluster sizes.
+"""
 
 from typing import NamedTuple
 
@@ -9,37 +13,37 @@ from er_monitor.model import Array
 NONE = -1
 NEVER = 2**31  # a size or a count that no cluster reaches
 
-# In place of the next pair: this pair is gone, and has been taken out of the list at that end.
+# In a pair's `next_of_left` or `next_of_right`: the pair is not in that record's list.
 UNLISTED = -2
 
-# What a row of the record table stands for.
+# A record's status. UNSEEN: named only by a side input. LABEL: not a record, but an assignment's cluster label.
 UNSEEN, LIVE, DELETED, LABEL = range(4)
 
 
 def _row(*, align: bool = True, **columns: str) -> np.dtype:
-    """`np.record` lets kernels write `row.column` when they run uncompiled, too."""
+    """Make a row dtype. With `np.record`, `row.column` also works when kernels run uncompiled."""
     return np.dtype((np.record, np.dtype(list(columns.items()), align=align)))
 
 
 RECORD_ROW = _row(
     cluster="i4",
-    next="i4",  # the members of a cluster form a ring
+    next="i4",  # with `previous`, a circular list of the cluster's members
     previous="i4",
-    first_pair="i4",  # the head of the list of its pairs
-    links="i4",  # how many of them stand
+    first_pair="i4",  # the head of the linked list of its pairs
+    links="i4",  # how many of its pairs are links
     entity="i4",  # NONE unless it is in the gold
     assignment="i4",  # the pair that ties it to a cluster label, or NONE
-    littered="u1",  # whether its list may hold pairs that are gone
+    has_removed="u1",  # whether its list may hold removed pairs
     status="u1",
 )
 
 CLUSTER_ROW = _row(
     align=False,  # padding would add 3 bytes to 37
-    records="i4",  # live ones: labels, and unseen or deleted records, weigh nothing
-    member="i4",  # any row of its ring; in an unused cluster, the next unused one
+    records="i4",  # its size: labels, and unseen or deleted records, are not counted
+    member="i4",  # any member; in an unused cluster, the next unused one
     links="i4",  # accepted decisions that stand inside it; ties to labels do not count
     slot="i4",  # its row among the tracked clusters, or 0
-    touched="u1",  # whether it is listed for the review that ends this event
+    touched="u1",  # whether it is queued for rule evaluation after this event
     labelled="i4",
     entities="i4",  # EC
     top="i4",  # the largest n(c,e); or ~e while all its labelled records are of the entity e, which takes no cell
@@ -52,7 +56,7 @@ PAIR_ROW = _row(
     next_of_left="i4",
     next_of_right="i4",
     score="f8",  # the latest
-    since="i8",  # > 0: linked at this position; < 0: last rejected at minus this position; 0: gone
+    since="i8",  # > 0: linked at this position; < 0: last rejected at minus this position; 0: removed
 )
 
 ENTITY_ROW = _row(
@@ -79,12 +83,12 @@ TRACKED_ROW = _row(
     link_squares="i8",  # the sum of links^2
     repeats="i4",  # records beyond the first of each duplicate-free source
     excess="i4",  # values beyond the declared limits
-    finding="i4",  # the first finding that bears on it, counted from 1, or 0
-    signs="u2",  # what the rules find
-    held_signs="u2",  # what they find with the margins of an open alert
-    # Set from outside:
+    finding="i4",  # the first set of `State.findings` that it holds whole, counted from 1; or 0
+    signs="u2",  # a bit for each rule that applies
+    held_signs="u2",  # the same with the looser limits that keep an open alert open
+    # Set by the Python detector:
     told="u2",  # the rules that its alert cites, or 0 if it has no alert
-    wake_records="u4",  # the alert must be looked at when the cluster has this many records,
+    wake_records="u4",  # the kernel pauses when the cluster has this many records,
     wake_entities="u4",  # or this EC,
     wake_breaches="u4",  # or this many repeats and excess values
 )
@@ -103,9 +107,9 @@ NORMS_ROW = _row(
     held_reach="i8",  # the same with the margin of an open alert
 )
 
-# What the rules are told from outside.
+# The rules' parameters, from the settings.
 RULES_ROW = _row(
-    enabled="i8",  # the signs of the rules that are switched on
+    enabled="i8",  # the bits of the rules that are switched on
     max_ec="i8",
     max_size="i8",
     complete_gold="i8",
@@ -127,13 +131,13 @@ TOTALS_ROW = _row(
     unused_cluster="i8",
     matched="i8",  # clusters of two or more records
     dense="i8",  # those of them that are densely linked
-    bare_lead="i8",  # among clusters of three or more, how far the bare ones outnumber the others
+    bare_lead="i8",  # among clusters of three or more, trees minus clusters that have a cycle
     census_moved="i8",  # whether the norms must be worked out again
     tracked="i8",
     touched="i8",
-    # What the latest event did, for those who follow alerts:
-    wake="i8",  # whether they must look
-    due="i8",  # how many clusters they must look at, listed in `touched`
+    # What the latest event did, for the Python detector:
+    wake="i8",  # whether the kernel paused because an alert may have to change
+    due="i8",  # how many clusters to check, listed in `touched`
     pieces="i8",  # how many of those come first because the event itself changed them
     split_from="i8",  # a cluster with an alert that it split, or NONE
     merged_from="i8",  # a cluster with an alert that it merged into another, or NONE
@@ -145,7 +149,7 @@ TOTALS_ROW = _row(
     clustered_pairs="i8",  # pairs of labelled records in one cluster
     true_pairs="i8",  # pairs of labelled records in one entity
     most_labelled="i8",  # the most that any cluster or entity has ever held: it bounds the histograms
-    count_unseen="i8",  # set from outside
+    count_unseen="i8",  # whether unseen gold records count as singletons
 )
 
 PURITY_BINS = 10
@@ -164,7 +168,7 @@ class Overlap(NamedTuple):
 
 
 class Census(NamedTuple):
-    """How many clusters there are of each size, and the norms that follow."""
+    """Cluster counts by size, and the norms computed from them."""
 
     sizes: Array  # int32: clusters at [records]
     dense_sizes: Array  # int32: densely linked clusters at [records], up to LARGEST_COUNTED
@@ -173,9 +177,9 @@ class Census(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """The values on which limits are declared. With no limit, every array is empty.
+    """The field values and sources on which the user declared limits. With no limit, every array is empty.
 
-    Each record and each cluster has one place for each column, at [row * len(most) + column].
+    The per-record and per-cluster arrays are flat: a row's entry for a column is at [row * len(most) + column].
     """
 
     most: Array  # int32 per column: the distinct values allowed, or 0 for the column of sources
@@ -186,23 +190,23 @@ class Limits(NamedTuple):
 
 
 class State(NamedTuple):
-    """All that the kernels read and write."""
+    """Everything that the kernels read and write. Tables that start empty are replaced as they grow."""
 
     totals: Array  # one TOTALS_ROW
-    records: Array  # RECORD_ROW
-    clusters: Array  # CLUSTER_ROW; as many as records, since each record may stand alone
-    pairs: Array  # PAIR_ROW
-    pair_slots: Array  # uint64
-    pair_times: Array  # float64: when each pair was linked, or 0; empty until an event has a time
-    pair_matched: Array  # bool: whether `match` gave each pair its verdict; empty until an event has one
-    queue: Array  # int32 scratch space for searches, one per record
-    touched: Array  # int32, two per record: the clusters that the latest event may have changed for the rules
-    tracked: Array  # TRACKED_ROW, packed from row 1 on
-    rejections: Array  # int32 per record of a tracked cluster: its rejected pairs inside that cluster
     rules: Array  # one RULES_ROW
-    findings: Array  # int32: sets of records that confirm a cluster which holds one whole; NONE ends each set
-    name_offsets: Array  # the ids, which settle ties: see `interning.Names`
+    tracked: Array  # TRACKED_ROW, packed from row 1 on
+    pair_slots: Array  # uint64: the hash table of pairs
+    name_offsets: Array  # the ids, which break ties: see `id_interning.Names`
     name_text: Array
     census: Census
     limits: Limits
     overlap: Overlap
+    records: Array = np.zeros(0, RECORD_ROW)
+    clusters: Array = np.zeros(0, CLUSTER_ROW)  # as many as records, since each record may stand alone
+    pairs: Array = np.zeros(0, PAIR_ROW)
+    pair_times: Array = np.zeros(0)  # when each pair was linked, or 0; empty until an event has a time
+    pair_matched: Array = np.zeros(0, bool)  # whether `match` decided each pair; empty until an event has one
+    queue: Array = np.zeros(0, np.int32)  # scratch space for searches, one per record
+    touched: Array = np.zeros(0, np.int32)  # two per record: the clusters queued for rule evaluation
+    rejections: Array = np.zeros(0, np.int32)  # per record of a tracked cluster: its rejected pairs inside it
+    findings: Array = np.zeros(0, np.int32)  # sets of records that answers show to be several entities; NONE ends each

@@ -1,31 +1,37 @@
-"""The engine's terms and rules, applied to columns. `core/summed.py` says what for."""
+"""Apply the engine's formulas and rules to whole columns, for clusters that were aggregated elsewhere (Spark).
 
-from er_monitor.core.compiled.census import HYSTERESIS, LARGEST_COUNTED, bareness, is_dense, octave_of
+Arrays are int64 (n,) unless stated otherwise.
+"""
+
+from er_monitor.core.compiled.census import HYSTERESIS, LARGEST_COUNTED, is_dense, octave_of, tree_vote
 from er_monitor.core.compiled.evidence import group_share
 from er_monitor.core.compiled.jit import kernel
 from er_monitor.core.compiled.overlap import purity_bin
-from er_monitor.core.compiled.predicates import signs_of
+from er_monitor.core.compiled.predicates import rules_matching
 from er_monitor.core.compiled.state import Census
 from er_monitor.model import Array
 
 
 @kernel
 def share_each(comparisons: Array, shares: Array) -> None:
-    """Write each member's share of a group."""
+    """Write each member's term of `groups` to `shares`, from its number of comparisons inside its cluster."""
     for at in range(len(comparisons)):
         shares[at] = group_share(comparisons[at])
 
 
 @kernel
 def bin_each(top: Array, labelled: Array, bins: Array) -> None:
-    """Write each cluster's purity bin."""
+    """Write each cluster's purity bin to `bins`, from its largest n(c,e) and its number of labelled records."""
     for at in range(len(top)):
         bins[at] = purity_bin(top[at], labelled[at])
 
 
 @kernel
 def take_census(census: Census, all_totals: Array, records: Array, links: Array, clusters: Array) -> None:
-    """Count so many clusters of each shape, as `resize` counts one. The last size stands for all larger ones."""
+    """Add `clusters[i]` clusters of `records[i]` records and `links[i]` links to the size counts.
+
+    The last entry of `census.sizes` counts all larger sizes too.
+    """
     totals = all_totals[0]
     for at in range(len(records)):
         size, count = records[at], clusters[at]
@@ -37,12 +43,12 @@ def take_census(census: Census, all_totals: Array, records: Array, links: Array,
             census.octaves[octave_of(size)] += count
             totals.matched += count
             totals.dense += dense
-            totals.bare_lead += count * bareness(size, links[at])
+            totals.bare_lead += count * tree_vote(size, links[at])
 
 
 @kernel
 def judge_each(evidence: Array, norms: Array, rules: Array) -> None:
-    """Write what the rules find in each row of evidence, with and without the margins of an open alert."""
+    """Evaluate the rules on each row of evidence, with and without the margin of an open alert."""
     for row in evidence:
-        row.held_signs = signs_of(row, norms[0], rules[0], HYSTERESIS)
-        row.signs = signs_of(row, norms[0], rules[0], 1.0) if row.held_signs else 0
+        row.held_signs = rules_matching(row, norms[0], rules[0], HYSTERESIS)
+        row.signs = rules_matching(row, norms[0], rules[0], 1.0) if row.held_signs else 0

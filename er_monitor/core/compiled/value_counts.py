@@ -5,20 +5,19 @@ cluster's count of distinct values, so a merge or a split costs only the records
 """
 
 from er_monitor.core.compiled.hashing import add_to_cell
-from er_monitor.core.compiled.jit import helper, kernel, rare_helper, wide
-from er_monitor.core.compiled.reference import by_reference
+from er_monitor.core.compiled.jit import as_int64, by_reference, helper, kernel, outlined_helper
 from er_monitor.core.compiled.state import LIVE, Limits
 from er_monitor.model import Array
 
 NOT_GIVEN = -1  # in place of a value's number: keep the one that stands. 0 is an empty value
 
 
-@rare_helper
-def tally_values(limits: Limits, record: int, cluster: int, sign: int) -> None:
-    """A live record's values enter a cluster (+1), or leave it (-1)."""
+@outlined_helper
+def count_values(limits: Limits, record: int, cluster: int, sign: int) -> None:
+    """Add a live record's values to a cluster's counts (+1), or remove them (-1)."""
     columns = len(limits.most)
     for column in range(columns):
-        value = wide(limits.values[record * columns + column])
+        value = as_int64(limits.values[record * columns + column])
         if value:
             holders = add_to_cell(limits.holders, cluster, value, sign)
             only_holder = max(holders, holders - sign) == 1
@@ -26,27 +25,27 @@ def tally_values(limits: Limits, record: int, cluster: int, sign: int) -> None:
                 limits.counts[cluster * columns + column] += sign
 
 
-@rare_helper
-def give_values(limits: Limits, record: int, cluster: int, given: Array, start: int) -> None:
+@outlined_helper
+def set_values(limits: Limits, record: int, cluster: int, given: Array, start: int) -> None:
     """Replace a live record's values with those from `given[start]` on, one for each column."""
     columns = len(limits.most)
-    tally_values(limits, record, cluster, wide(-1))
+    count_values(limits, record, cluster, as_int64(-1))
     for column in range(columns):
         if given[start + column] != NOT_GIVEN:
             limits.values[record * columns + column] = given[start + column]
-    tally_values(limits, record, cluster, wide(1))
+    count_values(limits, record, cluster, as_int64(1))
 
 
 @helper
 def forget_values(limits: Limits, record: int) -> None:
-    """A deleted record loses the values that came in events."""
+    """Reset a deleted record's values to those from the records table, dropping any that came in events."""
     for place in range(record * len(limits.most), (record + 1) * len(limits.most)):
         limits.values[place] = limits.table_values[place]
 
 
 @helper
 def breaches(limits: Limits, cluster: int) -> tuple[int, int]:
-    """A cluster's records that repeat a duplicate-free source, and its values beyond the declared limits."""
+    """Return a cluster's records that repeat a duplicate-free source, and its values beyond the declared limits."""
     repeats = excess = 0
     for column in range(len(limits.most)):
         count = limits.counts[cluster * len(limits.most) + column]
@@ -54,20 +53,20 @@ def breaches(limits: Limits, cluster: int) -> tuple[int, int]:
             excess += max(0, count - limits.most[column])
         else:
             repeats += count
-    return wide(repeats), wide(excess)
+    return as_int64(repeats), as_int64(excess)
 
 
 @kernel
 def tally_all(limits: Limits, records: Array, chosen: Array, sign: int) -> None:
-    """Count (+1) or take back (-1) the values of those of the chosen records that are live."""
+    """Add (+1) or remove (-1) the values of the live records among `chosen`, an int32 (n,) array."""
     for record in chosen:
         if records[record].status == LIVE:
-            tally_values(by_reference(limits), wide(record), wide(records[record].cluster), sign)
+            count_values(by_reference(limits), as_int64(record), as_int64(records[record].cluster), sign)
 
 
 @kernel
 def count_holders(holders: Array, cluster: int, values: Array, counts: Array) -> None:
-    """Write how many members of a cluster hold each of these values."""
+    """Write to `counts` how many members of a cluster hold each of `values`. Both are int32 (n,)."""
     for index in range(len(values)):
-        counts[index] = add_to_cell(holders, cluster, wide(values[index]), wide(1)) - 1
-        add_to_cell(holders, cluster, wide(values[index]), wide(-1))
+        counts[index] = add_to_cell(holders, cluster, as_int64(values[index]), as_int64(1)) - 1
+        add_to_cell(holders, cluster, as_int64(values[index]), as_int64(-1))

@@ -1,1 +1,1 @@
-"""Decide which clusters are black holes and when scores drift, and keep the alerts on both."""
+"""The detectors, which open and resolve alerts, and the ledger that holds the alerts."""

@@ -1,16 +1,15 @@
-"""Score drift: river's ADWIN over the means of blocks of scores.
+"""Detect score drift with river's ADWIN, run on the means of blocks of scores.
 
-One record's decisions are alike, so raw scores would raise alarms all the time. Two signals are
-measured against a reference from the start of the stream, which makes them free of the scores' scale.
+The decisions on one record are correlated, so ADWIN on raw scores would raise false alarms. Each block gives two
+*signals*, its level and its spread. Both are measured against a reference period, so they do not depend on the scale of
+the scores.
 """
 
-from functools import cache
-from importlib.machinery import PathFinder
-from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 import numpy as np
 
+from er_monitor.core.detector.adwin import adwin_class
 from er_monitor.core.detector.alerts import SCORE_DRIFT, Alert, Ledger
 from er_monitor.json_form import Json
 from er_monitor.model import Array
@@ -33,25 +32,10 @@ TRENDING = 0.5
 Signals = list[list[float]]  # by block
 
 
-@cache
-def _adwin_class() -> Any:
-    """Its module is loaded alone: `river.drift` would import scipy.stats, which takes longer than all else here."""
-    package = find_spec("river.drift")
-    spec = package and PathFinder.find_spec("river.drift.adwin", package.submodule_search_locations)
-    assert spec and spec.loader
-    spec.loader.exec_module(module := module_from_spec(spec))
-    return module.ADWIN
-
-
-def adwin() -> Any:
-    """A new detector for one signal."""
-    return _adwin_class()(delta=FALSE_ALARM_RATE, clock=4)
-
-
 class _Reference:
-    """What scores were like at first, and the detectors that compare later blocks with that.
+    """The score distribution of a reference period, and the ADWIN detectors that compare later blocks with it.
 
-    The detectors are a function of `signals`, which is all that a checkpoint holds of them.
+    The detectors' state follows from the signals that they were fed, so a checkpoint stores only those.
     """
 
     def __init__(self, edges: Array, mean: Array, deviation: Array, signals: Signals, blocks_watched: int = 0) -> None:
@@ -60,7 +44,7 @@ class _Reference:
 
     @classmethod
     def of(cls, blocks: Array) -> "_Reference | None":
-        """Take these blocks of scores as the reference, unless their level is still on the move."""
+        """Build a reference from float64 (blocks, BLOCK) scores. Return None if their level is still trending."""
         edges = np.unique(np.quantile(blocks, QUANTILES, method="nearest"))
         signals = _signals(blocks, edges)
         mean, deviation = signals.mean(axis=0), np.maximum(signals.std(axis=0), 0.01)
@@ -70,18 +54,17 @@ class _Reference:
         return cls(edges, mean, deviation, ((signals - mean) / deviation).tolist())
 
     def to_json(self) -> Json:
-        """The constructor's arguments."""
+        """Return the constructor's arguments, for a checkpoint."""
         arrays = {"edges": self._edges.tolist(), "mean": self._mean.tolist(), "deviation": self._deviation.tolist()}
         return arrays | {"signals": list(self._signals), "blocks_watched": self.blocks_watched}
 
     @classmethod
     def from_json(cls, saved: Json) -> "_Reference":
-        """The reverse of `to_json`."""
         edges, mean, deviation = (np.array(saved[name]) for name in ("edges", "mean", "deviation"))
         return cls(edges, mean, deviation, saved["signals"], saved["blocks_watched"])
 
     def first_shift(self, blocks: Array) -> tuple[int, str] | None:
-        """The first of these blocks at which a signal has shifted, and the signal's name."""
+        """Feed blocks to the detectors until one reports a shift. Return that block's index and the signal's name."""
         for index, signal in enumerate(((_signals(blocks, self._edges) - self._mean) / self._deviation).tolist()):
             self.blocks_watched += 1
             name = self._shifted(signal)
@@ -92,7 +75,7 @@ class _Reference:
         return None
 
     def _start(self, signals: Signals) -> str | None:
-        self._detectors: list[Any] = [adwin() for _ in SIGNALS]
+        self._detectors: list[Any] = [adwin_class()(delta=FALSE_ALARM_RATE, clock=4) for _ in SIGNALS]
         self._signals: Signals = []
         shifts = [self._shifted(signal) for signal in signals]
         return next(filter(None, shifts), None)
@@ -116,7 +99,7 @@ def _signals(blocks: Array, edges: Array) -> Array:
 
 
 class Drift:
-    """Raises one alert while the scores shift, and resolves it when they have settled."""
+    """The score-drift detector. It opens one alert when scores shift, and resolves it when they stop moving."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -126,11 +109,11 @@ class Drift:
 
     @property
     def scores_wanted(self) -> int:
-        """How many more complete a block. No alert changes before the last of them."""
+        """How many more scores complete the current block. Only the last of them can change an alert."""
         return BLOCK - len(self._waiting) % BLOCK
 
     def add(self, scores: Array, positions: Array) -> None:
-        """Take in the scores of decisions, each with its position."""
+        """Add the scores of some decisions (float64), with the position of each (int64)."""
         used, earlier = 0, len(self._waiting)
         scores = np.concatenate([self._waiting, scores])
         while (whole := (len(scores) - used) // BLOCK) >= (1 if self._reference else REFERENCE_BLOCKS):
@@ -158,12 +141,12 @@ class Drift:
             self._alert = None
 
     def to_json(self) -> Json:
-        """All that a checkpoint holds of it."""
+        """Return the detector's state, for a checkpoint."""
         reference = self._reference and self._reference.to_json()
         return {"reference": reference, "alert": self._alert and self._alert.id, "waiting": self._waiting.tolist()}
 
     def resume(self, saved: Json) -> None:
-        """Go on from `to_json`. The ledger must hold the alerts already."""
+        """Restore the state from `to_json`. The ledger must hold the alerts already."""
         self._reference = saved["reference"] and _Reference.from_json(saved["reference"])
         self._alert, self._waiting = self._ledger.alerts.get(saved["alert"]), np.array(saved["waiting"], float)
 

@@ -1,9 +1,9 @@
-"""`er-monitor demo`"""
+"""`er-monitor demo`: monitor a simulated pipeline, or write its data to files or Kafka."""
 
 import csv
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import isfinite
 from pathlib import Path
 from threading import Thread
@@ -34,6 +34,7 @@ SPARK_POINTS = 50
 
 
 def _paced(events: list[Event], seconds: float) -> Iterator[list[Event]]:
+    """Yield the events in small batches, spread evenly over this many seconds."""
     started, sent = time.monotonic(), 0
     while sent < len(events):
         time.sleep(STEP_SECONDS)
@@ -63,17 +64,17 @@ def _produce(simulation: Simulation, url: str, seconds: float) -> None:
 
 
 def _show(watch: Watch, simulation: Simulation) -> None:
-    """Keep the terminal up to date, and stop the watch when the story ends."""
+    """Keep the terminal up to date, and stop the monitor when the simulation ends."""
     console, story, largest = Console(), "", list[int]()
     with Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False) as screen:
         while not watch.stop.wait(STEP_SECONDS):
             if not (now := watch.board.snapshot):
                 continue
-            if story != (story := simulation.phase(now.position)):
+            if story != simulation.phase(now.position):
+                story = simulation.phase(now.position)
                 log.info("%s", story)
-            largest += [now.largest_cluster] * (
-                SPARK_POINTS * now.position // len(simulation.events) + 1 - len(largest)
-            )
+            while len(largest) <= SPARK_POINTS * now.position // len(simulation.events):
+                largest.append(now.largest_cluster)
             screen.update(audit_terminal.live(now, story, largest), refresh=True)
             if now.position == len(simulation.events):
                 watch.stop.set()
@@ -98,29 +99,27 @@ def _watch(simulation: Simulation, options: Options) -> Summary:
     return summary
 
 
+def _write_csv(path: str, rows: Iterable[Iterable[str]]) -> None:
+    with Path(path).open("w", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(rows)
+
+
 def run(_: list[str], options: Options) -> Summary | None:
-    """Watch the story, or write it out."""
+    """Run the demo. Return the final summary, or None if it only wrote data."""
     if not isfinite(options.duration) or options.duration <= 0:
         raise UsageError("--duration must be a positive number of seconds")
     simulation = simulate(options.seed)
     if options.write_gold:
-        with Path(options.write_gold).open("w", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows([("record", "entity"), *simulation.gold])
+        _write_csv(options.write_gold, [("record", "entity"), *simulation.gold])
     if options.write_records:
-        with Path(options.write_records).open("w", newline="") as file:
-            writer = csv.DictWriter(file, list(simulation.records[0]), lineterminator="\n")
-            writer.writeheader()
-            writer.writerows(simulation.records)
+        _write_csv(options.write_records, [simulation.records[0], *(row.values() for row in simulation.records)])
     if options.write_log:
         if not options.write_log.endswith((".jsonl", ".ndjson")):
             raise UsageError("--write-log writes JSON Lines, so its file must end in .jsonl")
         with Path(options.write_log).open("w") as file:
             file.writelines(exports.json_lines(simulation.events))
-        log.info(
-            "wrote %s events; the black hole is at its largest at %s",
-            f"{len(simulation.events):,}",
-            simulation.repair_at,
-        )
+        count = f"{len(simulation.events):,}"
+        log.info("wrote %s events; the black hole is at its largest at %s", count, simulation.repair_at)
     if options.produce:
         _produce(simulation, options.produce, options.duration)
     elif not (options.write_log or options.write_gold or options.write_records):
