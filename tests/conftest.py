@@ -4,13 +4,14 @@ import os
 import shutil
 from typing import NamedTuple
 
+import pyarrow.csv
 import pytest
 from confluent_kafka import Producer
 from playwright.sync_api import sync_playwright
 
 from er_monitor.cli import main
 from er_monitor.core.monitor import warm_up
-from tests.helpers import DATA, ROOT, Watcher, require
+from tests.helpers import DATA, ROOT, Watcher, require, write_lines
 from tests.servers import ApacheKafka, Topic
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -68,6 +69,19 @@ def file(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Save an Arrow table as NAME.csv, or a list of events as NAME.jsonl."""
+
+    def save(name, content):
+        if isinstance(content, pyarrow.Table):
+            pyarrow.csv.write_csv(content, path := tmp_path / f"{name}.csv")
+            return path
+        return write_lines(tmp_path / f"{name}.jsonl", content)
+
+    return save
 
 
 @pytest.fixture

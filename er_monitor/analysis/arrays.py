@@ -1,4 +1,4 @@
-"""Steps on numpy arrays that several analyses take."""
+"""Small numpy helpers that several analyses share."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from er_monitor.model import Array
 
 
 def largest(values: Array, count: int) -> list[int]:
-    """Where the largest values are, by falling value and then by rising index."""
+    """Return the indices of the `count` largest values, largest first. Ties go to the lower index."""
     if len(values) <= count:
         candidates = np.arange(len(values))
     else:
@@ -16,21 +16,29 @@ def largest(values: Array, count: int) -> list[int]:
 
 
 def components(count: int, left: Array, right: Array) -> Array:
-    """The smallest member of each member's connected component.
+    """Find the connected components of an undirected graph.
 
-    Each round hooks the larger root of every link under the smaller one, and then points all members at their roots.
+    Each round hooks the larger root of every edge under the smaller one, and then points all nodes at their roots.
+
+    Args:
+        count: The number of nodes, which are numbered from 0.
+        left: One end of each edge; integers, shape (edges,).
+        right: The other end of each edge; integers, shape (edges,).
+
+    Returns:
+        For each node, the smallest node of its component; int64, shape (count,).
     """
-    part = np.arange(count)
+    root = np.arange(count)
     while len(left):
-        one, other = part[left], part[right]
-        np.minimum.at(part, np.maximum(one, other), np.minimum(one, other))
-        while (part[part] != part).any():
-            part = part[part]
-        apart = part[left] != part[right]
+        left_root, right_root = root[left], root[right]
+        np.minimum.at(root, np.maximum(left_root, right_root), np.minimum(left_root, right_root))
+        while (root[root] != root).any():
+            root = root[root]
+        apart = root[left] != root[right]
         left, right = left[apart], right[apart]
-    return part
+    return root
 
 
 def known(value: float) -> float | None:
-    """None in place of NaN."""
+    """Return the value as a Python float, or None if it is NaN."""
     return None if np.isnan(value) else float(value)

@@ -1,14 +1,16 @@
-"""What changed between two runs, and whether for the worse."""
+"""Compare two runs: what changed between their clusters, and the release verdict."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from er_monitor.analysis import gate
 from er_monitor.analysis.arrays import largest
-from er_monitor.analysis.hole_changes import HoleChanges
+from er_monitor.analysis.gate import DECIDING_MEASURES
+from er_monitor.analysis.hole_changes import BlackHoleChanges
 from er_monitor.analysis.labelled import Fragmented, Labelled
 from er_monitor.analysis.listing import Cluster
-from er_monitor.analysis.movements import Joined, Movement, Side, by_gold, by_pairs
-from er_monitor.analysis.partitions import LISTED, Groups, Pieces
+from er_monitor.analysis.movements import Movement, PairOutcomes, Side, by_gold, changes_by_pairs
+from er_monitor.analysis.partitions import LISTED, ChangedGroups, ClusterOverlap, GroupedOverlap
 from er_monitor.analysis.questions.changes import AuditedChange
 from er_monitor.analysis.summary import Capture, Summary
 from er_monitor.analysis.verdict import Context
@@ -22,7 +24,7 @@ HOLES_LISTED = 200
 
 
 @dataclass(frozen=True)
-class Records:
+class RecordCounts:
     """How many records both runs hold, and how many only one does."""
 
     shared: int
@@ -44,7 +46,7 @@ class Shattered(Fragmented):
 
 @dataclass(frozen=True)
 class Diff:
-    """What `diff` says of two runs."""
+    """The result of `diff`. Its fields are the keys of `diff --json`, and `verdict` is the release verdict."""
 
     verdict: str
     verdict_reasons: tuple[str, ...]
@@ -53,11 +55,11 @@ class Diff:
     changed: bool
     worse: bool
     significant_loss: bool
-    records: Records
+    records: RecordCounts
     unchanged: int
-    merged: Groups
-    split: Groups
-    regrouped: Groups
+    merged: ChangedGroups
+    split: ChangedGroups
+    regrouped: ChangedGroups
     new_black_holes: list[Cluster]
     mended_black_holes: list[Cluster]
     ec_shift: Histogram
@@ -67,7 +69,7 @@ class Diff:
     audited: AuditedChange | None
     before: Summary
     after: Summary
-    names: tuple[str, str] = not_in_json(default=("", ""))  # what to call the runs
+    names: tuple[str, str] = not_in_json(default=("", ""))  # of BEFORE and AFTER, for display
 
     @property
     def fails(self) -> bool:
@@ -75,12 +77,12 @@ class Diff:
         return self.worse or self.records.mostly_gone
 
 
-def _shift(before: Histogram, after: Histogram) -> Histogram:
+def _histogram_shift(before: Histogram, after: Histogram) -> Histogram:
     changes = {value: after.get(value, 0) - before.get(value, 0) for value in sorted({*before, *after})}
     return {value: change for value, change in changes.items() if change}
 
 
-def _shattered(before: Labelled | None, after: Labelled | None) -> list[Shattered]:
+def _shattered_entities(before: Labelled | None, after: Labelled | None) -> list[Shattered]:
     if not before or not after or before.gold is not after.gold:
         return []
     rise = after.ed - before.ed
@@ -88,24 +90,26 @@ def _shattered(before: Labelled | None, after: Labelled | None) -> list[Shattere
     return [Shattered(**vars(after.fragments(entity)), ed_before=int(before.ed[entity])) for entity in risen]
 
 
-def _notices(before: Summary, after: Summary) -> tuple[Notice, ...]:
-    """One that concerns a single run says which."""
+def notices_of_run(name: str, run: Summary, shared: Container[Notice]) -> list[Notice]:
+    """Return the notices of a run that are not `shared` with other runs, each prefixed with the run's name."""
+    return [Notice(each.code, f"{name}: {each.message}") for each in run.notices if each not in shared]
+
+
+def _merge_notices(before: Summary, after: Summary) -> tuple[Notice, ...]:
+    """Merge the notices of both runs. One that only one run has is prefixed with BEFORE or AFTER."""
     both = [notice for notice in before.notices if notice in after.notices]
     runs = (("BEFORE", before), ("AFTER", after))
-    own = (
-        Notice(each.code, f"{name}: {each.message}") for name, run in runs for each in run.notices if each not in both
-    )
-    return (*both, *own)
+    return (*both, *(notice for name, run in runs for notice in notices_of_run(name, run, both)))
 
 
-def _beyond_doubt(records: Records, changed: bool) -> gate.Opinion | None:
-    """The verdicts that need no labels, and that no gate alters."""
+def _assess_without_evidence(records: RecordCounts, changed: bool) -> gate.Assessment | None:
+    """Give the release verdict of runs that are equal or cannot be compared. Neither labels nor gates alter it."""
     if records.mostly_gone:
         held = f"{records.shared:,} of BEFORE's {records.shared + records.removed:,} records"
-        return gate.Opinion(gate.UNKNOWN, (f"AFTER holds only {held}, so the runs cannot be compared",))
+        return gate.Assessment(gate.UNKNOWN, (f"AFTER holds only {held}, so the runs cannot be compared",))
     if not records.shared:
-        return gate.Opinion(gate.UNKNOWN, ("BEFORE holds no records, so the runs cannot be compared",))
-    return None if changed else gate.Opinion(gate.SAME, ("the same records are together in both runs",))
+        return gate.Assessment(gate.UNKNOWN, ("BEFORE holds no records, so the runs cannot be compared",))
+    return None if changed else gate.Assessment(gate.SAME, ("the same records are together in both runs",))
 
 
 def diff(
@@ -114,45 +118,57 @@ def diff(
     gates: gate.Gates,
     answers: AuditedChange | PairGold | None = None,
 ) -> Diff:
-    """Compare two runs that have one gold. Answers that were not drawn from this change are labelled pairs."""
-    pieces, captures = Pieces(*runs), (Capture.of(runs[0]), Capture.of(runs[1]))
-    old, new = map(Capture.summary, captures, contexts)
-    records = Records(pieces.shared, old.records - pieces.shared, new.records - pieces.shared)
-    changed = bool(records.removed or records.added or pieces.unchanged < len(pieces.size))
-    holes, moves = (
-        HoleChanges.of(*runs, pieces),
-        by_gold(Side.of(runs[0], captures[0]), Side.of(runs[1], captures[1]), pieces.size),
-    )
-    audited = answers if isinstance(answers, AuditedChange) else None
-    asked = None
-    if isinstance(answers, PairGold):
-        asked = by_pairs(Joined.of(runs[0], answers), Joined.of(runs[1], answers), answers)
-    accuracy = next((each.measures for each in (moves, asked) if each), None)
+    """Compare two runs that have the same gold.
 
-    labels = gate.strongest([gate.on_accuracy(moves), gate.on_accuracy(asked), gate.on_answers(audited)])
-    opinion = gate.weigh(labels, gate.on_black_holes(holes))
+    Args:
+        runs: The earlier run and the later one.
+        contexts: The notices and inputs from reading each.
+        gates: The values of --gate. If there are any, they alone can make the release verdict `worse`.
+        answers: The result of a sheet about this change, or else any answers as labelled pairs.
+
+    Returns:
+        The changes and the release verdict.
+    """
+    overlap = ClusterOverlap.of(*runs)
+    grouped = GroupedOverlap(overlap, runs[0])
+    captures = Capture.of(runs[0]), Capture.of(runs[1])
+    old, new = map(Capture.summary, captures, contexts)
+    shared = int(overlap.size.sum())
+    records = RecordCounts(shared, old.records - shared, new.records - shared)
+    changed = bool(records.removed or records.added or grouped.unchanged < len(overlap.size))
+    holes = BlackHoleChanges.of(*runs, overlap)
+
+    on_gold = by_gold(Side.of(runs[0], captures[0]), Side.of(runs[1], captures[1]), overlap.size)
+    audited = answers if isinstance(answers, AuditedChange) else None
+    on_pairs = None
+    if isinstance(answers, PairGold):
+        on_pairs = changes_by_pairs(PairOutcomes.of(runs[0], answers), PairOutcomes.of(runs[1], answers), answers)
+    measures = next((each.measures for each in (on_gold, on_pairs) if each), {})
+
+    labels = gate.strongest(gate.assess_accuracy(on_gold), gate.assess_accuracy(on_pairs), gate.assess_answers(audited))
+    assessment = gate.combine(labels, gate.assess_black_holes(holes))
     if gates:
-        opinion = gate.gated(gates, opinion, labels, gate.answered(audited) | (accuracy or {}), holes)
-    opinion = _beyond_doubt(records, changed) or opinion
+        assessment = gate.apply_gates(gates, assessment, labels, gate.changes_by_answers(audited) | measures, holes)
+    assessment = _assess_without_evidence(records, changed) or assessment
     return Diff(
-        verdict=opinion.verdict,
-        verdict_reasons=opinion.reasons,
-        notices=_notices(old, new),
+        verdict=assessment.verdict,
+        verdict_reasons=assessment.reasons,
+        notices=_merge_notices(old, new),
         inputs=(*old.inputs, *(each for each in new.inputs if each not in old.inputs)),
         changed=changed,
-        worse=opinion.verdict == gate.WORSE,
-        significant_loss=any(each.significant_loss for name, each in (accuracy or {}).items() if name in gate.DECIDING),
+        worse=assessment.verdict == gate.WORSE,
+        significant_loss=any(each.significant_loss for name, each in measures.items() if name in DECIDING_MEASURES),
         records=records,
-        unchanged=pieces.unchanged,
-        merged=pieces.groups(many_before=True, many_after=False),
-        split=pieces.groups(many_before=False, many_after=True),
-        regrouped=pieces.groups(many_before=True, many_after=True),
+        unchanged=grouped.unchanged,
+        merged=grouped.groups(many_before=True, many_after=False),
+        split=grouped.groups(many_before=False, many_after=True),
+        regrouped=grouped.groups(many_before=True, many_after=True),
         new_black_holes=[Cluster.of(runs[1], cluster) for cluster in holes.new[:HOLES_LISTED]],
         mended_black_holes=[Cluster.of(runs[0], cluster) for cluster in holes.mended[:HOLES_LISTED]],
-        ec_shift=_shift(old.gold.ec, new.gold.ec) if old.gold and new.gold else {},
-        ed_shift=_shift(old.gold.ed, new.gold.ed) if old.gold and new.gold else {},
-        shattered_entities=_shattered(captures[0].labelled, captures[1].labelled),
-        accuracy=accuracy,
+        ec_shift=_histogram_shift(old.gold.ec, new.gold.ec) if old.gold and new.gold else {},
+        ed_shift=_histogram_shift(old.gold.ed, new.gold.ed) if old.gold and new.gold else {},
+        shattered_entities=_shattered_entities(captures[0].labelled, captures[1].labelled),
+        accuracy=measures or None,
         audited=audited,
         before=old,
         after=new,

@@ -1,7 +1,7 @@
-"""Which black holes a later run made, and which it mended.
+"""Find the black holes that a later run created, and those that it mended.
 
-Alerts alone cannot tell: one may come or go because the rest of the run has moved the norm. So a black hole is new
-only if records were joined to make it, and mended only if it was really taken apart.
+Comparing the two runs' alerts is not enough: an alert can open or resolve only because the usual cluster size has
+changed. So a black hole is new only if records were joined to make it, and mended only if it was taken apart.
 """
 
 from dataclasses import dataclass
@@ -9,58 +9,68 @@ from typing import Self
 
 import numpy as np
 
-from er_monitor.analysis.partitions import Pieces
+from er_monitor.analysis.arrays import largest
+from er_monitor.analysis.partitions import ClusterOverlap
 from er_monitor.core.view import View
 from er_monitor.model import Array
 
-# A cluster is much the same one while this share of it stays together. So one that grows by half is another.
-MUCH_THE_SAME = 2 / 3
+# Two clusters count as the same one if they share over this much of the larger. So one that grows by half is new.
+SAME_CLUSTER_SHARE = 2 / 3
 
 
-def _pairs(sizes: Array) -> Array:
-    return sizes.astype(float) * (sizes - 1) / 2
+def _count_pairs(sizes: Array) -> float:
+    return float((sizes.astype(float) * (sizes - 1) / 2).sum())
 
 
-def _most(cluster: Array, values: Array, length: int) -> Array:
-    most = np.zeros(length, np.int64)
-    np.maximum.at(most, cluster, values)
-    return most
+def _max_by_cluster(cluster: Array, values: Array, clusters: int) -> Array:
+    maximum = np.zeros(clusters, np.int64)
+    np.maximum.at(maximum, cluster, values)
+    return maximum
 
 
 @dataclass(frozen=True)
-class HoleChanges:
-    """Clusters are by their numbers, largest first."""
+class BlackHoleChanges:
+    """How the black holes differ between two runs.
 
-    new: list[int]  # in the later run
-    mended: list[int]  # in the earlier run
-    pairs_joined: int  # by the new black holes
-    pairs_parted: int  # within the old ones, mended or not
-    weight: float  # roughly how far all this would move F1, if none of those pairs is true
+    Attributes:
+        new: The new black holes, as cluster numbers of AFTER, largest first.
+        mended: The mended black holes, as cluster numbers of BEFORE, largest first.
+        pairs_joined: The pairs of records that the new black holes joined.
+        pairs_parted: The pairs that were parted within BEFORE's black holes, mended or not.
+        f1_effect: Roughly how far these pairs would move F1, if none of them is true.
+    """
+
+    new: list[int]
+    mended: list[int]
+    pairs_joined: int
+    pairs_parted: int
+    f1_effect: float
 
     @classmethod
-    def of(cls, before: View, after: View, pieces: Pieces) -> Self:
-        """Compare the clusters to which a rule applies in each run."""
-        holes, sizes = (before.suspects(), after.suspects()), (before.clusters().size, after.clusters().size)
-        lengths = len(sizes[0]), len(sizes[1])
-        old, new = pieces.cluster
-        was_hole, is_hole = np.isin(old, holes[0]), np.isin(new, holes[1])
+    def of(cls, before: View, after: View, cells: ClusterOverlap) -> Self:
+        """Compare the clusters to which a black-hole rule applies in each run."""
+        old_holes, new_holes = before.suspects(), after.suspects()
+        old_sizes, new_sizes = before.clusters().size, after.clusters().size
+        was_hole, is_hole = np.isin(cells.before, old_holes), np.isin(cells.after, new_holes)
 
-        size = sizes[1][holes[1]]
-        grew = _most(new[is_hole], pieces.size[is_hole], lengths[1])[holes[1]] < size
-        inherited = _most(new[was_hole], pieces.size[was_hole], lengths[1])[holes[1]]
-        made = holes[1][grew & (inherited <= MUCH_THE_SAME * size)]
+        largest_cell = _max_by_cluster(cells.after[is_hole], cells.size[is_hole], len(new_sizes))[new_holes]
+        inherited = _max_by_cluster(cells.after[was_hole], cells.size[was_hole], len(new_sizes))[new_holes]
+        size = new_sizes[new_holes]
+        new = new_holes[(largest_cell < size) & (inherited <= SAME_CLUSTER_SHARE * size)]
 
-        # What is left of an old one is measured by the largest cluster that any of its records is now in.
-        size, shared = sizes[0][holes[0]], np.bincount(old, pieces.size, lengths[0])[holes[0]]
-        left = _most(old[was_hole], sizes[1][new[was_hole]], lengths[0])[holes[0]]
-        mended = holes[0][(left <= MUCH_THE_SAME * shared) & (2 * shared >= size) & ~np.isin(holes[0], old[is_hole])]
+        # What remains of an old black hole is measured by the largest cluster that any of its records is now in.
+        remains = _max_by_cluster(cells.before[was_hole], new_sizes[cells.after[was_hole]], len(old_sizes))[old_holes]
+        shared = np.bincount(cells.before, cells.size, len(old_sizes))[old_holes]
+        taken_apart = (remains <= SAME_CLUSTER_SHARE * shared) & (2 * shared >= old_sizes[old_holes])
+        mended = old_holes[taken_apart & ~np.isin(old_holes, cells.before[is_hole])]
 
-        joined = _pairs(sizes[1][made]).sum() - _pairs(pieces.size[np.isin(new, made)]).sum()
-        parted = _pairs(shared).sum() - _pairs(pieces.size[was_hole]).sum()
-        # Precision moves by the share of such pairs, and F1 by about half of that.
-        weight = abs(joined - parted) / max(1, *(_pairs(side).sum() for side in sizes)) / 2
-        ranked = (
-            each[np.argsort(-side[each], kind="stable")].tolist()
-            for each, side in zip((made, mended), sizes[::-1], strict=True)
+        joined = _count_pairs(new_sizes[new]) - _count_pairs(cells.size[np.isin(cells.after, new)])
+        parted = _count_pairs(shared) - _count_pairs(cells.size[was_hole])
+        return cls(
+            new=new[largest(new_sizes[new], len(new))].tolist(),
+            mended=mended[largest(old_sizes[mended], len(mended))].tolist(),
+            pairs_joined=int(joined),
+            pairs_parted=int(parted),
+            # Precision moves by these pairs' share of all clustered pairs, and F1 by about half of that.
+            f1_effect=abs(joined - parted) / max(1, _count_pairs(old_sizes), _count_pairs(new_sizes)) / 2,
         )
-        return cls(next(ranked), next(ranked), int(joined), int(parted), float(weight))

@@ -1,7 +1,7 @@
-"""How accuracy moved between two runs, by whatever labels there are.
+"""The change in each accuracy measure between two runs, with its 95% interval.
 
-Labels on a sample leave doubt. Both runs are resampled with the same random weights (a Bayesian bootstrap), so that
-what they share cancels, and the interval is that of the change itself.
+Where the labels are a sample, both runs are resampled with the same random weights (a paired Bayesian bootstrap). What
+the runs share then cancels, and the interval is that of the change itself.
 """
 
 from dataclasses import dataclass, replace
@@ -18,20 +18,20 @@ from er_monitor.core.view import View
 from er_monitor.model import Array, Gold, PairGold
 
 DRAWS = 1000
-MOST_GROUPS = 2000  # entities are resampled in groups, so that the work is bounded
+MAX_GROUPS = 2000  # entities are resampled in groups, so that the work is bounded
 
-# A change that would not show in three decimals is no change, however sure it is.
-NOTICEABLE = 0.001
+# A change that would not show in three decimals is never significant, however narrow its interval.
+MIN_CHANGE = 0.001
 
-# Other records are another test, which the same matcher passes a little better or worse.
-OTHER_RECORDS = 0.01
+# The same matcher scores a little differently on different records, so there a change must be larger to count.
+MIN_CHANGE_ON_OTHER_RECORDS = 0.01
 
 PAIRS_RIGHT = "labelled_pairs_right"
 
 
 @dataclass(frozen=True)
 class Movement:
-    """One measure in both runs, and the 95% interval of its change."""
+    """One measure in both runs, its change, and the 95% interval of the change. None means undefined."""
 
     before: float | None
     after: float | None
@@ -42,41 +42,55 @@ class Movement:
     significant_gain: bool = False
 
 
-class Moves(NamedTuple):
-    """What one set of labels shows."""
+class AccuracyChanges(NamedTuple):
+    """The changes in accuracy that one set of labels shows.
+
+    Attributes:
+        measures: The change in each measure, by its name.
+        bears: Whether the runs differ in anything that the labels cover.
+        for_all_records: Whether the figures hold for all records. If not, they miss false merges with unlabelled ones.
+    """
 
     measures: dict[str, Movement]
-    bears: bool  # whether the runs differ in anything that the labels speak of
-    for_all_records: bool  # if not, it is blind to false merges with unlabelled records
+    bears: bool
+    for_all_records: bool
 
 
-def _beyond(margin: float, moved: Movement) -> Movement:
+def _with_significance(margin: float, moved: Movement) -> Movement:
     return replace(moved, significant_loss=(moved.high or 0) < -margin, significant_gain=(moved.low or 0) > margin)
 
 
-def _movements(names: tuple[str, ...], old: Array, new: Array, bounds: Array) -> dict[str, Movement]:
+def _metric_changes(names: tuple[str, ...], old: Array, new: Array, bounds: Array) -> dict[str, Movement]:
     change = new - old
     low, high = np.minimum(bounds[0], change), np.maximum(bounds[1], change)
     rows = np.column_stack([old, new, change, low, high]).tolist()
-    return {
-        name: _beyond(NOTICEABLE, Movement(known(a), known(b), known(by), known(least), known(most)))
-        for name, (a, b, by, least, most) in zip(names, rows, strict=True)
-    }
+    changes = (Movement(known(a), known(b), known(by), known(lo), known(hi)) for a, b, by, lo, hi in rows)
+    return {name: _with_significance(MIN_CHANGE, change) for name, change in zip(names, changes, strict=True)}
 
 
-def _bounds(before: Array, after: Array) -> Array:
-    return np.quantile(after - before, [TAIL, 1 - TAIL], axis=0)
+def _bootstrapped(names: tuple[str, ...], old: Array, new: Array) -> dict[str, Movement]:
+    """Build the changes from arrays of shape (1 + draws, measures), whose first row is the unweighted sample."""
+    return _metric_changes(names, old[0], new[0], np.quantile(new - old, [TAIL, 1 - TAIL], axis=0))
 
 
 def _pairwise(true_together: Array, together: Array, true: Array) -> list[Array]:
-    """Precision, recall and F1. A run that joins nothing has no precision, but its F1 is 0."""
+    """Return precision, recall and F1 from counts of pairs. A run that joins nothing has no precision, and F1 0."""
     return [true_together / together, true_together / true, 2 * true_together / (together + true)]
 
 
 def _observed(labelled: Labelled, weights: Array) -> Array:
-    """The six measures on the labelled records, for each row of weights on the groups of entities."""
+    """Compute the six measures on the labelled records, once for each bootstrap draw.
+
+    Args:
+        labelled: The labelled records of one run.
+        weights: The weight of each group of entities in each draw; float64, shape (draws, groups).
+
+    Returns:
+        The measures in the order of MEASURES; float64, shape (draws, 6).
+    """
     cells = labelled.cells
-    shared, cluster = cells.shared.astype(float), np.unique(cells.cluster, return_inverse=True)[1]
+    shared = cells.shared.astype(float)
+    cluster = np.unique(cells.cluster, return_inverse=True)[1]
     in_cluster, in_entity = np.bincount(cluster, shared)[cluster], np.bincount(cells.entity, shared)[cells.entity]
 
     def total(per_record: Array | int) -> Array:
@@ -88,104 +102,115 @@ def _observed(labelled: Labelled, weights: Array) -> Array:
         return np.column_stack([*pairwise, precision, recall, 2 * precision * recall / (precision + recall)])
 
 
-def _labels_bear(before: Labelled, after: Labelled, complete: bool) -> bool:
-    """Complete gold also speaks of a labelled record's unlabelled cluster-mates: they are foreign to it."""
+def _labelled_records_differ(before: Labelled, after: Labelled, complete: bool) -> bool:
+    """Return whether the runs cluster the labelled records differently.
+
+    With `complete` entities in the gold, an unlabelled cluster-mate is a known false merge, so sizes count too.
+    """
     if complete and (before.size.clip(1) != after.size.clip(1)).any():
         return True
-    clusters = before.cluster, after.cluster
-    pieces = len(np.unique(clusters[0].astype(np.int64) << 32 | clusters[1]))
-    return any(len(np.unique(side)) != pieces for side in clusters)
+    cells = len(np.unique(before.cluster.astype(np.int64) << 32 | after.cluster))
+    return any(len(np.unique(side)) != cells for side in (before.cluster, after.cluster))
 
 
-def _on_labelled(before: Labelled, after: Labelled, exact: bool) -> dict[str, Movement]:
-    groups = min(len(before.gold.names), MOST_GROUPS)
+def _observed_changes(before: Labelled, after: Labelled, exact: bool) -> dict[str, Movement]:
+    groups = min(len(before.gold.names), MAX_GROUPS)
     weights = np.ones((1, groups))
     if not exact:
         weights = np.vstack([weights, np.random.default_rng(0).exponential(size=(DRAWS, groups))])
-    old, new = _observed(before, weights), _observed(after, weights)
-    return _movements(MEASURES, old[0], new[0], _bounds(old, new))
+    return _bootstrapped(MEASURES, _observed(before, weights), _observed(after, weights))
 
 
-def _for_all(before: Capture, after: Capture, pieces: Array | None) -> dict[str, Movement] | None:
+def _estimated_changes(before: Capture, after: Capture, cell_sizes: Array | None) -> dict[str, Movement] | None:
     old, new = before.estimate, after.estimate
     if not old or not new or np.isnan([old.values, new.values]).any():
         return None
-    return _movements(MEASURES, old.values, new.values, change_bounds(old, new, pieces))
+    return _metric_changes(MEASURES, old.values, new.values, change_bounds(old, new, cell_sizes))
 
 
-def by_entities(before: Capture, after: Capture, pieces: Array | None) -> Moves | None:
-    """Estimated for all records where the gold allows it, and else observed on the labelled ones."""
+def _changes_by_entities(before: Capture, after: Capture, cell_sizes: Array | None) -> AccuracyChanges | None:
+    """Compare by entity gold: estimates for all records where the gold allows it, or else the observed measures."""
     if not (old := before.labelled) or not (new := after.labelled):
         return None
     whole = not before.snapshot.sampled and not after.snapshot.sampled
     same_records = np.array_equal(old.index, new.index)
-    estimated = None if whole else _for_all(before, after, pieces)
-    measures = estimated or _on_labelled(old, new, whole and same_records)
+    estimated = None if whole else _estimated_changes(before, after, cell_sizes)
+    measures = estimated or _observed_changes(old, new, whole and same_records)
     if not same_records:
         # B-cubed falls as entities gain records, under the very same matcher. So it is compared on those of both runs.
-        shared = _on_labelled(old.among(new.index), new.among(old.index), whole)
-        measures = {
-            name: shared[name] if "bcubed" in name else _beyond(OTHER_RECORDS, measures[name]) for name in MEASURES
-        }
-    bears = not same_records or _labels_bear(old, new, before.snapshot.settings.complete_gold)
-    return Moves(measures, bears, whole or bool(estimated))
+        shared = _observed_changes(old.among(new.index), new.among(old.index), whole)
+        pairwise = {name: _with_significance(MIN_CHANGE_ON_OTHER_RECORDS, measures[name]) for name in MEASURES[:3]}
+        measures = shared | pairwise
+    bears = not same_records or _labelled_records_differ(old, new, before.snapshot.settings.complete_gold)
+    return AccuracyChanges(measures, bears, whole or bool(estimated))
 
 
-class Joined(NamedTuple):
-    """What a run does with some labelled pairs."""
+class PairOutcomes(NamedTuple):
+    """Which of some labelled pairs a run puts in one cluster."""
 
-    together: Array  # whether each shares a cluster
-    pairs: float  # how many pairs of any records do
+    together: Array  # bool, shape (labelled pairs,)
+    pairs: float  # the number of all pairs of records, labelled or not, that share a cluster
 
     @classmethod
     def of(cls, view: View, labels: PairGold) -> Self:
-        """A record that the run lacks is together with none."""
+        """Look the pairs up in a run. A record that the run lacks shares a cluster with no other."""
         left, right = view.find(labels.left), view.find(labels.right)
-        together, sizes = (left >= 0) & (right >= 0), view.clusters().size.astype(np.int64)
+        sizes = view.clusters().size.astype(np.int64)
+        together = (left >= 0) & (right >= 0)
         together[together] = view.cluster_of(left[together]) == view.cluster_of(right[together])
         return cls(together, float(sizes @ (sizes - 1) / 2))
 
 
-def by_pairs(before: Joined, after: Joined, labels: PairGold) -> Moves:
-    """The pairwise measures on labelled pairs, after closure, and the share of them that each run gets right."""
-    runs = before.together, after.together
+def changes_by_pairs(before: PairOutcomes, after: PairOutcomes, labels: PairGold) -> AccuracyChanges:
+    """Compare by labelled pairs: the pairwise measures after closure, and the share of the pairs that are right."""
     # Pairs are of eight kinds, by their label and by what each run does. The weights of a kind add up to a gamma.
     kinds = np.arange(8)
-    match, counts = kinds >> 2 == 1, np.bincount(labels.match * 4 + runs[0] * 2 + runs[1], minlength=8).astype(float)
+    match = kinds >= 4
+    counts = np.bincount(labels.match * 4 + before.together * 2 + after.together, minlength=8).astype(float)
     weights = counts[None]
     if not labels.exhaustive:
         weights = np.vstack([weights, np.random.default_rng(0).gamma(counts, size=(DRAWS, 8))])
 
-    def measures(run: Joined, joined: Array) -> Array:
+    def measures(run: PairOutcomes, joined: Array) -> Array:
         together = np.array([run.pairs]) if labels.exhaustive else weights @ joined
         with np.errstate(invalid="ignore"):
             right = weights @ (joined == match) / weights.sum(axis=1)
             return np.column_stack([*_pairwise(weights @ (joined & match), together, weights @ match), right])
 
     old, new = measures(before, kinds & 2 == 2), measures(after, kinds & 1 == 1)
-    found = _movements((*MEASURES[:3], PAIRS_RIGHT), old[0], new[0], _bounds(old, new))
+    found = _bootstrapped((*MEASURES[:3], PAIRS_RIGHT), old, new)
     if labels.exhaustive:
         del found[PAIRS_RIGHT]  # it would overlook the false pairs, none of which is listed
-    return Moves(found, labels.exhaustive or bool((runs[0] != runs[1]).any()), labels.exhaustive)
+    bears = labels.exhaustive or bool((before.together != after.together).any())
+    return AccuracyChanges(found, bears, labels.exhaustive)
 
 
 class Side(NamedTuple):
-    """A copy of all that comparing a run by its gold takes."""
+    """A copy of what is needed to compare one run with another by their gold."""
 
     capture: Capture
     gold: Gold | PairGold | None
-    joined: Joined | None
+    joined: PairOutcomes | None
 
     @classmethod
     def of(cls, view: View, capture: Capture) -> Self:
-        """The capture must be of this very moment."""
-        return cls(capture, view.gold, Joined.of(view, view.gold) if isinstance(view.gold, PairGold) else None)
+        """Copy from a view. `capture` must have been taken from it in its present state."""
+        return cls(capture, view.gold, PairOutcomes.of(view, view.gold) if isinstance(view.gold, PairGold) else None)
 
 
-def by_gold(before: Side, after: Side, pieces: Array | None = None) -> Moves | None:
-    """By the gold that both runs have, if any of it is in either. `pieces` is as for `change_bounds`."""
+def by_gold(before: Side, after: Side, cell_sizes: Array | None = None) -> AccuracyChanges | None:
+    """Compare the accuracy of two runs that have the same gold.
+
+    Args:
+        before: The earlier run.
+        after: The later run.
+        cell_sizes: `ClusterOverlap.size` of the two runs, or None if one's clusters are unions of the other's.
+
+    Returns:
+        The changes, or None if neither run holds a gold record.
+    """
     if not before.capture.coverage.seen and not after.capture.coverage.seen:
         return None
     if before.joined and after.joined and isinstance(after.gold, PairGold):
-        return by_pairs(before.joined, after.joined, after.gold)
-    return by_entities(before.capture, after.capture, pieces)
+        return changes_by_pairs(before.joined, after.joined, after.gold)
+    return _changes_by_entities(before.capture, after.capture, cell_sizes)

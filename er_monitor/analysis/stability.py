@@ -19,7 +19,7 @@ _ROUNDING = 1e-12  # two computations of one fraction may differ by this much
 
 @dataclass(frozen=True)
 class DataSetScores:
-    """One data set: its weighted counts at no threshold, its best F, and the lowest threshold that gives it."""
+    """The scores of one data set: weighted counts with no threshold, the best F, its lowest threshold, and AUC."""
 
     tp: float
     fp: float
@@ -31,7 +31,7 @@ class DataSetScores:
 
 @dataclass(frozen=True)
 class Unit:
-    """One matcher across its data sets. docs/measures.md defines the measures."""
+    """The scores of one test unit, which is one matcher across several data sets. docs/measures.md defines them."""
 
     max_f: float
     uni_f: float
@@ -45,7 +45,7 @@ class Unit:
 
 @dataclass(frozen=True)
 class Stability:
-    """What `stability` says of each test unit."""
+    """The result of `stability`: the scores of each test unit, by name."""
 
     units: dict[str, Unit]
     best: list[str]  # all that share the highest comF
@@ -54,34 +54,40 @@ class Stability:
 
 
 def best_units(units: Mapping[str, Unit]) -> list[str]:
-    """The names of those whose comF is the highest, to the three decimals that are shown."""
+    """Return the names of the units whose comF is the highest, to the three decimals that are shown."""
     top = max(round(unit.com_f, 3) for unit in units.values())
     return [name for name, unit in units.items() if round(unit.com_f, 3) == top]
 
 
 @dataclass(frozen=True)
-class DataSet:
-    """The latest score and the verdict of each judged pair."""
+class JudgedDataSet:
+    """The pairs of one data set that the gold can judge.
+
+    Attributes:
+        scores: The latest score of each pair; float64, shape (pairs,).
+        weights: The weight of each pair, positive if it is true and negative if it is false; floats, shape (pairs,).
+        reference: The total weight of all true pairs, whether or not the matcher scored them.
+    """
 
     scores: Array
-    verdicts: Array
-    reference: float  # the weight of all true pairs, found or not
+    weights: Array
+    reference: float
 
     @classmethod
-    def of(cls, rows: Array, reference: float | None = None) -> "DataSet":
-        """From rows of JUDGED_ROW. With no `reference`, recall is over the judged true pairs."""
+    def of(cls, rows: Array, reference: float | None = None) -> "JudgedDataSet":
+        """Build it from rows of dtype JUDGED_ROW. With no `reference`, recall is over the judged true pairs."""
         rows = rows[last_of_each(rows["pair"])]
         found = float(np.maximum(rows["verdict"], 0).sum())
         return cls(rows["score"], rows["verdict"], found if reference is None else reference)
 
     @cached_property
     def tally(self) -> Tally:
-        """The true and false pairs at each distinct score."""
-        return Tally.of(self.scores, self.verdicts)
+        """The weight of true and of false pairs at each distinct score."""
+        return Tally.of(self.scores, self.weights)
 
     @cached_property
     def f(self) -> Array:
-        """F at each distinct score."""
+        """F with each distinct score as the threshold, by rising score."""
         true, false = (np.cumsum(weights[::-1])[::-1] for weights in (self.tally.true, self.tally.false))
         return 2 * true / (true + false + self.reference)
 
@@ -91,7 +97,7 @@ class DataSet:
         return float(self.f.max(initial=0))
 
     def good_scores(self, tolerance: float) -> Array:
-        """The thresholds, rising, whose F is within this share of the best."""
+        """Return the thresholds, rising, whose F is within this share of the best."""
         return self.tally.scores[self.f >= (1 - tolerance) * self.max_f - _ROUNDING]
 
     @property
@@ -100,30 +106,39 @@ class DataSet:
         return float(self.good_scores(0)[0]) if len(self.scores) else None
 
     def f_at(self, threshold: float) -> float:
-        """F of the pairs that score this much."""
+        """Return F when the pairs that score at least `threshold` are accepted."""
         return float(np.append(self.f, 0)[np.searchsorted(self.tally.scores, threshold)])
 
     def relaxed_ct(self, target: float, tolerance: float) -> float:
-        """The good threshold nearest to the target, the lower on a tie."""
+        """Return the threshold of `good_scores` that is nearest to the target, the lower one on a tie."""
         scores = self.good_scores(tolerance)
         distances = np.abs(scores - target)
         return float(scores[distances <= distances.min() + _ROUNDING][0])
 
     def scored(self) -> DataSetScores:
-        """Its counts at no threshold, and its best F."""
         true, false = float(self.tally.true.sum()), float(self.tally.false.sum())
         counts = (true, false, max(0.0, round(self.reference - true, 9)))
         tp, fp, fn = (int(count) if count.is_integer() else count for count in counts)
         return DataSetScores(tp, fp, fn, self.max_f, self.max_f_ct, self.tally.auc())
 
 
-def measure_unit(datasets: Mapping[str, DataSet], tolerance: float = Options.tolerance) -> Unit:
-    """The measures of one matcher across these data sets."""
+def measure_unit(datasets: Mapping[str, JudgedDataSet], tolerance: float = Options.tolerance) -> Unit:
+    """Compute the stability measures of one matcher.
+
+    Args:
+        datasets: Its data sets, by name. There must be at least one.
+        tolerance: How far under the best F a threshold may be, as a share, and still count for the STD score.
+
+    Raises:
+        UsageError: The tolerance is not from 0 to 1.
+    """
     if not 0 <= tolerance <= 1:
         raise UsageError("--tolerance must be from 0 to 1")
     sets = list(datasets.values())
-    max_f, uni_f, mean_ct, std_score = fmean(each.max_f for each in sets), 0.0, None, None
-    pooled = Tally.of(np.concatenate([each.scores for each in sets]), np.concatenate([each.verdicts for each in sets]))
+    max_f = fmean(each.max_f for each in sets)
+    uni_f = 0.0
+    mean_ct = std_score = None
+    pooled = Tally.of(np.concatenate([each.scores for each in sets]), np.concatenate([each.weights for each in sets]))
     # The STD score was made for scores from 0 to 1. On a range over 2 it could fall under 0, so that is scaled to 1.
     score_range = float(pooled.scores.max(initial=1) - pooled.scores.min(initial=0))
     score_range = score_range if score_range > 2 else 1.0
@@ -138,5 +153,5 @@ def measure_unit(datasets: Mapping[str, DataSet], tolerance: float = Options.tol
 
 
 def measure_segments(segments: Mapping[str, Array], tolerance: float = Options.tolerance) -> Unit:
-    """The measures of one stream across its segments, each given as rows of JUDGED_ROW."""
-    return measure_unit({name: DataSet.of(rows) for name, rows in segments.items()}, tolerance)
+    """Compute the stability measures of one log, taking each segment's rows of dtype JUDGED_ROW as a data set."""
+    return measure_unit({name: JudgedDataSet.of(rows) for name, rows in segments.items()}, tolerance)

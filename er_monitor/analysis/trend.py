@@ -1,4 +1,4 @@
-"""Quality over a series of runs."""
+"""The result of `trend`: a row of figures for each run of a series."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from er_monitor.notices import InputInfo, Notice
 
 
 @dataclass(frozen=True)
-class Release:
-    """One run as `replay` gives it, and the step to it as `diff` does. The first has no step."""
+class TrendRow:
+    """One run's figures as `replay` gives them, and the `diff` from the run before, which the first run lacks."""
 
     name: str
     verdict: str
@@ -31,11 +31,12 @@ class Release:
     largest_clusters: list[Cluster]
     change: str | None
     change_reasons: tuple[str, ...]
-    changed_company: int | None  # records of both runs whose cluster-mates among those are not the same
+    changed_company: int | None  # among the records of both runs, those whose cluster-mates changed
 
     @classmethod
     def of(cls, name: str, now: Summary, largest: list[Cluster], step: Diff | None) -> Self:
-        """Keep only what is small."""
+        """Build the row from a run's summary and its diff, keeping nothing that grows with the run."""
+        regrouped = step.merged.records + step.split.records + step.regrouped.records if step else None
         return cls(
             name=name,
             verdict=now.verdict,
@@ -52,13 +53,11 @@ class Release:
             largest_clusters=largest,
             change=step.verdict if step else None,
             change_reasons=step.verdict_reasons if step else (),
-            changed_company=sum(groups.records for groups in (step.merged, step.split, step.regrouped))
-            if step
-            else None,
+            changed_company=regrouped,
         )
 
-    def best_known(self, measure: str) -> Interval:
-        """Estimated for all records where the gold allows it, and else as observed."""
+    def best_estimate(self, measure: str) -> Interval:
+        """Return a measure as estimated for all records where the gold allows it, or else as observed."""
         if self.estimated and self.ec_is_lower_bound:
             return self.estimated[measure]
         return Interval((self.observed or {}).get(measure), None, None)
@@ -66,8 +65,8 @@ class Release:
 
 @dataclass(frozen=True)
 class Trend:
-    """What `trend` says of the runs, oldest first."""
+    """The result of `trend`, with the oldest run first."""
 
-    runs: list[Release]
+    runs: list[TrendRow]
     notices: tuple[Notice, ...]
     inputs: tuple[InputInfo, ...]

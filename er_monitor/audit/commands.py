@@ -16,9 +16,8 @@ from er_monitor.analysis.sweep import Sweep
 from er_monitor.analysis.timeline import Timeline
 from er_monitor.analysis.trend import Trend
 from er_monitor.analysis.verdict import OK
-from er_monitor.audit import series
 from er_monitor.audit.asking import ask
-from er_monitor.audit.compare import compare
+from er_monitor.audit.compare import compare, compare_series
 from er_monitor.audit.folders import Audit, out_folder, write_result
 from er_monitor.audit.provenance import provenance
 from er_monitor.audit.replay import replay as replayed
@@ -195,7 +194,7 @@ def trend(sources: Sources, options: Options, progress: Progress | None = None) 
             names = _run_name(sources[number - 2 : number - 1], runs[0]), _run_name([sources[number - 1]], runs[1])
             write_result(folder, "diff", replace(step, names=names), origin)
 
-    result = series.trend(sources, options, notices, write_step)
+    result = compare_series(sources, options, notices, write_step)
     if out:
         write_result(out, "trend", result, provenance(sources, options, notices))
     return Done(result)

@@ -1,47 +1,95 @@
-"""Replay two runs, and compare them."""
+"""Replay and compare runs: the two of `diff`, or the series of `trend`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from er_monitor.analysis.diff import Diff, diff
-from er_monitor.analysis.gate import read_gates
+from er_monitor.analysis.diff import Diff, diff, notices_of_run
+from er_monitor.analysis.gate import parse_gates
+from er_monitor.analysis.listing import largest_clusters
 from er_monitor.analysis.questions.changes import audit_change
-from er_monitor.audit.replay import gold_of, replay
+from er_monitor.analysis.summary import Capture
+from er_monitor.analysis.trend import Trend, TrendRow
+from er_monitor.audit.replay import gold_of, replay, short_names
 from er_monitor.audit.run import Run
 from er_monitor.inputs.answers import read_answers
 from er_monitor.notices import Notices
 from er_monitor.options import Options
 
 
-def under_one_gold(before: Run, after: Run) -> None:
-    """A state folder brings a gold of its own. The later run's stands for both."""
+def share_gold(before: Run, after: Run) -> None:
+    """Give both runs the same gold. Where state folders brought their own, the later run's is used."""
     if gold := after.view.gold or before.view.gold:
         for run in (before, after):
             if run.view.gold is not gold:
                 run.apply(gold)
 
 
-def replay_both(before: Sequence[Any], after: Sequence[Any], options: Options, notices: Notices) -> tuple[Run, Run]:
-    """Two runs under one gold, which is read once."""
-    gold = gold_of(options, notices)
-    own = Notices(notices), Notices(notices)
-    first = replay(before, options, own[0], gold=gold)
-    second = replay(after, options.changed(threshold=options.after_threshold), own[1], gold=gold)
-    under_one_gold(first, second)
-    return first, second
-
-
 def compare(
     before: Sequence[Any], after: Sequence[Any], options: Options, notices: Notices
 ) -> tuple[Diff, tuple[Run, Run]]:
-    """What `diff` says, and the runs of which it says so."""
-    gates, answers = read_gates(options.gate), read_answers(options.answers, notices)
+    """Replay two runs under one gold, and compare them.
+
+    Args:
+        before: The sources of the earlier run.
+        after: The sources of the later run.
+        options: The options of `diff`.
+        notices: Receives the notices of both runs.
+
+    Returns:
+        The diff, and the two runs.
+
+    Raises:
+        InputError: An option or an input is wrong.
+    """
+    gates = parse_gates(options.gate)
+    answers = read_answers(options.answers, notices)
+    gold = gold_of(options, notices)
     # Answers judge the change. Applied to a run, they could confirm a black hole in one and not in the other.
-    first, second = runs = replay_both(before, after, replace(options, answers=None), notices)
-    views, on_sheets = (first.view, second.view), Notices()
-    audited = audit_change(*views, answers, on_sheets) if answers else None
-    for run in runs:
-        run.heed(on_sheets.all)
+    options = replace(options, answers=None)
+    before_notices, after_notices = Notices(notices), Notices(notices)
+    first = replay(before, options, before_notices, gold=gold)
+    second = replay(after, options.changed(threshold=options.after_threshold), after_notices, gold=gold)
+    share_gold(first, second)
+
+    sheet_notices = Notices()
+    audited = audit_change(first.view, second.view, answers, sheet_notices) if answers else None
+    for run in (first, second):
+        run.heed(sheet_notices.all)
     labels = audited or (answers.labelled_pairs() if answers and answers.same else None)
-    return diff(views, (first.context, second.context), gates, labels), runs
+    return diff((first.view, second.view), (first.context, second.context), gates, labels), (first, second)
+
+
+def compare_series(
+    sources: Sequence[Any],
+    options: Options,
+    notices: Notices,
+    on_step: Callable[[int, Diff, tuple[Run, Run]], None] = lambda *_: None,
+) -> Trend:
+    """Replay each source as one run, and compare it with the one before. At most two runs are in memory.
+
+    Args:
+        sources: The runs, oldest first.
+        options: The options of `trend`.
+        notices: Receives the notices of all runs.
+        on_step: Called for each run after the first, with its number (from 2), its diff and the two runs.
+    """
+    gold = gold_of(options, notices)
+    shared = Notices(notices)
+    rows = []
+    before = None
+    all_notices = list(shared.all)
+    for number, (name, source) in enumerate(zip(short_names(sources), sources, strict=True), 1):
+        own = Notices(notices)
+        own.all, own.inputs = shared.all, shared.inputs  # it starts with nothing of the earlier runs
+        run = replay([source], options, own, gold=gold)
+        now = Capture.of(run.view, links=False).summary(run.context)
+        step = None
+        if before:
+            share_gold(before, run)
+            step = diff((before.view, run.view), (before.context, run.context), {})
+            on_step(number, step, (before, run))
+        rows.append(TrendRow.of(name, now, largest_clusters(run.view), step))
+        all_notices += notices_of_run(name, now, shared.all)
+        before = run
+    return Trend(rows, tuple(all_notices), notices.inputs)

@@ -25,12 +25,12 @@ from er_monitor.outputs import exports
 from er_monitor.outputs.link_lists import describe_link_lists, write_link_lists
 from er_monitor.outputs.tables import Provenance
 
-EXPLAINED = 6
-EXPLAINED_RECORDS = 20_000
+EXPLAINED = 6  # a report explains this many black holes
+EXPLAINED_RECORDS = 20_000  # from at most this many records of each
 
 
 def out_folder(name: str | os.PathLike[str] | None) -> Path | None:
-    """Made before the work begins, so that a wrong path fails at once."""
+    """Create the folder of --out, if one is given. Call it before the work, so that a wrong path fails at once."""
     if not name:
         return None
     if is_state_folder(name):
@@ -40,13 +40,13 @@ def out_folder(name: str | os.PathLike[str] | None) -> Path | None:
 
 
 def write_page(out: Path, page: str) -> None:
-    """The report itself."""
+    """Write a page as the folder's `report.html`."""
     (out / "report.html").write_text(page, "utf-8")
     log.info("wrote %s", out / "report.html")
 
 
 def write_result(out: Path, command: str, result: object, origin: Provenance) -> None:
-    """A command's result, as JSON and as a page."""
+    """Write a command's result as `COMMAND.json` and as `report.html`."""
     from er_monitor.outputs import html
 
     (out / f"{command}.json").write_text(exports.json_text(result))
@@ -55,7 +55,7 @@ def write_result(out: Path, command: str, result: object, origin: Provenance) ->
 
 @dataclass
 class Audit:
-    """A finished run, and what is shown of it. Each part is worked out when it is first asked for."""
+    """The result of `replay`: a finished run, its summary, and the parts of its report, each computed on first use."""
 
     run: Run
     sources: Sequence[Any]
@@ -72,27 +72,27 @@ class Audit:
     @cached_property
     def overview(self) -> Overview:
         """The summary, with its timeline and its worst clusters and entities."""
-        timeline, labelled = self.run.timeline, self._capture.labelled
-        points = timeline.up_to(self.summary) if timeline else []
-        return Overview(
-            self.summary, points, worst_clusters(self.run.view), labelled.most_fragmented() if labelled else []
-        )
+        points = self.run.timeline.up_to(self.summary) if self.run.timeline else []
+        fragmented = self._capture.labelled.most_fragmented() if self._capture.labelled else []
+        return Overview(self.summary, points, worst_clusters(self.run.view), fragmented)
 
     @cached_property
     def wrong_links(self) -> WrongLinks | None:
-        """None without labels."""
+        """The false and the missed links, or None if there is neither gold nor an answer."""
         return wrong_links(self.run.view, self.run.answers.labelled_pairs() if self.run.answers else None)
 
     def write(self, out: Path) -> None:
-        """All the files of `replay --out`."""
+        """Write all the files of `replay --out`."""
         from er_monitor.outputs import html
         from er_monitor.outputs.backfill import write_openmetrics
 
-        run, overview = self.run, replace(self.overview, explanations=self._explanations())
-        with ThreadPoolExecutor(1) as aside:  # the sweep takes as long as all the rest, and only reads the monitor
-            swept = aside.submit(run.sweep, brief=True) if run.scored else None
+        run = self.run
+        overview = replace(self.overview, explanations=self._explanations())
+        with ThreadPoolExecutor(1) as pool:  # the sweep takes as long as all the rest, and only reads the engine
+            swept = pool.submit(run.sweep, brief=True) if run.scored else None
             self._write_tables(out)
-            origin, links = provenance(self.sources, self.options, run.notices, [run]), self.wrong_links
+            origin = provenance(self.sources, self.options, run.notices, [run])
+            links = self.wrong_links
         origin = replace(origin, files=describe_link_lists(links) if links else [])
         overview = replace(overview, sweep=swept.result() if swept else None)
         write_page(out, html.audit_html(overview, origin, run.changes))
@@ -107,6 +107,7 @@ class Audit:
         write_link_lists(out, self.wrong_links)
 
     def _explanations(self) -> list[Explanation]:
-        view, clusters = self.run.view, self.run.view.open_clusters()
+        view = self.run.view
+        clusters = view.open_clusters()
         members = [view.name(view.hub_of(clusters[hole.id])) for hole in self.summary.black_holes[:EXPLAINED]]
         return [study.explanation(drawn=True) for study in self.run.studies(members, EXPLAINED_RECORDS)]

@@ -1,4 +1,4 @@
-"""What a report was made from: all that someone would need to get the same figures again."""
+"""The provenance section of a report: the inputs, checksums and options needed to reproduce its figures."""
 
 import os
 from collections.abc import Sequence
@@ -16,8 +16,8 @@ from er_monitor.outputs import words
 from er_monitor.outputs.pages import reading_page
 from er_monitor.outputs.tables import Provenance, Table
 
-# The options beside the settings that bear on a result.
-_BEARING = (
+# The options that affect a result, apart from those in `Settings`.
+_RESULT_OPTIONS = (
     *("columns", "gold_columns", "record_columns", "sides", "gold_sides", "header", "gold_header"),
     *("encoding", "gold_encoding", "until", "on_invalid", "acknowledge", "after_threshold", "gate", "tolerance"),
 )
@@ -28,7 +28,7 @@ def _sha256(source: Any) -> str:
     return checksum(source) if is_files else "none: it is not a finished file"
 
 
-def _inputs(sources: Sequence[Any], options: Options, runs: Sequence[Run]) -> Table:
+def _inputs_table(sources: Sequence[Any], options: Options, runs: Sequence[Run]) -> Table:
     counts: list[int | None] = [count for run in runs for count in run.events_per_source[:-1]]
     gold = runs[0].view.gold if runs else None
     sheets = options.answers if isinstance(options.answers, list) else [options.answers]
@@ -53,32 +53,27 @@ def _inputs(sources: Sequence[Any], options: Options, runs: Sequence[Run]) -> Ta
 
 
 def settings_table(sources: Sequence[Any], options: Options, runs: Sequence[Run] = ()) -> Table:
-    """The options that bear on the result."""
+    """Build the table of the options that affect the result."""
     settings = settings_for(sources, options)
-    threshold = words.score(settings.cutoff) + ", for decisions with no `match`" * any(run.matched for run in runs)
-    given = {name: getattr(options, name) for name in _BEARING if name in options.given}
+    threshold = words.score(settings.cutoff)
+    if any(run.matched for run in runs):
+        threshold += ", for decisions with no `match`"
+    given = {name: getattr(options, name) for name in _RESULT_OPTIONS if name in options.given}
     shown = asdict(settings) | {"threshold": threshold} | given
-    rows: list[Sequence[str]] = [
-        [flag(name), _typed(value)] for name, value in shown.items() if value not in (None, ())
-    ]
-    return Table("Settings", ["Option", "Value"], rows)
+    rows = [[flag(name), _as_argument(value)] for name, value in shown.items() if value not in (None, ())]
+    return Table("Settings", ["Option", "Value"], [*rows])
 
 
-def _typed(value: object) -> str:
-    """As it would be given on the command line."""
+def _as_argument(value: object) -> str:
+    """Format an option's value as it would be given on the command line."""
     if isinstance(value, dict):
         value = [f"{name}={each}" for name, each in value.items()]
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
 def provenance(sources: Sequence[Any], options: Options, notices: Notices, runs: Sequence[Run] = ()) -> Provenance:
-    """The inputs with their checksums, how they were read, and the settings."""
+    """Build the tables of the inputs with their checksums, how they were read, the settings and the skipped rows."""
     skipped: list[Sequence[str]] = [[bad.origin, bad.cause] for run in runs for bad in run.invalid[:20]]
-    return Provenance(
-        [
-            _inputs(sources, options, runs),
-            reading_page.inputs(notices.inputs),
-            settings_table(sources, options, runs),
-            Table("The first skipped rows", ["Where", "Why"], skipped),
-        ]
-    )
+    inputs = _inputs_table(sources, options, runs), reading_page.inputs(notices.inputs)
+    settings = settings_table(sources, options, runs)
+    return Provenance([*inputs, settings, Table("The first skipped rows", ["Where", "Why"], skipped)])

@@ -1,4 +1,4 @@
-"""Run a monitor over finished logs."""
+"""Feed finished logs to an engine, from start to end."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -31,17 +31,17 @@ from er_monitor.store.history import History
 from er_monitor.store.journal import read_state, stored_settings
 from er_monitor.store.told import FIELDS_MET
 
-INITIAL = -1  # in place of the number of a source
+INITIAL = -1  # stands for --initial where the index of a source is expected
 
 
 def settings_for(sources: Sequence[Any], options: Options) -> Settings:
-    """The settings that were given, over those of the first state folder among the sources."""
+    """Return the engine's settings: those given, and otherwise those of the first state folder among the sources."""
     folder = next(filter(is_state_folder, sources), None)
     return options.settings(stored_settings(Path(folder)) if folder else None)
 
 
 def short_names(sources: Sequence[Any]) -> list[str]:
-    """A name for each source that tells it from the others."""
+    """Return a short, distinct name for each source."""
     whole = [source_name(source) for source in sources]
     names = [Path(name).resolve().name for name in whole]
     names = names if len(set(names)) == len(set(whole)) else whole
@@ -53,10 +53,10 @@ def gold_of(options: Options, notices: Notices) -> Gold | PairGold | None:
     return None if options.gold is None else read_gold(options.gold, Reading.of_gold(options, notices))
 
 
-def _entries(
+def _read_entries(
     sources: Sequence[Any], initial: Any, reading: Reading, run: Run, progress: Progress | None
 ) -> Iterator[tuple[int, Entry]]:
-    """Each entry with the number of its source. Reading takes a thread, and numbering ids another."""
+    """Yield each entry with the index of its source. One thread reads, while the caller's interns the ids."""
 
     def read() -> Iterator[tuple[int, Entry]]:
         if initial is not None:
@@ -65,45 +65,42 @@ def _entries(
             kept = run.history.entries() if run.history and not index else None
             yield from ((index, entry) for entry in kept or read_finished(source, reading, read_state, progress))
 
-    ahead = not any(map(is_state_folder, (initial, *sources)))  # a journal's gold would race with the numbering
+    ahead = not any(map(is_state_folder, (initial, *sources)))  # a journal's gold would race with the interning
     for index, entry in filter(None, read_ahead(read())):
         yield index, run.monitor.numbered(entry) if ahead and isinstance(entry, Batch) else entry
 
 
 def start(sources: Sequence[Any], options: Options, notices: Notices, segments: Segments | None = None) -> Run:
-    """A run that has read nothing yet. Whatever is wrong with the records or the answers fails here, at once."""
-    settings, state = settings_for(sources, options), next(filter(is_state_folder, sources), None)
+    """Create a run that has read no event yet. It reads --records and --answers, so an error in them comes early."""
+    settings = settings_for(sources, options)
+    state = next(filter(is_state_folder, sources), None)
     records = Records(options, settings, notices, Path(state) if state else None)
     answers = read_answers(options.answers, notices)
-    return Run(
-        Monitor(settings, segments),
-        notices,
-        records,
-        answers,
-        events_per_source=[0] * (len(sources) + 1),
-        group_by=options.group_by,
-    )
+    engine = Monitor(settings, segments)
+    return Run(engine, notices, records, answers, events_per_source=[0] * (len(sources) + 1), group_by=options.group_by)
 
 
 def reading_for(run: Run, options: Options, all_fields: bool) -> Reading:
-    """How to read the logs. Causes need `all_fields` of the records; all else needs only the limited ones."""
+    """Return the context for reading a run's logs. Without `all_fields`, only the fields with a limit are read."""
     reading = replace(Reading.of_log(options, run.view.settings, run.notices), stops=options.on_invalid != "skip")
     return replace(reading, fields=None) if all_fields else reading
 
 
 def _resume(run: Run, history: History, options: Options, gold: Gold | PairGold | None) -> None:
-    """Let a new run go on from where the history of a state folder begins."""
-    until, view = Until(options.until), run.view
+    """Load a state folder's oldest checkpoint into a new run, so that the history after it can be replayed."""
+    until = Until(options.until)
+    view = run.view
     history.check_until(until.position, until.time)
-    run.history, run.events_per_source[0] = history, history.folded
+    run.history = history
+    run.events_per_source[0] = history.folded
     run.monitor = history.monitor(view.settings, run.notices, view.segments, gold, run.timeline)
     run.records.meet(history.notes.get(FIELDS_MET, ()))
     run.scored = not np.isnan(run.view.pairs().score).all()
-    run.apply(Batch())  # what other settings make of the checkpoint
+    run.apply(Batch())  # re-evaluates the checkpoint under this run's settings
 
 
 def stop_at(invalid: Invalid) -> InputError:
-    """What ends a run that meets an invalid event."""
+    """Build the error that ends a replay at an invalid event."""
     return InputError(f"{invalid} (--on-invalid skip counts such events and goes on)")
 
 
@@ -115,12 +112,24 @@ def feed(
     progress: Progress | None = None,
     own_gold: bool = True,
 ) -> None:
-    """Apply the table of records, and then the sources one after another. An `own_gold` outranks a journal's."""
+    """Apply the table of records and then each source to a run, up to --until.
+
+    Args:
+        run: The run, which is changed in place.
+        sources: The logs, in order.
+        options: The command's options.
+        reading: The context for reading the logs.
+        progress: Called as files are read.
+        own_gold: Whether the run has a gold of its own, so that any gold in a journal is skipped.
+
+    Raises:
+        InputError: An event is invalid and --on-invalid is not `skip`, or --until names a time and no event has one.
+    """
     until = Until(options.until)
     stored = any(map(is_state_folder, sources))  # then the table that is given now must outrank the stored one
     for values in () if stored else run.records.table_values():
         run.apply(values)
-    with closing(read_ahead(_entries(sources, options.initial, reading, run, progress))) as ahead:
+    with closing(read_ahead(_read_entries(sources, options.initial, reading, run, progress))) as ahead:
         for index, entry in filter(None, ahead):
             if isinstance(entry, Batch):
                 entry = until.clip(entry, run.view.position)
@@ -154,7 +163,25 @@ def replay(
     check_gold: bool = True,
     all_fields: bool = False,
 ) -> Run:
-    """Read the sources to their end. Runs that share a `gold` pass it in, so that it is read once."""
+    """Replay the sources to their end, and then apply the answers and acknowledgements.
+
+    Args:
+        sources: The logs, in order.
+        options: The command's options.
+        notices: Receives the run's notices.
+        gold: A gold that was read already, in place of --gold.
+        segments: Receives the judged decisions by segment.
+        timeline: Receives a series of snapshots.
+        progress: Called as files are read.
+        check_gold: Whether to add the notices about an empty log and unseen gold.
+        all_fields: Whether to keep all record fields that the logs carry, which causes need.
+
+    Returns:
+        The finished run.
+
+    Raises:
+        InputError: An option or an input is wrong.
+    """
     run = start(sources, options, notices or Notices(), segments)
     run.timeline = timeline
     reading = reading_for(run, options, all_fields)

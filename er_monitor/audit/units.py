@@ -1,4 +1,4 @@
-"""Gather the test units of `stability`: folders of runs, or the segments of a log."""
+"""Replay the test units of `stability`: folders of runs, or the segments of a log."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from er_monitor.analysis.caveats import GoldCoverage
-from er_monitor.analysis.stability import DataSet, Stability, Unit, best_units, measure_segments, measure_unit
+from er_monitor.analysis.stability import JudgedDataSet, Stability, Unit, best_units, measure_segments, measure_unit
 from er_monitor.audit.replay import replay, settings_for, short_names
 from er_monitor.core.judge import PairJudge
 from er_monitor.core.segments import Segments
@@ -20,7 +20,7 @@ from er_monitor.notices import Notices
 from er_monitor.options import Options
 
 
-def _by_name(folder: Location) -> dict[str, Location]:
+def _files_by_name(folder: Location) -> dict[str, Location]:
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder; for the segments of one log, add --by segment")
     files: dict[str, Location] = {}
@@ -32,11 +32,12 @@ def _by_name(folder: Location) -> dict[str, Location]:
     return files
 
 
-def _data_set(file: Location | None, gold: Location, options: Options, notices: Notices) -> DataSet:
-    """With no `file`, it is that of a matcher that found nothing."""
+def _data_set(file: Location | None, gold: Location, options: Options, notices: Notices) -> JudgedDataSet:
+    """Replay one file against its gold. With no `file`, the data set is that of a matcher that found nothing."""
     segments = Segments(1, bounded=False, by_name=False)
     run = replay([file] if file else [], options.changed(gold=gold), notices, segments=segments, check_gold=False)
-    view, pairs = run.view, run.view.pairs()
+    view = run.view
+    pairs = view.pairs()
     if len(pairs.score) and not run.scored:
         held = "clusters" if view.is_label(pairs.right).any() else "decisions with no score"
         raise InputError(
@@ -51,21 +52,19 @@ def _data_set(file: Location | None, gold: Location, options: Options, notices: 
         assert isinstance(view.gold, Gold)
         sizes = np.bincount(view.gold.entity)
         reference = float((view.gold.weights(view.settings.sampling) * sizes * (sizes - 1) / 2).sum())
-    return DataSet.of(segments.unnamed(), reference)
+    return JudgedDataSet.of(segments.unnamed(), reference)
 
 
 def _folder_unit(folder: Location, gold: dict[str, Location], options: Options, notices: Notices) -> Unit:
-    files = _by_name(folder)
+    files = _files_by_name(folder)
     if not files.keys() & gold.keys():
         raise InputError(f"no file in {folder} has the name of a gold file, such as {next(iter(gold), 'none')!r}")
     if extra := files.keys() - gold.keys():
         message = f"{folder}: {len(extra)} files have no gold file and are left out, such as {min(extra)!r}"
         notices.add("unpaired_files", message)
     if missing := gold.keys() - files.keys():
-        message = (
-            f"{folder}: {len(missing)} of {len(gold)} data sets have no file, and score 0, such as {min(missing)!r}"
-        )
-        notices.add("missing_data_sets", message)
+        count = f"{len(missing)} of {len(gold)} data sets"
+        notices.add("missing_data_sets", f"{folder}: {count} have no file, and score 0, such as {min(missing)!r}")
     sets = {
         files.get(name, labels).name[: len(name)]: _data_set(files.get(name), labels, options, notices)
         for name, labels in gold.items()
@@ -81,24 +80,27 @@ def _segment_unit(source: Any, options: Options, notices: Notices) -> Unit:
         raise UsageError("stability needs --gold")
     run.mind_folded("only the latest judged decisions before then count")
     if not (found := segments.named() if by_name else segments.windows()):
-        raise InputError(
-            f"{source_name(source)}: no judged, scored decision names a segment (see --columns segment=NAME, "
-            "or --by window)"
-            if by_name
-            else f"{source_name(source)}: there are fewer judged decisions than --window"
-        )
+        no_segment = "no judged, scored decision names a segment (see --columns segment=NAME, or --by window)"
+        cause = no_segment if by_name else "there are fewer judged decisions than --window"
+        raise InputError(f"{source_name(source)}: {cause}")
     return measure_segments(found, options.tolerance)
 
 
 def measure_units(sources: Sequence[Any], options: Options, notices: Notices) -> Stability:
-    """Measure each source as one test unit, named after it."""
+    """Measure each source as one test unit, named after it.
+
+    Raises:
+        InputError: There is no gold, no file pairs with a gold file, or a source has no scores or segments.
+    """
     options = options.for_any_scores()
     if options.by != "file":
         units = [_segment_unit(source, options, notices) for source in sources]
     elif options.gold is None:
         raise UsageError("stability needs --gold FOLDER")
     else:
-        units = [_folder_unit(locate(source), _by_name(locate(options.gold)), options, notices) for source in sources]
+        units = [
+            _folder_unit(locate(source), _files_by_name(locate(options.gold)), options, notices) for source in sources
+        ]
     named = dict(zip(short_names(sources), units, strict=True))
     for name, unit in named.items():
         if unit.score_range != 1:

@@ -1,4 +1,4 @@
-"""`--until`: where a replay ends."""
+"""Parse `--until`, and cut a replay off at that position or time."""
 
 from dataclasses import replace
 
@@ -29,7 +29,7 @@ class Until:
                 raise UsageError(f"--until takes a position or an ISO 8601 time, not {quoted(until)}") from None
 
     def clip(self, batch: Batch, position: int) -> Batch:
-        """The part of a batch, which follows `position`, that lies before the end."""
+        """Return the part of a batch that lies before the end, and set `reached`. The batch starts after `position`."""
         count = int(min(len(batch.events), self.position - position))
         times = np.zeros(0) if batch.events.time is None else batch.events.time[:count]
         late = np.flatnonzero(times > self.time)

@@ -1,4 +1,4 @@
-"""Files for other tools: JSON, the timeline, and the sheet to label."""
+"""Machine-readable outputs: JSON, JSON Lines, `timeline.csv` and the sheet of `sample`."""
 
 import csv
 import json
@@ -17,28 +17,28 @@ _AT_RISK = re.compile(r"[=+\-@'\t\r]|0\d|\d{12,}$|\d[\d.,:/\- ]*[.,:/\-eE][\d+]+
 
 
 def json_text(result: object) -> str:
-    """A result as one indented JSON object."""
+    """Format a result as one indented JSON object."""
     return json.dumps(to_json(result), indent=2, allow_nan=False) + "\n"
 
 
 def json_lines(results: Iterable[object]) -> Iterator[str]:
-    """Results as JSON Lines."""
+    """Format results as JSON Lines."""
     return (json.dumps(to_json(result)) + "\n" for result in results)
 
 
 def as_text(cell: str) -> str:
-    """Users' text for a CSV file, with an apostrophe before it where a spreadsheet would alter it."""
+    """Prefix a CSV cell with an apostrophe if a spreadsheet would otherwise run it or rewrite it."""
     return f"'{cell}" if _AT_RISK.match(cell) else cell
 
 
 def write_timeline(path: Path, points: list[Point]) -> None:
-    """A row of figures for each point."""
+    """Write the timeline as CSV, with a row for each point."""
     with path.open("w", newline="") as file:
         csv.writer(file).writerows([Point._fields, *points])
 
 
 def write_sheet(file: IO[str], rows: list[Candidate]) -> None:
-    """The sheet that `sample` gives to a labeller."""
+    """Write the sheet of `sample` as CSV."""
     writer = csv.DictWriter(file, [column.name for column in fields(Candidate)], lineterminator="\n")
     writer.writeheader()
     writer.writerows(vars(row) | {"drawn": as_text(row.drawn), "record": as_text(row.record)} for row in rows)

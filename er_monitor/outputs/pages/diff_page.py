@@ -1,11 +1,11 @@
-"""What changed between two runs."""
+"""The sentences, tables and charts of `diff`, for its report and for the terminal."""
 
 from collections.abc import Sequence
 
 from rich.console import Group
 
 from er_monitor.analysis.diff import Diff
-from er_monitor.analysis.partitions import Groups
+from er_monitor.analysis.partitions import ChangedGroups
 from er_monitor.analysis.questions.changes import AuditedChange
 from er_monitor.analysis.summary import Summary
 from er_monitor.analysis.verdict import OK, UNKNOWN
@@ -17,32 +17,32 @@ from er_monitor.outputs.tables import Table
 from er_monitor.outputs.words import MEASURE_NAMES, count, counted, highest, interval, sentence, share, signed, sizes
 
 
-def _shapes(diff: Diff) -> dict[str, Groups]:
+def _groups_by_shape(diff: Diff) -> dict[str, ChangedGroups]:
     return {"merged": diff.merged, "split": diff.split, "regrouped": diff.regrouped}
 
 
 def tone(diff: Diff) -> str:
-    """The colour of the verdict. It is green only where we looked, and AFTER has no black hole either."""
+    """Choose the headline's colour. Green needs a known release verdict, and an AFTER whose own verdict is `ok`."""
     if diff.fails:
         return "bad"
     return "good" if diff.verdict != UNKNOWN and diff.after.verdict == OK else "warn"
 
 
 def sentences(diff: Diff) -> list[str]:
-    """The verdict and its grounds."""
+    """Word the release verdict, its reasons and the size of the change."""
     against = [each.removeprefix("though ") for each in diff.verdict_reasons if each.startswith("though ")]
     grounds = [each for each in diff.verdict_reasons if not each.startswith("though ")]
-    lines = [
-        f"{diff.verdict.title()}: {'; '.join(grounds)}.",
-        *[f"Against that: {'; '.join(against)}."] * bool(against),
-    ]
+    lines = [f"{diff.verdict.title()}: {'; '.join(grounds)}."]
+    if against:
+        lines.append(f"Against that: {'; '.join(against)}.")
     if all(diff.names):
         lines.append(f"BEFORE is {diff.names[0]}. AFTER is {diff.names[1]}.")
     if diff.after.verdict != OK:
         lines.append(sentence(f"in AFTER, {diff.after.verdict_reasons[0]}"))
     if not diff.changed:
         return lines
-    records, shapes = diff.records, ", ".join(f"{groups.count:,} {shape}" for shape, groups in _shapes(diff).items())
+    records = diff.records
+    shapes = ", ".join(f"{groups.count:,} {shape}" for shape, groups in _groups_by_shape(diff).items())
     lines += [
         f"{counted(diff.unchanged, 'cluster')} stayed the same. Groups of clusters: {shapes}.",
         f"Both runs hold {counted(records.shared, 'record')}; {records.added:,} came and {records.removed:,} went.",
@@ -54,22 +54,16 @@ def sentences(diff: Diff) -> list[str]:
     return lines
 
 
-def _accuracy(diff: Diff) -> Table:
-    rows: list[Sequence[str]] = [
-        [
-            MEASURE_NAMES.get(name, "Labelled pairs that are right"),
-            share(moved.before),
-            share(moved.after),
-            signed(moved.change),
-            interval(moved.low, moved.high),
-            "loss" if moved.significant_loss else "gain" * moved.significant_gain,
-        ]
-        for name, moved in (diff.accuracy or {}).items()
-    ]
+def _accuracy_table(diff: Diff) -> Table:
+    rows: list[Sequence[str]] = []
+    for name, moved in (diff.accuracy or {}).items():
+        figures = share(moved.before), share(moved.after), signed(moved.change), interval(moved.low, moved.high)
+        significant = "loss" if moved.significant_loss else "gain" if moved.significant_gain else ""
+        rows.append([MEASURE_NAMES.get(name, "Labelled pairs that are right"), *figures, significant])
     return Table("Accuracy", ["Measure", ">Before", ">After", ">Change", ">95% interval", ""], rows)
 
 
-def _audited(audited: AuditedChange | None) -> Table:
+def _answers_table(audited: AuditedChange | None) -> Table:
     if not audited:
         return Table("", [], [])
     found = {
@@ -84,7 +78,7 @@ def _audited(audited: AuditedChange | None) -> Table:
     return Table("From the answers", ["", ">Estimate", ">95% interval"], rows, note)
 
 
-def _shape(run: Summary) -> dict[str, int | None]:
+def _size_figures(run: Summary) -> dict[str, int | None]:
     figures: dict[str, int | None] = {"Clusters": run.clusters, "Largest cluster": run.largest_cluster}
     if run.gold:
         for measure, things, histogram in (("EC", "Clusters", run.gold.ec), ("ED", "Entities", run.gold.ed)):
@@ -93,58 +87,46 @@ def _shape(run: Summary) -> dict[str, int | None]:
     return figures
 
 
-def _groups(shape: str, groups: Groups) -> Table:
-    rows: list[Sequence[str]] = [
-        [
-            count(group.records),
-            sizes(group.sizes_before, group.clusters_before, 4),
-            sizes(group.sizes_after, group.clusters_after, 4),
-            ", ".join(group.examples[:3]),
-        ]
-        for group in groups.largest[:5]
-    ]
+def _groups_table(shape: str, groups: ChangedGroups) -> Table:
+    rows: list[Sequence[str]] = []
+    for group in groups.largest[:5]:
+        before = sizes(group.sizes_before, group.clusters_before, 4)
+        after = sizes(group.sizes_after, group.clusters_after, 4)
+        rows.append([count(group.records), before, after, ", ".join(group.examples[:3])])
     return Table(f"Largest {shape}", [">Records", "Sizes before", "Sizes after", "Some members"], rows)
 
 
 def tables(diff: Diff) -> list[Table]:
-    """The black holes, accuracy and clusters that changed."""
-    before, after = _shape(diff.before), _shape(diff.after)
+    """Build the tables of the black holes, accuracy and clusters that changed."""
+    before, after = _size_figures(diff.before), _size_figures(diff.after)
     shape: list[Sequence[str]] = [[name, count(before[name]), count(after[name])] for name in before]
+    note = "EC is a lower bound." if diff.after.sampled else ""
     return [
         clusters("New black holes, in AFTER", diff.new_black_holes),
         clusters("Mended black holes, as they were in BEFORE", diff.mended_black_holes),
-        _audited(diff.audited),
-        _accuracy(diff),
-        Table("Shape of the clusters", ["", ">Before", ">After"], shape, "EC is a lower bound." * diff.after.sampled),
+        _answers_table(diff.audited),
+        _accuracy_table(diff),
+        Table("Shape of the clusters", ["", ">Before", ">After"], shape, note),
         fragmented(diff.shattered_entities, "Entities that shattered"),
-        *(_groups(*each) for each in _shapes(diff).items()),
+        *(_groups_table(*each) for each in _groups_by_shape(diff).items()),
     ]
 
 
 def charts(diff: Diff) -> list[Chart]:
-    """EC and ED in both runs."""
+    """Build the histograms of EC and ED in both runs."""
     before, after = diff.before.gold, diff.after.gold
     if not before or not after or not after.ec:
         return []
+    ec = bars({"Before": before.ec, "After": after.ec}, "Entities in the cluster", "Clusters")
+    ed = bars({"Before": before.ed, "After": after.ed}, "Clusters that the entity is in", "Entities")
     return [
-        Chart(
-            "Entity Composition (EC)",
-            "A move to the right means more false merges.",
-            bars({"Before": before.ec, "After": after.ec}, "Entities in the cluster", "Clusters"),
-        ),
-        Chart(
-            "Entity Distribution (ED)",
-            "A move to the right means more missed matches.",
-            bars({"Before": before.ed, "After": after.ed}, "Clusters that the entity is in", "Entities"),
-        ),
+        Chart("Entity Composition (EC)", "A move to the right means more false merges.", ec),
+        Chart("Entity Distribution (ED)", "A move to the right means more missed matches.", ed),
     ]
 
 
 def text(diff: Diff) -> Group:
-    """All that `diff` prints."""
-    shown = [
-        reading_page.notices(diff.notices),
-        *(tables(diff) if diff.changed else []),
-        reading_page.inputs(diff.inputs),
-    ]
+    """Render what `diff` prints on a terminal."""
+    changes = tables(diff) if diff.changed else []
+    shown = [reading_page.notices(diff.notices), *changes, reading_page.inputs(diff.inputs)]
     return Group(terminal.sentences(sentences(diff), tone(diff)), *map(terminal.table, shown))

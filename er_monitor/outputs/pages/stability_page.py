@@ -1,10 +1,11 @@
-"""Stability and credibility, across data sets."""
+"""The sentences, tables and chart of `stability`, for its report and for the terminal."""
 
 from collections.abc import Sequence
+from itertools import starmap
 
 from rich.console import Group
 
-from er_monitor.analysis.stability import Stability, Unit, best_units
+from er_monitor.analysis.stability import DataSetScores, Stability, Unit, best_units
 from er_monitor.outputs import terminal
 from er_monitor.outputs.figures import PALETTE, Chart, figure, literal
 from er_monitor.outputs.pages import reading_page
@@ -13,7 +14,7 @@ from er_monitor.outputs.words import STABILITY_NAMES, score, share
 
 
 def sentences(units: dict[str, Unit]) -> list[str]:
-    """Which matcher does best, and how well."""
+    """Say which matcher does best, and how well."""
     names = best_units(units)
     best = units[names[0]]
     if len(names) > 1:
@@ -26,47 +27,28 @@ def sentences(units: dict[str, Unit]) -> list[str]:
     ]
 
 
+def _data_set_row(name: str, scores: DataSetScores) -> Sequence[str]:
+    counts = " / ".join(f"{round(weight, 1):,.15g}" for weight in (scores.tp, scores.fp, scores.fn))
+    return [name, share(scores.max_f), score(scores.max_f_ct), share(scores.auc), counts]
+
+
 def tables(units: dict[str, Unit]) -> list[Table]:
-    """An overview, and then the data sets of each unit."""
-    names = STABILITY_NAMES
-    overview: list[Sequence[str]] = [
-        [name, *(share(getattr(unit, key)) for key in names)] for name, unit in units.items()
-    ]
-    details = [
-        first_rows(
-            f"Data sets of {name}",
-            ["Data set", ">maxF", ">At threshold", ">ROC-AUC", "TP / FP / FN with no threshold"],
-            (
-                [
-                    key,
-                    share(d.max_f),
-                    score(d.max_f_ct),
-                    share(d.auc),
-                    " / ".join(f"{round(weight, 1):,.15g}" for weight in (d.tp, d.fp, d.fn)),
-                ]
-                for key, d in unit.datasets.items()
-            ),
-            100,
-        )
-        for name, unit in units.items()
-    ]
+    """Build an overview table, and then a table of each unit's data sets."""
+    header = ["Test unit", *(f">{name}" for name in STABILITY_NAMES.values())]
+    rows = [[name, *(share(getattr(unit, key)) for key in STABILITY_NAMES)] for name, unit in units.items()]
     note = (
         "maxF: F with each data set's own best threshold. uniF: F with one threshold for all. comF: their mean. "
         "STD score: 1 when the best thresholds agree. ROC-AUC: how well scores rank true pairs above false ones."
     )
-    return [
-        Table(
-            "Stability and credibility",
-            ["Test unit", *(f">{name}" for name in names.values())],
-            overview,
-            note,
-        ),
-        *details,
-    ]
+    shown = [Table("Stability and credibility", header, [*rows], note)]
+    header = ["Data set", ">maxF", ">At threshold", ">ROC-AUC", "TP / FP / FN with no threshold"]
+    for name, unit in units.items():
+        shown.append(first_rows(f"Data sets of {name}", header, starmap(_data_set_row, unit.datasets.items()), 100))
+    return shown
 
 
-def spider(units: dict[str, Unit]) -> Chart:
-    """All five measures of each unit."""
+def radar_chart(units: dict[str, Unit]) -> Chart:
+    """Build a radar chart of the five measures of each unit."""
     keys = [*STABILITY_NAMES, "max_f"]
     traces = [
         {
@@ -82,19 +64,12 @@ def spider(units: dict[str, Unit]) -> Chart:
         "radialaxis": {"range": [0, 1], "angle": 90, "tickangle": 90, "dtick": 0.25},
         "angularaxis": {"rotation": 90, "direction": "clockwise"},
     }
-    drawn = figure(
-        traces,
-        "",
-        "",
-        polar=polar,
-        height=440,
-        margin={"l": 50, "r": 55, "t": 25, "b": 10},
-        legend={"orientation": "h"},
-    )
+    margin = {"l": 50, "r": 55, "t": 25, "b": 10}
+    drawn = figure(traces, "", "", polar=polar, height=440, margin=margin, legend={"orientation": "h"})
     return Chart("The five measures", "Further out is better on every axis.", drawn)
 
 
 def text(result: Stability) -> Group:
-    """All that `stability` prints."""
+    """Render what `stability` prints on a terminal."""
     shown = reading_page.notices(result.notices), *tables(result.units)[: 2 if len(result.units) == 1 else 1]
     return Group(terminal.sentences(sentences(result.units)), *map(terminal.table, shown))
