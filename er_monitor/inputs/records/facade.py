@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,15 @@ from er_monitor.notices import Notices
 from er_monitor.options import Options, Settings
 
 IDS_CHECKED = 10_000
+
+
+@dataclass(frozen=True)
+class PreparedEntry:
+    """An entry that is ready for the journal, with the changes that `RecordFields.keep` is to make."""
+
+    entry: Entry  # with digests in place of fields
+    fields_met: list[str]  # the limited fields that will have had a value
+    changes: pa.Table | None = None  # rows for `EventFieldStore.add`
 
 
 class Records:
@@ -77,30 +86,46 @@ class Records:
 
         Pass every entry, including stored ones, with the engine's `position` just before the entry is applied.
         """
-        if isinstance(entry, Values):
-            self.meet(self._limited.newly_seen(entry.digests))
-        elif isinstance(entry, Batch):
-            if entry.events.rule is not None:
-                self._rules.add(position + 1, entry.events.rule)
-            if entry.fields is not None or self._carrying:
-                entry = replace(entry, events=self._store_fields(entry.events, entry.fields), fields=None)
-            self.meet(self._limited.newly_seen(entry.events.left_values, entry.events.right_values))
-        return entry
+        prepared = self.prepare(entry)
+        self.keep(prepared, position)
+        return prepared.entry
 
-    def _store_fields(self, events: Events, given: pa.Table | None) -> Events:
-        """Store the events' fields and deletions, and return the events with the digests of the limited fields."""
-        rows = deletes = np.flatnonzero(events.kind == DELETE)
-        changes = pa.table({RECORD: events.left.take(deletes), DELETED: np.ones(len(deletes), bool)})
-        if given is not None and len(given := given.filter(pc.less(given["row"], len(events)))):
-            fields, records = self._as_fields(given["fields"].combine_chunks()), given["record"].combine_chunks()
-            if fields.num_columns:
-                events = self._limited.add_to_events(events, given["row"].to_numpy(), records, fields)
-                fields = fields.append_column(RECORD, records).append_column(DELETED, [np.zeros(len(given), bool)])
-                changes, rows = stacked([fields, changes]), np.append(given["row"].to_numpy(), deletes)
-                self._carrying = True
-        if len(rows):
-            self._carried.add(changes.take(np.argsort(rows, kind="stable")) if len(deletes) else changes)
-        return events
+    def prepare(self, entry: Entry) -> PreparedEntry:
+        """Replace a batch's fields with digests. Nothing changes until the result is passed to `keep`."""
+        if isinstance(entry, Values):
+            return PreparedEntry(entry, self.met + self._limited.newly_seen(entry.digests))
+        if not isinstance(entry, Batch):
+            return PreparedEntry(entry, self.met)
+        changes = None
+        if entry.fields is not None or self._carrying:
+            events, changes = self._field_changes(entry.events, entry.fields)
+            entry = replace(entry, events=events, fields=None)
+        seen = self._limited.newly_seen(entry.events.left_values, entry.events.right_values)
+        return PreparedEntry(entry, self.met + seen, changes)
+
+    def keep(self, prepared: PreparedEntry, position: int) -> None:
+        """Store a prepared entry's fields and rules. `position` is the engine's, just before the entry is applied."""
+        if isinstance(prepared.entry, Batch) and prepared.entry.events.rule is not None:
+            self._rules.add(position + 1, prepared.entry.events.rule)
+        if (changes := prepared.changes) is not None:
+            names = [name if name in (RECORD, DELETED) else self._canonical_name(name) for name in changes.column_names]
+            self._carried.add(changes.rename_columns(names))
+            self._carrying = True
+        self.meet(prepared.fields_met)
+
+    def _field_changes(self, events: Events, given: pa.Table | None) -> tuple[Events, pa.Table | None]:
+        """Return the events with the digests of the limited fields, and their fields and deletions in log order."""
+        deletes = np.flatnonzero(events.kind == DELETE)
+        deleted = pa.table({RECORD: events.left.take(deletes), DELETED: np.ones(len(deletes), bool)})
+        if given is None or not len(given := given.filter(pc.less(given["row"], len(events)))):
+            return events, deleted if self._carrying and len(deletes) else None
+        rows, records = given["row"].to_numpy(), given["record"].combine_chunks()
+        fields = _one_column_per_name(given["fields"].combine_chunks())
+        events = self._limited.add_to_events(events, rows, records, fields)
+        changes = fields.append_column(RECORD, records).append_column(DELETED, [np.zeros(len(given), bool)])
+        if len(deletes):
+            changes = stacked([changes, deleted]).take(np.argsort(np.append(rows, deletes), kind="stable"))
+        return events, changes
 
     def _canonical_name(self, name: str) -> str:
         """Return a field's canonical name. Names that differ only in case are one field, spelled as first seen."""
@@ -108,12 +133,6 @@ class Records:
 
     def _register_names(self, piece: TablePiece) -> list[str]:
         return list(map(self._canonical_name, piece.columns))
-
-    def _as_fields(self, struct: pa.StructArray) -> pa.Table:
-        columns: dict[str, pa.Array] = {}
-        for name, text in zip(map(self._canonical_name, struct.type.names), struct.flatten(), strict=True):
-            columns[name] = pc.coalesce(text, columns[name]) if name in columns else text
-        return pa.table(columns)
 
     # Notices
 
@@ -236,3 +255,12 @@ class Records:
         latest = latest_values(stacked(tables), np.concatenate(numbers), len(wanted))
         whole = stacked([latest.take(asked.indices), *draw.tables])
         return pa.table({name: whole[name].fill_null("").combine_chunks() for name in whole.column_names})
+
+
+def _one_column_per_name(struct: pa.StructArray) -> pa.Table:
+    """Flatten a struct of text fields, merging those whose names differ only in case or outer spaces."""
+    columns: dict[str, tuple[str, pa.Array]] = {}
+    for written, text in zip(struct.type.names, struct.flatten(), strict=True):
+        name, earlier = columns.get(key := written.strip().lower(), (written.strip(), None))
+        columns[key] = name, text if earlier is None else pc.coalesce(text, earlier)
+    return pa.table(dict(columns.values()))

@@ -69,9 +69,8 @@ class LimitDigests:
         given = [each for each in found if self.unseen and each is not None]
         return [
             name
-            for each in given
-            for name in self.unseen
-            if name in each.type.names and pc.max(each.field(name)).as_py()
+            for name in sorted(self.unseen)
+            if any(name in each.type.names and pc.max(each.field(name)).as_py() for each in given)
         ]
 
     def unchecked_limits(self, known: Collection[str], unknown_is_error: bool) -> Sequence[str]:
