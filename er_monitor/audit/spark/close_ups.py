@@ -1,4 +1,4 @@
-"""Explain the largest black holes: bring a bounded part of each to an engine on the driver."""
+"""Explain the largest black holes by loading a bounded part of each into an engine on the driver."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from er_monitor.analysis.cluster_copy import ClusterCopy
 from er_monitor.analysis.explain import Explanation, Study
 from er_monitor.audit.folders import EXPLAINED, EXPLAINED_RECORDS
 from er_monitor.audit.spark.audited_log import AuditedLog
-from er_monitor.audit.spark.placing import inside
+from er_monitor.audit.spark.placing import pairs_within_clusters
 from er_monitor.audit.spark.standing import SIDES
 from er_monitor.audit.spark.truth import Truth
 from er_monitor.audit.spark.work import Work
@@ -20,61 +20,64 @@ from er_monitor.core.monitor import Monitor
 from er_monitor.core.view import View
 from er_monitor.model import ASSIGNMENT, DECISION, NO_MATCH_GIVEN, Batch, Events, Gold
 
-# Of a cluster that is too large for the driver, those records are studied that lie within so many links of its hub.
+# If a cluster is too large for the driver, only records within this many links of its hub are studied.
 # Each step is a pass over the cluster's pairs.
-STEPS = 6
+MAX_SEARCH_DEPTH = 6
 
 
 def explanations(log: AuditedLog) -> list[Explanation]:
-    """They leave out a cluster's growth and its merges, which are history."""
-    work, judged, truth = log.work, log.judged, log.truth
-    holes = [(alert, sums) for alert, sums in judged.holes.values() if alert.firing][:EXPLAINED]
+    """Explain the largest black holes that are firing. Growth and merges are left out, as they need event order."""
+    job, detected, truth = log.job, log.detected, log.truth
+    holes = [(alert, sums) for alert, sums in detected.holes.values() if alert.firing][:EXPLAINED]
     if not holes:
         return []
-    nodes = work.keep(log.placed.nodes.where(F.col("cluster").isin([sums.cluster for _, sums in holes])))
-    pairs, found = work.keep(inside(log.standing.pairs, nodes)), []
+    nodes = job.keep(log.clustering.nodes.where(F.col("cluster").isin([sums.cluster for _, sums in holes])))
+    pairs = job.keep(pairs_within_clusters(log.standing.pairs, nodes))
+    found = []
     for alert, sums in holes:
         own = pairs.where(F.col("cluster") == sums.cluster)
-        whole = (sums.link_ends + sums.rejected_ends) // 2 + sums.assigned <= work.rows
-        monitor = Monitor(judged.bench.settings)
-        monitor.apply(Batch(_as_events((own if whole else _near_hub(work, own, sums)).toArrow())))
-        ed = _give_gold(work, monitor, sums.hub, truth) if truth and sums.labelled else {}
-        copy = ClusterCopy.of(View(monitor), sums.hub, EXPLAINED_RECORDS)
+        whole = (sums.link_ends + sums.rejected_ends) // 2 + sums.assigned <= job.rows
+        engine = Monitor(detected.bench.settings)
+        engine.apply(Batch(_as_events((own if whole else _near_hub(job, own, sums)).toArrow())))
+        ed = _give_gold(job, engine, sums.hub, truth) if truth and sums.labelled else {}
+        copy = ClusterCopy.of(View(engine), sums.hub, EXPLAINED_RECORDS)
         copy = replace(
             copy,
             size=sums.records,
             complete=whole and copy.complete,
-            usual_limit=judged.bench.usual_limit,
+            usual_limit=detected.bench.usual_limit,
             alert=alert,
             suspected=True,
             ec=sums.entities,
             entity_ed=np.array([ed[name] for name in copy.entity_names], np.int64),
         )
         limit = f"Only {copy.records:,} records near this one were studied. Previews describe that part alone."
-        told = Study(copy).explanation(drawn=True)
-        found.append(replace(told, growth=[], merges=[], runaway=None, limit=None if copy.complete else limit))
+        explanation = Study(copy).explanation(drawn=True)
+        found.append(replace(explanation, growth=[], merges=[], runaway=None, limit=None if copy.complete else limit))
     return found
 
 
-def _near_hub(work: Work, pairs: DataFrame, sums: Row) -> DataFrame:
-    """The links of a breadth-first search, and then as many other pairs among its records as there is room for."""
+def _near_hub(job: Work, pairs: DataFrame, sums: Row) -> DataFrame:
+    """Return a bounded part of a cluster: the links of a breadth-first search from its hub, and pairs among them."""
     links = pairs.where("linked")
     links = links.withColumns({"from": F.col("left"), "to": F.col("right")}).union(
         links.withColumns({"from": F.col("right"), "to": F.col("left")})
     )
-    reached, tree, most = {sums.hub}, list[pa.Table](), min(EXPLAINED_RECORDS, work.rows // 2 + 1)
+    reached = {sums.hub}
+    tree: list[pa.Table] = []
+    most = min(EXPLAINED_RECORDS, job.rows // 2 + 1)
 
     def named(column: str) -> DataFrame:
-        return F.broadcast(work.frame_of(**{column: pa.array(sorted(reached), pa.string())}))
+        return F.broadcast(job.frame_of(**{column: pa.array(sorted(reached), pa.string())}))
 
-    while (len(tree) < STEPS and len(reached) < most) or not tree:
+    while (len(tree) < MAX_SEARCH_DEPTH and len(reached) < most) or not tree:
         onward = links.join(named("from"), "from", "semi").join(named("to"), "to", "anti")
         step = onward.orderBy("to", "from").limit(max(1, most - len(reached))).toArrow()
         reached |= {*step["to"].to_pylist()}
         tree.append(step.select(pairs.columns))
     among = pairs.join(named("left"), "left", "semi").join(named("right"), "right", "semi")
-    among = among.orderBy(*SIDES).limit(work.rows // 2).select(pairs.columns)
-    return among.union(work.spark.createDataFrame(pa.concat_tables(tree)))
+    among = among.orderBy(*SIDES).limit(job.rows // 2).select(pairs.columns)
+    return among.union(job.spark.createDataFrame(pa.concat_tables(tree)))
 
 
 def _as_events(pairs: pa.Table) -> Events:
@@ -85,13 +88,13 @@ def _as_events(pairs: pa.Table) -> Events:
     return Events(kind.astype(np.uint8), left, right, score, match.astype(np.int8))
 
 
-def _give_gold(work: Work, monitor: Monitor, hub: str, truth: Truth) -> dict[str, int]:
-    """Label the records that will be studied, and return the ED of their entities."""
-    view = View(monitor)
+def _give_gold(job: Work, engine: Monitor, hub: str, truth: Truth) -> dict[str, int]:
+    """Give the engine the gold labels of the records to be studied, and return the ED of each of their entities."""
+    view = View(engine)
     records = view.names(view.around(view.record(hub), EXPLAINED_RECORDS)[0]).cast(pa.string())
-    labels = truth.met.join(F.broadcast(work.frame_of(record=records)), "record").select("record", "entity")
+    labels = truth.met.join(F.broadcast(job.frame_of(record=records)), "record").select("record", "entity")
     spread = truth.cells.join(F.broadcast(labels.select("entity").distinct()), "entity").groupBy("entity").count()
     rows = labels.join(spread, "entity").toArrow().sort_by("record")
     entities = pc.dictionary_encode(rows["entity"].combine_chunks())
-    monitor.apply(Gold(rows["record"].combine_chunks(), entities.indices.to_numpy(), entities.dictionary))
+    engine.apply(Gold(rows["record"].combine_chunks(), entities.indices.to_numpy(), entities.dictionary))
     return dict(zip(rows["entity"].to_pylist(), rows["count"].to_pylist(), strict=True))

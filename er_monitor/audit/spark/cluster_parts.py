@@ -17,7 +17,7 @@ from er_monitor.notices import log
 
 
 def _write_part(folder: Location, batches: Batches) -> Batches:
-    """A part appears whole, under a name that a task which runs again will use too."""
+    """Write one task's rows atomically. The name depends only on the partition, so a retried task overwrites it."""
     for first in batches:
         name = f"part-{task_number():05}.parquet"
         if isinstance(folder, Path):
@@ -31,7 +31,7 @@ def _write_part(folder: Location, batches: Batches) -> Batches:
 
 
 def write_parts(table: DataFrame, folder: Location) -> None:
-    """Replace whatever an earlier audit left there."""
+    """Write a frame as Parquet parts, replacing whatever an earlier audit left in the folder."""
     if not isinstance(folder, Path):
         folder.empty()
     elif folder.is_dir():

@@ -37,7 +37,7 @@ def _slices(batches: Batches, most: int) -> Iterator[pa.Table]:
 
 
 def _contract(most: int, batches: Batches) -> Batches:
-    """Each node of each slice, with its root in that slice and the root's rank."""
+    """Run union-find on each slice of `most` links, and yield each node with its root and the root's rank."""
     for links in _slices(batches, most):
         ends = pa.chunked_array(links["left"].chunks + links["right"].chunks).cast(pa.large_string())
         coded = ends.combine_chunks().dictionary_encode()
@@ -53,28 +53,38 @@ def _contract(most: int, batches: Batches) -> Batches:
             yield pa.record_batch(list(named), ["node", "root", "rank"])
 
 
-def _roots(work: Work, links: DataFrame, seed: int) -> DataFrame:
+def _roots(job: Work, links: DataFrame, seed: int) -> DataFrame:
     ranks = {f"{side}_rank": F.xxhash64(F.lit(seed), side) for side in ("left", "right")}
-    return links.withColumns(ranks).mapInArrow(partial(_contract, 2 * work.rows), _ROOTS)
+    return links.withColumns(ranks).mapInArrow(partial(_contract, 2 * job.rows), _ROOTS)
 
 
-def connect(work: Work, links: DataFrame, count: int, seed: int = 0) -> DataFrame:
-    """The `cluster` of each `node` of this many links, which are `left` and `right`. A member names each cluster."""
-    if count <= work.rows:
-        return _roots(work, links.repartition(1), seed).select("node", F.col("root").alias("cluster"))
+def connected_components(job: Work, links: DataFrame, count: int, seed: int = 0) -> DataFrame:
+    """Find the connected components of a graph.
+
+    Args:
+        job: The Spark job.
+        links: The edges, as `left` and `right`.
+        count: The number of edges.
+        seed: Seeds the ranks of this round.
+
+    Returns:
+        A frame of each `node` and its `cluster`, which is named by one of its members.
+    """
+    if count <= job.rows:
+        return _roots(job, links.repartition(1), seed).select("node", F.col("root").alias("cluster"))
 
     ends = F.array(F.struct("left", "right"), F.struct(F.col("right").alias("left"), F.col("left").alias("right")))
-    around = work.spread(links.select(F.inline(ends)), 2 * count, "left").sortWithinPartitions("left", "right")
-    claims = work.spread(_roots(work, around, seed), 2 * count, "node")
+    around = job.repartition(links.select(F.inline(ends)), 2 * count, "left").sortWithinPartitions("left", "right")
+    roots = job.repartition(_roots(job, around, seed), 2 * count, "node")
     of_node = Window.partitionBy("node").orderBy("rank", "root")
     first = {"first": F.first("root").over(of_node), "once": F.row_number().over(of_node) == 1}
-    claims = work.keep(claims.withColumns(first).drop("rank"))
+    roots = job.keep(roots.withColumns(first).drop("rank"))
 
-    rest = claims.where(F.col("root") != F.col("first")).select(
+    rest = roots.where(F.col("root") != F.col("first")).select(
         F.col("first").alias("left"), F.col("root").alias("right")
     )
-    placed = claims.where("once").select("node", "first")
+    assigned = roots.where("once").select("node", "first")
     if not (remaining := rest.count()):
-        return placed.withColumnRenamed("first", "cluster")
-    inner = connect(work, rest, remaining, seed + 1).withColumnRenamed("node", "first")
-    return placed.join(inner, "first", "left").select("node", F.coalesce("cluster", "first").alias("cluster"))
+        return assigned.withColumnRenamed("first", "cluster")
+    inner = connected_components(job, rest, remaining, seed + 1).withColumnRenamed("node", "first")
+    return assigned.join(inner, "first", "left").select("node", F.coalesce("cluster", "first").alias("cluster"))

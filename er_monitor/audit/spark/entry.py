@@ -1,12 +1,12 @@
-"""The way in, for `replay --spark` and for `audit` on a Spark data frame. The steps of an audit are:
+"""The entry point of `replay --spark`, and of `audit` on a Spark data frame. The steps of an audit are:
 
-1. `event_rows` and `gold_rows`: the usual readers, which `tasks` runs on the executors.
-2. `standing`: the verdicts that stand at the end.
-3. `connected` and `placing`: the clusters, and the sums of their evidence.
-4. `holes`: the detector's rules on those sums.
-5. `truth` and `judging`: the measures.
+1. `read_events` and `read_gold`: the usual readers, which `executor_readers` runs on the executors.
+2. `standing_decisions`: the decisions that stand at the end of the log.
+3. `connected_components` and `clustering`: the clusters, and the sums of their evidence.
+4. `black_holes`: the detector's rules on those sums.
+5. `gold_metrics` and `decision_accuracy`: the measures.
 
-`audited_log` takes them in order. `close_ups`, `cluster_parts` and `spark_report` add the report.
+`audit_steps` runs them in order. `explain`, `cluster_export` and `report` write the report.
 """
 
 import atexit
@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
     from er_monitor.audit.spark.audited_log import AuditedLog
 
-_NEEDS_HISTORY, _NEEDS_FIELDS = "it needs the events in order", "the records' fields are not read there"
+_NEEDS_HISTORY = "it needs the events in order"
+_NEEDS_FIELDS = "the records' fields are not read there"
 _REFUSED = {
     "until": f"{_NEEDS_HISTORY}; filter the log instead",
     "window": _NEEDS_HISTORY,
@@ -54,16 +55,24 @@ def _spark_frames(sources: Sequence[Any], options: Options) -> list[Any]:
 
 
 def is_for_spark(sources: Sequence[Any], options: Options) -> bool:
-    """Whether a master is named, or an input is a Spark data frame."""
+    """Return whether the audit must run on Spark: --spark names a master, or an input is a Spark data frame."""
     return options.spark is not None or bool(_spark_frames(sources, options))
 
 
 def audit_on_spark(sources: Sequence[Any], options: Options) -> "AuditedLog":
-    """Audit on the session of the first Spark data frame among the inputs, or else on the master of --spark."""
+    """Audit a log on Spark, and write the report if --out is given.
+
+    The session is that of the first Spark data frame among the inputs, or else one on the master of --spark.
+
+    Raises:
+        UsageError: An option, a source or the session is not supported, or pyspark is not installed.
+        SourceUnavailable: Spark failed.
+        InputError: An input cannot be read.
+    """
     _check(sources, options)
     if not find_spec("pyspark"):
         raise UsageError("--spark needs pyspark and Java 17 or later: pip install 'er-monitor[spark]'")
-    from er_monitor.audit.spark.audited_log import AuditedLog
+    from er_monitor.audit.spark.audited_log import run_audit
     from er_monitor.audit.spark.spark_report import reporting
     from er_monitor.audit.spark.work import Work
 
@@ -76,7 +85,7 @@ def audit_on_spark(sources: Sequence[Any], options: Options) -> "AuditedLog":
     ):
         if type(spark).__module__.startswith("pyspark.sql.connect"):
             raise UsageError("Spark Connect is not supported; run the audit in a classic session")
-        log = AuditedLog(Work(spark), sources, options)
+        log = run_audit(Work(spark), sources, options)
         if write:
             write(log)
         return log
@@ -84,7 +93,7 @@ def audit_on_spark(sources: Sequence[Any], options: Options) -> "AuditedLog":
 
 @contextmanager
 def _session(master: str) -> Iterator["SparkSession"]:
-    """The session that is running, or else one that lasts until Python ends. A failure of Spark's becomes one line."""
+    """Yield the active session, or start one that lasts until Python exits. Spark's errors become one-line messages."""
     from py4j.protocol import Py4JError
     from pyspark.errors import PySparkException
     from pyspark.sql import SparkSession
@@ -102,7 +111,7 @@ def _session(master: str) -> Iterator["SparkSession"]:
 
 
 def _cause(error: Exception) -> str:
-    """The last line of a trace that is no frame of it."""
-    said = [line for line in str(error).splitlines() if line.strip() and not line[0].isspace()]
-    hint = " (pyspark needs Java 17 or later, on the PATH or in JAVA_HOME)" * ("JAVA_GATEWAY" in str(error))
-    return (said[-1].removeprefix(": ")[:500] if said else type(error).__name__) + hint
+    """Return the last line of a stack trace that is not a stack frame."""
+    lines = [line for line in str(error).splitlines() if line.strip() and not line[0].isspace()]
+    hint = " (pyspark needs Java 17 or later, on the PATH or in JAVA_HOME)" if "JAVA_GATEWAY" in str(error) else ""
+    return (lines[-1].removeprefix(": ")[:500] if lines else type(error).__name__) + hint

@@ -1,4 +1,4 @@
-"""Read a log into a frame of valid events, each with what is known of its place in the order."""
+"""Read a log into a Spark frame of valid events, each with bounds on its position in the log."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from er_monitor.audit.replay import INITIAL, stop_at
 from er_monitor.audit.run import INVALID_KEPT
-from er_monitor.audit.spark.tasks import Account, Reader, gathered, task_number
+from er_monitor.audit.spark.tasks import ExecutorReader, ReadStats, run_readers, task_number
 from er_monitor.audit.spark.work import Work
 from er_monitor.core.judge import accepted
 from er_monitor.inputs.chunk import Chunk
@@ -36,18 +36,18 @@ _EVENTS = pa.schema(
     }
 )
 
-# Beyond any time or position, and yet after --initial.
+# Bounds every time and position. The rows of --initial are at minus infinity, and so still come first.
 _FAR = np.finfo(float).max
 
 
 def _events(
-    settings: Settings, source: int, chunks: Iterator[Chunk], reading: Reading, account: Account
+    settings: Settings, source: int, chunks: Iterator[Chunk], reading: Reading, stats: ReadStats
 ) -> Iterator[pa.Table]:
-    """The account counts events by their kind, by ("source", its number), and under the words below."""
+    """Validate chunks and yield their events. `stats` counts them by kind, by ("source", number) and by name."""
     for batch in (to_batch(chunk, reading) for chunk in chunks):
         if batch.invalid and reading.stops:
             raise stop_at(batch.invalid[0])
-        account.invalid += [(task_number(), bad) for bad in batch.invalid[: INVALID_KEPT - len(account.invalid)]]
+        stats.invalid += [(task_number(), bad) for bad in batch.invalid[: INVALID_KEPT - len(stats.invalid)]]
         events, linked = batch.events, accepted(batch.events, settings)
         order = events.position if "position" in reading.columns else events.time
         order = np.full(len(events), np.nan) if order is None or source == INITIAL else order
@@ -64,33 +64,36 @@ def _events(
             "blank scores": bool(reading.memory.first_blank),
         }
         for what, count in counts.items():
-            account.add(what, count)
+            stats.add(what, count)
         score, order = (pa.array(column, mask=np.isnan(column)) for column in (events.score, order))
         columns = events.kind, events.left, events.right, linked, score, order, np.full(len(events), source)
         yield pa.table(list(columns), _EVENTS.names)
 
 
-def read_log(work: Work, sources: Sequence[Any], options: Options, notices: Notices) -> tuple[DataFrame, Account]:
-    """Events as `kind`, `left`, `right`, `accepted` and `score`. Each came between its `earliest` and its `latest`.
+def read_log(job: Work, sources: Sequence[Any], options: Options, notices: Notices) -> tuple[DataFrame, ReadStats]:
+    """Read the sources and --initial on the executors.
 
-    The two are equal where a row has an order. If none has, the sources follow each other.
+    Returns:
+        A frame of `kind`, `left`, `right`, `accepted`, `score`, `earliest` and `latest`, and the statistics of the
+        reading. The last two columns bound the event's position, and are equal if its row has a time or a position. If
+        no row has one, the sources are taken to follow each other.
     """
     settings = options.settings()
     reading = replace(Reading.of_log(options, settings, notices), stops=options.on_invalid != "skip")
 
-    def read(reading: Reading) -> tuple[DataFrame, Account]:
-        reader = Reader(LOGS, reading, partial(_events, settings), _EVENTS)
-        frames = reader.read(work, dict(enumerate(sources)))
+    def read(reading: Reading) -> tuple[DataFrame, ReadStats]:
+        reader = ExecutorReader(LOGS, reading, partial(_events, settings), _EVENTS)
+        frames = reader.read(job, dict(enumerate(sources)))
         if options.initial is not None:
-            frames += replace(reader, reading=reading.for_initial()).read(work, {INITIAL: options.initial})
-        return gathered(work, frames)
+            frames += replace(reader, reading=reading.for_initial()).read(job, {INITIAL: options.initial})
+        return run_readers(job, frames)
 
-    rows, account = read(reading)
-    if account["scores"] and account["blank scores"]:  # a task took blanks for a column that is empty throughout
-        rows, account = read(replace(reading, memory=Memory(scored=True)))
-    account.notices = tuple(notice for notice in account.notices if notice.code != "out_of_order")
-    account.tell(notices)
-    order = F.col("order") if account["ordered"] else F.col("source").cast("double")
+    rows, stats = read(reading)
+    if stats["scores"] and stats["blank scores"]:  # a task took blanks for a column that is empty throughout
+        rows, stats = read(replace(reading, memory=Memory(scored=True)))
+    stats.notices = tuple(notice for notice in stats.notices if notice.code != "out_of_order")
+    stats.tell(notices)
+    order = F.col("order") if stats["ordered"] else F.col("source").cast("double")
     order = F.when(F.col("source") == INITIAL, -np.inf).otherwise(order)
     bounds = {"earliest": F.coalesce(order, F.lit(-_FAR)), "latest": F.coalesce(order, F.lit(_FAR))}
-    return rows.withColumns(bounds).drop("order", "source"), account
+    return rows.withColumns(bounds).drop("order", "source"), stats

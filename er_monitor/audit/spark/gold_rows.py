@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from er_monitor.audit.spark import is_spark_frame
-from er_monitor.audit.spark.tasks import Account, Reader, gathered, quiet_notices
+from er_monitor.audit.spark.tasks import ExecutorReader, ReadStats, quiet_notices, run_readers
 from er_monitor.audit.spark.work import ROWS_SETTING, Work
 from er_monitor.errors import InputError
 from er_monitor.inputs.any_table import rows_in
@@ -24,19 +24,19 @@ from er_monitor.model import Gold, PairGold
 _LABELS = pa.schema({"record": pa.string(), "entity": pa.string(), "weight": pa.float64()})
 
 
-def small_gold(work: Work, source: Any, reading: Reading) -> Gold | PairGold | None:
-    """The gold, unless it has more rows than the driver may hold."""
+def small_gold(job: Work, source: Any, reading: Reading) -> Gold | PairGold | None:
+    """Read the gold onto the driver, or return None if it has more rows than the driver may hold."""
     if is_spark_frame(source):
-        return read_gold(source.toArrow(), reading) if source.limit(work.rows + 1).count() <= work.rows else None
+        return read_gold(source.toArrow(), reading) if source.limit(job.rows + 1).count() <= job.rows else None
     if not hasattr(source, "__arrow_c_stream__"):  # or it is on the driver already
         rows = 0
         for chunk in read_chunks(source, GOLD, replace(reading, notices=quiet_notices(), fields=None)):
-            if (rows := rows + len(chunk)) > work.rows:
+            if (rows := rows + len(chunk)) > job.rows:
                 return None
     return read_gold(source, reading)
 
 
-def _labels(_: int, chunks: Iterator[Chunk], reading: Reading, account: Account) -> Iterator[pa.Table]:
+def _labels(_: int, chunks: Iterator[Chunk], reading: Reading, stats: ReadStats) -> Iterator[pa.Table]:
     for rows in rows_in(chunks, reading):
         name = reading.source or rows.chunk.name
         if (rows.has("left") | rows.has("pair")).any() or {"same", "set"} & rows.columns.keys():
@@ -44,27 +44,27 @@ def _labels(_: int, chunks: Iterator[Chunk], reading: Reading, account: Account)
                 f"{name}: on Spark, gold of this size must be a table of record and entity. "
                 f"Use a sample of it, or raise {ROWS_SETTING}"
             )
-        account.add("labels", len(labels := labels_in(name, rows)))
+        stats.add("labels", len(labels := labels_in(name, rows)))
         yield labels
 
 
-def large_gold(work: Work, source: Any, reading: Reading, sampling: str) -> DataFrame:
-    """Each `record` once, with its `entity` and that entity's `weight`."""
+def large_gold(job: Work, source: Any, reading: Reading, sampling: str) -> DataFrame:
+    """Read the gold on the executors, as a frame of each `record`, its `entity` and that entity's `weight`."""
     name = "the gold frame" if is_spark_frame(source) else source_name(source)
-    rows, account = gathered(work, Reader(GOLD, reading, _labels, _LABELS).read(work, {0: source}))
-    account.tell(reading.notices)
-    if not account["labels"]:
+    rows, stats = run_readers(job, ExecutorReader(GOLD, reading, _labels, _LABELS).read(job, {0: source}))
+    stats.tell(reading.notices)
+    if not stats["labels"]:
         raise InputError(f"{name}: the gold holds no labels")
 
-    labels = work.keep(work.spread(rows, account["labels"], "record").distinct())
+    labels = job.keep(job.repartition(rows, stats["labels"], "record").distinct())
     entities = labels.groupBy("entity").agg(
         F.count("*").alias("size"), F.min("weight").alias("least"), F.max("weight").alias("most")
     )
-    entities = work.keep(entities)
+    entities = job.keep(entities)
     for row in entities.where("least != most").orderBy("entity").take(1):
         raise two_weights(name, row.entity)
     for row in labels.groupBy("record").count().where("count > 1").orderBy("record").take(1):
         one, other = labels.where(F.col("record") == row.record).orderBy("entity").take(2)
         raise two_entities(name, row.record, one.entity, other.entity)
     weight = F.coalesce("most", 1 / F.col("size") if sampling == "by-record" else F.lit(1.0))
-    return work.keep(labels.drop("weight").join(entities.select("entity", weight.alias("weight")), "entity"))
+    return job.keep(labels.drop("weight").join(entities.select("entity", weight.alias("weight")), "entity"))

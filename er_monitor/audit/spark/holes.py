@@ -1,4 +1,4 @@
-"""Put every cluster's sums to the detector's rules, and bring the driver a bounded list of what they find."""
+"""Apply the black-hole rules to every cluster's sums, and collect a bounded list of the flagged clusters."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -24,47 +24,60 @@ _ACKNOWLEDGED = "acknowledged"
 _OF_HISTORY = ("opened_at", "opened_size", "doublings")
 
 
-class StandingHole(Alert):
-    """A black hole that stands at the end of a log. When it formed is not known."""
+class EndOfLogAlert(Alert):
+    """A black-hole alert found at the end of a log. The fields that need its history are null in JSON."""
 
     def json_fields(self) -> dict[str, object]:
         return super().json_fields() | dict.fromkeys(_OF_HISTORY)
 
 
-def _found(bench: Bench, batches: Batches) -> Batches:
+def _flag_clusters(bench: Bench, batches: Batches) -> Batches:
     for batch in batches:
         findings = bench.findings({name: batch[name].to_numpy() for name in SUMS})
         yield batch.append_column("finding", pa.array(findings)).filter(pa.array(findings != CLEAR))
 
 
 @dataclass(frozen=True)
-class Judged:
-    """What the detector says of the clusters."""
+class DetectorResults:
+    """The detector's results for all clusters."""
 
     bench: Bench
     sizes: Histogram
     holes: dict[str, tuple[Alert, Row]]  # by cluster, largest first, each with its sums
-    unlisted: int
-    marginal: int
+    unlisted: int  # suspected clusters that are not in `holes`
+    marginal: int  # clusters just under a rule's limit
     over_merging: OverMerging | None
     large: LargeClusters | None
 
     @classmethod
-    def of(cls, work: Work, sums: DataFrame, settings: Settings, acknowledged: dict[str, str]) -> "Judged":
-        """Two passes: one for the norms, and one for the rules. `acknowledged` maps records to their clusters."""
+    def of(cls, job: Work, sums: DataFrame, settings: Settings, acknowledged: dict[str, str]) -> "DetectorResults":
+        """Compute the reference statistics in one pass, and apply the rules in a second.
+
+        Args:
+            job: The Spark job.
+            sums: The result of `cluster_sums`.
+            settings: The detector's settings.
+            acknowledged: The cluster of each record that --acknowledge names.
+
+        Raises:
+            NotFound: An acknowledged cluster has no alert.
+        """
         shapes = sums.groupBy("records", "link_ends").count().toArrow()
         records, link_ends, clusters = (column.to_numpy() for column in shapes.columns)
-        bench, sizes = Bench.of(settings, records, link_ends, clusters), Counter[int]()
+        bench = Bench.of(settings, records, link_ends, clusters)
+        sizes = Counter[int]()
         for size, count in sorted(zip(records.tolist(), clusters.tolist(), strict=True)):
             sizes[size] += count
 
         schema = sums.withColumn("finding", F.lit("")).schema
-        found = sums.where("records > 1").mapInArrow(partial(_found, bench), schema)
-        excused = F.col("cluster").isin([*acknowledged.values()]) & (F.col("finding") != UNJUDGED)
-        found = work.keep(found.withColumn("finding", F.when(excused, _ACKNOWLEDGED).otherwise(F.col("finding"))))
+        flagged = sums.where("records > 1").mapInArrow(partial(_flag_clusters, bench), schema)
+        is_acknowledged = F.col("cluster").isin([*acknowledged.values()]) & (F.col("finding") != UNJUDGED)
+        flagged = job.keep(
+            flagged.withColumn("finding", F.when(is_acknowledged, _ACKNOWLEDGED).otherwise(F.col("finding")))
+        )
         sum_of = (F.count("*").alias("clusters"), F.sum("records").alias("records"), F.sum("assigned").alias("held"))
-        totals = {row.finding: row for row in found.groupBy("finding").agg(*sum_of).collect()}
-        listed = _largest(found) if totals.keys() - {MARGINAL} else []
+        totals = {row.finding: row for row in flagged.groupBy("finding").agg(*sum_of).collect()}
+        listed = _largest(flagged) if totals.keys() - {MARGINAL} else []
 
         alerting = (row for row in listed if row.finding != UNJUDGED)
         holes = {row.cluster: (_alert(bench, row, rank), row) for rank, row in enumerate(alerting, 1)}
@@ -82,7 +95,7 @@ class Judged:
         return cls(bench, dict(sizes), holes, unlisted, marginal, over_merging, large)
 
     def worst(self, sums: DataFrame, count: int = 5) -> list[Cluster]:
-        """The clusters with the highest EC, and the largest that gold does not show to be one entity."""
+        """Return the clusters with the highest EC, then the largest that the gold does not show to be one entity."""
         by_size = F.desc("records"), F.asc("hub")
         mixed = sums.where("entities > 1").orderBy(F.desc("entities"), *by_size).take(count)
         large = sums.where("records > 1 and (labelled < records or entities > 1)").orderBy(*by_size).take(count)
@@ -94,10 +107,10 @@ class Judged:
         return Cluster(row.hub, row.records, row.labelled, row.entities or None, *named)
 
 
-def _largest(found: DataFrame) -> list[Row]:
-    """As in a storm on one machine, each power of two of size has its own allowance."""
+def _largest(flagged: DataFrame) -> list[Row]:
+    """Collect the largest flagged clusters, at most `PER_SIZE_CLASS` for each power of two of size."""
     size_class = Window.partitionBy("finding", F.length(F.bin("records"))).orderBy(F.desc("records"), "hub")
-    ranked = found.where(F.col("finding") != MARGINAL).withColumn("rank", F.row_number().over(size_class))
+    ranked = flagged.where(F.col("finding") != MARGINAL).withColumn("rank", F.row_number().over(size_class))
     return sorted(ranked.where(F.col("rank") <= PER_SIZE_CLASS).collect(), key=lambda row: (-row.records, row.hub))
 
 
@@ -105,13 +118,13 @@ def _alert(bench: Bench, row: Row, rank: int) -> Alert:
     status, reasons = bench.charge(row.asDict(), row.hub, row.hub_links, row.source)
     seen = row.records if row.finding == _ACKNOWLEDGED else None
     about = {"record": row.hub, "member": row.hub, "status": status, "size": row.records, "acknowledged_size": seen}
-    return StandingHole(f"bh-{rank}", BLACK_HOLE, 0, reasons, **about)
+    return EndOfLogAlert(f"bh-{rank}", BLACK_HOLE, 0, reasons, **about)
 
 
-def clusters_of(placed: Placed, records: Sequence[str]) -> dict[str, str]:
-    """The cluster of each of a few records. One that is not in the clusters is `NotFound`."""
+def clusters_of(clustering: Placed, records: Sequence[str]) -> dict[str, str]:
+    """Map a few records to their clusters. Raises `NotFound` for one that was never seen or was deleted."""
     records = [str(record).strip() for record in records]
-    rows = placed.records.where(F.col("live") & F.col("record").isin(records)).collect() if records else []
+    rows = clustering.records.where(F.col("live") & F.col("record").isin(records)).collect() if records else []
     clusters = {row.record: row.cluster for row in rows}
     for record in sorted({*records} - clusters.keys()):
         raise NotFound(f"no record {quoted(record)} is in the clusters: it was never seen, or it was deleted")

@@ -1,4 +1,4 @@
-"""Judge decisions by the gold on the executors: the scored ones for the AUC, and the standing links for accuracy."""
+"""Compare decisions with the gold on the executors: scored decisions for the AUC, and standing links for accuracy."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,27 +11,27 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from er_monitor.audit.spark.standing import SIDES
-from er_monitor.audit.spark.work import Batches, merged, packed
+from er_monitor.audit.spark.work import Batches, merge_results, packed
 from er_monitor.core.auc import DISTINCT_SCORES, NO_CURVES, Curves, JudgedScores, Tally
 from er_monitor.core.judge import EntityJudge, PairJudge
 from er_monitor.model import DECISION, Array, Gold
 from er_monitor.options import Settings
 
-# Gives the verdicts on pairs that carry the columns of their labels, as `left_entity` and so on.
+# Maps pairs with their gold columns (`left_entity` and so on) to one value each: > 0 true, < 0 false, 0 unknown.
 Judge = Callable[[pa.RecordBatch], Array]
 
 _NOT_GOLD = np.iinfo(np.int32).max
 
 
 def by_numbers(judge: EntityJudge | PairJudge) -> Judge:
-    """For labels that have their `number` in this judge's engine."""
+    """Return a judge for gold that is on the driver. Each label carries its record's `number` in the engine."""
     return lambda pairs: judge(*(pairs[f"{side}_number"].fill_null(_NOT_GOLD).to_numpy() for side in SIDES))
 
 
 def by_entities(settings: Settings) -> Judge:
-    """For labels that have an `entity` and a `weight`. The ends of each batch make a gold of their own."""
+    """Return a judge for labels that carry an `entity` and a `weight`. It builds a small gold for each batch."""
 
-    def verdicts(pairs: pa.RecordBatch) -> Array:
+    def correctness(pairs: pa.RecordBatch) -> Array:
         entities, weights = (pa.concat_arrays([pairs[f"{s}_{name}"] for s in SIDES]) for name in ("entity", "weight"))
         labelled = np.flatnonzero(entities.is_valid())
         coded = entities.drop_null().dictionary_encode()
@@ -40,12 +40,12 @@ def by_entities(settings: Settings) -> Judge:
         gold = Gold(entities.drop_null(), coded.indices.to_numpy(), coded.dictionary, weight)
         return EntityJudge(gold, labelled, settings)(*np.arange(len(entities)).reshape(2, -1))
 
-    return verdicts
+    return correctness
 
 
 @dataclass(frozen=True)
 class Verdicts:
-    """A tally of the judged scores, and how many links are true and false."""
+    """The comparison of decisions with the gold: a tally of their scores, and the counts of true and false links."""
 
     tally: Tally = field(default_factory=lambda: NO_CURVES.overall)
     judged: int = 0
@@ -54,17 +54,20 @@ class Verdicts:
 
     @classmethod
     def of(cls, events: DataFrame, pairs: DataFrame, labels: DataFrame, judge: Judge, exhaustive: bool) -> "Verdicts":
-        """Of all `events` as they were made, and of the standing `pairs`. `exhaustive` gold judges strangers too."""
+        """Compare all scored `events` and the standing `pairs` with the gold's `labels`.
+
+        If the gold is `exhaustive`, pairs with no labelled record are judged too.
+        """
         scored = events.where((F.col("kind") == DECISION) & F.col("score").isNotNull()).select(*SIDES, "score")
         both = scored.unionByName(pairs.where("linked and not assigned").select(*SIDES), allowMissingColumns=True)
         for side in SIDES:
             own = labels.withColumn("gold", F.lit(True))
             both = both.join(own.toDF(*(side if n == "record" else f"{side}_{n}" for n in own.columns)), side, "left")
         both = (both if exhaustive else both.where("left_gold or right_gold")).drop(*SIDES)
-        return merged(both.mapInArrow(partial(_judge_all, judge), "packed binary"), cls.merge, cls())
+        return merge_results(both.mapInArrow(partial(_judge_all, judge), "packed binary"), cls.merge, cls())
 
     def merge(self, other: Self) -> "Verdicts":
-        """Both as one. Like the engine's, a tally of very many distinct scores pools neighbours."""
+        """Combine two results. Neighbouring scores are pooled past `DISTINCT_SCORES`, as in the engine."""
         scores, true, false = other.tally
         tally = Tally.of(np.append(scores, scores), np.append(true, -false), self.tally)
         tally = tally.pooled(DISTINCT_SCORES // 2) if len(tally.scores) > DISTINCT_SCORES else tally
@@ -72,16 +75,16 @@ class Verdicts:
         return Verdicts(tally, self.judged + other.judged, *links)
 
     def curves(self, window: int) -> Curves:
-        """With no latest decisions, and so no rolling AUC."""
+        """Return the ROC data. There is no rolling AUC, since the events have no order."""
         return Curves(self.tally, np.zeros(0), np.zeros(0), 0, window, self.judged)
 
 
 def _judge_all(judge: Judge, batches: Batches) -> Batches:
     scores, true, false = JudgedScores(window=1), 0, 0
     for pairs in batches:
-        verdicts, score = judge(pairs), pairs["score"].to_numpy(zero_copy_only=False)
+        correctness, score = judge(pairs), pairs["score"].to_numpy(zero_copy_only=False)
         link = np.isnan(score)
-        scores.add(score[judged := ~link & (verdicts != 0)], verdicts[judged])
-        true, false = true + int((verdicts[link] > 0).sum()), false + int((verdicts[link] < 0).sum())
+        scores.add(score[judged := ~link & (correctness != 0)], correctness[judged])
+        true, false = true + int((correctness[link] > 0).sum()), false + int((correctness[link] < 0).sum())
     curves = scores.curves()
     yield packed(Verdicts(curves.overall, curves.judged, true, false))

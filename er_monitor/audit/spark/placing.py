@@ -1,4 +1,4 @@
-"""Place every record in its cluster, and sum the evidence on each cluster. No step gathers a cluster's members."""
+"""Assign every record to its cluster, and sum the evidence on each cluster, without collecting a cluster's members."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -7,8 +7,8 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from er_monitor.audit.spark.connected import connect
-from er_monitor.audit.spark.standing import SIDES, Standing
+from er_monitor.audit.spark.connected import connected_components
+from er_monitor.audit.spark.standing import SIDES, StandingDecisions
 from er_monitor.audit.spark.work import Batches, Work
 from er_monitor.core.declared import free_sources
 from er_monitor.core.summed import SUMS, TERMS, terms
@@ -22,11 +22,11 @@ class Placed:
     records: DataFrame  # record, cluster, live, links, rejections, assigned: all that were seen
 
     @classmethod
-    def of(cls, work: Work, standing: Standing) -> "Placed":
-        """A record with no link names its own cluster."""
+    def of(cls, job: Work, standing: StandingDecisions) -> "Placed":
+        """Cluster the standing links. A record with no link is a cluster named by itself."""
         pairs = standing.pairs
-        nodes = work.keep(connect(work, pairs.where("linked").select(*SIDES), standing.links))
-        rejected = inside(pairs.where("not linked"), nodes)
+        nodes = job.keep(connected_components(job, pairs.where("linked").select(*SIDES), standing.links))
+        rejected = pairs_within_clusters(pairs.where("not linked"), nodes)
 
         def ends(pairs: DataFrame, rejections: int) -> DataFrame:
             records = F.when(F.col("assigned"), F.array("left")).otherwise(F.array(*SIDES))
@@ -37,11 +37,11 @@ class Placed:
         sums = (F.sum(F.col(name).cast("long")).alias(name) for name in ("links", "rejections", "assigned"))
         records = mentions.groupBy("record").agg(F.max("live").alias("live"), *sums).fillna(0)
         records = records.join(nodes.withColumnRenamed("node", "record"), "record", "left")
-        return cls(nodes, work.keep(records.withColumn("cluster", F.coalesce("cluster", "record"))))
+        return cls(nodes, job.keep(records.withColumn("cluster", F.coalesce("cluster", "record"))))
 
 
-def inside(pairs: DataFrame, nodes: DataFrame) -> DataFrame:
-    """The pairs that have both ends in one cluster of these nodes, with that `cluster`."""
+def pairs_within_clusters(pairs: DataFrame, nodes: DataFrame) -> DataFrame:
+    """Return the pairs whose two ends are in the same cluster of `nodes`, with that `cluster` as a column."""
     left, right = (nodes.select(F.col("node").alias(side), F.col("cluster").alias(f"of_{side}")) for side in SIDES)
     both = pairs.join(left, "left").join(right, "right").where(F.col("of_left") == F.col("of_right"))
     return both.withColumnRenamed("of_left", "cluster").drop("of_right")
@@ -54,13 +54,15 @@ def _with_terms(duplicate_free: tuple[str, ...], batches: Batches) -> Batches:
         yield pa.record_batch({name: batch[name] for name in ("cluster", "record", "links")} | {"source": source} | own)
 
 
-def cluster_sums(work: Work, placed: Placed, cells: DataFrame | None, duplicate_free: tuple[str, ...]) -> DataFrame:
-    """Each `cluster` with its `SUMS`, its `hub` and `hub_links`, and the first duplicate-free `source` it repeats.
+def cluster_sums(job: Work, clustering: Placed, cells: DataFrame | None, duplicate_free: tuple[str, ...]) -> DataFrame:
+    """Return a frame with one row per `cluster`.
 
-    `cells` has the labelled records that each cluster and entity have `shared`.
+    Its columns are the detector's `SUMS`, the best-linked record `hub` with its `hub_links`, and the first
+    duplicate-free `source` that occurs twice. `cells` is the contingency table of `cluster`, `entity` and the number of
+    records `shared`, or None without gold.
     """
     schema = "cluster string, record string, links long, source string, " + ", ".join(f"{n} long" for n in TERMS)
-    members = placed.records.where("live").mapInArrow(partial(_with_terms, duplicate_free), schema)
+    members = clustering.records.where("live").mapInArrow(partial(_with_terms, duplicate_free), schema)
     hub = F.min(F.struct((-F.col("links")).alias("lack"), "record")).alias("hub")
     sums = members.groupBy("cluster").agg(hub, *(F.sum(name).alias(name) for name in TERMS))
     sums = sums.withColumns({"hub_links": -F.col("hub.lack"), "hub": F.col("hub.record")})
@@ -73,4 +75,4 @@ def cluster_sums(work: Work, placed: Placed, cells: DataFrame | None, duplicate_
         sums = sums.join(holders.groupBy("cluster").agg(*repeats), "cluster", "left")
     absent = {name: F.lit(0).cast("long") for name in SUMS} | {"source": F.lit("")}
     sums = sums.withColumns({name: value for name, value in absent.items() if name not in sums.columns})
-    return work.keep(sums.fillna(0).fillna(""))
+    return job.keep(sums.fillna(0).fillna(""))

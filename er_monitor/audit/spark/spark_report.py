@@ -1,4 +1,4 @@
-"""The report of an audit on Spark, as a folder and as the result that Python hands over."""
+"""The report folder of an audit on Spark, and its result object in the Python API."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -16,7 +16,7 @@ from er_monitor.audit.results import AuditResult, Clusters
 from er_monitor.audit.spark.audited_log import AuditedLog
 from er_monitor.audit.spark.close_ups import explanations
 from er_monitor.audit.spark.cluster_parts import write_parts
-from er_monitor.audit.spark.tasks import anywhere
+from er_monitor.audit.spark.tasks import absolute_location
 from er_monitor.errors import UsageError
 from er_monitor.inputs.sources.kinds import source_name
 from er_monitor.inputs.sources.staging import staged
@@ -27,13 +27,13 @@ from er_monitor.outputs.tables import Provenance, Table
 
 
 def _provenance(log: AuditedLog) -> Provenance:
-    """With no checksums, as the driver would have to read the whole log for them."""
+    """Describe the inputs and settings. There are no checksums, as the driver would have to read the whole log."""
     used = [
-        [reading_page.path_shown(source_name(source)), words.count(log.account["source", number])]
+        [reading_page.path_shown(source_name(source)), words.count(log.stats["source", number])]
         for number, source in (*enumerate(log.sources), (INITIAL, log.options.initial))
         if source is not None
     ]
-    skipped = [[bad.origin, bad.cause] for _, bad in log.account.invalid[:20]]
+    skipped = [[bad.origin, bad.cause] for _, bad in log.stats.invalid[:20]]
     return Provenance(
         [
             Table("Inputs", ["Name", ">Rows used"], [*used]),
@@ -46,10 +46,13 @@ def _provenance(log: AuditedLog) -> Provenance:
 
 @contextmanager
 def reporting(folder: str | os.PathLike[str]) -> Iterator[Callable[[AuditedLog], None]]:
-    """Check the folder, and give what writes a report there. The executors write the clusters, the driver the rest."""
+    """Check the output folder, and yield a function that writes a report into it.
+
+    The executors write the clusters, and the driver writes the rest.
+    """
 
     def write(log: AuditedLog) -> None:
-        write_parts(log.cluster_table(), anywhere(folder) / "clusters.parquet")
+        write_parts(log.cluster_table(), absolute_location(folder) / "clusters.parquet")
         (out / "summary.json").write_text(exports.json_text(log.summary))
         write_page(out, html.audit_html(replace(log.overview, explanations=explanations(log)), _provenance(log)))
 
@@ -59,7 +62,7 @@ def reporting(folder: str | os.PathLike[str]) -> Iterator[Callable[[AuditedLog],
 
 
 class SparkResult(AuditResult):
-    """A summary that keeps its frames. `clusters()` is a Spark data frame."""
+    """The result of `audit` on Spark. `clusters()` returns a Spark data frame."""
 
     _audit: AuditedLog  # type: ignore[assignment]
 
@@ -71,10 +74,10 @@ class SparkResult(AuditResult):
         raise UsageError("an audit on Spark gives no such table; join its clusters() with the gold instead")
 
     def worst_clusters(self, count: int = 20) -> pa.Table:
-        """The clusters with the highest EC, and the largest."""
-        return pa.Table.from_pylist(to_json(self._audit.judged.worst(self._audit.sums, count)))
+        """Return up to `count` clusters with the highest EC, and up to `count` of the largest."""
+        return pa.Table.from_pylist(to_json(self._audit.detected.worst(self._audit.sums, count)))
 
     def report(self, folder: str | os.PathLike[str]) -> None:
-        """Write what `replay --spark --out` does."""
+        """Write the report that `replay --spark --out` writes."""
         with reporting(folder) as write:
             write(self._audit)

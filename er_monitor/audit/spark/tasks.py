@@ -12,11 +12,10 @@ import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from er_monitor.audit.run import INVALID_KEPT
 from er_monitor.audit.spark import is_spark_frame
-from er_monitor.audit.spark.work import Batches, Work, merged, packed
+from er_monitor.audit.spark.work import Batches, Work, merge_results, packed
 from er_monitor.errors import InputError, NotFound
 from er_monitor.inputs.catalogue import Catalogue
 from er_monitor.inputs.chunk import Chunk, places_read
@@ -25,6 +24,7 @@ from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.sources.delta import DeltaPart
 from er_monitor.inputs.sources.files import current_parts, read_chunks, read_part
 from er_monitor.inputs.sources.stores import Location, locate
+from er_monitor.inputs.sources.trouble import Unheard
 from er_monitor.model import ASSIGNMENT, DECISION, DELETE, RECORD, Invalid
 from er_monitor.notices import InputInfo, Notice, Notices
 
@@ -34,8 +34,8 @@ Part = Location | DeltaPart
 
 
 @dataclass
-class Account:
-    """What reading found beside the rows. That of many tasks is no larger than that of one."""
+class ReadStats:
+    """The counts, notices and errors of reading. Its size is bounded, however many tasks are merged into it."""
 
     counts: dict[object, int] = field(default_factory=dict)
     invalid: list[tuple[int, Invalid]] = field(default_factory=list)  # the first few, each with its task
@@ -44,7 +44,7 @@ class Account:
     inputs: tuple[InputInfo, ...] = ()
 
     def add(self, what: object, count: int) -> None:
-        """Count more of something."""
+        """Add `count` to the counter `what`."""
         self.counts[what] = self[what] + int(count)
 
     def __getitem__(self, what: object) -> int:
@@ -52,22 +52,22 @@ class Account:
 
     @property
     def events(self) -> int:
-        """How many valid events there were."""
+        """The number of valid events."""
         return sum(self[kind] for kind in (DECISION, RECORD, DELETE, ASSIGNMENT))
 
     def tell(self, notices: Notices) -> None:
-        """Pass on the notices, and how the inputs were read."""
+        """Copy the notices and the input descriptions to `notices`."""
         for notice in self.notices:
             notices.add(notice.code, notice.message)
         for info in self.inputs:
             notices.describe(info, merge=True)
 
-    def merge(self, other: Self) -> "Account":
-        """Both as one."""
+    def merge(self, other: Self) -> "ReadStats":
+        """Combine the statistics of two tasks."""
         notices = quiet_notices()
         for each in (self, other):
             each.tell(notices)
-        return Account(
+        return ReadStats(
             {what: self[what] + other[what] for what in self.counts | other.counts},
             sorted(self.invalid + other.invalid, key=lambda each: each[0])[:INVALID_KEPT],
             sorted(self.failures + other.failures, key=lambda each: each[0])[:1],
@@ -76,30 +76,26 @@ class Account:
         )
 
 
-class _Nowhere(Notices):
-    def add(self, *_: Any, **__: Any) -> None:
-        """Only the driver logs a notice, once."""
-
-
 def quiet_notices() -> Notices:
-    """Notices that are kept, and not logged."""
-    return Notices(_Nowhere())
+    """Return a collector that keeps notices without logging them. The driver logs each once."""
+    return Notices(Unheard())
 
 
-# Turns the chunks of one source, which has this number, into rows; and notes what it finds.
-Convert = Callable[[int, Iterator[Chunk], Reading, Account], Iterator[pa.Table]]
+# Converts the chunks of the source with this number to tables, and updates the statistics.
+Convert = Callable[[int, Iterator[Chunk], Reading, ReadStats], Iterator[pa.Table]]
 
 
 def task_number() -> int:
-    """That of the partition which this task reads."""
+    """Return the index of the partition that the current task reads."""
     return context.partitionId() if (context := TaskContext.get()) else 0
 
 
 @dataclass(frozen=True)
-class Reader:
-    """Reads sources into a frame of `schema`. Each task adds one row, in which only `packed` is set: its `Account`.
+class ExecutorReader:
+    """Reads sources on the executors into frames of `schema`.
 
-    An accumulator would count a task twice that ran twice; a row cannot be.
+    Each task adds one row whose only value is `packed`, its pickled `ReadStats`. A Spark accumulator would count a
+    retried task twice, which a row cannot.
     """
 
     catalogue: Catalogue
@@ -109,29 +105,30 @@ class Reader:
     # Spark would answer an equal plan from the cache of an earlier audit, though the files had changed.
     token: UUID = field(default_factory=uuid4)
 
-    def read(self, work: Work, sources: dict[int, Any]) -> list[DataFrame]:
-        """Paths and data frames, by their numbers. Nothing is read yet."""
-        schema, frames, parts = from_arrow_schema(self._with_account), [], []
+    def read(self, job: Work, sources: dict[int, Any]) -> list[DataFrame]:
+        """Return lazy frames for the sources, which are paths or data frames keyed by their numbers."""
+        schema = job.spark.createDataFrame(self._schema_with_stats.empty_table()).schema
+        frames, parts = [], []
         for number, source in sources.items():
             if is_spark_frame(source):
                 frames.append(self._of_frame(source).mapInArrow(partial(self._rows, number, source.columns), schema))
             elif hasattr(source, "__arrow_c_stream__"):
-                frames += self.read(work, {number: work.spark.createDataFrame(pa.table(source))})
+                frames += self.read(job, {number: job.spark.createDataFrame(pa.table(source))})
             else:
-                root = anywhere(source)
+                root = absolute_location(source)
                 parts += [(number, root, part) for part in _parts(root)]
         if parts:
             size = sum((part.path if isinstance(part, DeltaPart) else part).stat().st_size for *_, part in parts)
-            tasks = min(len(parts), max(work.cores, size // BYTES_PER_TASK))
-            frames.append(work.spark.range(0, tasks, 1, tasks).mapInArrow(partial(self._files, parts, tasks), schema))
+            tasks = min(len(parts), max(job.cores, size // BYTES_PER_TASK))
+            frames.append(job.spark.range(0, tasks, 1, tasks).mapInArrow(partial(self._files, parts, tasks), schema))
         return frames
 
     @property
-    def _with_account(self) -> pa.Schema:
+    def _schema_with_stats(self) -> pa.Schema:
         return self.schema.append(pa.field("packed", pa.binary()))
 
     def _of_frame(self, frame: DataFrame) -> DataFrame:
-        """The columns by number, with nulls in those that have no role, which Spark then need not read."""
+        """Rename the columns by index, and null those that have no role, so that Spark need not read them."""
         if not (layout := self.reading.find(self.catalogue, frame.columns)):
             raise self.catalogue.refusal(FRAME, frame.columns, self.reading.columns)
         self.reading.report(FRAME, self.catalogue, layout)  # a frame may have no partition to do so
@@ -154,19 +151,19 @@ class Reader:
         return self._run((number, partial(read_part, root, part, self.catalogue)) for number, root, part in own)
 
     def _run(self, pieces: Iterable[tuple[int, Callable[[Reading], Iterator[Chunk]]]]) -> Batches:
-        """Bad input is reported, not raised: Spark would try the task again, and bury the message in a trace."""
-        account, reading = Account(), replace(self.reading, notices=quiet_notices())
+        """Read one task's inputs. An `InputError` is returned in the statistics, as Spark would retry and bury it."""
+        stats, reading = ReadStats(), replace(self.reading, notices=quiet_notices())
         try:
             for number, chunks in pieces:
-                for table in self.convert(number, chunks(reading), reading, account):
+                for table in self.convert(number, chunks(reading), reading, stats):
                     yield from self._filled(table)
         except InputError as error:
-            account.failures.append((task_number(), error))
-        account.notices, account.inputs = reading.notices.all, reading.notices.inputs
-        yield from self._filled(pa.table(packed(account)))
+            stats.failures.append((task_number(), error))
+        stats.notices, stats.inputs = reading.notices.all, reading.notices.inputs
+        yield from self._filled(pa.table(packed(stats)))
 
     def _filled(self, table: pa.Table) -> list[pa.RecordBatch]:
-        schema = self._with_account
+        schema = self._schema_with_stats
         columns = [table[name] if name in table.column_names else pa.nulls(len(table)) for name in schema.names]
         return pa.table(columns, schema.names).cast(schema).to_batches()
 
@@ -175,8 +172,8 @@ def _in_partition(origin: Callable[[int], str], row: int) -> str:
     return f"{origin(row)} of partition {task_number()}"
 
 
-def anywhere(name: Any) -> Location:
-    """A path or an address, in a form that means the same on an executor."""
+def absolute_location(name: Any) -> Location:
+    """Return an absolute path or a URL, which means the same on an executor as on the driver."""
     return found.absolute() if isinstance(found := locate(name), Path) else found
 
 
@@ -189,10 +186,10 @@ def _parts(root: Location) -> Sequence[Part]:
     return parts
 
 
-def gathered(work: Work, frames: list[DataFrame]) -> tuple[DataFrame, Account]:
-    """Do the reading: the rows, now kept, and the account of them. The first failure is raised."""
-    rows = work.keep(reduce(lambda one, other: one.union(other), frames))
-    account = merged(rows, Account.merge, Account())
-    for _, error in account.failures:
+def run_readers(job: Work, frames: list[DataFrame]) -> tuple[DataFrame, ReadStats]:
+    """Run the reading and cache it. Return the rows and the merged statistics, or raise the first task's error."""
+    rows = job.keep(reduce(lambda one, other: one.union(other), frames))
+    stats = merge_results(rows, ReadStats.merge, ReadStats())
+    for _, error in stats.failures:
         raise error
-    return rows.where(F.col("packed").isNull()).drop("packed"), account
+    return rows.where(F.col("packed").isNull()).drop("packed"), stats

@@ -1,6 +1,10 @@
-"""What the steps of one audit share: the session, the size of a task, and the frames that are kept."""
+"""The Spark job of one audit: its session, its task size and its cached frames.
+
+`SparkJob.cache` and `_unpersist` are the only users of pyspark's private attributes.
+"""
 
 import pickle
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
 from typing import TypeVar
@@ -15,51 +19,59 @@ from er_monitor.errors import UsageError, quoted
 Result = TypeVar("Result")
 Batches = Iterator[pa.RecordBatch]
 
-# The one bound on memory: about so many rows go to a task, and at most so many of any table to the driver.
+# Bounds memory: about this many rows go to a task, and at most this many of any table to the driver.
 ROWS_SETTING, DEFAULT_ROWS = "spark.er_monitor.rowsPerTask", 1_000_000
 
 # How many partial results one task, or the driver, merges.
 FAN_IN = 16
 
 
+def _unpersist(spark: SparkSession, frames: list[DataFrame]) -> None:
+    while frames and spark.sparkContext._jsc:  # it is None once the session has stopped
+        frames.pop().unpersist()
+
+
 class Work:
-    """The session is the caller's: its settings are only read."""
+    """The resources of one audit. The session belongs to the caller, so its settings are never changed.
+
+    Attributes:
+        spark: The session.
+        rows: The value of `ROWS_SETTING`.
+        cores: The session's default parallelism.
+    """
 
     def __init__(self, spark: SparkSession) -> None:
         given = str(spark.conf.get(ROWS_SETTING, str(DEFAULT_ROWS)))
         if not given.isdecimal() or int(given) < 1:
             raise UsageError(f"{ROWS_SETTING} must be a whole number from 1, not {quoted(given)}")
-        self.spark, self.rows = spark, int(given)
+        self.spark = spark
+        self.rows = int(given)
         self.cores = spark.sparkContext.defaultParallelism
-        self._kept: list[DataFrame] = []
-
-    def release(self) -> None:
-        """Drop all that was kept, unless the session has ended."""
-        while self._kept and self.spark.sparkContext._jsc:
-            self._kept.pop().unpersist()
+        self._cached: list[DataFrame] = []
+        weakref.finalize(self, _unpersist, spark, self._cached).atexit = False
 
     def keep(self, frame: DataFrame) -> DataFrame:
-        """Cache a frame on the executors' disks, and return it with no plan behind it.
+        """Cache a frame on the executors' disks, and return it without its query plan.
 
-        Spark copies a cached frame's plan into each plan that uses it, so plans would grow exponentially.
-        A local checkpoint prevents that too, but is lost with an executor. These rows can be made again.
+        Spark copies a cached frame's plan into each plan that uses it, so plans would grow exponentially. A local
+        checkpoint prevents that too, but is lost with an executor, whereas these rows can be recomputed.
         """
-        self._kept.append(frame.persist(StorageLevel.DISK_ONLY))
+        self._cached.append(frame.persist(StorageLevel.DISK_ONLY))
         cached = frame.select("*")._jdf
         rows = cached.queryExecution().toRdd()
         return DataFrame(self.spark._jsparkSession.internalCreateDataFrame(rows, cached.schema(), False), self.spark)
 
-    def spread(self, frame: DataFrame, rows: int, *keys: str) -> DataFrame:
-        """Partition about this many rows by their keys, whatever the session's number of shuffle partitions."""
+    def repartition(self, frame: DataFrame, rows: int, *keys: str) -> DataFrame:
+        """Repartition a frame of about `rows` rows by `keys`, whatever the session's number of shuffle partitions."""
         return frame.repartition(max(self.cores, -(-rows // self.rows)), *keys)
 
     def frame_of(self, **columns: pa.Array) -> DataFrame:
-        """A few rows from the driver."""
+        """Make a frame from Arrow arrays on the driver."""
         return self.spark.createDataFrame(pa.table(columns))
 
 
 def packed(result: object) -> pa.RecordBatch:
-    """A task's partial result, as the one row that `merged` takes."""
+    """Pickle a task's partial result into the one-row batch that `merge_results` reads."""
     return pa.record_batch({"packed": pa.array([pickle.dumps(result)], pa.binary())})
 
 
@@ -67,15 +79,15 @@ def _unpacked(batches: Iterable[pa.RecordBatch]) -> Iterator[object]:
     return (pickle.loads(value.as_py()) for batch in batches for value in batch["packed"])
 
 
-def _merge_some(merge: Callable[[Result, Result], Result], nothing: Result, batches: Batches) -> Batches:
-    yield packed(reduce(merge, _unpacked(batches), nothing))  # type: ignore[arg-type]
+def _merge_some(merge: Callable[[Result, Result], Result], initial: Result, batches: Batches) -> Batches:
+    yield packed(reduce(merge, _unpacked(batches), initial))  # type: ignore[arg-type]
 
 
-def merged(frame: DataFrame, merge: Callable[[Result, Result], Result], nothing: Result) -> Result:
-    """Merge the `packed` result of every task in a tree, so that the driver meets only a few."""
+def merge_results(frame: DataFrame, merge: Callable[[Result, Result], Result], initial: Result) -> Result:
+    """Merge the `packed` results of all tasks in a tree, so that the driver receives at most `FAN_IN` of them."""
     frame = frame.select("packed").where(F.col("packed").isNotNull())
     tasks = frame.rdd.getNumPartitions()
     while tasks > FAN_IN:
         tasks = -(-tasks // FAN_IN)
-        frame = frame.repartition(tasks).mapInArrow(partial(_merge_some, merge, nothing), "packed binary")
-    return reduce(merge, _unpacked(frame.toArrow().to_batches()), nothing)  # type: ignore[arg-type]
+        frame = frame.repartition(tasks).mapInArrow(partial(_merge_some, merge, initial), "packed binary")
+    return reduce(merge, _unpacked(frame.toArrow().to_batches()), initial)  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""Take events out of what other systems wrap them in: Senzing's entities, Kafka Connect, and Debezium's changes."""
+"""Unwrap events from the envelopes of other systems: Senzing entities, Kafka Connect, and Debezium change events."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -9,16 +9,16 @@ from typing import Any
 from er_monitor.errors import InputError
 from er_monitor.inputs.formats.nested import flattened
 
-# An object that has none of these keys is an event as it stands.
+# An object with none of these keys is not an envelope.
 WRAPPING_KEYS = frozenset(("RESOLVED_ENTITY", "resolved_entity", "payload", "after", "before", "__deleted"))
 
 _OPERATIONS = ("c", "r", "u", "d", "t", "m")  # create, read in a snapshot, update, delete, truncate, message
 
 
 class State(Enum):
-    """What an object says of a row."""
+    """What a change event says happened to a table row."""
 
-    PLAIN = auto()  # it is an event, and no row of a table
+    PLAIN = auto()  # an ordinary event, not a change to a table
     WRITTEN = auto()
     DELETED = auto()
     REPLACED = auto()  # the row as it was before an update, which comes next
@@ -29,7 +29,7 @@ def _is_change(item: Mapping[str, Any]) -> bool:
 
 
 def _row(change: Mapping[str, Any], image: str, chosen: Mapping[str, str]) -> Mapping[str, Any] | None:
-    """The row before or after a change. A path that begins with `after` reaches into either."""
+    """Return the `before` or `after` image of a change. A chosen column path that begins with `after` reads either."""
     row = change.get(image)
     if isinstance(row, str):  # as MongoDB's connector writes it
         with suppress(ValueError, RecursionError):
@@ -57,7 +57,7 @@ def _rows(change: Mapping[str, Any], chosen: Mapping[str, str]) -> Iterator[tupl
 
 
 def unwrapped(item: Mapping[str, Any], chosen: Mapping[str, str]) -> Iterator[tuple[Any, State]]:
-    """The objects in an object, each with what is said of it."""
+    """Yield the rows in a JSON object, each with its state. `chosen` maps roles to the column paths of --columns."""
     payload = item.get("payload")
     entity = item.get("RESOLVED_ENTITY", item.get("resolved_entity"))
     entity = {str(key).upper(): value for key, value in entity.items()} if isinstance(entity, Mapping) else {}
@@ -82,14 +82,14 @@ _IDS = ("left", "right", "left_source", "right_source", "record", "source")
 
 
 def ids_of(roles: Mapping[str, str | None]) -> dict[str, str]:
-    """What a row is about; empty if the database did not send that. It then sends nulls, or empty texts and zeros."""
+    """Return a row's ids by role, or {} if the database sent placeholders for them: nulls, empty strings or zeros."""
     ids = {role: value for role in _IDS if (value := roles.get(role))}
     ends = [roles[role] for role in ("left", "right") if role in roles] or [roles.get("record")]
     return ids if all(ends) and ends != ["0", "0"] else {}
 
 
 def retraction(roles: Mapping[str, str | None]) -> dict[str, str | None]:
-    """The event that undoes a row: its pair is rejected, its record leaves its cluster, or its record is deleted."""
+    """Return the event that undoes a row: it rejects the pair, unassigns the record, or deletes the record."""
     if not (ids := ids_of(roles)):
         raise InputError(
             "a row was deleted, but the change does not hold its ids. Make them the table's key, or have the "

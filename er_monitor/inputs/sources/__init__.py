@@ -1,1 +1,1 @@
-"""Where bytes come from. `kinds` tells the kinds of source apart."""
+"""Sources of input: files, folders of parts, object stores, Delta tables, standard input and Kafka topics."""

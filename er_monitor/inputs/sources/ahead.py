@@ -1,4 +1,4 @@
-"""Read on another thread, so that decoding overlaps with the engine's work."""
+"""Iterate on a background thread, so that decoding overlaps with the engine's work."""
 
 from collections.abc import Generator, Iterable
 from contextlib import suppress
@@ -11,7 +11,14 @@ _END = object()
 
 
 def read_ahead(items: Iterable[Item], patience: float | None = None) -> Generator[Item | None, None, None]:
-    """The same items and errors, in order; and None whenever `patience` seconds pass without one."""
+    """Yield the items of an iterable, which a background thread produces one item ahead.
+
+    An exception of the iterable is raised here, after the items that preceded it.
+
+    Args:
+        items: The iterable. If it is a generator, it is closed when this one is.
+        patience: If given, None is yielded whenever this many seconds pass without an item.
+    """
     queue: Queue[tuple[Any, BaseException | None]] = Queue(1)
     abandoned = Event()
 

@@ -1,34 +1,37 @@
-"""What a bookmark carries over a restart, beside a position."""
+"""The state that a source stores in its bookmark besides its read position."""
 
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.sources.source import Bookmark
 from er_monitor.notices import NOTICES_PER_CODE
 
-_KEY = "/"  # the name of no part and no partition
+_KEY = "/"  # cannot be the name of a part or a partition
 
 
-class Carried:
-    """What the log has shown so far, and the notices of events that were lost or doubled, which no restart mends."""
+class BookmarkState:
+    """State that must survive a restart: whether the log has scores, and notices of lost or duplicated events."""
 
     def __init__(self, reading: Reading, accept_loss: bool) -> None:
-        """With `accept_loss`, the notices of earlier runs are dropped."""
-        self._reading, self._accept_loss = reading, accept_loss
-        self._doubts: list[list[str]] = []
+        """With `accept_loss`, the notices that earlier runs stored are dropped."""
+        self._reading = reading
+        self._accept_loss = accept_loss
+        self._lasting_notices: list[list[str]] = []
 
-    def take_from(self, bookmark: Bookmark) -> Bookmark:
-        """Restore it all, and return the rest of the bookmark."""
-        carried = bookmark.get(_KEY, {})
-        self._reading.memory.scored |= carried.get("scored", False)
-        for code, message in [] if self._accept_loss else carried.get("doubts", []):
-            self.doubt(code, message)
+    def restore(self, bookmark: Bookmark) -> Bookmark:
+        """Restore the state from a bookmark, and return the bookmark's read position."""
+        stored = bookmark.get(_KEY, {})
+        self._reading.memory.scored |= stored.get("scored", False)
+        for code, message in [] if self._accept_loss else stored.get("doubts", []):
+            self.add_lasting_notice(code, message)
         return {key: value for key, value in bookmark.items() if key != _KEY}
 
-    def doubt(self, code: str, message: str) -> None:
-        """Give a notice that lasts."""
+    def add_lasting_notice(self, code: str, message: str) -> None:
+        """Add a notice, and store it so that it is repeated after every restart."""
         self._reading.notices.add(code, message)
-        if [code, message] not in self._doubts and sum(code == known for known, _ in self._doubts) < NOTICES_PER_CODE:
-            self._doubts = [*self._doubts, [code, message]]
+        if [code, message] not in self._lasting_notices and sum(
+            code == known for known, _ in self._lasting_notices
+        ) < NOTICES_PER_CODE:
+            self._lasting_notices = [*self._lasting_notices, [code, message]]
 
-    def put_in(self, position: Bookmark) -> Bookmark:
-        """The bookmark to store."""
-        return position | {_KEY: {"scored": self._reading.memory.scored, "doubts": self._doubts}}
+    def with_position(self, position: Bookmark) -> Bookmark:
+        """Return the bookmark to store: a read position together with this state."""
+        return position | {_KEY: {"scored": self._reading.memory.scored, "doubts": self._lasting_notices}}

@@ -1,6 +1,7 @@
-"""Delta tables. `deltalake` says which files and rows are current; the files are read as any Parquet is.
+"""Read Delta tables.
 
-Its own scan gives rows in no fixed order, and the order of a log decides which verdict on a pair stands.
+`deltalake` says which files and rows are current, and the files are read as ordinary Parquet. Its own scan returns rows
+in no fixed order, and the order of a log determines which decision on a pair stands.
 """
 
 import os
@@ -24,7 +25,7 @@ _PHYSICAL_NAME = "delta.columnMapping.physicalName"
 
 
 def is_delta(path: Location) -> bool:
-    """Whether a folder has a Delta log."""
+    """Return whether a folder is a Delta table, that is, has a Delta log."""
     return (path / DELTA_LOG).is_dir()
 
 
@@ -39,7 +40,7 @@ class DeltaPart:
     kept: Array | None = field(repr=False)  # false for the rows that were deleted; it may end before the file does
 
     def batches(self, file: Any, needed: list[int]) -> Iterator[pa.RecordBatch]:
-        """Some columns of the current rows. One that was added to the table later is null."""
+        """Yield the columns at the `needed` indices, without deleted rows. Columns that the file lacks are null."""
         import pyarrow.parquet as pq
 
         parquet, start = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False), 0
@@ -71,7 +72,7 @@ class DeltaVersion:
 
     @classmethod
     def of(cls, root: Location) -> Self:
-        """Read the log."""
+        """Read the Delta log of the table at `root`."""
         try:
             from deltalake import DeltaTable
             from deltalake.exceptions import DeltaError
@@ -87,7 +88,7 @@ class DeltaVersion:
             deletes = "deletionVectors" in (table.protocol().reader_features or ())
             vectors = pa.table(table.deletion_vectors()) if deletes else None
         except (DeltaError, OSError, ValueError) as error:
-            cause = root.store.hidden(error) if isinstance(root, StorePath) else error
+            cause = root.store.redact(error) if isinstance(root, StorePath) else error
             raise InputError(f"{root}: the log of this Delta table cannot be read: {cause}") from None
         listed = files.select(
             [name for name in files.column_names if name in _OF_A_FILE or name.startswith("partition.")]
@@ -104,7 +105,7 @@ class DeltaVersion:
 
 
 def _kept_rows(vectors: pa.Table | None, keys: set[str]) -> dict[str, Array]:
-    """The deletion vectors, which come under their files' full addresses, by the files' keys in the table."""
+    """Map each file's key in the table to its bool mask of kept rows. `deltalake` names the files by full URL."""
     kept = {}
     for address, vector in zip(*vectors.select(["filepath", "selection_vector"]), strict=True) if vectors else ():
         names = unquote(address.as_py()).split("/")
@@ -116,7 +117,7 @@ def _kept_rows(vectors: pa.Table | None, keys: set[str]) -> dict[str, Array]:
 
 
 def _storage_options(root: Location) -> dict[str, str] | None:
-    """What an S3 address tells Arrow, in the words of `deltalake`. Both read the rest from the environment."""
+    """Translate the options in an S3 URL to those of `deltalake`, which reads the rest from the environment."""
     if isinstance(root, Path) or not root.store.name.startswith("s3:"):
         return None
     address = urlsplit(root.store.address)

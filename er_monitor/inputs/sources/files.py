@@ -1,4 +1,4 @@
-"""Read a finished file, a folder of parts, standard input or a data frame, as chunks."""
+"""Read a complete file, a folder of parts, standard input or a data frame as chunks of rows."""
 
 import codecs
 import os
@@ -23,44 +23,58 @@ from er_monitor.inputs.formats.text import JSON_SUFFIXES, READ_BYTES, TextParser
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.sources.delta import DeltaPart, DeltaVersion, is_delta
 from er_monitor.inputs.sources.partitioned import folder_columns, parts_of, pure
-from er_monitor.inputs.sources.stores import Location, StoreError, StorePath, fetched_ahead, locate
+from er_monitor.inputs.sources.stores import Location, StoreError, StorePath, locate, prefetch
 from er_monitor.notices import InputInfo
 
 CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
-_PARQUET, _XML, _EXCEL = (".parquet", ".pq"), (".rdf", ".xml", ".owl"), (".xlsx", ".xlsm", ".xls", ".ods")
-_PARQUET_MARK = b"PAR1\x15"  # Hive and Athena give their parts no suffix
+_PARQUET = (".parquet", ".pq")
+_XML = (".rdf", ".xml", ".owl")
+_EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
+_PARQUET_MAGIC = b"PAR1\x15"  # Hive and Athena give their parts no suffix
 
-# Told how many more bytes of the file have been read.
+# A callback that receives the number of bytes read since its last call.
 Progress = Callable[[int], None]
 
 
 def kind_of(path: Location) -> str:
-    """The suffix that names a file's format, under any that names its compression."""
+    """Return the lower-case suffix that names a file's format: `.csv` for both `a.csv` and `a.csv.gz`."""
     name = pure(path)
     return (name.with_suffix("") if name.suffix.lower() in CODECS else name).suffix.lower()
 
 
 def is_plain_text(path: Location) -> bool:
-    """Whether a file can be read line by line while it grows."""
+    """Return whether a path is a local, uncompressed, line-based file, which can be read while it grows."""
     if not isinstance(path, Path) or path.is_dir() or path.suffix.lower() in (*CODECS, *_PARQUET, *_XML, *_EXCEL):
         return False
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
                 start = file.read(1024)
-            return not (is_json_document(start) or start.startswith(_PARQUET_MARK))
+            return not (is_json_document(start) or start.startswith(_PARQUET_MAGIC))
     return True
 
 
 def is_frame(source: Any) -> bool:
-    """Whether a source is a table in memory, or a pandas Series."""
+    """Return whether a source is an in-memory table or a pandas Series."""
     return hasattr(source, "__arrow_c_stream__") or is_series(source)
 
 
 def read_chunks(
     source: Any, catalogue: Catalogue, reading: Reading, progress: Progress | None = None
 ) -> Iterator[Chunk]:
-    """The rows of a path, an address, `-` or a data frame, under whichever layout of the catalogue they have."""
+    """Yield all rows of a source in chunks.
+
+    Args:
+        source: A path, an object-store URL, `-` for standard input, or a data frame.
+        catalogue: The column layouts that the source may have.
+        reading: The reading options, and the notices to add to.
+        progress: Receives the number of bytes read.
+
+    Raises:
+        NotFound: The source does not exist.
+        SourceUnavailable: Its object store cannot be reached.
+        InputError: It cannot be read, or has none of the layouts.
+    """
     catalogue.check(reading.columns)
     if is_frame(source):
         from er_monitor.inputs.formats.columnar import read_frame
@@ -74,15 +88,15 @@ def read_chunks(
             yield from _read_text("standard input", stream, False, catalogue, reading)
     else:
         root = locate(source)
-        with _reading_file(root):
-            for part in fetched_ahead(current_parts(root)):
+        with _naming_errors(root):
+            for part in prefetch(current_parts(root)):
                 yield from read_part(root, part, catalogue, reading, progress)
         if not any(info.path == str(root) for info in reading.notices.inputs):
             reading.notices.describe(InputInfo(reading.role or catalogue.role, str(root), "none", {}))
 
 
 def current_parts(root: Location) -> Sequence[Location | DeltaPart]:
-    """What there is to read of a file, a folder or a Delta table, in order."""
+    """Return the files that make up a file, a folder or a Delta table, in reading order."""
     if is_delta(root):
         return DeltaVersion.of(root).parts
     if not (parts := parts_of(root)):
@@ -91,7 +105,8 @@ def current_parts(root: Location) -> Sequence[Location | DeltaPart]:
 
 
 @contextmanager
-def _reading_file(path: Location) -> Iterator[None]:
+def _naming_errors(path: Location) -> Iterator[None]:
+    """Turn errors of the file system and of Arrow into an `InputError` that names the file."""
     try:
         yield
     except StoreError:
@@ -105,10 +120,10 @@ def _reading_file(path: Location) -> Iterator[None]:
 def read_part(
     root: Location, part: Location | DeltaPart, catalogue: Catalogue, reading: Reading, progress: Progress | None = None
 ) -> Iterator[Chunk]:
-    """The rows of one of the `current_parts` of a source."""
+    """Yield the rows of one of the `current_parts` of the source at `root`. See `read_chunks`."""
     path = part.path if isinstance(part, DeltaPart) else part
     reading = replace(reading, source=str(root), folders=folder_columns(path, root) if path is part else {})
-    with _reading_file(path), path.open("rb") as file:
+    with _naming_errors(path), path.open("rb") as file:
         done = 0
         for chunk in _read_format(part, file, catalogue, reading):
             if progress and not file.closed and file.seekable() and file.tell() > done:
@@ -127,7 +142,7 @@ def _read_format(
         return
     name, kind, codec = str(part), kind_of(part), CODECS.get(pure(part).suffix.lower())
     stream = pa.CompressedInputStream(file, codec) if codec else file
-    if kind in _PARQUET or (not codec and file.peek().startswith(_PARQUET_MARK)):
+    if kind in _PARQUET or (not codec and file.peek().startswith(_PARQUET_MAGIC)):
         from er_monitor.inputs.formats.columnar import read_parquet
 
         yield from read_parquet(name, file, catalogue, reading)

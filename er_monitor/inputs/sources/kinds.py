@@ -1,4 +1,4 @@
-"""Tell the kinds of source apart, and open one: to read it to its end, or to follow it."""
+"""Classify a SOURCE argument, and open it either to read it to its end or to follow it."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.sources.files import Progress, is_plain_text, read_chunks
 from er_monitor.inputs.sources.follow.finished import Finished
 from er_monitor.inputs.sources.follow.growing import GrowingFile
-from er_monitor.inputs.sources.follow.parts import Parts
+from er_monitor.inputs.sources.follow.parts import PartFolder
 from er_monitor.inputs.sources.follow.standard_input import StandardInput
 from er_monitor.inputs.sources.kafka.client import each_topic, is_kafka
 from er_monitor.inputs.sources.source import Source
@@ -21,12 +21,12 @@ from er_monitor.inputs.validation import to_batch
 from er_monitor.model import JOURNAL_FILE, Batch, Entry
 from er_monitor.notices import InputInfo
 
-# The entries of a state folder. Its format is the store's business, so the caller brings the function.
+# Reads the entries of a state folder. The caller supplies it, as `inputs` may not import `store`.
 ReadState = Callable[[Path], Iterator[Entry]]
 
 
 class Kind(Enum):
-    """What a SOURCE can be."""
+    """The kinds of source that a SOURCE argument can name."""
 
     FRAME = auto()
     STANDARD_INPUT = auto()
@@ -37,7 +37,7 @@ class Kind(Enum):
 
 
 def kind_of_source(source: Any) -> Kind:
-    """The kind of a path, an address or a data frame."""
+    """Classify a path, a URL or a data frame."""
     if is_stored(source):
         return Kind.PARTS
     if not isinstance(source, str | os.PathLike):
@@ -52,17 +52,17 @@ def kind_of_source(source: Any) -> Kind:
 
 
 def each_source(name: str) -> list[str]:
-    """The sources that a SOURCE stands for: itself, or each of its Kafka topics."""
+    """Split a SOURCE that names several Kafka topics into one per topic. Any other is returned alone."""
     return each_topic(name) if is_kafka(name) else [name]
 
 
 def is_state_folder(source: Any) -> bool:
-    """Whether a `watch` keeps its journal there."""
+    """Return whether a source is a folder that holds the journal of a `watch`."""
     return kind_of_source(source) is Kind.STATE_FOLDER
 
 
 def source_name(source: Any) -> str:
-    """What to call a source in a message."""
+    """Return a name for a source that is safe to show: it holds no credentials."""
     return "a data frame" if kind_of_source(source) is Kind.FRAME else shown(source)
 
 
@@ -74,7 +74,17 @@ def _read_state(folder: Path, reading: Reading, read_state: ReadState) -> Iterat
 def read_finished(
     source: Any, reading: Reading, read_state: ReadState, progress: Progress | None = None
 ) -> Iterator[Entry]:
-    """All that a source holds now."""
+    """Yield everything that a source holds now, as validated batches or a state folder's entries.
+
+    Args:
+        source: A path, a URL, `-` or a data frame.
+        reading: The reading options, and the notices to add to.
+        read_state: Reads the source if it is a state folder.
+        progress: Receives the number of bytes read.
+
+    Raises:
+        InputError: The source is missing, unreachable or unreadable.
+    """
     match kind_of_source(source):
         case Kind.KAFKA:
             from er_monitor.inputs.sources.kafka.topic import KafkaTopic
@@ -88,10 +98,22 @@ def read_finished(
 
 
 def open_live(name: str, reading: Reading, read_state: ReadState, accept_loss: bool) -> Source:
-    """A source to follow. It is checked here, but nothing is read or connected to yet."""
+    """Create the `Source` that follows a SOURCE argument. Nothing is read or connected to yet.
+
+    Args:
+        name: A path, a URL or `-`.
+        reading: The reading options, and the notices to add to.
+        read_state: Reads the source if it is a state folder.
+        accept_loss: Whether to go on past lost events, and drop the stored notices of earlier losses.
+
+    Raises:
+        UsageError: The source cannot be followed.
+        NotFound: A folder or a file that is not plain text does not exist.
+    """
     if is_stored(name):
-        return Parts(locate(name), reading, accept_loss)
-    kind, path = kind_of_source(name), Path(name)
+        return PartFolder(locate(name), reading, accept_loss)
+    kind = kind_of_source(name)
+    path = Path(name)
     if kind in (Kind.STANDARD_INPUT, Kind.TEXT_FILE) and not reading.is_utf8:
         raise UsageError(
             "a log that is followed must be UTF-8; convert it in a pipe, or use --gold-encoding for the gold alone"
@@ -109,7 +131,7 @@ def open_live(name: str, reading: Reading, read_state: ReadState, accept_loss: b
         case Kind.PARTS:
             if not path.exists():
                 raise NotFound(f"{name}: no such file or folder")
-            return Parts(path, reading, accept_loss)
+            return PartFolder(path, reading, accept_loss)
     if path.exists() and not path.is_file():
         raise UsageError(f"{name} is a pipe or a device; send it to standard input, and watch -")
     return GrowingFile(path, reading, accept_loss)

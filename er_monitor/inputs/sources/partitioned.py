@@ -1,4 +1,4 @@
-"""Folders of parts, as Spark and Hive write them."""
+"""List the part files of a folder, as Spark and Hive write them, and read columns from its NAME=VALUE subfolders."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from er_monitor.errors import InputError
 from er_monitor.inputs.sources.stores import Location
 
-Place = TypeVar("Place", bound=Location)
+AnyLocation = TypeVar("AnyLocation", bound=Location)
 
 DELTA_LOG = "_delta_log"
 _PARTITION = re.compile(r"([^=]+)=(.*)")
@@ -23,12 +23,12 @@ _REMEDIES = {
 
 
 def pure(path: Location) -> PurePath:
-    """The names in a path, or in an object's key."""
+    """Return a local path, or an object's key, as a path that can be split into names."""
     return path if isinstance(path, Path) else path.key
 
 
 def _refuse_versioned(entry: Location) -> None:
-    """Refuse a table whose folder also keeps the files of rows that were removed, if this is a mark of one."""
+    """Raise if `entry` is the metadata of a Delta, Hudi or Iceberg table, whose files also hold removed rows."""
     folder, kind = entry.parent, {DELTA_LOG: "a Delta", ".hoodie": "a Hudi"}.get(entry.name)
     if ".metadata.json" in entry.name and folder.name == "metadata":
         folder, kind = folder.parent, "an Iceberg"
@@ -39,19 +39,19 @@ def _refuse_versioned(entry: Location) -> None:
         )
 
 
-def _marks_above(folder: Location) -> Iterator[Location]:
-    """The marks of a table of which this folder is the data, or a partition."""
+def _table_metadata_above(folder: Location) -> Iterator[Location]:
+    """Yield the metadata entries of any table of which this folder is the data folder or a partition."""
     while folder.name == "data" or _PARTITION.fullmatch(folder.name):
         folder = folder.parent
         try:
-            yield from (mark for mark in (folder / DELTA_LOG, folder / ".hoodie") if mark.is_dir())
+            yield from (metadata for metadata in (folder / DELTA_LOG, folder / ".hoodie") if metadata.is_dir())
             yield from (folder / "metadata").iterdir() if (folder / "metadata").is_dir() else ()
-        except OSError:  # the rights to a folder need not reach above it
+        except OSError:  # the folders above may not be readable
             return
 
 
-def parts_of(path: Place) -> list[Place]:
-    """A file itself, or a folder's files in natural order, less the markers that Spark leaves."""
+def parts_of(path: AnyLocation) -> list[AnyLocation]:
+    """Return a folder's files in natural order, without hidden ones such as `_SUCCESS`. A file is its own only part."""
     if not path.is_dir():
         return [path]
     entries: list[Any] = list(path.rglob("*") if isinstance(path, Path) else path.descendants())
@@ -62,18 +62,18 @@ def parts_of(path: Place) -> list[Place]:
             _refuse_versioned(entry)
         if not any(hidden) and entry.is_file():
             parts.append(entry)
-    for mark in _marks_above(path.resolve() if isinstance(path, Path) else path):
-        _refuse_versioned(mark)
+    for metadata in _table_metadata_above(path.resolve() if isinstance(path, Path) else path):
+        _refuse_versioned(metadata)
     return sorted(parts, key=natural_order)
 
 
 def natural_order(part: object) -> str:
-    """A key under which part-9 comes before part-10."""
+    """Return a sort key under which part-9 comes before part-10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(part))
 
 
 def folder_columns(part: Location, root: Location) -> dict[str, str]:
-    """The columns that NAME=VALUE folders give a part: those under the root, and those that lead straight to it."""
+    """Return the column values that a part gets from NAME=VALUE folders, below the root or directly above it."""
     folders, depth = pure(part).parent.parts, len(pure(root).parts)
     above = list(takewhile(_PARTITION.fullmatch, reversed(folders[:depth])))[::-1]
     found = filter(None, map(_PARTITION.fullmatch, (*above, *folders[depth:])))

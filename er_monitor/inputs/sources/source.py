@@ -1,4 +1,4 @@
-"""What `watch` needs from anything that it follows."""
+"""The interface of every source that `watch` follows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -15,17 +15,25 @@ IDLE_SECONDS = 0.1
 
 
 class Source(ABC):
-    """A log that may still grow."""
+    """A log that may still grow, read from a resumable position.
 
-    name: str  # the bookmark's key in the journal
+    Attributes:
+        name: The key under which the journal stores the source's bookmark.
+        stop: Set by another thread to make `read` return.
+        up: Whether the last attempt to read succeeded.
+        lag: The amount of unread input in `lag_unit`, or None if it is unknown.
+        stored: The latest bookmark that the journal has committed. The consumer of `read` sets it.
+    """
+
+    name: str
     lag_unit = "bytes"
 
     def __init__(self) -> None:
         self.stop = Event()
-        self.up = False  # whether it could be read at the last try
-        self.lag: int | None = None  # None where it is not known
-        self.stored: Bookmark = {}  # set by the reader's owner, once a bookmark is safe
+        self.up = False
+        self.lag: int | None = None
+        self.stored: Bookmark = {}
 
     @abstractmethod
     def read(self, bookmark: Bookmark) -> Iterator[tuple[Batch, Bookmark]]:
-        """Batches from the bookmark on, each with the bookmark after it, until `stop` is set or all is read."""
+        """Yield each batch after `bookmark` with the bookmark that follows it, until `stop` is set or the log ends."""

@@ -1,4 +1,4 @@
-"""Let a command write to an object store as it would to a disk."""
+"""Write a command's output to an object store, by way of a temporary local folder."""
 
 import os
 from collections.abc import Iterator
@@ -16,7 +16,15 @@ Name = str | os.PathLike[str] | None
 
 @contextmanager
 def staged(name: Name, is_folder: bool = True) -> Iterator[Name]:
-    """A local name to write to. If a store was named, what was written is copied there once all has gone well."""
+    """Yield a local path to write to in place of `name`.
+
+    If `name` is in an object store, the path is temporary, and its files are uploaded when the block ends without an
+    error. Otherwise it is `name` itself.
+
+    Raises:
+        NotFound: The bucket does not exist.
+        UsageError: `is_folder` is false and the object exists already.
+    """
     if not (name and isinstance(target := locate(name), StorePath)):
         yield name
         return
@@ -25,7 +33,8 @@ def staged(name: Name, is_folder: bool = True) -> Iterator[Name]:
     if not is_folder and target.exists():
         raise UsageError(f"{target} exists, and may hold someone's labels or answers; choose another name")
     with TemporaryDirectory(prefix="er-monitor-") as temporary:
-        folder, prefix = Path(temporary), target if is_folder else target.parent
+        folder = Path(temporary)
+        prefix = target if is_folder else target.parent
         yield temporary if is_folder else str(folder / target.name)
         # The report goes last, so that whoever sees it finds the files that it names.
         for file in sorted(filter(Path.is_file, folder.rglob("*")), key=lambda file: file == folder / "report.html"):

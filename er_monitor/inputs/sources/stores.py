@@ -1,4 +1,4 @@
-"""Objects at s3://, gs:// and abfs:// addresses, behind as much of `pathlib.Path` as reading needs."""
+"""Objects at s3://, gs:// and abfs:// URLs, with the part of the `pathlib.Path` interface that reading needs."""
 
 import errno
 import io
@@ -11,11 +11,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from time import monotonic, sleep
+from time import sleep
 from typing import Any, NamedTuple, Self, TypeVar
 from urllib.parse import parse_qsl, quote, unquote
 
 import pyarrow as pa
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from er_monitor.errors import SourceUnavailable, UsageError
 
@@ -28,8 +29,8 @@ _REFUSED = re.compile(
 
 # An object up to this size is fetched in one request, and a larger one in ranges.
 WHOLE_BYTES = 8 * 2**20
-FETCHED_AHEAD = 8
-# For how long a read or a write that has failed is tried again.
+PREFETCHED_OBJECTS = 8
+# A failed read or write is retried for this long. An S3 request times out after SILENCE_SECONDS without data.
 RETRY_SECONDS = 30
 SILENCE_SECONDS = 10
 
@@ -38,11 +39,12 @@ Part = TypeVar("Part")
 
 
 class StoreError(SourceUnavailable, OSError):
-    """A store has failed or refused. It is an OSError too, so that it is handled wherever a disk's failure is."""
+    """An object store failed or refused a request. It is an `OSError`, so handlers of disk errors catch it too."""
 
     def __init__(self, name: str, cause: str) -> None:
         super().__init__(f"{name}: {cause}")
-        self.filename, self.strerror = name, cause
+        self.filename = name
+        self.strerror = self.cause = cause
 
     def __str__(self) -> str:
         return f"{self.filename}: {self.strerror}"
@@ -51,8 +53,8 @@ class StoreError(SourceUnavailable, OSError):
         return type(self), (self.filename, self.strerror)
 
 
-class Status(NamedTuple):
-    """What a listing says of an object or a prefix."""
+class ObjectStatus(NamedTuple):
+    """The type, size and modification time of an object or a prefix, named as in `os.stat_result`."""
 
     is_dir: bool
     st_size: int = 0
@@ -60,16 +62,21 @@ class Status(NamedTuple):
 
     @property
     def st_mtime(self) -> float:
-        """In seconds since the epoch."""
+        """The modification time, in seconds since the epoch."""
         return self.st_mtime_ns / 1e9
 
 
 @lru_cache(16)
 def _connect(address: str) -> tuple[Any, str]:
+    """Return Arrow's file system for a bucket's URL, and the bucket's path in it.
+
+    A URL cannot set S3's timeouts, and without them a dead connection blocks for ever. So the file system is rebuilt
+    from its pickled options, whose layout is private to pyarrow. This is the only place that relies on it.
+    """
     from pyarrow.fs import FileSystem
 
     system, root = FileSystem.from_uri(address)
-    if system.type_name == "s3":  # it would wait for ever on a dead connection, and an address cannot set a limit
+    if system.type_name == "s3":
         make, (options,) = system.__reduce__()
         system = make(options | {"connect_timeout": SILENCE_SECONDS, "request_timeout": SILENCE_SECONDS})
     return system, root
@@ -77,14 +84,14 @@ def _connect(address: str) -> tuple[Any, str]:
 
 @dataclass(frozen=True)
 class Store:
-    """A bucket or a container. Its `name` holds no credentials, and is all of it that is ever shown."""
+    """A bucket or a container. Only `name` may be shown, since `address` can hold credentials."""
 
     name: str
     address: str = field(repr=False)
     secrets: tuple[str, ...] = field(repr=False)
 
-    def hidden(self, text: object) -> str:
-        """A library's message, without the credentials that the address held."""
+    def redact(self, text: object) -> str:
+        """Return a library's message with the URL's credentials removed."""
         text = str(text).replace(self.address, self.name)
         for secret in self.secrets:
             text = text.replace(secret, "***")
@@ -93,11 +100,11 @@ class Store:
 
 @dataclass(frozen=True)
 class StorePath:
-    """An object, or a prefix as if it were a folder."""
+    """The path of an object, or of a prefix that is treated as a folder."""
 
     store: Store
     key: PurePosixPath
-    listed: Status | None = field(default=None, compare=False)  # as a listing had it, which saves asking again
+    listed: ObjectStatus | None = field(default=None, compare=False)  # from a listing, which saves a request
     content: bytes | None = field(default=None, compare=False, repr=False)  # if it was fetched ahead
 
     def __str__(self) -> str:
@@ -108,17 +115,17 @@ class StorePath:
 
     @property
     def name(self) -> str:
-        """The last part of the key."""
+        """The last component of the key."""
         return self.key.name
 
     @property
     def parent(self) -> Self:
-        """The prefix above."""
+        """The enclosing prefix."""
         return type(self)(self.store, self.key.parent)
 
     @contextmanager
-    def _asking(self) -> Iterator[tuple[Any, str]]:
-        """The file system and the path in it. Whatever fails within is told without credentials."""
+    def _file_system(self) -> Iterator[tuple[Any, str]]:
+        """Yield Arrow's file system and this path in it. Errors in the block are re-raised without credentials."""
         try:
             system, root = _connect(self.store.address)
             yield system, "/".join((root.strip("/"), *self.key.parts))
@@ -127,94 +134,89 @@ class StorePath:
         except pa.ArrowNotImplementedError:
             raise UsageError(f"{self}: this build of pyarrow cannot reach that store; install PyPI's") from None
         except (OSError, pa.ArrowException) as error:
-            cause = self.store.hidden(error)
+            cause = self.store.redact(error)
             hint = "; check the credentials and their rights" if _REFUSED.search(cause) else ""
             raise StoreError(str(self), cause + hint) from None
 
-    def _patiently(self, ask: Callable[[Any, str], Result]) -> Result:
-        """Ask until the store answers, refuses, or has been away for too long."""
-        deadline = monotonic() + RETRY_SECONDS
-        while True:
-            try:
-                with self._asking() as (system, path):
-                    return ask(system, path)
-            except StoreError as error:
-                if _REFUSED.search(str(error.strerror)) or monotonic() >= deadline:
-                    raise
-                sleep(1)
+    def _with_retries(self, request: Callable[[Any, str], Result]) -> Result:
+        """Make a request, and retry it for `RETRY_SECONDS` unless the store refuses the credentials."""
 
-    def _found(self, patient: bool = False) -> Status | None:
+        def attempt() -> Result:
+            with self._file_system() as (system, path):
+                return request(system, path)
+
+        outage = retry_if_exception(lambda error: isinstance(error, StoreError) and not _REFUSED.search(error.cause))
+        return Retrying(sleep, stop_after_delay(RETRY_SECONDS), wait_fixed(1), outage, reraise=True)(attempt)
+
+    def _fetch_status(self) -> ObjectStatus | None:
         if self.listed:
             return self.listed
-        if patient:
-            return _status(self._patiently(lambda system, path: system.get_file_info(path)))
-        with self._asking() as (system, path):
+        with self._file_system() as (system, path):
             return _status(system.get_file_info(path))
 
-    def stat(self) -> Status:
-        """The size and time of an object."""
-        if not (status := self._found()):
+    def stat(self) -> ObjectStatus:
+        """Return the object's status, or raise `FileNotFoundError`."""
+        if not (status := self._fetch_status()):
             raise FileNotFoundError(errno.ENOENT, "No such object or prefix", str(self))
         return status
 
     def exists(self) -> bool:
-        """Whether there is such an object, or any under such a prefix."""
-        return self._found() is not None
+        """Return whether this is an object, or a prefix with objects under it."""
+        return self._fetch_status() is not None
 
     def is_dir(self) -> bool:
-        """Whether objects lie under this prefix."""
-        return bool((status := self._found()) and status.is_dir)
+        """Return whether there are objects under this prefix."""
+        return bool((status := self._fetch_status()) and status.is_dir)
 
     def is_file(self) -> bool:
-        """Whether there is such an object."""
-        return bool((status := self._found()) and not status.is_dir)
+        """Return whether this is an object."""
+        return bool((status := self._fetch_status()) and not status.is_dir)
 
     def _list(self, recursive: bool) -> Iterator[Self]:
         from pyarrow.fs import FileSelector
 
-        with self._asking() as (system, path):
+        with self._file_system() as (system, path):
             infos = system.get_file_info(FileSelector(path, allow_not_found=True, recursive=recursive))
         return (replace(self / info.path[len(path) :].strip("/"), listed=_status(info)) for info in infos)
 
     def iterdir(self) -> Iterator[Self]:
-        """What lies straight under this prefix."""
+        """List the objects and prefixes directly under this prefix."""
         return self._list(recursive=False)
 
     def descendants(self) -> Iterator[Self]:
-        """Every object and prefix under this one, from one listing."""
+        """List every object and prefix under this prefix, at any depth."""
         return self._list(recursive=True)
 
     def read_range(self, start: int, count: int) -> bytes:
-        """Some bytes of the object, which must still be the size that it was listed with."""
+        """Download `count` bytes from offset `start`. Raises `StoreError` if the size differs from the listed one."""
 
-        def ask(system: Any, path: str) -> tuple[int, bytes]:
+        def request(system: Any, path: str) -> tuple[int, bytes]:
             with system.open_input_file(path) as file:
                 return file.size(), file.read_at(count, start) if count and start < file.size() else b""
 
-        size, data = self._patiently(ask)
+        size, data = self._with_retries(request)
         if self.listed and size != self.listed.st_size:
             raise StoreError(str(self), "it changed while it was being read")
         return data
 
     def open(self, mode: str = "rb") -> io.BufferedReader:
-        """The object, to be read."""
+        """Open the object for reading, as a seekable binary file."""
         assert mode == "rb"
         path = replace(self, listed=self.stat())
         if path.content is None and path.stat().st_size > WHOLE_BYTES:
-            return io.BufferedReader(_Ranges(path), WHOLE_BYTES)
+            return io.BufferedReader(_RangeReader(path), WHOLE_BYTES)
         return io.BufferedReader(io.BytesIO(path.fetched().content or b""))
 
     def fetched(self) -> Self:
-        """This path with its content, if that is small."""
+        """Return this path with its `content` downloaded, unless the object is larger than `WHOLE_BYTES`."""
         size = self.stat().st_size
-        return (
-            self if self.content is not None or size > WHOLE_BYTES else replace(self, content=self.read_range(0, size))
-        )
+        is_due = self.content is None and size <= WHOLE_BYTES
+        return replace(self, content=self.read_range(0, size)) if is_due else self
 
     def upload(self, file: Path) -> None:
-        """Make the object a copy of a local file."""
+        """Create or replace the object with the content of a local file."""
 
-        def ask(system: Any, path: str) -> None:
+        def request(system: Any, path: str) -> None:
             kind = {".html": "text/html; charset=utf-8", ".json": "application/json"}.get(file.suffix)
             with (
                 file.open("rb") as content,
@@ -222,52 +224,51 @@ class StorePath:
             ):
                 stream.upload(content, WHOLE_BYTES)
 
-        self._patiently(ask)
+        self._with_retries(request)
 
     def empty(self) -> None:
         """Delete every object under this prefix."""
-        self._patiently(lambda system, path: system.delete_dir_contents(path, missing_dir_ok=True))
+        self._with_retries(lambda system, path: system.delete_dir_contents(path, missing_dir_ok=True))
 
-    def is_as_listed(self) -> bool:
-        """Whether the object still has the size and the time, to the second, that it was listed with."""
-        now, then = replace(self, listed=None)._found(patient=True), self.stat()
+    def is_unchanged(self) -> bool:
+        """Return whether the object's size and modification time, to the second, are still the listed ones."""
+        now, then = _status(self._with_retries(lambda system, path: system.get_file_info(path))), self.stat()
         return bool(now and now.st_size == then.st_size and abs(now.st_mtime - then.st_mtime) < 1)
 
 
-def _status(info: Any) -> Status | None:
+def _status(info: Any) -> ObjectStatus | None:
     if info.type.name == "NotFound":
         return None
-    return Status(not info.is_file, info.size or 0, info.mtime_ns or 0)
+    return ObjectStatus(not info.is_file, info.size or 0, info.mtime_ns or 0)
 
 
-class _Ranges(io.RawIOBase):
-    """A large object as a file."""
+class _RangeReader(io.RawIOBase):
+    """A large object as a seekable file, read by range requests."""
 
     def __init__(self, path: StorePath) -> None:
-        self._path, self._size, self._at = path, path.stat().st_size, 0
+        self._path = path
+        self._size = path.stat().st_size
+        self._offset = 0
 
     def readable(self) -> bool:
-        """It is."""
         return True
 
     def seekable(self) -> bool:
-        """It is."""
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        """Move, without a request."""
-        self._at = (0, self._at, self._size)[whence] + offset
-        return self._at
+        self._offset = (0, self._offset, self._size)[whence] + offset
+        return self._offset
 
     def readinto(self, buffer: Any) -> int:
-        """Fetch a range. Ranges of two versions of the object are never put together."""
-        if not (count := max(0, min(len(buffer), self._size - self._at))):
+        """Download the next range. Raises `StoreError` rather than mix two versions of the object."""
+        if not (count := max(0, min(len(buffer), self._size - self._offset))):
             return 0
-        data = self._path.read_range(self._at, count)
-        if not self._path.is_as_listed():
+        data = self._path.read_range(self._offset, count)
+        if not self._path.is_unchanged():
             raise StoreError(str(self._path), "it changed while it was being read")
         buffer[: len(data)] = data
-        self._at += len(data)
+        self._offset += len(data)
         return len(data)
 
 
@@ -275,18 +276,19 @@ Location = Path | StorePath
 
 
 def is_stored(source: object) -> bool:
-    """Whether a source is in an object store."""
+    """Return whether a source is in an object store."""
     return isinstance(source, StorePath) or (isinstance(source, str) and bool(_ADDRESS.fullmatch(source)))
 
 
 def locate(source: "str | os.PathLike[str] | StorePath") -> Location:
-    """A local path, or an address in a store. Nothing is connected to yet, and `str` of it shows no credentials."""
+    """Parse a source as a local path or a `StorePath`, without connecting. `str` of the result has no credentials."""
     if isinstance(source, StorePath):
         return source
     if not (isinstance(source, str) and (found := _ADDRESS.fullmatch(source))):
         return Path(source)
     scheme, user, host, key, query = (part or "" for part in found.groups())
-    scheme, (login, colon, password) = _SCHEMES.get(scheme.lower(), scheme.lower()), user.partition(":")
+    scheme = _SCHEMES.get(scheme.lower(), scheme.lower())
+    login, colon, password = user.partition(":")
     container = f"{login}@" if scheme.startswith("abfs") and login else ""
     secrets = [password, login if colon and not container else ""]
     secrets += [value for name, value in parse_qsl(query) if _SECRET_OPTION.search(name)]
@@ -298,21 +300,21 @@ def locate(source: "str | os.PathLike[str] | StorePath") -> Location:
 
 
 def shown(source: Any) -> str:
-    """A source as it was given; or, of an address in a store, only as much as holds no credentials."""
+    """Return a source as text, without any credentials that its object-store URL holds."""
     return str(locate(source) if is_stored(source) else source)
 
 
-def fetched_ahead(parts: Iterable[Part]) -> Iterator[Part | StorePath]:
-    """The same parts. Small objects are fetched a few at a time, as most of their cost is the wait."""
+def prefetch(parts: Iterable[Part]) -> Iterator[Part | StorePath]:
+    """Yield the same parts, downloading small objects several at a time to hide the latency of each request."""
     waiting: deque[Future[StorePath]] = deque()
-    pool = ThreadPoolExecutor(FETCHED_AHEAD, "fetcher")
+    pool = ThreadPoolExecutor(PREFETCHED_OBJECTS, "fetcher")
     try:
         for part in parts:
             if not isinstance(part, StorePath) or not part.listed:
                 yield part
                 continue
             waiting.append(pool.submit(part.fetched))
-            if len(waiting) > FETCHED_AHEAD:
+            if len(waiting) > PREFETCHED_OBJECTS:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

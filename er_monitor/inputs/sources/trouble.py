@@ -1,16 +1,24 @@
-"""Two ways in which sources use notices."""
+"""Helpers for notices: one that is withdrawn when its cause ends, and ways to keep a trial parse silent."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from er_monitor.errors import InputError, SourceUnavailable, StateError
 from er_monitor.notices import Notices
 
 
-class Trouble:
-    """A notice that stands only while its cause does."""
+@dataclass
+class TransientNotice:
+    """A notice about one source that stands only while its cause does."""
 
-    def __init__(self, notices: Notices, code: str, source: str) -> None:
-        self._notices, self._code, self._source, self._message = notices, code, source, ""
+    _notices: Notices
+    _code: str
+    _source: str
+    _message: str = ""
 
     def set(self, message: str) -> None:
-        """Say what is wrong at present, or "" if nothing is."""
+        """Replace the notice's message, or withdraw the notice if `message` is empty."""
         if message != self._message:
             self._notices.withdraw(self._code, self._source)
             if message:
@@ -19,10 +27,20 @@ class Trouble:
 
 
 class Unheard(Notices):
-    """Notices that go nowhere, as those of a trial reading should."""
+    """A collector that discards all notices, for trial parses."""
 
     def add(self, code: str, message: str, about: str | None = None, revise: bool = True) -> None:
-        """Say nothing."""
+        """Discard the notice."""
 
     def tell(self, message: str) -> None:
-        """Say nothing."""
+        """Discard the message."""
+
+
+@contextmanager
+def ignoring_bad_data() -> Iterator[None]:
+    """Suppress the errors of invalid input, but not the failure of a source or of the state folder."""
+    try:
+        yield
+    except InputError as error:
+        if isinstance(error, SourceUnavailable | StateError):
+            raise

@@ -1,1 +1,1 @@
-"""Tell people of alerts, through Apprise."""
+"""Send notifications of alerts through Apprise."""

@@ -1,4 +1,4 @@
-"""One --notify URL. It is a secret: no log line, notice, metric or file holds any part of it."""
+"""The destination of one --notify URL. The URL is a secret, so no log line, notice, metric or file holds any of it."""
 
 import hashlib
 import logging
@@ -8,10 +8,15 @@ from er_monitor.live.notify.message import Message
 
 
 class Destination:
-    """A service that Apprise can reach."""
+    """A service that Apprise sends to.
+
+    Attributes:
+        name: A name for messages, without any part of the URL.
+        key: Names the destination's file in the state folder. It is a slow hash, as the URL may hold a password.
+    """
 
     def __init__(self, number: int, url: str) -> None:
-        """`number` is its place among the --notify options, from 1."""
+        """Check the URL. `number` is its position among the --notify options, from 1."""
         try:
             from apprise import Apprise
         except ImportError:
@@ -25,10 +30,9 @@ class Destination:
                 "Write json://HOST/PATH or jsons://HOST/PATH for a plain webhook; docs/notify.md has other forms"
             )
         self.name = f"--notify number {number} ({service.service_name})"
-        # It finds what this destination has heard, in any order of the options. A slow hash, as it may hide a password.
         self.key = hashlib.pbkdf2_hmac("sha256", url.strip().encode(errors="replace"), b"er-monitor", 100_000, 8).hex()
         self._apprise = Apprise(service)
 
     def send(self, message: Message) -> bool:
-        """Whether the service took it. As plain text, it is escaped for a service that wants markup."""
+        """Send a message, and return whether the service accepted it. Apprise escapes the text for markup."""
         return bool(self._apprise.notify(message.body, message.title, message.level, body_format="text"))

@@ -1,7 +1,7 @@
-"""What a destination has yet to hear: the difference between the alerts as they stand and what it was last told.
+"""The difference between the current alerts and what a destination was last sent.
 
-There is no queue of messages. The journal brings the alerts back after a restart, so what was heard is all that has to
-be kept, and it holds no record's id. However long a destination was away, it is owed one message.
+There is no queue of messages. The journal restores the alerts after a restart, so only what was delivered has to be
+saved, and that holds no record id. After an outage of any length, a destination gets one message.
 """
 
 from collections.abc import Mapping
@@ -12,13 +12,13 @@ from er_monitor.core.detector.alerts import Alert
 from er_monitor.core.detector.rules import CONFIRMED
 from er_monitor.core.snapshot import Snapshot
 
-# From this many firing alerts, they are one event, and are not told of one by one.
+# From this many firing alerts on, they are reported together as a storm.
 STORM_FROM = 10
 
 
 @dataclass(frozen=True)
-class Heard:
-    """What a destination knows."""
+class Delivered:
+    """The state of the alerts as of the last message delivered to a destination. The field names are stored."""
 
     position: int
     firing: Mapping[str, tuple[int, bool]]  # by the alert's id: its size, and whether it was confirmed
@@ -26,34 +26,34 @@ class Heard:
 
     @classmethod
     def nothing(cls, now: Snapshot) -> Self:
-        """A new destination is owed what stands, and nothing of the history before it."""
+        """Return the state of a new destination, which is sent the firing alerts but no earlier history."""
         return cls(now.position, {}, False)
 
 
 @dataclass(frozen=True)
-class News:
-    """All that has changed, largest first."""
+class PendingChanges:
+    """The changes that a destination has not been sent yet. Each list has the largest alert first."""
 
     now: Snapshot
-    before: Heard
+    before: Delivered
     opened: list[Alert]
     worse: list[Alert]  # doubled in size, or confirmed
-    passed: list[Alert]  # opened and resolved unheard
+    passed: list[Alert]  # opened and resolved since the last message
     ended: dict[str, Alert | None]  # by id; None for one that is no longer known, as under other settings
     firing: list[Alert]
 
     @classmethod
-    def of(cls, now: Snapshot, before: Heard) -> Self:
-        """Compare."""
+    def of(cls, now: Snapshot, before: Delivered) -> Self:
+        """Compare a snapshot's alerts with what was delivered."""
         alerts = {alert.id: alert for alert in sorted(now.alerts, key=lambda alert: -alert.size)}
         firing = [alert for alert in alerts.values() if alert.firing]
-        unheard = [alert for alert in alerts.values() if alert.id not in before.firing]
+        unreported = [alert for alert in alerts.values() if alert.id not in before.firing]
         return cls(
             now,
             before,
-            opened=[alert for alert in unheard if alert.firing],
+            opened=[alert for alert in unreported if alert.firing],
             worse=[alert for alert in firing if alert.id in before.firing and _worse(alert, *before.firing[alert.id])],
-            passed=[a for a in unheard if not a.is_open and not a.merged_into and a.opened_at > before.position],
+            passed=[a for a in unreported if not a.is_open and not a.merged_into and a.opened_at > before.position],
             ended={name: alerts.get(name) for name in before.firing if name not in alerts or not alerts[name].firing},
             firing=firing,
         )
@@ -63,25 +63,25 @@ class News:
 
     @property
     def count(self) -> int:
-        """The firing alerts, and the suspects for which there was no room."""
+        """The number of firing alerts, plus the suspected clusters that exceed the limit on listed alerts."""
         return len(self.firing) + self.now.unlisted_suspects
 
     @property
     def storm(self) -> bool:
-        """It ends at half the number at which it began, so that it does not come and go."""
+        """Whether there is an alert storm. It ends at half the count at which it starts, so that it does not flap."""
         return self.count >= (STORM_FROM // 2 if self.before.storm else STORM_FROM) or self.now.storm
 
     @property
     def can_wait(self) -> bool:
-        """Whether this is more of a storm that is known, with no cluster twice as large as the largest heard of."""
+        """Whether the changes only continue a reported storm, and no cluster is twice the largest size reported."""
         largest = max((size for size, _ in self.before.firing.values()), default=0)
         return self.storm and self.before.storm and all(alert.size < 2 * largest for alert in self.firing)
 
-    def heard(self) -> Heard:
-        """What is known once this is delivered. Growth that was not told of still counts towards a doubling."""
+    def delivered(self) -> Delivered:
+        """Return the state after these changes are delivered. Unreported growth still counts towards a doubling."""
         firing = {alert.id: self.before.firing.get(alert.id, (0, False)) for alert in self.firing}
-        told = {a.id: (a.size, a.status == CONFIRMED or firing[a.id][1]) for a in (*self.opened, *self.worse)}
-        return Heard(max(self.now.position, self.before.position), firing | told, self.storm)
+        reported = {a.id: (a.size, a.status == CONFIRMED or firing[a.id][1]) for a in (*self.opened, *self.worse)}
+        return Delivered(max(self.now.position, self.before.position), firing | reported, self.storm)
 
 
 def _worse(alert: Alert, size: int, confirmed: bool) -> bool:

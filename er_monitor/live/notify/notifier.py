@@ -1,4 +1,4 @@
-"""All the destinations of a live monitor."""
+"""Create the senders of a live monitor from its options, and total their counts."""
 
 import socket
 from collections.abc import Callable
@@ -6,15 +6,15 @@ from pathlib import Path
 
 from er_monitor.analysis.status import Deliveries
 from er_monitor.errors import UsageError
-from er_monitor.live.notify.courier import Courier
+from er_monitor.live.notify.courier import Sender
 from er_monitor.live.notify.destination import Destination
 from er_monitor.live.notify.message import Wording
 from er_monitor.notices import Notices
 from er_monitor.options import Options
 
 
-def couriers_for(options: Options, new_notices: Callable[[], Notices]) -> list[Courier]:
-    """One for each --notify. A URL that cannot work fails here, before any event is read."""
+def couriers_for(options: Options, new_notices: Callable[[], Notices]) -> list[Sender]:
+    """Return a sender for each distinct --notify URL. Raises `UsageError` for a bad URL, before any event is read."""
     if not options.notify:
         if options.notify_ids or options.public_url:
             raise UsageError("--notify-ids and --public-url shape notifications, so they need --notify URL")
@@ -22,12 +22,12 @@ def couriers_for(options: Options, new_notices: Callable[[], Notices]) -> list[C
     wording, folder = Wording(_page_url(options), options.notify_ids), Path(options.state) if options.state else None
     destinations = [Destination(number, url) for number, url in enumerate(options.notify, 1)]
     distinct = {destination.key: destination for destination in destinations}
-    return [Courier(destination, wording, folder, new_notices()) for destination in distinct.values()]
+    return [Sender(destination, wording, folder, new_notices()) for destination in distinct.values()]
 
 
-def deliveries(couriers: list[Courier]) -> Deliveries | None:
-    """Their counts, for the metrics."""
-    return Deliveries(sum(each.sent for each in couriers), sum(each.failed for each in couriers)) if couriers else None
+def deliveries(senders: list[Sender]) -> Deliveries | None:
+    """Return the senders' total counts for the metrics, or None if there are no senders."""
+    return Deliveries(sum(each.sent for each in senders), sum(each.failed for each in senders)) if senders else None
 
 
 def _page_url(options: Options) -> str:

@@ -1,7 +1,8 @@
 """Follow a growing file through rotation, a folder as parts arrive, or standard input.
 
-A file is followed by `growing`. At each look it lists the file's `family`, has `rotation` match those files to the
-`marks` of what was read, and lets the oldest `tail` that has unread bytes pass them to its `feed`.
+On each poll, `growing_file` lists the file and its rotated copies (`rotated_files`), matches them to the stored read
+positions (`rotation`, `position`), and reads a block of the oldest file that has unread bytes (`tail`,
+`incremental_parser`).
 """
 
 from er_monitor.inputs.sources.follow.finished import Finished, finished_file

@@ -1,4 +1,4 @@
-"""Join and cut batches, with all that they say of their rows."""
+"""Concatenate and slice batches, keeping their invalid events, counts and record fields aligned."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,7 +11,7 @@ from er_monitor.model import Batch, Events
 
 
 def is_empty(batch: Batch) -> bool:
-    """Whether it stands for no row at all."""
+    """Return whether a batch covers no row at all: valid, invalid or skipped."""
     return not (len(batch.events) or batch.invalid_count or batch.skipped)
 
 
@@ -21,7 +21,7 @@ def _renumbered(fields: pa.Table, by: int) -> pa.Table:
 
 
 def joined(batches: Iterable[Batch]) -> Batch:
-    """These batches as one, so that one bookmark can follow them."""
+    """Concatenate batches into one."""
     parts = [batch for batch in batches if not is_empty(batch)]
     if len(parts) < 2:
         return parts[0] if parts else Batch()
@@ -37,7 +37,7 @@ def joined(batches: Iterable[Batch]) -> Batch:
 
 
 def without_first(batch: Batch, events: int, invalid: int, skipped: int) -> Batch:
-    """A batch less so many of its first events, invalid events and skipped rows."""
+    """Return a batch without the given numbers of leading events, invalid events and skipped rows."""
     if not (events or invalid or skipped):
         return batch
     fields = batch.fields

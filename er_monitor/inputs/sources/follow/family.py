@@ -1,4 +1,4 @@
-"""A followed file and the files beside it that it may have been rotated to."""
+"""List and read a followed file and the rotated copies of it in the same folder."""
 
 import lzma
 import os
@@ -14,25 +14,31 @@ import pyarrow as pa
 
 from er_monitor.inputs.sources.files import CODECS
 
-# So much of a file's start tells it from another.
+# A file's head, by which it is told from other files, is its first HEAD_BYTES.
 HEAD_BYTES = 2**16
 READ_BYTES = 2**20
 
 _CODECS = CODECS | {".lz4": "lz4", ".xz": "xz"}
-_PACKED = (*_CODECS, ".zip", ".7z", ".z", ".br", ".lzo", ".lzma")
+_COMPRESSED_SUFFIXES = (*_CODECS, ".zip", ".7z", ".z", ".br", ".lzo", ".lzma")
 _NUMBERS = r"\d+(?:[-._T:]+\d+)*Z?"
 
 
-class CannotUnpack(OSError):
-    """A compressed file is damaged, unfinished, or in a format that is not read."""
+class DecompressionError(OSError):
+    """A compressed file is damaged, incomplete, or in an unsupported format."""
 
 
 class LogFile:
-    """One file, whatever it is renamed to once it is open. Compressed or not, offsets count its text."""
+    """One file of a log, opened on first use.
+
+    Once open, it stays readable if it is renamed or deleted. Offsets count uncompressed bytes.
+    """
 
     def __init__(self, path: Path, status: os.stat_result, followed: Path) -> None:
-        self.path, self.inode, self.size, self.changed = path, status.st_ino, status.st_size, status.st_mtime_ns
-        self.compressed = path.suffix.lower() in _PACKED
+        self.path = path
+        self.inode = status.st_ino
+        self.size = status.st_size
+        self.changed = status.st_mtime_ns
+        self.compressed = path.suffix.lower() in _COMPRESSED_SUFFIXES
         self.plain_name = path.stem if self.compressed else path.name
         name, stem, suffix = map(re.escape, (followed.name, followed.stem, followed.suffix))
         # log.csv.1, log.csv-20260131, log.1.csv and log-2026-01-31.csv; but log-2.csv may be another writer's log
@@ -40,62 +46,62 @@ class LogFile:
         self.has_rotated_name = bool(re.fullmatch(rotated, self.plain_name))
         self.numbers = tuple(map(int, re.findall(r"\d+", self.plain_name.removeprefix(followed.stem))))
         self._file: IO[bytes] | None = None
-        self._unpacked: IO[bytes] | None = None
-        self._at = 0
+        self._decompressed: IO[bytes] | None = None
+        self._offset = 0
 
     @property
     def stamp(self) -> tuple[int, int]:
-        """Its size and time of change when it was listed."""
+        """The size and modification time that the file was listed with."""
         return self.size, self.changed
 
     @property
     def counter(self) -> int | None:
-        """The 2 of log.csv.2."""
+        """The rotation number in the name, such as the 2 of log.csv.2. None for a date or no number."""
         return self.numbers[0] if len(self.numbers) == 1 and self.numbers[0] < 10**5 else None
 
     @property
-    def shape(self) -> str:
-        """Its name, with any number as #."""
+    def name_pattern(self) -> str:
+        """The name with each number replaced by #."""
         return re.sub(r"\d+", "#", self.plain_name)
 
     @cached_property
     def head(self) -> bytes | None:
-        """How it begins, or None if it cannot be read."""
-        with suppress(CannotUnpack, PermissionError):
+        """The first `HEAD_BYTES` of the content, or None if the file cannot be read."""
+        with suppress(DecompressionError, PermissionError):
             return self.read(0, HEAD_BYTES)
         return None
 
     def status(self) -> os.stat_result:
-        """How it is at present."""
+        """Return the current status of the open file."""
         return os.fstat(self._opened().fileno())
 
     def read(self, offset: int, count: int) -> bytes:
-        """So many bytes, or fewer at its end."""
+        """Read `count` bytes from `offset`, or fewer at the end of the file."""
         file = self._opened()
         if not self.compressed:
             file.seek(offset)
             return file.read(count)
         try:
-            if not self._unpacked or offset < self._at:
-                self._unpacked, self._at = self._unpack(file), 0
-            while self._at < offset and (passed := self._unpacked.read(min(offset - self._at, READ_BYTES))):
-                self._at += len(passed)
-            data = self._unpacked.read(count)
+            if not self._decompressed or offset < self._offset:
+                self._decompressed, self._offset = self._decompress(file), 0
+            while self._offset < offset and (passed := self._decompressed.read(min(offset - self._offset, READ_BYTES))):
+                self._offset += len(passed)
+            data = self._decompressed.read(count)
         except (OSError, EOFError, lzma.LZMAError, pa.ArrowException) as error:
-            self._unpacked = None
-            raise CannotUnpack(f"{self.path} cannot be unpacked ({error})") from None
-        self._at += len(data)
+            self._decompressed = None
+            raise DecompressionError(f"{self.path} cannot be unpacked ({error})") from None
+        self._offset += len(data)
         return data
 
     def blocks(self, end: int) -> Iterator[bytes]:
-        """Its text up to an offset."""
+        """Yield the content up to offset `end`, in blocks."""
         return (self.read(start, min(READ_BYTES, end - start)) for start in range(0, end, READ_BYTES))
 
     def close(self) -> None:
-        """Let go of it. Another read opens it again, if it still has its name."""
+        """Close the file. A later read reopens it, unless it has been renamed."""
         if self._file:
             self._file.close()
-        self._file = self._unpacked = None
+        self._file = self._decompressed = None
 
     def _opened(self) -> IO[bytes]:
         if not self._file:
@@ -105,23 +111,29 @@ class LogFile:
                 raise FileNotFoundError(self.path)
         return self._file
 
-    def _unpack(self, file: IO[bytes]) -> IO[bytes]:
+    def _decompress(self, file: IO[bytes]) -> IO[bytes]:
         if not (codec := _CODECS.get(self.path.suffix.lower())):
             raise OSError(f"only {', '.join(_CODECS)} are read")
         file.seek(0)
-        lent = open(file.fileno(), "rb", closefd=False)  # noqa: SIM115  # Arrow closes what it is given
-        return lzma.open(lent) if codec == "xz" else pa.CompressedInputStream(lent, codec)
+        duplicate = open(file.fileno(), "rb", closefd=False)  # noqa: SIM115  # Arrow closes what it is given
+        return lzma.open(duplicate) if codec == "xz" else pa.CompressedInputStream(duplicate, codec)
 
 
-class Family:
-    """One listing: the `live` file under the followed path, if there is one, and the `others` that may be its past."""
+class LogListing:
+    """One listing of a log's folder.
+
+    Attributes:
+        live: The file at the followed path, if there is one.
+        others: The files that may be rotated copies of it.
+        files: Both together.
+    """
 
     def __init__(self, path: Path, inodes: Collection[int | None], horizon: int) -> None:
-        """A file with one of the `inodes` counts under any name. Any other must have changed since the `horizon`."""
+        """List the files with one of the `inodes`, and similarly named ones modified after `horizon` (in ns)."""
         self.path = path
         with os.scandir(path.parent) as entries:
             names = {entry.name for entry in entries if entry.name.startswith(path.stem) or entry.inode() in inodes}
-        files: dict[int, LogFile] = {}  # a link is no second file
+        files: dict[int, LogFile] = {}  # by inode, so that a link does not count as a second file
         for each in (path, *(path.with_name(name) for name in sorted(names - {path.name}))):
             with suppress(FileNotFoundError):
                 status = each.stat()
@@ -135,14 +147,15 @@ class Family:
 
     @property
     def names(self) -> dict[Path, int]:
-        """Which file has which name."""
+        """The inode at each path."""
         return {file.path: file.inode for file in self.files}
 
 
 def oldest_first(files: Collection[LogFile], older: LogFile | None = None) -> list[LogFile]:
-    """Rotated files in the order in which they were written. `older` is known to come before them all.
+    """Sort rotated files into the order in which they were written.
 
-    Names are trusted before times, which late writes and compression disturb. Some tools count up and some down.
+    Names take priority over modification times, which late writes and compression change. Some tools number upwards and
+    some downwards; `older`, a file known to precede all of `files`, shows which.
     """
     if all(file.numbers and file.numbers[0] >= 1970 and file.counter != file.numbers[-1] for file in files):
         return sorted(files, key=lambda file: file.numbers)

@@ -1,9 +1,7 @@
-"""Turn text into batches as it arrives, and decide when to stop waiting for the rest of a row."""
+"""Parse text into batches as it arrives, and decide when to stop waiting for the rest of a row."""
 
-from contextlib import suppress
 from dataclasses import replace
 
-from er_monitor.errors import InputError
 from er_monitor.inputs.chunk import Chunk
 from er_monitor.inputs.doubts import Memory
 from er_monitor.inputs.formats.json_lines import JsonLines
@@ -11,73 +9,81 @@ from er_monitor.inputs.formats.text import TextParser
 from er_monitor.inputs.layouts import LOGS
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.sources.follow.batches import joined
-from er_monitor.inputs.sources.follow.polled import PATIENCE_SECONDS, Clock, Timer
-from er_monitor.inputs.sources.trouble import Unheard
+from er_monitor.inputs.sources.follow.polled import PATIENCE_SECONDS, Clock, UnchangedTimer
+from er_monitor.inputs.sources.trouble import Unheard, ignoring_bad_data
 from er_monitor.inputs.validation import to_batch
 from er_monitor.model import Batch
 
 
-class Feed:
-    """One file's or stream's parser. Text is given to `add`, read by `parse`, and handed back by `take`."""
+class IncrementalParser:
+    """The parser of one growing file or stream.
+
+    `add` buffers text, `parse` turns its complete rows into a batch, and `take` removes the parsed text from the
+    buffer.
+    """
 
     def __init__(self, name: str, reading: Reading, is_json: bool, clock: Clock) -> None:
-        self.name, self._reading, self._is_json = name, reading, is_json
-        self._parser, self._timer = TextParser(name, LOGS, reading, is_json), Timer(clock)
-        self._text = b""
-        self._start = self._fed = 0  # where the text starts, and where the parser's share of it ends
+        self.name = name
+        self._reading = reading
+        self._is_json = is_json
+        self._parser = TextParser(name, LOGS, reading, is_json)
+        self._timer = UnchangedTimer(clock)
+        self._buffer = b""
+        self._start = self._fed = 0  # byte offsets of the buffer's start, and of the end of what the parser has seen
 
     @property
-    def held(self) -> bytes:
-        """The text that no batch covers yet."""
-        return self._text[self._parser.consumed - self._start :]
+    def unparsed(self) -> bytes:
+        """The buffered text that has not been parsed yet."""
+        return self._buffer[self._parser.consumed - self._start :]
 
     @property
     def whole_lines(self) -> bytes:
-        """The same, less any half line at its end."""
-        return (held := self.held)[: held.rfind(b"\n") + 1]
+        """The unparsed text up to its last line break."""
+        return (held := self.unparsed)[: held.rfind(b"\n") + 1]
 
     @property
     def line(self) -> int:
-        """How many lines come before it."""
+        """The number of lines before the unparsed text."""
         return self._parser.line
 
     @property
     def origin(self) -> str:
-        """Where it starts, for a message."""
+        """The file name and line at which the unparsed text starts, for messages."""
         return f"{self.name}, line {self.line + 1}"
 
     @property
     def header(self) -> bytes:
-        """The header line, where there is one and it has been found."""
+        """The header line, or nothing if the format has none or it has not been found yet."""
         return self._parser.header
 
     @property
     def has_format(self) -> bool:
-        """Whether it is known how to read a row."""
+        """Whether the format and columns have been determined."""
         return self._parser.format is not None
 
     @property
     def is_json(self) -> bool:
-        """Whether a row shows by itself where it ends."""
+        """Whether the format is JSON Lines, where a row can be seen to be complete without its line break."""
         return isinstance(self._parser.format, JsonLines)
 
     def add(self, data: bytes) -> None:
-        """More text has come."""
-        self._text += data
+        """Append text to the buffer."""
+        self._buffer += data
 
     def take(self) -> bytes:
-        """The text that was read or skipped since the last call."""
+        """Remove and return the text that was parsed or skipped since the last call."""
         count = self._parser.consumed - self._start
-        taken, self._text, self._start = self._text[:count], self._text[count:], self._parser.consumed
+        taken, self._buffer = self._buffer[:count], self._buffer[count:]
+        self._start = self._parser.consumed
         return taken
 
     def skip(self, count: int) -> None:
-        """Pass over so many bytes of the text that is held."""
+        """Skip `count` bytes of the unparsed text."""
         self._fed = self._parser.consumed + count
-        self._parser.skip_to(self._fed, self.line + self.held[:count].count(b"\n"))
+        self._parser.skip_to(self._fed, self.line + self.unparsed[:count].count(b"\n"))
 
-    def learn(self, text: bytes) -> None:
-        """Take the format from a header, or from text that was read before, whose notices are given again."""
+    def learn_format(self, text: bytes) -> None:
+        """Determine the format from a header, or from text that an earlier run read, whose notices are repeated."""
         consumed, line = self._parser.consumed, self.line
         self._parser.skip_to(0, 0)
         for chunk in self._parser.feed(text):
@@ -86,18 +92,24 @@ class Feed:
         self._fed = consumed
 
     def start_at(self, offset: int, line: int) -> None:
-        """The text to come follows so many bytes and lines."""
+        """Empty the buffer, and count the text that follows from this byte offset and line."""
         self._parser.skip_to(offset, line)
-        self._text, self._start, self._fed = b"", offset, offset
+        self._buffer = b""
+        self._start = self._fed = offset
 
     def parse(self, final: bool = False, hurry: bool = False) -> Batch:
-        """The whole rows that are held.
+        """Parse the complete rows in the buffer.
 
-        A quoted field may hold line breaks, so the lines after an open quote wait for it to close. It is given up
-        as a stray once they have waited, or in a `hurry`, but only if one of them is an event by itself: a writer that
-        pauses inside a long address should lose nothing.
+        A quoted field may hold line breaks, so the lines after an open quote wait for it to close. Once they are
+        overdue the quote is treated as a stray, but only if one of those lines is an event by itself. So a writer that
+        pauses inside a multi-line address loses nothing.
+
+        Args:
+            final: Whether the input has ended, so that a last line needs no line break.
+            hurry: Whether to treat waiting lines as overdue at once.
         """
-        data, self._fed = self._text[self._fed - self._start :], self._start + len(self._text)
+        data = self._buffer[self._fed - self._start :]
+        self._fed = self._start + len(self._buffer)
         chunks = list(self._parser.feed(data, final))
         overdue = self.overdue or hurry
         while overdue and self._parser.open_quote and self._event_follows():
@@ -105,7 +117,7 @@ class Feed:
         return joined(to_batch(chunk, self._reading) for chunk in chunks)
 
     def give_up_quotes(self) -> Batch:
-        """The whole lines that are held, though no quote among them will close."""
+        """Parse the complete lines in the buffer, treating every unclosed quote as a stray."""
         chunks: list[Chunk] = []
         while self._parser.open_quote:
             chunks += self._parser.feed(b"", impatient=True)
@@ -113,13 +125,13 @@ class Feed:
 
     @property
     def overdue(self) -> bool:
-        """Whether text has been held for long without a row coming of it."""
-        waiting = bool(self.held.strip())
-        return self._timer.seconds_at((self._parser.consumed, waiting)) >= PATIENCE_SECONDS and waiting
+        """Whether buffered text has produced no row for `PATIENCE_SECONDS`."""
+        waiting = bool(self.unparsed.strip())
+        return self._timer.seconds_unchanged((self._parser.consumed, waiting)) >= PATIENCE_SECONDS and waiting
 
     @property
     def stall(self) -> str:
-        """Why reading is overdue, or "" if it is not."""
+        """A message that says why parsing is overdue, or "" if it is not."""
         if not self.overdue:
             return ""
         if not self.has_format and self.whole_lines.strip():
@@ -128,23 +140,23 @@ class Feed:
             return f"{self.origin}: a quoted field is still open, so the lines from there on are not read yet"
         return f"{self.origin}: the line has no end, so it is not read yet"
 
-    def apart(self, text: bytes, quietly: bool = True) -> Batch:
-        """Some text as a log of its own. If it is refused, the batch is empty."""
-        reading = self._quiet() if quietly else self._reading
-        with suppress(InputError):
+    def parse_separately(self, text: bytes, quietly: bool = True) -> Batch:
+        """Parse `text` as a complete log, leaving the buffer alone. The batch is empty if the text is not a log."""
+        reading = self._trial_reading() if quietly else self._reading
+        with ignoring_bad_data():
             chunks = TextParser(self.name, LOGS, reading, self._is_json).feed(text, True)
             return joined(to_batch(chunk, reading) for chunk in chunks)
         return Batch()
 
     def shows_format(self, text: bytes) -> bool:
-        """Whether some text says how it is to be read, as by a header."""
-        parser = TextParser(self.name, LOGS, self._quiet(), self._is_json)
-        with suppress(InputError):
+        """Return whether `text` determines its own format, as by a header."""
+        parser = TextParser(self.name, LOGS, self._trial_reading(), self._is_json)
+        with ignoring_bad_data():
             next(parser.feed(text), None)
         return parser.format is not None
 
     def _event_follows(self) -> bool:
-        return len(self.apart(self.header + self.whole_lines.partition(b"\n")[2]).events) > 0
+        return len(self.parse_separately(self.header + self.whole_lines.partition(b"\n")[2]).events) > 0
 
-    def _quiet(self) -> Reading:
+    def _trial_reading(self) -> Reading:
         return replace(self._reading, notices=Unheard(), memory=Memory(self._reading.memory.scored))

@@ -1,4 +1,4 @@
-"""Read a log once, from wherever an earlier run stopped."""
+"""Read a complete log once, resuming after the rows that an earlier run journalled."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -15,8 +15,9 @@ COUNTS = ("events", "invalid", "skipped")
 
 
 def unread(batches: Iterable[Batch], bookmark: Bookmark) -> Iterator[tuple[Batch, Bookmark]]:
-    """What follows the rows that the bookmark counts. The last bookmark says `done`."""
-    passed, seen = [bookmark.get(name, 0) for name in COUNTS], [0] * len(COUNTS)
+    """Yield the batches without the leading rows that `bookmark` counts. The last bookmark has `done` set."""
+    passed = [bookmark.get(name, 0) for name in COUNTS]
+    seen = [0] * len(COUNTS)
     for batch in batches:
         rest = without_first(batch, *(max(0, known - count) for known, count in zip(passed, seen, strict=True)))
         seen = [seen[0] + len(batch.events), seen[1] + batch.invalid_count, seen[2] + batch.skipped]
@@ -27,11 +28,12 @@ def unread(batches: Iterable[Batch], bookmark: Bookmark) -> Iterator[tuple[Batch
 
 
 class Finished(Source):
-    """A log that does not grow."""
+    """A source that does not grow. Its bookmark counts the rows that were read."""
 
     def __init__(self, name: str, batches: Callable[[], Iterable[Batch]]) -> None:
         super().__init__()
-        self.name, self._batches = name, batches
+        self.name = name
+        self._batches = batches
 
     def read(self, bookmark: Bookmark) -> Iterator[tuple[Batch, Bookmark]]:
         self.up = True
@@ -44,5 +46,5 @@ class Finished(Source):
 
 
 def finished_file(name: str, path: Location, reading: Reading) -> Finished:
-    """A file or folder to be read once. `name` is its bookmark's key."""
+    """Return a source that reads a file or folder once, with `name` as its bookmark's key."""
     return Finished(name, lambda: (to_batch(chunk, reading) for chunk in read_chunks(path, LOGS, reading)))

@@ -13,17 +13,18 @@ from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.sources.files import is_plain_text, parts_of, read_part
 from er_monitor.inputs.sources.follow.family import READ_BYTES
 from er_monitor.inputs.sources.follow.finished import COUNTS, unread
-from er_monitor.inputs.sources.follow.polled import Clock, Polled, Timer
+from er_monitor.inputs.sources.follow.polled import Clock, PolledSource, UnchangedTimer
 from er_monitor.inputs.sources.partitioned import pure
 from er_monitor.inputs.sources.source import IDLE_SECONDS, Bookmark
 from er_monitor.inputs.sources.stores import Location, is_stored
+from er_monitor.inputs.sources.trouble import ignoring_bad_data
 from er_monitor.inputs.validation import to_batch
 from er_monitor.model import Batch
 
 SETTLED_SECONDS = 2
 RETRY_SECONDS = 10
 STORE_IDLE_SECONDS = 2  # each listing is paid for
-# A part that comes back, or turns up under another name, is not read again if it is among so many that were removed.
+# This many removed parts are remembered, so that they are not read again if they come back.
 REMOVED_REMEMBERED = 1000
 
 
@@ -62,7 +63,7 @@ def _list(path: Location) -> dict[str, _Part]:
     return parts
 
 
-class Parts(Polled):
+class PartFolder(PolledSource):
     """Each part is read once it has stopped changing, in the order of a replay.
 
     The bookmark maps a part's name to the rows that were passed on, and to its `size`, time `changed` and `checksum`.
@@ -73,54 +74,56 @@ class Parts(Polled):
 
     def __init__(self, path: Location, reading: Reading, accept_loss: bool = False, clock: Clock = time.time) -> None:
         super().__init__(str(path), reading, accept_loss)
-        self._path, self._clock, self._timer = path, clock, Timer(clock)
+        self._path, self._clock, self._timer = path, clock, UnchangedTimer(clock)
         if is_stored(path):
             self.idle_seconds = STORE_IDLE_SECONDS
-        self._marks: Bookmark = {}
-        self._given: Bookmark = {}
-        self._round: Generator[Batch, None, None] | None = None
+        self._positions: Bookmark = {}
+        self._last_bookmark: Bookmark = {}
+        self._current_scan: Generator[Batch, None, None] | None = None
         self._failed: tuple[_Part | None, float] = None, 0  # the part that could not be read, and when
-        self._is_first_round = True
+        self._is_first_scan = True
 
     def resume(self, bookmark: Bookmark) -> None:
-        """Take up from a bookmark, which is empty at the first start."""
-        self._given, self._marks = bookmark, self._carried.take_from(bookmark)
+        self._last_bookmark, self._positions = bookmark, self._state.restore(bookmark)
 
     def step(self) -> tuple[Batch, Bookmark] | None:
-        """The next batch of this round of the parts. When the round is over, the next step starts another."""
-        self._round = self._round or self._go_round()
-        if (batch := next(self._round, None)) is None:
-            self._round = None
-        before, self._given = self._given, self._carried.put_in(self._marks)
-        return None if batch is None and self._given == before else (batch or Batch(), self._given)
+        """Return the next batch of the current scan of the folder. After a scan ends, the next step starts another."""
+        self._current_scan = self._current_scan or self._scan()
+        if (batch := next(self._current_scan, None)) is None:
+            self._current_scan = None
+        before, self._last_bookmark = self._last_bookmark, self._state.with_position(self._positions)
+        return None if batch is None and self._last_bookmark == before else (batch or Batch(), self._last_bookmark)
 
     def close(self) -> None:
-        """Let go of the part that is being read."""
-        if self._round:
-            self._round.close()
+        if self._current_scan:
+            self._current_scan.close()
 
-    def _go_round(self) -> Generator[Batch, None, None]:
+    def _scan(self) -> Generator[Batch, None, None]:
         try:
             parts = _list(self._path)
-            self._take_up(parts.values())
+            self._upgrade_positions(parts.values())
             yield from self._read_due(parts)
-            self._mind_removed({key for key, mark in self._marks.items() if key not in parts and "removed" not in mark})
+            self._notice_removed(
+                {key for key, position in self._positions.items() if key not in parts and "removed" not in position}
+            )
         except OSError as error:
             self._set_down(f"{error.filename or self._path} cannot be read: {error.strerror}")
         except InputError as error:
-            if self._is_first_round and not self._marks:
+            if self._is_first_scan and not self._positions:
                 raise  # nothing has been read, so the command is more likely wrong than the part
             self._set_down(str(error))
-        self._is_first_round = False
+        self._is_first_scan = False
 
-    def _take_up(self, parts: Iterable[_Part]) -> None:
-        """Stamp the marks of format 1 with their parts as they are found, and give again the notices of one part."""
-        known = [part for part in parts if part.key in self._marks]
+    def _upgrade_positions(self, parts: Iterable[_Part]) -> None:
+        """Add sizes and checksums to positions of format 1. After a restart, repeat the notices of one part."""
+        known = [part for part in parts if part.key in self._positions]
         for part in known:
-            if "size" not in (mark := self._marks[part.key]):
-                self._marks = self._marks | {part.key: mark | part.content() | {"uncounted": "done" in mark}}
-        if self._is_first_round and known:
-            with suppress(InputError), closing(self._batches(known[0])) as batches:
+            if "size" not in (position := self._positions[part.key]):
+                self._positions = self._positions | {
+                    part.key: position | part.content() | {"uncounted": "done" in position}
+                }
+        if self._is_first_scan and known:
+            with ignoring_bad_data(), closing(self._batches(known[0])) as batches:
                 next(batches, None)
 
     def _read_due(self, parts: dict[str, _Part]) -> Iterator[Batch]:
@@ -139,12 +142,16 @@ class Parts(Polled):
             yield from self._read_part(part, parts)
             lag -= part.size
         self.lag = lag
-        stalled = self._timer.seconds_at(waiting) >= RETRY_SECONDS and waiting
+        stalled = self._timer.seconds_unchanged(waiting) >= RETRY_SECONDS and waiting
         self._stalled.set(f"{waiting} keeps changing, so it and the parts after it are not read yet" if stalled else "")
 
     def _is_read(self, part: _Part) -> bool:
-        mark = self._marks.get(part.key, {})
-        return "done" in mark and "removed" not in mark and (mark["size"], mark["changed"]) == (part.size, part.changed)
+        position = self._positions.get(part.key, {})
+        return (
+            "done" in position
+            and "removed" not in position
+            and (position["size"], position["changed"]) == (part.size, part.changed)
+        )
 
     def _batches(self, part: _Part) -> Generator[Batch, None, None]:
         chunks = read_part(self._path, part.path, LOGS, self._reading) if part.size else ()
@@ -153,47 +160,55 @@ class Parts(Polled):
     def _read_part(self, part: _Part, present: Container[str]) -> Iterator[Batch]:
         try:
             content = part.content()
-            passed = self._passed_on(part, content, present)
+            passed = self._rows_already_read(part, content, present)
             for batch, counts in [(Batch(), passed)] if "done" in passed else unread(self._batches(part), passed):
-                self._marks = self._marks | {part.key: counts | content}  # a copy, as the old may yet be stored
+                self._positions = self._positions | {part.key: counts | content}  # a copy, as the old may yet be stored
                 self._set_down("")
                 yield batch
         except (InputError, OSError):
             self._failed = part, self._clock()
             raise
 
-    def _passed_on(self, part: _Part, content: Bookmark, present: Container[str]) -> Bookmark:
-        """How much of this content was read before, under this name or under one that has gone."""
-        for key in [part.key] if part.key in self._marks else [key for key in self._marks if key not in present]:
-            mark = self._marks[key]
-            same = (mark.get("size"), mark.get("checksum")) == (part.size, content["checksum"])
+    def _rows_already_read(self, part: _Part, content: Bookmark, present: Container[str]) -> Bookmark:
+        """Return the row counts already read of this content, under this name or under one that has gone."""
+        for key in (
+            [part.key] if part.key in self._positions else [key for key in self._positions if key not in present]
+        ):
+            position = self._positions[key]
+            same = (position.get("size"), position.get("checksum")) == (part.size, content["checksum"])
             if same and Path(key).parent == Path(part.key).parent:  # a folder's name may be a column
-                self._marks = {name: other for name, other in self._marks.items() if name != key}
-                return {field: value for field, value in mark.items() if field != "removed"}
-        if not (mark := self._marks.get(part.key)):
+                self._positions = {name: other for name, other in self._positions.items() if name != key}
+                return {field: value for field, value in position.items() if field != "removed"}
+        if not (position := self._positions.get(part.key)):
             return {}
-        if mark["size"] < part.size and part.checksum(mark["size"]) == mark["checksum"] and not mark.get("uncounted"):
-            if not part.ends_a_row(mark["size"]):
+        if (
+            position["size"] < part.size
+            and part.checksum(position["size"]) == position["checksum"]
+            and not position.get("uncounted")
+        ):
+            if not part.ends_a_row(position["size"]):
                 message = f"{part.path} was read when its last line had no end, so that row may have been cut short"
-                self._carried.doubt("part_changed", message)
-            return {name: mark.get(name, 0) for name in COUNTS}
-        self._carried.doubt(
+                self._state.add_lasting_notice("part_changed", message)
+            return {name: position.get(name, 0) for name in COUNTS}
+        self._state.add_lasting_notice(
             "part_changed",
             f"{part.path} was overwritten after it was read, and is read again. Its earlier events stay in force, and "
             "those that it repeats are counted twice",
         )
         return {}
 
-    def _mind_removed(self, keys: set[str]) -> None:
+    def _notice_removed(self, keys: set[str]) -> None:
         if not keys:
             return
-        unfinished = any("done" not in self._marks[key] for key in keys)
+        unfinished = any("done" not in self._positions[key] for key in keys)
         more = f" and {len(keys) - 1:,} more" if len(keys) > 1 else ""
-        self._carried.doubt(
+        self._state.add_lasting_notice(
             "part_removed",
             f"the part {min(keys)}{more} went from {self._path}. What was read stays in force, so a replay of the "
             f"folder would differ{', and what was still unread is missing' if unfinished else ''}",
         )
-        marks = {key: mark | {"removed": True} if key in keys else mark for key, mark in self._marks.items()}
-        forgotten = set([key for key, mark in marks.items() if "removed" in mark][:-REMOVED_REMEMBERED])
-        self._marks = {key: mark for key, mark in marks.items() if key not in forgotten}
+        positions = {
+            key: position | {"removed": True} if key in keys else position for key, position in self._positions.items()
+        }
+        forgotten = set([key for key, position in positions.items() if "removed" in position][:-REMOVED_REMEMBERED])
+        self._positions = {key: position for key, position in positions.items() if key not in forgotten}

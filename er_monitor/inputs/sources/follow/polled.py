@@ -1,12 +1,12 @@
-"""Sources that are looked at again and again, and how long they wait."""
+"""The base class of sources that are polled for new data, and the timer that they wait by."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 
 from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.sources.carried import Carried
+from er_monitor.inputs.sources.carried import BookmarkState
 from er_monitor.inputs.sources.source import IDLE_SECONDS, Bookmark, Source
-from er_monitor.inputs.sources.trouble import Trouble
+from er_monitor.inputs.sources.trouble import TransientNotice
 from er_monitor.model import Batch
 
 Clock = Callable[[], float]
@@ -15,42 +15,44 @@ Clock = Callable[[], float]
 PATIENCE_SECONDS = 3
 
 
-class Timer:
-    """Tells for how long something has stayed the same."""
+class UnchangedTimer:
+    """Measures how long a value has stayed unchanged."""
 
     def __init__(self, clock: Clock) -> None:
-        self._clock, self._since = clock, clock()
+        self._clock = clock
+        self._since = clock()
         self._state: object = None
 
-    def seconds_at(self, state: object) -> float:
-        """For how long every call has been given this state."""
+    def seconds_unchanged(self, state: object) -> float:
+        """Record the current value, and return the seconds since it last differed."""
         if state != self._state:
             self._state, self._since = state, self._clock()
         return self._clock() - self._since
 
 
-class Polled(Source):
-    """A source on disk. It is read by `resume`, then `step` after `step`, none of which waits."""
+class PolledSource(Source):
+    """A source in a file system. `read` calls `resume` once and then `step` repeatedly; neither of those waits."""
 
     idle_seconds = IDLE_SECONDS
 
     def __init__(self, name: str, reading: Reading, accept_loss: bool) -> None:
         super().__init__()
-        self._reading, self._carried = reading, Carried(reading, accept_loss)
-        self._down = Trouble(reading.notices, "source_down", name)
-        self._stalled = Trouble(reading.notices, "source_stalled", name)
+        self._reading = reading
+        self._state = BookmarkState(reading, accept_loss)
+        self._down = TransientNotice(reading.notices, "source_down", name)
+        self._stalled = TransientNotice(reading.notices, "source_stalled", name)
 
     @abstractmethod
     def resume(self, bookmark: Bookmark) -> None:
-        """Take up from a bookmark, which is empty at the first start."""
+        """Restore the read position from a bookmark, which is empty at the first start."""
 
     @abstractmethod
     def step(self) -> tuple[Batch, Bookmark] | None:
-        """The next batch, perhaps empty, with the bookmark after it. None if there is nothing to do for now."""
+        """Return the next batch, which may be empty, and the bookmark after it; or None if nothing is new."""
 
     @abstractmethod
     def close(self) -> None:
-        """Let go of the files that are open."""
+        """Close any open files."""
 
     def read(self, bookmark: Bookmark) -> Iterator[tuple[Batch, Bookmark]]:
         self.resume(bookmark)
@@ -67,7 +69,7 @@ class Polled(Source):
             self.close()
 
     def _set_down(self, cause: str) -> None:
-        """Say why the source cannot be read, or "" if it can."""
+        """Mark the source as down for this `cause`, or as up if the cause is empty."""
         self._down.set(cause and f"{cause}; waiting for it")
         self.up = not cause
         if cause:

@@ -1,1 +1,1 @@
-"""Kafka as a source."""
+"""Read Kafka topics as sources."""

@@ -1,4 +1,4 @@
-"""Where a Kafka topic is, and the settings by which to reach it."""
+"""Parse kafka:// URLs, and check the Kafka settings from the config file and the environment."""
 
 import logging
 import os
@@ -45,12 +45,12 @@ _SERVICE_LINK = re.compile(r"(\w+_)?(service_host|service_port\w*|port|port_\d+_
 
 
 def is_kafka(source: object) -> bool:
-    """Whether a SOURCE is the address of a topic."""
+    """Return whether a source is a kafka:// URL."""
     return isinstance(source, str) and source.lower().startswith(SCHEME)
 
 
 def each_topic(url: str) -> list[str]:
-    """An address for each topic of kafka://HOST:PORT/A,B."""
+    """Split kafka://HOST:PORT/A,B into one checked URL per topic."""
     servers, _, topics = url.rpartition("/")
     urls = list(dict.fromkeys(f"{servers}/{topic}" for topic in topics.split(",")))
     for each in urls:
@@ -60,14 +60,14 @@ def each_topic(url: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Address:
-    """A topic, and the servers to ask for it first."""
+    """A topic's name and its comma-separated bootstrap servers."""
 
     servers: str
     topic: str
 
     @classmethod
     def parse(cls, url: str) -> "Address":
-        """Read kafka://HOST:PORT[,HOST:PORT]/TOPIC."""
+        """Parse kafka://HOST:PORT[,HOST:PORT]/TOPIC, or raise `UsageError`."""
         server = r"(?:[\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}"
         if not (found := re.fullmatch(rf"({server}(?:,{server})*)/([\w.-]{{1,249}})", url[len(SCHEME) :], re.ASCII)):
             # The address is not repeated, as it may hold a password.
@@ -78,11 +78,14 @@ class Address:
 
 
 def all_settings(configured: Mapping[str, Any]) -> dict[str, Any]:
-    """The config file's [kafka] table, under the environment, checked."""
-    ours = {
+    """Merge the config file's [kafka] table with the environment, which takes priority, and check the result."""
+    from_environment = {
         k.removeprefix(ENVIRONMENT_PREFIX).lower(): v for k, v in os.environ.items() if k.startswith(ENVIRONMENT_PREFIX)
     }
-    settings = {**configured, **{name: value for name, value in ours.items() if not _SERVICE_LINK.fullmatch(name)}}
+    settings = {
+        **configured,
+        **{name: value for name, value in from_environment.items() if not _SERVICE_LINK.fullmatch(name)},
+    }
     if unknown := [name for name in settings if name not in SETTINGS]:
         raise UsageError(f"{quoted(unknown[0])} is no Kafka setting; there are {', '.join(SETTINGS)}")
     for name, value in settings.items():
@@ -114,7 +117,7 @@ def _check_security(settings: Mapping[str, Any]) -> None:
 
 
 def client_settings(address: Address, configured: Mapping[str, Any]) -> dict[str, Any]:
-    """Arguments for a kafka-python client. Without `api_version`, it agrees a protocol with the broker."""
+    """Return the arguments for a kafka-python client. Without `api_version`, it negotiates one with the broker."""
     kafka_log = logging.getLogger("kafka")  # it logs every retry of an outage
     kafka_log.propagate, kafka_log.handlers = False, kafka_log.handlers or [logging.NullHandler()]
     kafka_log.setLevel(logging.WARNING)

@@ -1,4 +1,4 @@
-"""Turn Kafka's messages into a batch: JSON lines as they are, and framed ones through the schema registry."""
+"""Decode Kafka messages into a batch: JSON directly, and messages with a schema frame through the schema registry."""
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from er_monitor.inputs.sources.kafka.registry import Registry
 
 _EXTRA = "pip install 'er-monitor[registry]'"
-_FRAME_BYTES = {b"\0": 5, b"\1": 17}  # by the first of them: a schema's number or its GUID follows
+_FRAME_BYTES = {b"\0": 5, b"\1": 17}  # frame length by magic byte: a schema's id or its GUID follows
 _FRAME_HEADER = "__value_schema_id"
 
 
@@ -35,23 +35,29 @@ def _open_registry(settings: Mapping[str, Any]) -> "Registry | None":
 
 
 def _with_frame(message: Any) -> bytes:
-    """Its value, after the frame if a header holds that."""
+    """Return a message's value, prefixed with the schema frame if a header carries that."""
     return (dict(message.headers).get(_FRAME_HEADER) or b"") + message.value
 
 
-class Messages:
-    """One topic's decoder."""
+class MessageDecoder:
+    """The decoder of one topic's messages."""
 
     def __init__(self, name: str, url: str, reading: Reading, settings: Mapping[str, Any]) -> None:
-        self._name, self._reading, self._json = name, reading, JsonLines(LOGS, reading, url)
+        self._name = name
+        self._reading = reading
+        self._json = JsonLines(LOGS, reading, url)
         self._registry = _open_registry(settings)
         self._has_read = False
 
     def batch(self, messages: Sequence[Any]) -> Batch:
-        """The events of these messages. Raises SourceUnavailable while the registry cannot be asked.
+        """Decode messages into a batch.
 
-        A frame that cannot be looked up is one invalid event in a topic that can be read. In one that has given no
-        event yet it is the settings that are wrong, and going on would skip every message, so the error is raised.
+        A message whose schema cannot be found is one invalid event, if the topic has given an event before.
+
+        Raises:
+            SourceUnavailable: The schema registry cannot be reached.
+            NotFound: A schema cannot be found and the topic has given no event yet. The settings are probably wrong,
+                and going on would skip every message.
         """
         kept = [message for message in messages if message.value is not None]
         values = [_with_frame(message) if message.headers else message.value for message in kept]

@@ -1,4 +1,4 @@
-"""Tokens for SASL OAUTHBEARER, from an OpenID Connect provider."""
+"""Fetch tokens for SASL OAUTHBEARER from an OpenID Connect provider."""
 
 import json
 import time
@@ -17,14 +17,14 @@ _TIMEOUT_SECONDS = 3
 
 
 class ClientCredentials(AbstractTokenProvider):
-    """The client-credentials grant of RFC 6749, section 4.4."""
+    """A token provider that uses the client-credentials grant of RFC 6749, section 4.4."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._settings = {name.removeprefix("sasl_oauth_"): str(value) for name, value in settings.items()}
         self._token, self._renew_at = "", 0.0
 
     def token(self) -> str:
-        """A token with at least half of its life left, as the broker ends a session when its token expires."""
+        """Return a token with at least half of its life left, as the broker ends a session when its token expires."""
         if time.monotonic() >= self._renew_at:
             try:
                 with urlopen(self._request(), timeout=_TIMEOUT_SECONDS) as response:
@@ -38,7 +38,7 @@ class ClientCredentials(AbstractTokenProvider):
         return self._token
 
     def extensions(self) -> dict[str, str]:
-        """What some brokers want beside the token, given as NAME=VALUE,NAME=VALUE."""
+        """Return the SASL extensions, which the setting gives as NAME=VALUE,NAME=VALUE."""
         pairs = (pair.partition("=") for pair in self._settings.get("extensions", "").split(",") if pair)
         return {name.strip(): value.strip() for name, _, value in pairs}
 

@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection
+from operator import methodcaller
 from threading import Lock, Thread
 
 from er_monitor.errors import InputError, SourceUnavailable
@@ -27,45 +28,38 @@ from er_monitor.notices import InputInfo, Notices, log
 
 
 @dataclass(frozen=True)
-class _Report:
-    """How the topic is. The parent answers each with the bookmark that it has stored."""
+class _TopicStatus:
+    """The topic's status, sent by the child. The parent answers each with the latest journalled bookmark."""
 
     up: bool
     lag: int | None
 
 
-@dataclass(frozen=True)
-class _Call:
-    """A call to make on the parent's notices."""
-
-    method: str
-    arguments: tuple[object, ...]
-
-
 class KafkaProcess(Source):
-    """A `KafkaTopic` that is read elsewhere."""
+    """A source that runs a `KafkaTopic` in a child process and relays its batches."""
 
     lag_unit = KafkaTopic.lag_unit
 
     def __init__(self, url: str, reading: Reading, accept_loss: bool) -> None:
         super().__init__()
-        self._notices, self._arguments = reading.notices, (url, replace(reading, notices=Notices()), accept_loss)
+        self._notices = reading.notices
+        self._arguments = url, replace(reading, notices=Notices()), accept_loss
         self.name = KafkaTopic(url, reading, follow=True).name  # this checks the settings, and connects to nothing
 
     def read(self, bookmark: Bookmark) -> Iterator[tuple[Batch, Bookmark]]:
         context = multiprocessing.get_context("spawn")
         pipe, childs_end = context.Pipe()
-        child = context.Process(target=_work, args=(childs_end, *self._arguments, bookmark), daemon=True)
+        child = context.Process(target=_child_main, args=(childs_end, *self._arguments, bookmark), daemon=True)
         child.start()
         childs_end.close()
         try:
             while not self.stop.is_set():
                 match message := pipe.recv():
-                    case _Report():
+                    case _TopicStatus():
                         self.up, self.lag = message.up, message.lag
                         pipe.send(self.stored)
-                    case _Call():
-                        getattr(self._notices, message.method)(*message.arguments)
+                    case methodcaller():
+                        message(self._notices)
                     case logging.LogRecord():
                         log.handle(message)
                     case InputError():
@@ -95,8 +89,8 @@ class _Outbox:
             self._pipe.send(message)
 
 
-class _Relayed(Notices):
-    """The child's notices, each of which reaches the parent before the batch that gave it."""
+class _RelayedNotices(Notices):
+    """The child's notices. Each change is repeated in the parent, before the batch that caused it arrives."""
 
     def __init__(self, outbox: _Outbox) -> None:
         super().__init__(Unheard())  # the parent logs them
@@ -104,34 +98,36 @@ class _Relayed(Notices):
 
     def add(self, code: str, message: str, about: str | None = None, revise: bool = True) -> None:
         super().add(code, message, about, revise)
-        self._outbox.put_nowait(_Call("add", (code, message, about, revise)))
+        self._outbox.put_nowait(methodcaller("add", code, message, about, revise))
 
     def withdraw(self, code: str, about: str | None = None) -> None:
         super().withdraw(code, about)
-        self._outbox.put_nowait(_Call("withdraw", (code, about)))
+        self._outbox.put_nowait(methodcaller("withdraw", code, about))
 
     def describe(self, info: InputInfo, merge: bool = False) -> None:
         super().describe(info, merge)
-        self._outbox.put_nowait(_Call("describe", (info, merge)))
+        self._outbox.put_nowait(methodcaller("describe", info, merge))
 
 
-def _report(topic: KafkaTopic, outbox: _Outbox, pipe: Connection) -> None:
+def _send_status(topic: KafkaTopic, outbox: _Outbox, pipe: Connection) -> None:
+    """Send the topic's status to the parent repeatedly, and exit the process when the parent has gone."""
     with suppress(EOFError, OSError):
         while True:
-            outbox.put_nowait(_Report(topic.up, topic.lag))
+            outbox.put_nowait(_TopicStatus(topic.up, topic.lag))
             topic.stored = pipe.recv()
             time.sleep(IDLE_SECONDS)
     os._exit(0)
 
 
-def _work(pipe: Connection, url: str, reading: Reading, accept_loss: bool, bookmark: Bookmark) -> None:
+def _child_main(pipe: Connection, url: str, reading: Reading, accept_loss: bool, bookmark: Bookmark) -> None:
+    """Read the topic and send its batches to the parent. This is the child's main function."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal's Ctrl-C is the parent's to handle
     outbox = _Outbox(pipe)
-    topic = KafkaTopic(url, replace(reading, notices=_Relayed(outbox)), follow=True, accept_loss=accept_loss)
+    topic = KafkaTopic(url, replace(reading, notices=_RelayedNotices(outbox)), follow=True, accept_loss=accept_loss)
     log.handlers = [QueueHandler(outbox)]  # type: ignore[arg-type]  # a handler only puts
     log.setLevel(logging.INFO)
     gc.set_threshold(100_000)  # every message is a few objects, none of them in a cycle
-    (reporter := Thread(target=_report, args=[topic, outbox, pipe], daemon=True)).start()
+    (reporter := Thread(target=_send_status, args=[topic, outbox, pipe], daemon=True)).start()
     with suppress(OSError):  # the parent has gone
         try:
             for item in topic.read(bookmark):

@@ -26,7 +26,7 @@ _NO_SUCH_SCHEMA = 40403
 
 
 def _as_text(value: object) -> str:
-    """Avro's logical types, for JSON."""
+    """Convert a value of one of Avro's logical types to text for JSON."""
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return value.isoformat() if isinstance(value, date) else str(value)
@@ -36,10 +36,10 @@ _to_json = json.JSONEncoder(default=_as_text).encode
 
 
 class _Client(SchemaRegistryClient):
-    """Its failures stay apart from those of a message, however deep in a deserializer it is called."""
+    """A registry client that raises our errors, so that a registry failure is never taken for a bad message."""
 
     @contextmanager
-    def _asking(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # its own, those of its HTTP library, and whatever a proxy's page causes
@@ -49,20 +49,20 @@ class _Client(SchemaRegistryClient):
             raise SourceUnavailable(f"the schema registry at {self.config()['url']} cannot be read: {cause}") from None
 
     def get_schema(self, *arguments: Any, **options: Any) -> Any:
-        with self._asking():
+        with self._translating_errors():
             return super().get_schema(*arguments, **options)
 
     def get_schema_by_guid(self, *arguments: Any, **options: Any) -> Any:
-        with self._asking():
+        with self._translating_errors():
             return super().get_schema_by_guid(*arguments, **options)
 
     def get_version(self, *arguments: Any, **options: Any) -> Any:
-        with self._asking():
+        with self._translating_errors():
             return super().get_version(*arguments, **options)
 
 
 class Registry:
-    """Each message is read by the schema that it was written with, so a topic may mix versions and formats."""
+    """Decodes each message by the schema that it was written with, so a topic may mix versions and formats."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         config = {"url": settings["schema_registry_url"], "timeout": 5, "max.retries": 0}
@@ -78,10 +78,12 @@ class Registry:
         self._decoder = lru_cache(_SCHEMAS_KEPT)(self._new_decoder)
 
     def decode(self, message: bytes) -> bytes:
-        """A framed message as one line of JSON.
+        """Decode a framed message to one line of JSON.
 
-        Raises SourceUnavailable if the registry cannot be asked, NotFound if it lacks the schema, and InputError if the
-        message does not fit that.
+        Raises:
+            SourceUnavailable: The registry cannot be reached.
+            NotFound: The registry does not have the schema.
+            InputError: The message does not fit its schema.
         """
         try:
             return self._decoder(message[: 17 if message[0] else 5])(message)
@@ -110,7 +112,7 @@ class Registry:
         return client.get_schema(name.id, fmt=form)
 
     def _protobuf(self, schema: Schema) -> Decode:
-        """The deserializer wants a generated class, so one is made from the schema for each type of message in it."""
+        """Return a decoder for a Protobuf schema. It builds the message classes that the deserializer needs."""
         pool = descriptor_pool.DescriptorPool()
         file = self._add_file(pool, "the message's schema", schema)
 

@@ -11,7 +11,7 @@ import pytest
 
 from er_monitor import InputError
 from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.sources.follow.parts import Parts
+from er_monitor.inputs.sources.follow.parts import PartFolder
 from tests.logs import HEADER, Follower, append, events_of, replayed, rows
 
 
@@ -22,7 +22,7 @@ def write(part, start, stop):
 
 
 def follow(path, **options):
-    return Follower(path, Parts, now=time.time() + 1000, **options)
+    return Follower(path, PartFolder, now=time.time() + 1000, **options)
 
 
 @pytest.fixture

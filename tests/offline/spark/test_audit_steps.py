@@ -28,8 +28,8 @@ from tests.helpers import (
     random_gold,
     require,
 )
+from tests.inputs.sources.test_object_stores import overwrite_and_delete
 from tests.object_store import KEY, SECRET, seaweed
-from tests.test_stores import overwrite_and_delete
 
 ROWS = "spark.er_monitor.rowsPerTask"
 EQUAL = (
@@ -228,3 +228,15 @@ def test_summed_evidence_is_judged_as_the_engine_judges_its_own(seed):
     assert tracked["signs"].any()
     for name in {*tracked.dtype.names} - {"cluster", "hub", "told", "wake_records", "wake_entities", "wake_breaches"}:
         assert evidence[name].tolist() == tracked[name].tolist(), name
+
+
+def test_the_private_parts_of_pyspark_still_cache_a_frame_without_its_plan_and_release_it(spark):
+    from er_monitor.audit.spark.work import Work
+
+    job, original = Work(spark), spark.range(10).where("id > 6")
+    cached = job.keep(original)
+    assert [row.id for row in cached.collect()] == [7, 8, 9]
+    assert "Filter" not in cached._jdf.queryExecution().logical().toString()
+    assert original.storageLevel.useDisk
+    del job
+    assert not original.storageLevel.useDisk

@@ -8,7 +8,7 @@ from threading import Thread
 
 import pytest
 
-from er_monitor.live.notify.courier import STORM_SECONDS, Courier
+from er_monitor.live.notify.courier import STORM_SECONDS, Sender
 from er_monitor.live.notify.message import ALERTS_NAMED, Wording
 from er_monitor.notices import Notices
 from tests.helpers import chain, fetch, free_port, monitor_of, wait_for, write_lines
@@ -37,8 +37,8 @@ class Scene:
 
     def restart(self):
         self.notices = Notices()
-        self.courier = Courier(self.inbox, self.wording, self.folder, self.notices)
-        self.courier.step(self.monitor.snapshot(), self.clock)
+        self.sender = Sender(self.inbox, self.wording, self.folder, self.notices)
+        self.sender.step(self.monitor.snapshot(), self.clock)
 
     def after(self, events=(), seconds=10):
         """The messages that these events bring within so many seconds."""
@@ -46,7 +46,7 @@ class Scene:
         now, self.inbox.messages = self.monitor.snapshot(), []
         for _ in range(seconds):
             self.clock += 1
-            self.courier.step(now, self.clock)
+            self.sender.step(now, self.clock)
         return self.inbox.messages
 
 
@@ -113,7 +113,7 @@ def test_what_came_and_went_during_an_outage_is_told_after_a_restart(tmp_path):
     scene.inbox.up = False
     scene.after(chain(12), seconds=300)
     assert [notice.code for notice in scene.notices.all] == ["notify_failed"]
-    assert 10 < scene.courier.failed < 20  # it backs off
+    assert 10 < scene.sender.failed < 20  # it backs off
     scene.after(cut(12, "r"))
     scene.restart()
     scene.after()

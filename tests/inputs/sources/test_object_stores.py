@@ -223,3 +223,9 @@ def test_delta_without_its_extra_or_under_watch(delta, cli, tmp_path, monkeypatc
     assert (watcher.process.wait(60), "is a Delta table" in watcher.log) == (2, True)
     monkeypatch.setitem(sys.modules, "deltalake", None)
     assert "er-monitor[delta]" in cli("replay", table).err
+
+
+def test_pyarrow_still_pickles_an_s3_file_system_as_one_dict_of_options():
+    system, _ = stores._connect("s3://me:secret@bucket/?region=us-east-1&endpoint_override=127.0.0.1:1&scheme=http")
+    _, (options,) = system.__reduce__()
+    assert (options["request_timeout"], options["access_key"]) == (stores.SILENCE_SECONDS, "me")

@@ -15,7 +15,8 @@ from kafka.net.transport import KafkaSSLTransport
 from er_monitor import InputError, audit
 from er_monitor.inputs.sources.kafka import client
 from er_monitor.inputs.sources.kafka.client import Address, client_settings
-from er_monitor.inputs.sources.kafka.connection import Connection, Overheard
+from er_monitor.inputs.sources.kafka.connection import Connection
+from er_monitor.inputs.sources.kafka.library_internals import LogListener
 from tests.helpers import links, wait_for
 from tests.servers import GUEST, SASL_PASSWORD, SASL_USER, Topic, json_service
 
@@ -68,10 +69,12 @@ def test_a_wrong_password_is_named_even_if_the_reason_is_lost_with_the_connectio
 
 @pytest.mark.parametrize("late", [RequestTimedOutError(), KafkaTimeoutError(), KafkaConnectionError("timed out")])
 def test_a_last_try_that_runs_out_of_time_hides_no_earlier_cause(late):
-    heard, cause = Overheard(), KafkaConnectionError("socket disconnected")
+    listener, cause = LogListener(), KafkaConnectionError("socket disconnected")
     for failure, kept in ((late, late), (cause, cause), (late, cause)):
-        heard.emit(logging.makeLogRecord({"msg": "Bootstrap connection to %s failed: %s", "args": ("node", failure)}))
-        assert heard.failure is kept
+        listener.emit(
+            logging.makeLogRecord({"msg": "Bootstrap connection to %s failed: %s", "args": ("node", failure)})
+        )
+        assert listener.failure is kept
 
 
 def test_mutual_tls_works_and_each_missing_half_is_named(apache_kafka, filled):
@@ -136,7 +139,7 @@ def test_the_variables_of_a_kubernetes_service_are_no_settings_but_a_misspelling
 def test_the_protocol_is_agreed_with_the_broker(filled):
     address = Address.parse(filled.url)
     with closing(Connection(address, client_settings(address, {}), None)) as connection:
-        assert connection.reader.config["api_version"] >= (4,)
+        assert connection.fetcher.config["api_version"] >= (4,)
 
 
 def test_the_right_to_read_the_topic_is_enough(apache_kafka, watch, file):
