@@ -8,8 +8,8 @@ import yaml
 
 from dashboards import generate
 from tests.helpers import COMMAND, ROOT, fetch, free_port, program, wait_for
+from tests.live.notify.test_sender import webhook
 from tests.servers import Topic, prometheus, running
-from tests.test_notify import webhook
 
 
 def load(path):
