@@ -71,10 +71,8 @@ class DetectorResults:
 
         schema = sums.withColumn("finding", F.lit("")).schema
         flagged = sums.where("records > 1").mapInArrow(partial(_flag_clusters, bench), schema)
-        is_acknowledged = F.col("cluster").isin([*acknowledged.values()]) & (F.col("finding") != UNJUDGED)
-        flagged = job.keep(
-            flagged.withColumn("finding", F.when(is_acknowledged, _ACKNOWLEDGED).otherwise(F.col("finding")))
-        )
+        excused = F.col("cluster").isin([*acknowledged.values()]) & (F.col("finding") != UNJUDGED)
+        flagged = job.keep(flagged.withColumn("finding", F.when(excused, _ACKNOWLEDGED).otherwise(F.col("finding"))))
         sum_of = (F.count("*").alias("clusters"), F.sum("records").alias("records"), F.sum("assigned").alias("held"))
         totals = {row.finding: row for row in flagged.groupBy("finding").agg(*sum_of).collect()}
         listed = _largest(flagged) if totals.keys() - {MARGINAL} else []

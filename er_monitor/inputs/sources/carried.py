@@ -14,24 +14,22 @@ class BookmarkState:
         """With `accept_loss`, the notices that earlier runs stored are dropped."""
         self._reading = reading
         self._accept_loss = accept_loss
-        self._lasting_notices: list[list[str]] = []
+        self._notices: list[list[str]] = []
 
     def restore(self, bookmark: Bookmark) -> Bookmark:
         """Restore the state from a bookmark, and return the bookmark's read position."""
         stored = bookmark.get(_KEY, {})
         self._reading.memory.scored |= stored.get("scored", False)
         for code, message in [] if self._accept_loss else stored.get("doubts", []):
-            self.add_lasting_notice(code, message)
+            self.keep_notice(code, message)
         return {key: value for key, value in bookmark.items() if key != _KEY}
 
-    def add_lasting_notice(self, code: str, message: str) -> None:
+    def keep_notice(self, code: str, message: str) -> None:
         """Add a notice, and store it so that it is repeated after every restart."""
         self._reading.notices.add(code, message)
-        if [code, message] not in self._lasting_notices and sum(
-            code == known for known, _ in self._lasting_notices
-        ) < NOTICES_PER_CODE:
-            self._lasting_notices = [*self._lasting_notices, [code, message]]
+        if [code, message] not in self._notices and sum(code == known for known, _ in self._notices) < NOTICES_PER_CODE:
+            self._notices = [*self._notices, [code, message]]
 
     def with_position(self, position: Bookmark) -> Bookmark:
         """Return the bookmark to store: a read position together with this state."""
-        return position | {_KEY: {"scored": self._reading.memory.scored, "doubts": self._lasting_notices}}
+        return position | {_KEY: {"scored": self._reading.memory.scored, "doubts": self._notices}}

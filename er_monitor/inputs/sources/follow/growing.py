@@ -33,7 +33,7 @@ class GrowingFile(PolledSource):
         self._path = path
         self._timer = UnchangedTimer(clock)
         self._log = LogContext(
-            lambda: IncrementalParser(str(path), reading, is_json, clock), self._state.add_lasting_notice, clock
+            lambda: IncrementalParser(str(path), reading, is_json, clock), self._state.keep_notice, clock
         )
         self._tails: list[Tail] = []
         self._horizon = 0
@@ -140,7 +140,7 @@ class GrowingFile(PolledSource):
             try:
                 batch = tail.advance(before, tail is not tails[-1], superseded)
             except DecompressionError as error:
-                self._log.add_lasting_notice(
+                self._log.keep_notice(
                     "source_gap", f"{error}, so its events after line {tail.position.line:,} are missing"
                 )
                 tail.position = replace(tail.position, done=True)
@@ -155,7 +155,7 @@ class GrowingFile(PolledSource):
     def _notice_repeats(self, before: FilePosition, tail: Tail) -> None:
         """Add a notice if a new file starts with the whole content of the file before it."""
         if before.has_rows and tail.file and before.opening == tail.position.opening and before.matches_all(tail.file):
-            self._log.add_lasting_notice(
+            self._log.keep_notice(
                 "source_repeats",
                 f"{self._path} was rotated, and begins again with the same {before.line:,} lines. They are read again, "
                 "so if it is a copy, their events are counted twice",

@@ -188,9 +188,9 @@ class PartFolder(PolledSource):
         ):
             if not part.ends_a_row(position["size"]):
                 message = f"{part.path} was read when its last line had no end, so that row may have been cut short"
-                self._state.add_lasting_notice("part_changed", message)
+                self._state.keep_notice("part_changed", message)
             return {name: position.get(name, 0) for name in COUNTS}
-        self._state.add_lasting_notice(
+        self._state.keep_notice(
             "part_changed",
             f"{part.path} was overwritten after it was read, and is read again. Its earlier events stay in force, and "
             "those that it repeats are counted twice",
@@ -202,7 +202,7 @@ class PartFolder(PolledSource):
             return
         unfinished = any("done" not in self._positions[key] for key in keys)
         more = f" and {len(keys) - 1:,} more" if len(keys) > 1 else ""
-        self._state.add_lasting_notice(
+        self._state.keep_notice(
             "part_removed",
             f"the part {min(keys)}{more} went from {self._path}. What was read stays in force, so a replay of the "
             f"folder would differ{', and what was still unread is missing' if unfinished else ''}",

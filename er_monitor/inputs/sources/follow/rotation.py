@@ -34,7 +34,7 @@ def initial_positions(listing: LogListing, format_1: Bookmark, log: LogContext) 
     positions = ((file, FilePosition.of_format_1(format_1, file)) for file in listing.files if format_1)
     matched, current = next(((file, position) for file, position in positions if position), (None, FilePosition()))
     if format_1 and not matched:
-        log.add_lasting_notice("source_gap", _truncation_message(listing, format_1["line"]))
+        log.keep_notice("source_gap", _truncated(listing, format_1["line"]))
     past = [file for file in listing.others if file.numbers and file is not matched]
     if matched and matched is not listing.live:
         past = [file for file in past if file.changed < matched.changed]
@@ -44,7 +44,7 @@ def initial_positions(listing: LogListing, format_1: Bookmark, log: LogContext) 
     return [*map(FilePosition.ignored, oldest_first(past)), current], horizon
 
 
-def _truncation_message(listing: LogListing, line: int) -> str:
+def _truncated(listing: LogListing, line: int) -> str:
     return (
         f"{listing.path} was truncated or replaced, and no whole copy of it is beside it. Events written after its "
         f"line {line:,} may be missing. The file is read from its start, so events that it repeats are counted twice"
@@ -90,8 +90,8 @@ class RotationMatch:
         for tail, file in self._file_of.items():
             with suppress(DecompressionError):
                 tail.move_to(file, is_live=tail is self._tails[-1])
-        for add_lasting_notice in self._notices:
-            self._log.add_lasting_notice(*add_lasting_notice)
+        for keep_notice in self._notices:
+            self._log.keep_notice(*keep_notice)
         return self._tails
 
     @property
@@ -227,9 +227,7 @@ class RotationMatch:
         if position.opening:
             if not position.done:
                 gone = f"a rotated copy of {path} has gone, and its events after line {position.line:,} are missing"
-                self._notices.append(
-                    ("source_gap", _truncation_message(self._listing, position.line) if is_current else gone)
-                )
+                self._notices.append(("source_gap", _truncated(self._listing, position.line) if is_current else gone))
             return False
         others = [file for file in self._unmatched if file is not self._live]
         if any(file.inode == position.inode and not self._has_rows(file.head) for file in others):

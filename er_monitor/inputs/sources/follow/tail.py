@@ -24,7 +24,7 @@ class LogContext:
     """The state that the tails of one log share."""
 
     new_parser: Callable[[], IncrementalParser]
-    add_lasting_notice: Callable[[str, str], None]  # adds a notice that survives restarts, from a code and a message
+    keep_notice: Callable[[str, str], None]  # adds a notice that survives restarts, from a code and a message
     clock: Clock
     header: bytes = b""  # the latest header line
 
@@ -40,7 +40,7 @@ class Tail:
         self.file: LogFile | None = None
         self.broken = False  # the open file no longer holds what was read from it
         self._first = self._last = b""  # the two ends of what was read
-        self._read_offset = self._size = 0
+        self._read_to = self._size = 0
         self._ended = False  # for a compressed file, whose size says nothing
         self._in_long_line = False  # inside an overlong line that an earlier run reported
 
@@ -54,7 +54,7 @@ class Tail:
         """Whether there were unread bytes at the last `refresh`."""
         if not self.file or self.broken:
             return False
-        return not self._ended if self.file.compressed else self._read_offset < self._size
+        return not self._ended if self.file.compressed else self._read_to < self._size
 
     @property
     def lag(self) -> int:
@@ -64,7 +64,7 @@ class Tail:
         return (
             self._size
             if self.file.compressed and self.has_more
-            else max(self._size, self._read_offset) - self.position.offset
+            else max(self._size, self._read_to) - self.position.offset
         )
 
     @property
@@ -80,7 +80,7 @@ class Tail:
         if self.is_open and self.file:
             if self.file.inode == file.inode:
                 return
-            if file.compressed and (unchanged or not file.read(max(self._size, self._read_offset), 1)):
+            if file.compressed and (unchanged or not file.read(max(self._size, self._read_to), 1)):
                 return  # a writer may still hold the file that was compressed, and so do we
         self.close()
         if is_live or not position.done or not (position.passed or unchanged or not file.read(position.offset, 1)):
@@ -114,7 +114,7 @@ class Tail:
             return Batch()
         at_end = not self.has_more
         batches = []
-        quiet_seconds = self._timer.seconds_unchanged((self._read_offset, superseded))
+        quiet_seconds = self._timer.seconds_unchanged((self._read_to, superseded))
         abandoned = superseded and at_end and quiet_seconds >= PATIENCE_SECONDS
         if before and self.position.line == 0 and self._parser.whole_lines:
             batches.append(self._finish_line_of(before))
@@ -138,7 +138,7 @@ class Tail:
         self._first, self._last = ends_of(file, position.offset)
         self.file = file
         self._parser = parser
-        self._read_offset = position.offset
+        self._read_to = position.offset
         self._size = file.size
         self._ended = False
         self.broken = zlib.crc32(self._first + self._last) != position.ends
@@ -148,21 +148,21 @@ class Tail:
     def _verify(self, file: LogFile) -> None:
         recent = self._last + self._parser.unparsed[:HEAD_BYTES]
         self.broken |= (
-            self._size < self._read_offset
+            self._size < self._read_to
             or file.read(0, len(self._first)) != self._first
             or file.read(self.position.offset - len(self._last), len(recent)) != recent
         )
 
     def _fill(self, file: LogFile) -> None:
         if file.compressed:
-            data = file.read(self._read_offset, family.READ_BYTES)
+            data = file.read(self._read_to, family.READ_BYTES)
             self._ended = len(data) < family.READ_BYTES
         else:
-            data = file.read(self._read_offset, min(family.READ_BYTES, self._size - self._read_offset))
+            data = file.read(self._read_to, min(family.READ_BYTES, self._size - self._read_to))
             self._verify(file)  # after the read, so that nothing is taken from a file that was truncated under it
         if self.broken:
             return
-        self._read_offset += len(data)
+        self._read_to += len(data)
         self._parser.add(data)
         held = self._parser.unparsed
         if self._in_long_line:
@@ -185,7 +185,7 @@ class Tail:
             return False  # a title, perhaps
         as_wide = len(_SEPARATORS.findall(lines.partition(b"\n")[0])) >= len(_SEPARATORS.findall(header))
         if trial.invalid and trial.invalid[0].after == 0 and as_wide:
-            self._log.add_lasting_notice(
+            self._log.keep_notice(
                 "header_assumed",
                 f"{parser.name} begins anew with a line that is neither a known header nor an event. "
                 "Its rows are read under the header that it had before",
@@ -227,7 +227,7 @@ class Tail:
             return batch
         self._advance_position(batch)
         self.position = replace(self.position, cut=True)
-        self._log.add_lasting_notice(
+        self._log.keep_notice(
             "source_gap",
             f"{parser.origin}: the file was rotated in the middle of this line. The half line is counted as invalid, "
             "so its event may be missing, and the first line of the next file may be its other half",

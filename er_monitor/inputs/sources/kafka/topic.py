@@ -142,7 +142,7 @@ class KafkaTopic(Source):
             raise _MessagesLost(
                 f"{self.name}: {cause}. To go on from the oldest message there is, add --accept-data-loss"
             )
-        self._state.add_lasting_notice("source_gap", f"{self.name}: {cause}; going on from the oldest message there is")
+        self._state.keep_notice("source_gap", f"{self.name}: {cause}; going on from the oldest message there is")
 
     def _assign(self, connection: Connection, partitions: list[TopicPartition]) -> None:
         """Assign the partitions, check that no unread message has gone, and seek to the stored positions."""
