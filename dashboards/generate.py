@@ -3,16 +3,7 @@
 import json
 from pathlib import Path
 
-from grafana_foundation_sdk.builders import (
-    bargauge,
-    common,
-    dashboard,
-    heatmap,
-    prometheus,
-    stat,
-    table,
-    timeseries,
-)
+from grafana_foundation_sdk.builders import bargauge, common, dashboard, heatmap, prometheus, stat, table, timeseries
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import common as kinds
 from grafana_foundation_sdk.models import dashboard as models
@@ -31,18 +22,20 @@ def query(expression, legend=""):
     return prometheus.Dataquery().datasource(SOURCE).expr(expression).legend_format(legend or "__auto")
 
 
-def panel(module, title, about, unit, queries, width=8, height=8):
-    built = module.Panel().title(title).description(about).datasource(SOURCE).unit(unit).span(width).height(height)
+def panel(module, title, description, unit, queries, width=8, height=8):
+    built = (
+        module.Panel().title(title).description(description).datasource(SOURCE).unit(unit).span(width).height(height)
+    )
     for name, each in zip("ABCDEF", queries, strict=False):
         built.with_target(each.ref_id(name))
     return built
 
 
-def status(title, about, expression, *colours, unit="short", names=None, missing="No data", width=3):
-    """`colours` alternates a colour and the value from which the next one applies."""
+def stat_panel(title, description, expression, *colours, unit="short", names=None, missing="No data", width=3):
+    """Return a panel that shows one value. `colours` alternates a colour and the value from which the next applies."""
     steps = [models.Threshold(value=v, color=c) for v, c in zip((None, *colours[1::2]), colours[::2], strict=True)]
     steps = dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE).steps(steps)
-    built = panel(stat, title, about, unit, [query(expression).instant()], width, 4).thresholds(steps)
+    built = panel(stat, title, description, unit, [query(expression).instant()], width, 4).thresholds(steps)
     # With no data, Grafana would use the first colour, which is green on most panels.
     absent = models.ValueMappingResult(text=missing, color="gray")
     options = models.DashboardSpecialValueMapOptions(match=models.SpecialValueMatch.NULL_AND_NAN, result=absent)
@@ -60,33 +53,35 @@ def status(title, about, expression, *colours, unit="short", names=None, missing
     )
 
 
-def lines(title, about, unit, *queries, width=8):
-    return panel(timeseries, title, about, unit, queries, width).legend(common.VizLegendOptions().show_legend(True))
+def line_panel(title, description, unit, *queries, width=8):
+    return panel(timeseries, title, description, unit, queries, width).legend(
+        common.VizLegendOptions().show_legend(True)
+    )
 
 
 def buckets(metric):
-    """Gauge histograms can fall, so their buckets are shown as they are, with no rate()."""
+    """Return a query for a gauge histogram's buckets. They can fall, so no rate() is taken."""
     return query(f"sum by (le) ({series(metric + '_bucket')})", "{{le}}").format(PromQueryFormat.HEATMAP)
 
 
-def histogram_now(title, about, metric):
+def histogram_now(title, description, metric):
     built = panel(
-        bargauge, title, f"{about} Each bar is labelled with the top of its band.", "short", [buckets(metric)]
+        bargauge, title, f"{description} Each bar is labelled with the top of its band.", "short", [buckets(metric)]
     )
     blue = dashboard.FieldColor().mode(models.FieldColorModeId.FIXED).fixed_color("blue")
     last = common.ReduceDataOptions().calcs(["lastNotNull"])
     return built.reduce_options(last).color_scheme(blue).orientation(kinds.VizOrientation.HORIZONTAL).min(0)
 
 
-def histogram_over_time(title, about, metric):
-    """The exponent lets a few bad clusters show beside many good ones. Grafana applies it to opacity alone."""
+def histogram_over_time(title, description, metric):
+    """Return a heatmap. Its exponent keeps rare bins visible, and Grafana applies one only in opacity mode."""
     colour = heatmap.HeatmapColorOptions().mode(HeatmapColorMode.OPACITY).fill("dark-orange").steps(128)
     colour.scale(HeatmapColorScale.EXPONENTIAL).exponent(0.2)
-    return panel(heatmap, title, about, "short", [buckets(metric)], 12).calculate(False).color(colour)
+    return panel(heatmap, title, description, "short", [buckets(metric)], 12).calculate(False).color(colour)
 
 
 def purity_matrix():
-    """A matrix keeps its rows and columns in the order met, and as text "11-20" would sort before "2"."""
+    """Return the table of clusters by EC and purity. EC is sorted as a number, or "11-20" would precede "2"."""
     cells = f"""label_replace({series("er_clusters_by_purity")}, "ec_from", "$1", "ec", "([0-9]+).*")"""
     built = panel(
         table,
@@ -107,10 +102,10 @@ def purity_matrix():
     return built
 
 
-def estimate(title, measure):
+def estimate_panel(title, measure):
     queries = query(series("er_estimated_accuracy", f'measure="{measure}"'), "{{bound}}")
-    about = "For all records, with a 95% interval. It needs --sampling entities or by-record."
-    return lines(title, about, "percentunit", queries)
+    description = "For all records, with a 95% interval. It needs --sampling entities or by-record."
+    return line_panel(title, description, "percentunit", queries)
 
 
 def rows():
@@ -124,7 +119,7 @@ def rows():
     rate = "rate({}[$__rate_interval])".format
     return {
         "Is anything wrong?": [
-            status(
+            stat_panel(
                 "Verdict",
                 "Green only if the monitor has looked, and found no black hole.",
                 f"max({verdict('unknown')} + ignoring (verdict) 2 * {verdict('alert')})",
@@ -133,14 +128,14 @@ def rows():
                 missing="No monitor",
                 width=12,
             ),
-            status(
+            stat_panel(
                 "Notices",
                 "Warnings that bear on the result. The live page has their text.",
                 f"sum({series('er_notices')}) or 0 * max({series('er_verdict')})",
                 *("green", 1, "orange"),
                 width=12,
             ),
-            status(
+            stat_panel(
                 "Confirmed black holes",
                 "Clusters in which gold shows many entities.",
                 holes("confirmed"),
@@ -148,7 +143,7 @@ def rows():
                 1,
                 "red",
             ),
-            status(
+            stat_panel(
                 "Suspected black holes",
                 "Clusters flagged by their size and shape.",
                 holes("suspected"),
@@ -156,13 +151,13 @@ def rows():
                 1,
                 "orange",
             ),
-            status(
+            stat_panel(
                 "Largest cluster",
                 "Records in the largest cluster.",
                 f"max({series('er_largest_cluster_records')})",
                 "blue",
             ),
-            status(
+            stat_panel(
                 "Highest EC",
                 "Most entities in one cluster; a lower bound on sampled gold.",
                 f"max({series(ec + '_max')})",
@@ -173,7 +168,7 @@ def rows():
                 "red",
                 missing="No gold",
             ),
-            status(
+            stat_panel(
                 "Rolling AUC",
                 "How well the latest scores rank pairs.",
                 f"min({series('er_rolling_auc')})",
@@ -182,7 +177,7 @@ def rows():
                 "green",
                 unit="percentunit",
             ),
-            status(
+            stat_panel(
                 "Scores",
                 "Whether the scores have drifted.",
                 f"max({series('er_score_drift')})",
@@ -191,7 +186,7 @@ def rows():
                 "orange",
                 names=["Steady", "Drifting"],
             ),
-            status(
+            stat_panel(
                 "Source",
                 "Whether the log can be read.",
                 f"min({series('er_source_up')})",
@@ -201,7 +196,7 @@ def rows():
                 names=["Down", "Up"],
                 missing="No monitor",
             ),
-            status(
+            stat_panel(
                 "Invalid events",
                 "Skipped in the last hour.",
                 f"sum(increase({series('er_invalid_events_total')}[1h]))",
@@ -211,14 +206,14 @@ def rows():
             ),
         ],
         "Black holes": [
-            lines(
+            line_panel(
                 "Black-hole growth",
                 "Records in each of the 20 largest open alerts.",
                 "short",
                 query(series("er_black_hole_records"), "{{alert}}"),
                 width=12,
             ),
-            lines(
+            line_panel(
                 "Largest cluster and highest EC",
                 "A jump means that clusters have merged. EC is a lower bound on sampled gold.",
                 "short",
@@ -229,9 +224,7 @@ def rows():
         ],
         "Clusters against gold": [
             histogram_now(
-                "Entity Composition now",
-                "Clusters by the entities in them; a lower bound on sampled gold.",
-                ec,
+                "Entity Composition now", "Clusters by the entities in them; a lower bound on sampled gold.", ec
             ),
             histogram_now("Entity Distribution now", "Entities by the clusters that they are spread over.", ed),
             purity_matrix(),
@@ -243,36 +236,36 @@ def rows():
             histogram_over_time("Entity Distribution over time", "Colour above the lowest band is missed matches.", ed),
         ],
         "Accuracy": [
-            estimate("Estimated pairwise precision", "pair_precision"),
-            estimate("Estimated pairwise recall", "pair_recall"),
-            estimate("Estimated B-cubed F1", "bcubed_f1"),
-            lines(
+            estimate_panel("Estimated pairwise precision", "pair_precision"),
+            estimate_panel("Estimated pairwise recall", "pair_recall"),
+            estimate_panel("Estimated B-cubed F1", "bcubed_f1"),
+            line_panel(
                 "Rolling AUC",
                 "ROC-AUC of the latest judged decisions.",
                 "percentunit",
                 query(series("er_rolling_auc"), "AUC"),
             ),
-            lines(
+            line_panel(
                 "Observed accuracy",
                 "On labelled records alone. Precision is optimistic on a sample.",
                 "percentunit",
                 query(series("er_observed_accuracy"), "{{measure}}"),
             ),
-            lines(
+            line_panel(
                 "Gold coverage",
                 "Few gold records seen means that the ids differ, or that the stream is young.",
                 "percentunit",
                 query(series("er_gold_seen_ratio"), "gold records seen"),
                 query(series("er_gold_labelled_ratio"), "records labelled"),
             ),
-            lines(
+            line_panel(
                 "Stability",
                 "maxF, uniF, comF, the STD score and AUC, across segments or windows.",
                 "percentunit",
                 query(series("er_stability"), "{{measure}}"),
                 width=12,
             ),
-            lines(
+            line_panel(
                 "Best F by segment",
                 "A segment far below the others needs a model or threshold of its own.",
                 "percentunit",
@@ -281,19 +274,16 @@ def rows():
             ),
         ],
         "The monitor": [
-            lines(
-                "Throughput",
-                "Decisions a second.",
-                "ops",
-                query(rate(series("er_decisions_total")), "{{outcome}}"),
+            line_panel(
+                "Throughput", "Decisions a second.", "ops", query(rate(series("er_decisions_total")), "{{outcome}}")
             ),
-            lines(
+            line_panel(
                 "Lag",
                 "What the source holds that is not read yet. A gap means that it is unknown.",
                 "short",
                 query(series("er_source_lag"), "{{unit}}"),
             ),
-            lines(
+            line_panel(
                 "Memory and journal",
                 "Both grow with the number of distinct records and pairs.",
                 "bytes",

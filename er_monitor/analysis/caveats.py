@@ -1,4 +1,4 @@
-"""Notices that follow from a monitor as it stands, and so come and go with it."""
+"""Notices derived from the current state, which disappear when their cause does."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,48 +15,56 @@ from er_monitor.errors import quoted
 from er_monitor.model import Array, PairGold
 from er_monitor.notices import Notice
 
-# Unseen gold gets a notice where it lowers a recall by this much.
-MATERIAL = 0.02
+# Gold records that are missing from the log get a notice if they change a recall by at least this much.
+MATERIAL_RECALL_GAP = 0.02
 
-_UNJUDGED = {
+_WHY_NOT_JUDGED = {
     CLUSTER_TABLE: "a table of clusters has no links",
     BEST_MATCH_ONLY: "this log holds only each record's best match",
     FEW_CANDIDATES: "this log compares each record with few others",
 }
 
 
-def caveats(now: Snapshot) -> Iterator[Notice]:
-    """Those that take no work to find."""
-    if not now.position:
+def caveats(snapshot: Snapshot) -> Iterator[Notice]:
+    """Yield the notices that can be read off a snapshot, with no pass over the records or the gold."""
+    if not snapshot.position:
         yield Notice("no_events", "the log holds no events")
-    if now.invalid:
-        events = "1 invalid event was" if now.invalid == 1 else f"{now.invalid:,} invalid events were"
+    if snapshot.invalid:
+        events = "1 invalid event was" if snapshot.invalid == 1 else f"{snapshot.invalid:,} invalid events were"
         yield Notice("invalid_events", f"{events} skipped, so the clusters may differ from the pipeline's")
-    if found := now.over_merging:
+    if over_merging := snapshot.over_merging:
         yield Notice(
             "over_merged",
-            f"{found.suspects:,} suspect clusters hold {found.share:.0%} of the matched records. That is one fault, in "
-            "the threshold or the model, and not so many to mend one by one: `sweep` shows where it sets in",
+            f"{over_merging.suspects:,} suspect clusters hold {over_merging.share:.0%} of the matched records. That is "
+            "one fault, in the threshold or the model, and not so many to mend one by one: `sweep` shows where "
+            "it sets in",
         )
-    if large := now.large_clusters:
+    if large := snapshot.large_clusters:
         clusters = "1 cluster is" if large.count == 1 else f"{large.count:,} clusters are"
         yield Notice(
             "large_clusters",
             f"{clusters} outsized, with up to {large.largest[0].size:,} records. There is no alert, as "
-            f"{_UNJUDGED[large.kind]}, so a large true entity would look the same. To judge them, use `questions`, "
-            "--gold, --one-per-entity or --max-size",
+            f"{_WHY_NOT_JUDGED[large.kind]}, so a large true entity would look the same. To judge them, use "
+            "`questions`, --gold, --one-per-entity or --max-size",
         )
 
 
 def gold_records(view: View) -> Array:
-    """Each record that a gold of either kind names."""
+    """Return the number of every record that the gold names, whether it is a gold of entities or of pairs."""
     judge = view.judge
     return np.union1d(judge.left, judge.right) if isinstance(judge, PairJudge) else view.gold_records
 
 
 @dataclass(frozen=True)
 class GoldCoverage:
-    """How much of the gold the log has mentioned, with a few ids from each side."""
+    """How many of the gold's records appear in the log.
+
+    Attributes:
+        records: The number of records in the gold.
+        seen: How many of them the log has mentioned.
+        unseen_ids: Example ids of the others. Empty unless suspiciously few were seen.
+        log_ids: Example ids from the log, to compare with `unseen_ids`.
+    """
 
     records: int = 0
     seen: int = 0
@@ -65,29 +73,31 @@ class GoldCoverage:
 
     @classmethod
     def of(cls, view: View) -> Self:
-        """Ids are taken only where most of the gold is unseen."""
+        """Measure the coverage of the view's gold."""
         if not view.judge or not view.position:
             return cls()
         records = gold_records(view)
         unseen = records[view.is_unseen(records)]
-        # An alignment names only what it matches, so it is no surprise if it lacks most of its reference.
+        # An ontology alignment lists only the records that it matches, so most of its reference may be absent.
         expected = 1 if isinstance(view.gold, PairGold) and view.gold.exhaustive else len(records) / 2
-        sides = (unseen, view.live_records()) if len(records) - len(unseen) < expected else (unseen[:0], unseen[:0])
-        in_gold, in_log = (list(map(view.name, side[:100].tolist())) for side in sides)
-        return cls(len(records), len(records) - len(unseen), in_gold, in_log)
+        seen = len(records) - len(unseen)
+        if seen >= expected:
+            return cls(len(records), seen)
+        in_gold, in_log = (list(map(view.name, side[:100].tolist())) for side in (unseen, view.live_records()))
+        return cls(len(records), seen, in_gold, in_log)
 
     def notices(self) -> Iterator[Notice]:
-        """Gold that the log hardly mentions usually spells its ids another way."""
+        """Yield a notice if few gold records were seen, which usually means that the ids are spelled differently."""
         if not self.unseen_ids:
             return
         in_gold, in_log = (", ".join(map(quoted, ids[:3])) or "none" for ids in (self.unseen_ids, self.log_ids))
         yield Notice(
             "gold_unseen",
             f"only {self.seen:,} of the {self.records:,} gold records appear in the log. "
-            f"Unseen ids in the gold: {in_gold}. Ids in the log: {in_log}.{self._remedy()}",
+            f"Unseen ids in the gold: {in_gold}. Ids in the log: {in_log}.{self._suggest_source_options()}",
         )
 
-    def _remedy(self) -> str:
+    def _suggest_source_options(self) -> str:
         gold_sourced, log_sourced = (all(":" in name for name in ids) for ids in (self.unseen_ids, self.log_ids))
         if gold_sourced == log_sourced or not self.log_ids:
             return ""
@@ -99,8 +109,8 @@ class GoldCoverage:
         )
 
 
-def _recalls(cells: Cells, counted: Array) -> tuple[float, float]:
-    """Pairwise and B-cubed recall over some cells. NaN where it is undefined."""
+def _pairwise_and_bcubed_recall(cells: Cells, counted: Array) -> tuple[float, float]:
+    """Return both recalls over the cells that the boolean mask `counted` selects. NaN if undefined."""
     shared, entity = cells.shared[counted].astype(float), cells.entity[counted]
     whole = np.bincount(entity, shared)[entity]
     with np.errstate(invalid="ignore"):
@@ -108,14 +118,22 @@ def _recalls(cells: Cells, counted: Array) -> tuple[float, float]:
 
 
 def unseen_gold_effect(labelled: Labelled) -> Iterator[Notice]:
-    """A gold record that the log lacks counts as missed. That is wrong if it was never in the pipeline's input."""
+    """Yield a notice if gold records that are missing from the log lower recall materially.
+
+    Such records count as missed matches, which is wrong if the pipeline was never given them.
+    """
     cells = labelled.cells
     seen = cells.size > 0
     if seen.all() or not seen.any():
         return
-    recalls = zip(("pairwise", "B-cubed"), _recalls(cells, cells.size >= 0), _recalls(cells, seen), strict=True)
+    recalls = zip(
+        ("pairwise", "B-cubed"),
+        _pairwise_and_bcubed_recall(cells, cells.size >= 0),
+        _pairwise_and_bcubed_recall(cells, seen),
+        strict=True,
+    )
     for name, of_all, of_seen in recalls:
-        if abs(of_seen - of_all) >= MATERIAL:
+        if abs(of_seen - of_all) >= MATERIAL_RECALL_GAP:
             yield Notice(
                 "unseen_gold_counts",
                 f"{np.count_nonzero(~seen) / len(labelled.index):.0%} of the gold records are not in the log, and "

@@ -1,4 +1,4 @@
-"""Copy out of a monitor how its clusters meet the gold."""
+"""How the clusters overlap the gold, copied from the engine so that measures can be computed without its lock."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,18 +16,18 @@ EXAMPLES_LISTED = 20
 
 
 class Cells(NamedTuple):
-    """One row for each cluster and entity that share labelled records."""
+    """The non-empty cells of the contingency table of clusters and gold entities: integer arrays, shape (cells,)."""
 
     cluster: Array
     entity: Array
-    shared: Array  # n(c,e)
-    size: Array  # of the cluster; 0 for a record that the log never mentions
-    record: Array  # the index in the gold of one such record
+    shared: Array  # the number of labelled records that the cluster and the entity share
+    size: Array  # the cluster's size; 0 for a record that the log never mentions
+    record: Array  # the gold's row for one of the shared records
 
 
 @dataclass(frozen=True)
 class Fragment:
-    """The part of an entity that lies in one cluster: one of its records, and how many there are."""
+    """The part of a gold entity that lies in one cluster: an example record, and the number of records."""
 
     record: str
     labelled: int
@@ -35,7 +35,7 @@ class Fragment:
 
 @dataclass(frozen=True)
 class Fragmented:
-    """A gold entity, and the clusters that it is spread over, largest share first."""
+    """A gold entity and its fragments, largest first. `ed` is the number of clusters that it is spread over."""
 
     entity: str
     ed: int
@@ -45,16 +45,23 @@ class Fragmented:
 
 @dataclass(frozen=True)
 class Labelled:
-    """The labelled records. Copying them is quick, and the rest can be done while the monitor moves on."""
+    """The cluster of each record in an entity gold.
+
+    Attributes:
+        gold: The gold of entities.
+        index: The gold's row for each record that counts. Integers, shape (records,).
+        cluster: Each record's cluster number. Integers, shape (records,).
+        size: The size of that cluster, or 0 for a record that the log never mentions. Integers, shape (records,).
+    """
 
     gold: Gold
-    index: Array  # into the gold
+    index: Array
     cluster: Array
     size: Array
 
     @classmethod
     def of(cls, view: View) -> Self | None:
-        """None unless the gold is one of entities."""
+        """Copy the labelled records from a view. Return None unless it has a gold of entities."""
         if not isinstance(view.gold, Gold):
             return None
         records = view.gold_records
@@ -63,7 +70,7 @@ class Labelled:
         return cls(view.gold, index, cluster, view.clusters().size[cluster])
 
     def among(self, index: Array) -> Self:
-        """Only these of the gold's records."""
+        """Return the subset whose gold rows are in `index`."""
         kept = np.isin(self.index, index)
         return type(self)(self.gold, self.index[kept], self.cluster[kept], self.size[kept])
 
@@ -76,38 +83,40 @@ class Labelled:
 
     @cached_property
     def ed(self) -> Array:
-        """The Entity Distribution of each entity."""
+        """The Entity Distribution (number of clusters) of each gold entity. Integers, shape (entities,)."""
         return np.bincount(self.cells.entity, minlength=len(self.gold.names))
 
     def fragments(self, entity: int) -> Fragmented:
-        """Where the records of one entity lie."""
+        """List the clusters over which the gold entity with this number is spread."""
         cells = self.cells
-        own = np.flatnonzero(cells.entity == entity)
-        own = own[np.lexsort((cells.record[own], -cells.shared[own]))]
+        entity_cells = np.flatnonzero(cells.entity == entity)
+        entity_cells = entity_cells[np.lexsort((cells.record[entity_cells], -cells.shared[entity_cells]))]
         parts = [
             Fragment(self.gold.records[int(cells.record[cell])].as_py(), int(cells.shared[cell]))
-            for cell in own[:FRAGMENTS_LISTED]
+            for cell in entity_cells[:FRAGMENTS_LISTED]
         ]
-        return Fragmented(self.gold.names[entity].as_py(), len(own), int(cells.shared[own].sum()), parts)
+        return Fragmented(
+            self.gold.names[entity].as_py(), len(entity_cells), int(cells.shared[entity_cells].sum()), parts
+        )
 
     def most_fragmented(self, count: int = 10) -> list[Fragmented]:
-        """The entities with the highest ED, where that is over 1."""
+        """Return up to `count` entities that are spread over several clusters, highest ED first."""
         return [self.fragments(entity) for entity in largest(self.ed, count) if self.ed[entity] > 1]
 
 
 @dataclass(frozen=True)
 class LabelledPairs:
-    """How the clusters treat the labelled pairs."""
+    """Counts of the labelled matches and non-matches, and of those whose two records share a cluster."""
 
     matches: int
     matches_together: int
     non_matches: int
     non_matches_together: int
-    examples: list[list[str]]  # of non-matches that share a cluster
+    examples: list[list[str]]  # the ids of some non-matches that share a cluster
 
     @classmethod
     def of(cls, view: View) -> Self | None:
-        """None unless the gold is one of pairs."""
+        """Count the labelled pairs of a view. Return None unless it has a gold of pairs."""
         judge = view.judge
         if not isinstance(judge, PairJudge):
             return None

@@ -1,4 +1,4 @@
-"""Name clusters to a reader: the worst few, or all of them as a table."""
+"""Lists of clusters for reports and exports: the largest, the worst, or all of them."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,7 +12,16 @@ from er_monitor.core.view import View
 
 @dataclass(frozen=True)
 class Cluster:
-    """A cluster, known by one of its records."""
+    """One row of a list of clusters.
+
+    Attributes:
+        record: The id of its best-connected member, by which the cluster is named.
+        size: The number of its records.
+        labelled: How many of them have a gold label.
+        ec: The number of gold entities among those, or None if there is none.
+        alert: The id of its open alert, if any.
+        reasons: That alert's reasons.
+    """
 
     record: str
     size: int
@@ -23,7 +32,7 @@ class Cluster:
 
     @classmethod
     def of(cls, view: View, cluster: int) -> Self:
-        """Describe the cluster of this number."""
+        """Describe the cluster with this number."""
         size, labelled, ec = (int(column[cluster]) for column in view.clusters())
         alert = view.alert_on(cluster)
         name = view.name(view.hub_of(cluster))
@@ -31,13 +40,13 @@ class Cluster:
 
 
 def largest_clusters(view: View, count: int = 5) -> list[Cluster]:
-    """The largest that hold more than one record."""
+    """Return the `count` largest clusters, leaving out singletons."""
     sizes = view.clusters().size
     return [Cluster.of(view, cluster) for cluster in largest(sizes, count) if sizes[cluster] > 1]
 
 
 def worst_clusters(view: View, count: int = 5) -> list[Cluster]:
-    """The clusters with the highest EC, and the largest that gold does not show to be one entity."""
+    """Return the `count` clusters with the highest EC, then the largest not shown by gold to be one entity."""
     sizes, labelled, entities = view.clusters()
     sizes = np.where((labelled == sizes) & (entities == 1), 0, sizes)
     mixed = [cluster for cluster in largest(entities.astype(np.int64) << 32 | sizes, count) if entities[cluster] > 1]
@@ -46,10 +55,14 @@ def worst_clusters(view: View, count: int = 5) -> list[Cluster]:
 
 
 def cluster_table(view: View) -> pa.Table:
-    """Each record, its cluster and that cluster's size. Clusters count from 1, in the order of their first records."""
+    """Return a table with the columns `record`, `cluster` and `size`, and one row for each record.
+
+    Clusters are numbered from 1, in the order of their first records.
+    """
     live = view.live_records()
     labels = view.cluster_of(live)
-    sizes, rows = view.clusters().size, np.arange(len(live))
+    sizes = view.clusters().size
+    rows = np.arange(len(live))
     first = np.full(len(sizes), len(live))
     np.minimum.at(first, labels, rows)
     numbers = np.cumsum(first[labels] == rows)[first[labels]]

@@ -1,4 +1,4 @@
-"""All that is shown of one monitor: in the terminal, in the audit report, on the live page and in the metrics."""
+"""The data that the terminal, the audit report, the live page and the metrics display."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -15,7 +15,7 @@ from er_monitor.analysis.verdict import Context
 
 @dataclass(frozen=True)
 class SourceHealth:
-    """One of a live monitor's sources."""
+    """The state of one source of a live monitor. `last_event` is in seconds since the epoch."""
 
     name: str
     up: bool
@@ -35,7 +35,15 @@ class Deliveries:
 
 @dataclass(frozen=True)
 class Health:
-    """How a live monitor's source and files are."""
+    """The operational state of a live monitor.
+
+    Attributes:
+        source_up: Whether every source can be read.
+        lag: How much of the sources is still unread, in `lag_unit`, or None if that is unknown.
+        last_event: When an event last arrived, in seconds since the epoch.
+        journal_bytes: The size of the journal, or None without --state.
+        gold_ok: Whether the gold file could be read when it last changed, or None without --gold.
+    """
 
     source_up: bool
     lag: int | None
@@ -50,17 +58,17 @@ class Health:
 
 @dataclass(frozen=True)
 class Analysis:
-    """A live monitor's figures that are worked out off the hot path, and so trail its snapshot a little."""
+    """The figures that a live monitor computes in a background thread, and that lag its snapshot slightly."""
 
     summary: Summary
     stability: Unit | None
-    stability_by: str
-    left_out: int
+    stability_by: str  # whether stability is measured across segments or windows
+    left_out: int  # judged decisions in segments beyond the limit on their number
 
 
 @dataclass(frozen=True)
 class Overview:
-    """A summary, with the details that a reader wants beside it."""
+    """Everything on the audit report or the live page: a summary, its timeline and the lists beside it."""
 
     now: Summary
     points: list[Point]
@@ -73,6 +81,6 @@ class Overview:
 
     @classmethod
     def of(cls, capture: Capture, points: list[Point], worst: list[Cluster], context: Context = Context()) -> Self:
-        """The monitor itself is no longer needed here."""
+        """Build an overview from data that was already copied from the engine, so no lock is needed."""
         fragmented = capture.labelled.most_fragmented() if capture.labelled else []
         return cls(capture.summary(context), points, worst, fragmented)

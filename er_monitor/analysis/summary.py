@@ -1,4 +1,4 @@
-"""A snapshot with the figures added that take a walk over the gold."""
+"""The summary of a monitor: its snapshot, its verdict, and the measures that need a pass over the gold."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -23,14 +23,26 @@ from er_monitor.notices import InputInfo, Notice
 
 @dataclass(frozen=True)
 class Summary(Snapshot):
-    """All that is known of a monitor at one position."""
+    """The state of a monitor at one position. `to_dict` gives the object that `replay --json` prints.
+
+    Attributes:
+        pair_gold: How the clusters treat labelled pairs, or None without a gold of pairs.
+        observed: Accuracy on the labelled records alone, by measure, or None without gold.
+        estimated: Accuracy for all records with 95% intervals, or None unless the gold lists whole entities.
+        plain_ratio: The same estimates as plain weighted ratios, as a cross-check.
+        decision_accuracy: Accuracy of the standing decisions before transitive closure.
+        context: What bears on the verdict besides the clusters.
+        audited: Accuracy estimated from answers to questions, or None without answers.
+        causes: The likely causes of the black holes.
+        groups: Accuracy by group, or None without --by.
+    """
 
     pair_gold: LabelledPairs | None
     observed: Accuracy | None
     estimated: Mapping[str, Interval] | None
     plain_ratio: Mapping[str, Interval] | None
     decision_accuracy: DecisionAccuracy | None
-    findings: tuple[Notice, ...]  # the notices that took a walk over the gold
+    gold_notices: tuple[Notice, ...]  # the notices that need a pass over the gold
     context: Context
     audited: Audited | None = None
     causes: RunCauses = field(default_factory=RunCauses)
@@ -39,17 +51,17 @@ class Summary(Snapshot):
     @property
     def verdict(self) -> str:
         """`ok`, `alert` or `unknown`."""
-        return judge(self, self.context).word
+        return judge(self, self.context).value
 
     @property
     def verdict_reasons(self) -> tuple[str, ...]:
-        """All that keeps the verdict from being `ok`."""
+        """Every reason why the verdict is not `ok`."""
         return judge(self, self.context).reasons
 
     @property
     def notices(self) -> tuple[Notice, ...]:
         """Every warning that bears on the result."""
-        return all_notices(self, self.context, self.findings)
+        return all_notices(self, self.context, self.gold_notices)
 
     @property
     def inputs(self) -> tuple[InputInfo, ...]:
@@ -58,17 +70,19 @@ class Summary(Snapshot):
 
     @property
     def gold_counts(self) -> dict[str, int] | None:
-        """The size of an entity gold, and how much of it the log lacks."""
-        return {name: getattr(self.gold, name) for name in ("records", "entities", "unseen")} if self.gold else None
+        """The numbers of records and entities in an entity gold, and of its records that the log lacks."""
+        gold = self.gold
+        return {"records": gold.records, "entities": gold.entities, "unseen": gold.unseen} if gold else None
 
     def to_dict(self) -> dict[str, Any]:
-        """The object that `replay --json` prints."""
+        """Return the object that `replay --json` prints."""
         return to_json(self)
 
     def json_fields(self) -> Mapping[str, object]:
-        gold, judged = self.gold, ("verdict", "verdict_reasons", "notices", "inputs")
-        same = ("position", "decisions", "accepted", "invalid", "skipped", "records", "clusters", "largest_cluster")
-        return {name: getattr(self, name) for name in (*judged, *same)} | {
+        gold = self.gold
+        outcome = ("verdict", "verdict_reasons", "notices", "inputs")
+        counts = ("position", "decisions", "accepted", "invalid", "skipped", "records", "clusters", "largest_cluster")
+        return {name: getattr(self, name) for name in (*outcome, *counts)} | {
             "gold": self.gold_counts,
             "pair_gold": self.pair_gold,
             "ec": gold.ec if gold else {},
@@ -95,14 +109,14 @@ class Summary(Snapshot):
         }
 
 
-def all_notices(now: Snapshot, context: Context, findings: tuple[Notice, ...]) -> tuple[Notice, ...]:
-    """Those from reading, from the snapshot and from the gold, each once."""
-    return tuple(dict.fromkeys((*context.notices, *caveats(now), *findings)))
+def all_notices(snapshot: Snapshot, context: Context, gold_notices: tuple[Notice, ...]) -> tuple[Notice, ...]:
+    """Return the notices from reading the inputs, from the snapshot and from the gold, without duplicates."""
+    return tuple(dict.fromkeys((*context.notices, *caveats(snapshot), *gold_notices)))
 
 
 @dataclass(frozen=True)
 class Capture:
-    """All that a summary needs from the monitor, so that the slow part can run without it."""
+    """A copy of the engine's data from which a summary is computed, so that the slow part needs no lock."""
 
     snapshot: Snapshot
     labelled: Labelled | None
@@ -113,24 +127,29 @@ class Capture:
 
     @classmethod
     def of(cls, view: View, links: bool = True) -> Self:
-        """Copy what is needed, quickly. The `links`, which only `decision_accuracy` needs, take the longest."""
+        """Copy the data from a view.
+
+        Args:
+            view: The engine, which must not change during the call.
+            links: Whether to copy the links. That takes longest, and only `decision_accuracy` needs them.
+        """
         gold = Labelled.of(view), LabelledPairs.of(view), PairEnds.of(view), GoldCoverage.of(view)
         return cls(view.snapshot(), *gold, StandingLinks.of(view) if links else None)
 
     @cached_property
     def estimate(self) -> Estimate | None:
-        """Accuracy for all records, where the gold is complete."""
+        """The estimator of accuracy for all records, or None unless the gold lists whole entities."""
         if not self.labelled or not self.snapshot.settings.complete_gold:
             return None
         return estimate(self.labelled, self.snapshot.sizes, self.snapshot.settings.sampling)
 
     def summary(self, context: Context = Context()) -> Summary:
-        """Do the slow part."""
+        """Compute the measures and return the summary."""
         estimated = self.estimate.intervals() if self.estimate else None
-        found = (*self.coverage.notices(), *(unseen_gold_effect(self.labelled) if self.labelled else ()))
+        gold_notices = (*self.coverage.notices(), *(unseen_gold_effect(self.labelled) if self.labelled else ()))
         plain = plain_ratio(self.estimate.sample) if self.estimate else None
         if self.estimate and plain and (notice := disagreement(self.estimate, plain)):
-            found = (*found, notice)
+            gold_notices = (*gold_notices, notice)
         return Summary(
             **vars(self.snapshot),
             pair_gold=self.pair_gold,
@@ -138,11 +157,11 @@ class Capture:
             estimated=estimated,
             plain_ratio=plain.intervals() if plain else None,
             decision_accuracy=self.links.accuracy() if self.links else None,
-            findings=found,
+            gold_notices=gold_notices,
             context=context,
         )
 
 
 def summarise(view: View, context: Context = Context()) -> Summary:
-    """The summary of a monitor as it stands."""
+    """Return the summary of the engine's current state."""
     return Capture.of(view).summary(context)

@@ -1,4 +1,4 @@
-"""The main figures at evenly spaced positions. As the stream grows, every second point is dropped."""
+"""The history of the main figures, sampled at evenly spaced positions, for charts and `timeline.csv`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ BACKFILL_POINTS = 1000
 
 
 class Point(NamedTuple):
-    """One moment of a stream, and a row of `timeline.csv`."""
+    """The main figures at one position: a row of `timeline.csv`."""
 
     position: int
     time: float | None
@@ -28,66 +28,78 @@ class Point(NamedTuple):
     black_holes: int
 
     @classmethod
-    def of(cls, now: Snapshot) -> Self:
-        """Keep only what the charts show."""
-        ec, ed = (now.gold.ec, now.gold.ed) if now.gold else ({}, {})
+    def of(cls, snapshot: Snapshot) -> Self:
+        """Take the charted figures from a snapshot."""
+        ec, ed = (snapshot.gold.ec, snapshot.gold.ed) if snapshot.gold else ({}, {})
         return cls(
-            now.position,
-            now.time,
-            now.records,
-            now.clusters,
-            now.largest_cluster,
+            snapshot.position,
+            snapshot.time,
+            snapshot.records,
+            snapshot.clusters,
+            snapshot.largest_cluster,
             max(ec, default=None),
             max(ed, default=None),
-            now.curves.rolling_auc,
-            len(now.black_holes),
+            snapshot.curves.rolling_auc,
+            len(snapshot.black_holes),
         )
 
 
 class Timeline:
-    """A bounded number of points, whatever the length of the stream."""
+    """Samples an engine every `step` events. When it is full, the step doubles and every second point is dropped.
+
+    Args:
+        for_backfill: Whether to keep more points, each with its snapshot, for a Prometheus backfill.
+        step: The initial number of events between points.
+    """
 
     def __init__(self, for_backfill: bool = False, step: int = 1) -> None:
-        self._most, self._for_backfill, self._step = BACKFILL_POINTS if for_backfill else POINTS, for_backfill, step
+        self._max_points = BACKFILL_POINTS if for_backfill else POINTS
+        self._for_backfill = for_backfill
+        self._step = step
         self._points: list[Point] = []
         self._snapshots: dict[int, Snapshot] = {}  # by position, without their scores and resolved alerts
 
     def saved(self) -> list[list[Any]]:
-        """The points as JSON, which holds no id."""
+        """Return the points as JSON lists, for a checkpoint. They hold no record id."""
         return [list(point) for point in self._points]
 
     def restore(self, saved: Sequence[Sequence[Any]]) -> None:
-        """Go on from what `saved` gave."""
+        """Replace the points with those that `saved` returned."""
         self._points = [Point(*row) for row in saved]
 
-    def apply(self, monitor: Monitor, entry: Entry | Findings) -> list[Change]:
-        """Apply an entry to the monitor, pausing wherever a point falls."""
+    def apply(self, engine: Monitor, entry: Entry | Findings) -> list[Change]:
+        """Apply a journal entry to the engine, taking a point at each multiple of the step.
+
+        Returns:
+            The changes to alerts that the entry caused.
+        """
         if not isinstance(entry, Batch):
-            return monitor.apply(entry)
-        changes, events = monitor.apply(replace(entry, events=entry.events[:0])), entry.events
-        while monitor.position + len(events) > self._most * self._step:
+            return engine.apply(entry)
+        events = entry.events
+        changes = engine.apply(replace(entry, events=events[:0]))  # everything in the batch but its events
+        while engine.position + len(events) > self._max_points * self._step:
             self._step *= 2
             self._points = [point for point in self._points if point.position % self._step == 0]
             self._snapshots = {at: kept for at, kept in self._snapshots.items() if at % self._step == 0}
         while len(events):
-            count = self._step - monitor.position % self._step
-            changes += monitor.apply(Batch(events[:count]))
+            count = self._step - engine.position % self._step
+            changes += engine.apply(Batch(events[:count]))
             events = events[count:]
-            if monitor.position % self._step == 0:
-                self._add(monitor.snapshot())
+            if engine.position % self._step == 0:
+                self._add(engine.snapshot())
         return changes
 
-    def _add(self, now: Snapshot) -> None:
-        self._points.append(Point.of(now))
+    def _add(self, snapshot: Snapshot) -> None:
+        self._points.append(Point.of(snapshot))
         if self._for_backfill:
-            firing = tuple(alert for alert in now.alerts if alert.firing)
-            self._snapshots[now.position] = replace(now, curves=NO_CURVES, alerts=firing)
+            firing = tuple(alert for alert in snapshot.alerts if alert.firing)
+            self._snapshots[snapshot.position] = replace(snapshot, curves=NO_CURVES, alerts=firing)
 
     def up_to(self, latest: Snapshot) -> list[Point]:
-        """The points so far, ending with the latest snapshot."""
+        """Return the points so far, followed by one for the latest snapshot."""
         return [*(point for point in self._points if point.position < latest.position), Point.of(latest)]
 
     def snapshots(self, latest: Snapshot) -> list[tuple[Snapshot, float | None]]:
-        """For a backfill: the snapshot and the rolling AUC at each point."""
+        """Return the snapshot and the rolling AUC at each point, for a Prometheus backfill."""
         kept = self._snapshots | {latest.position: latest}
         return [(kept[point.position], point.rolling_auc) for point in self.up_to(latest) if point.position in kept]

@@ -1,4 +1,4 @@
-"""The one verdict on a monitor: `ok`, `alert` or `unknown`, and why."""
+"""A monitor's verdict (`ok`, `alert` or `unknown`) and the reasons for it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,43 +9,52 @@ from er_monitor.notices import InputInfo, Notice, Notices
 
 OK, ALERT, UNKNOWN = VERDICTS = "ok", "alert", "unknown"
 
-# A live source is judged by this many of its latest events, valid or not.
+# A live monitor's share of invalid events is measured over this many of the latest events.
 RECENT_EVENTS = 1000
 
 
 @dataclass(frozen=True)
 class Context:
-    """What bears on the verdict besides the clusters. The source, its invalid events and failures apply only live."""
+    """What bears on the verdict besides the engine's state.
+
+    Attributes:
+        notices: The warnings from reading the inputs.
+        inputs: How each input was read.
+        source_up: Whether a live monitor can read its sources.
+        recent_invalid_share: The share of a live monitor's latest `RECENT_EVENTS` events that were invalid.
+        failures: A clause for each part of a live monitor that has stopped working.
+        until: The value of --until, if that ended a replay early.
+    """
 
     notices: tuple[Notice, ...] = ()
     inputs: tuple[InputInfo, ...] = ()
     source_up: bool = True
     recent_invalid_share: float = 0.0
-    failures: tuple[str, ...] = ()  # a clause for each part that has stopped working
-    until: str = ""  # the value of --until, if that ended a replay early
+    failures: tuple[str, ...] = ()
+    until: str = ""
 
     @classmethod
     def of(cls, notices: Notices) -> Self:
-        """For a log that was read to its end."""
+        """Return the context of a log that was read to its end."""
         return cls(notices.all, notices.inputs)
 
 
 class Verdict(NamedTuple):
-    """One of `VERDICTS`, with all that keeps it from being `ok`."""
+    """One of `VERDICTS`, and every reason why it is not `ok`."""
 
-    word: str
+    value: str
     reasons: tuple[str, ...]
 
 
-def _alarms(now: Snapshot) -> Iterator[str]:
-    if holes := len(now.black_holes):
+def _reasons_for_alert(snapshot: Snapshot) -> Iterator[str]:
+    if holes := len(snapshot.black_holes):
         yield "1 black hole is open" if holes == 1 else f"{holes:,} black holes are open"
-    if now.storm:
+    if snapshot.storm:
         yield "more clusters are suspect than can be listed"
 
 
-def doubts(now: Snapshot, context: Context) -> Iterator[str]:
-    """The reasons why finding no black hole would prove nothing."""
+def doubts(snapshot: Snapshot, context: Context) -> Iterator[str]:
+    """Yield each reason why the absence of alerts would not show that all is well."""
     yield from context.failures
     if not context.source_up:
         yield "the source cannot be read"
@@ -53,13 +62,14 @@ def doubts(now: Snapshot, context: Context) -> Iterator[str]:
         yield f"{context.recent_invalid_share:.0%} of the latest events were invalid"
     if any(notice.code == "limit_unchecked" for notice in context.notices):
         yield "a declared limit could not be checked"
-    if not now.position:
+    if not snapshot.position:
         yield "no event was read"
-    elif now.gold_unmet:
+    elif snapshot.gold_unmet:
         yield "none of the gold's records is in the log"
 
 
-def judge(now: Snapshot, context: Context) -> Verdict:
-    """A black hole that we have seen outweighs any doubt about what we have not."""
-    alarms, unsure = tuple(_alarms(now)), tuple(doubts(now, context))
-    return Verdict(ALERT if alarms else UNKNOWN if unsure else OK, alarms + unsure)
+def judge(snapshot: Snapshot, context: Context) -> Verdict:
+    """Decide the verdict. An open alert gives `alert` even if there are also reasons for `unknown`."""
+    alerts = tuple(_reasons_for_alert(snapshot))
+    unknowns = tuple(doubts(snapshot, context))
+    return Verdict(ALERT if alerts else UNKNOWN if unknowns else OK, alerts + unknowns)

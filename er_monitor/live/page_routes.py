@@ -27,13 +27,15 @@ def add_pages(app: Flask, watch: Watch) -> None:
         analysed = board.analysis.summary.position if board.analysis else 0
         age = time.monotonic() - board.heartbeat
         pulse = Pulse(time.time() - age, age, health, analysed, board.invalid)
-        return html.render(template, None, view=overview, now=overview.now, pulse=pulse, opened=board.opened, **values)
+        return html.render(
+            template, None, overview=overview, summary=overview.now, status=pulse, opened=board.opened, **values
+        )
 
     front = SharedPage(partial(render, "audit"))
 
     @lru_cache(maxsize=32)
     def listing(choice: Choice) -> SharedPage:
-        return SharedPage(partial(render, "alerts", choice=choice))
+        return SharedPage(partial(render, "alerts", query=choice))
 
     @app.get("/")
     def home() -> str:
@@ -55,5 +57,5 @@ def add_pages(app: Flask, watch: Watch) -> None:
                 return redirect(f"explain?{urlencode({'alert': alert.id})}" if alert.status else listed)
         raise NotFound(
             f"No record or alert is called {quoted(text)}. A record may have been deleted, or not have come yet. "
-            "Where the log has source columns, an id reads source:id.",
+            "Where the log has source columns, an id reads source:id."
         )

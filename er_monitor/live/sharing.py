@@ -1,4 +1,4 @@
-"""Let many readers share one piece of work, so that their number does not decide how fast events are taken."""
+"""Caches that let concurrent HTTP requests share one computation, so that many readers do not slow ingest."""
 
 import time
 from collections import deque
@@ -8,30 +8,32 @@ from typing import Generic, TypeVar
 
 Result = TypeVar("Result")
 
-CROWD, CROWD_SECONDS = 5, 1.0
+# A page is cached only while it gets this many requests within this many seconds.
+BUSY_REQUESTS, BUSY_SECONDS = 5, 1.0
 
-# While a page is being made again, the one before may be given for this long. Then readers wait, and see that they do.
-OLDEST_SECONDS = 3.0
+# While a page is being rendered, other requests get the previous one if it is at most this old. Otherwise they wait.
+MAX_STALE_SECONDS = 3.0
 
 
 class SharedPage:
-    """A page that is made afresh for each reader, unless they come in a crowd: then once a second."""
+    """A page that is rendered for each request when traffic is light, and once a second when it is heavy."""
 
     def __init__(self, render: Callable[[], str]) -> None:
-        self._render, self._lock = render, Lock()
-        self._arrivals = deque([-float("inf")] * CROWD, maxlen=CROWD)
+        self._render = render
+        self._lock = Lock()
+        self._arrivals = deque([-float("inf")] * BUSY_REQUESTS, maxlen=BUSY_REQUESTS)
         self._latest = -float("inf"), ""
 
     def get(self) -> str:
-        """The page."""
+        """Return the page's HTML."""
         self._arrivals.append(arrived := time.monotonic())
-        made, page = self._latest
-        if arrived - min(self._arrivals[0], made) < CROWD_SECONDS:
+        rendered_at, page = self._latest
+        if arrived - min(self._arrivals[0], rendered_at) < BUSY_SECONDS:
             return page
-        if not self._lock.acquire(blocking=arrived - made > OLDEST_SECONDS):
+        if not self._lock.acquire(blocking=arrived - rendered_at > MAX_STALE_SECONDS):
             return page
         try:
-            if self._latest[0] == made:  # or another reader has made it while this one waited
+            if self._latest[0] == rendered_at:  # otherwise another request rendered it meanwhile
                 self._latest = time.monotonic(), self._render()
             return self._latest[1]
         finally:
@@ -39,24 +41,33 @@ class SharedPage:
 
 
 class SharedResult(Generic[Result]):
-    """A result that is never older than the request for it. All who wait get the same one.
+    """A result that is computed once for all the requests that wait for it, and is never older than they are.
 
-    While `position` moves, the work rests for twice as long as it took, which leaves ingest two thirds of the time.
+    While events are arriving, each computation is followed by a pause of twice its processor time. That leaves
+    ingest two thirds of the time.
+
+    Args:
+        work: Computes the result.
+        position: Returns the engine's position, which shows whether events are arriving.
     """
 
     def __init__(self, work: Callable[[], Result], position: Callable[[], int]) -> None:
-        self._work, self._position, self._lock = work, position, Lock()
+        self._work = work
+        self._position = position
+        self._lock = Lock()
         self._latest: tuple[float, Result] | None = None
-        self._rest_until, self._worked_at = 0.0, 0
+        self._rest_until = 0.0
+        self._computed_at = 0
 
     def get(self) -> Result:
-        """The result of work that began after this call did."""
+        """Return the result of a computation that began after this call did."""
         arrived = time.monotonic()
         with self._lock:
             if not self._latest or self._latest[0] <= arrived:
-                if self._position() != self._worked_at:
+                if self._position() != self._computed_at:
                     time.sleep(max(0, self._rest_until - time.monotonic()))
-                started, used, self._worked_at = time.monotonic(), time.thread_time(), self._position()
-                self._latest = started, self._work()
+                self._computed_at = self._position()
+                used = time.thread_time()
+                self._latest = time.monotonic(), self._work()
                 self._rest_until = time.monotonic() + 2 * (time.thread_time() - used)
             return self._latest[1]

@@ -1,1 +1,1 @@
-"""Show results: to Prometheus, in a browser, in a terminal and in files."""
+"""Rendering of results: Prometheus metrics, HTML pages, terminal output and files. It holds no state."""

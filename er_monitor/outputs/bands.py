@@ -1,4 +1,4 @@
-"""The bands in which metrics, charts and the terminal all show a histogram."""
+"""The bins into which the metrics, the charts and the terminal all group a histogram."""
 
 from bisect import bisect_left
 
@@ -9,7 +9,7 @@ BAND_NAMES = ("1", "2", "3", "4", "5", "6-10", "11-20", "21-50", "51-100", "101-
 
 
 def banded(histogram: Histogram) -> list[int]:
-    """The count in each band."""
+    """Return the histogram's total count in each bin. `BOUNDS` has each bin's inclusive upper bound."""
     counts = [0] * len(BOUNDS)
     for value, count in histogram.items():
         counts[bisect_left(BOUNDS, value)] += count

@@ -1,4 +1,4 @@
-"""The parts of which charts are made, as figures for plotly.js."""
+"""Building blocks for charts, as JSON in the schema of plotly.js."""
 
 import html
 from collections.abc import Sequence
@@ -11,27 +11,15 @@ from er_monitor.errors import printable
 from er_monitor.outputs.bands import BAND_NAMES, banded
 
 BLUE, RED, AMBER, GREEN, GREY = "#2563a8", "#c0362c", "#b97a00", "#2c7a4b", "#8a94a0"
-PALETTE = (
-    BLUE,
-    "#e4762f",
-    GREEN,
-    RED,
-    "#7b52ab",
-    "#14a0ab",
-    "#d154a0",
-    "#8c6239",
-    "#97a11d",
-    "#33415c",
-    "#f0b429",
-    "#6fb1f0",
-)
+_MORE_COLOURS = ("#7b52ab", "#14a0ab", "#d154a0", "#8c6239", "#97a11d", "#33415c", "#f0b429", "#6fb1f0")
+PALETTE = (BLUE, "#e4762f", GREEN, RED, *_MORE_COLOURS)
 
 # A part of a figure, in the schema of plotly.js.
 Plotly = dict[str, Any]
 
 
 class Chart(NamedTuple):
-    """A figure, with the words around it."""
+    """A plotly.js figure with its title and caption."""
 
     title: str
     caption: str
@@ -39,12 +27,21 @@ class Chart(NamedTuple):
 
 
 def literal(value: object) -> str:
-    """plotly.js reads tags and %{} templates in text, so users' text goes in as entities."""
+    """Escape users' text for a chart, since plotly.js interprets HTML tags and %{} templates in labels."""
     return html.escape(printable(value), quote=False).replace("%", "&#37;")
 
 
 def figure(traces: list[Plotly], x: str, y: str, *, xaxis: Any = None, yaxis: Any = None, **layout: Any) -> Plotly:
-    """Traces on two named axes, in the house style."""
+    """Return a figure in the project's style.
+
+    Args:
+        traces: The data series.
+        x: The title of the horizontal axis.
+        y: The title of the vertical axis.
+        xaxis: Overrides for the horizontal axis's settings.
+        yaxis: Overrides for the vertical axis's settings.
+        **layout: Further layout settings.
+    """
     axis = {"automargin": True, "gridcolor": "#e8ebef", "zeroline": False, "fixedrange": True}
     legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
     return {
@@ -62,32 +59,21 @@ def figure(traces: list[Plotly], x: str, y: str, *, xaxis: Any = None, yaxis: An
 
 
 def line(x: Sequence[Any], y: Sequence[Any], colour: str, name: str | None = None, **line: Any) -> Plotly:
-    """A trace that joins these points."""
-    trace = {
-        "x": list(x),
-        "y": list(y),
-        "mode": "lines" if len(x) > 1 else "markers",
-        "line": {"color": colour, "width": 2, **line},
-    }
+    """Return a line trace through these points. With a `name`, it appears in the legend."""
+    mode = "lines" if len(x) > 1 else "markers"
+    trace = {"x": list(x), "y": list(y), "mode": mode, "line": {"color": colour, "width": 2, **line}}
     return trace | ({"name": name} if name else {})
 
 
 def rule(x: float, colour: str, label: str = "") -> Plotly:
-    """A dotted upright mark."""
-    shape = {
-        "type": "line",
-        "x0": x,
-        "x1": x,
-        "yref": "paper",
-        "y0": 0,
-        "y1": 1,
-        "line": {"color": colour, "width": 1, "dash": "dot"},
-    }
+    """Return a dotted vertical line at `x`. With a `label`, it appears in the legend."""
+    style = {"color": colour, "width": 1, "dash": "dot"}
+    shape = {"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "line": style}
     return shape | ({"name": label, "showlegend": True} if label else {})
 
 
 def bars(histograms: dict[str, Histogram], x: str, y: str) -> Plotly:
-    """One or two histograms, in bands, on a log scale."""
+    """Return a bar chart of one or two named histograms, binned, with a logarithmic vertical axis."""
     counts = {name: banded(histogram) for name, histogram in histograms.items()}
     bands = max([5, *(band + 1 for each in counts.values() for band, number in enumerate(each) if number)])
     top = max(1, *(max(each) for each in counts.values()))
@@ -104,10 +90,5 @@ def bars(histograms: dict[str, Histogram], x: str, y: str) -> Plotly:
         }
         for (name, each), colour in zip(counts.items(), (GREY, BLUE)[-len(counts) :], strict=True)
     ]
-    return figure(
-        traces,
-        x,
-        f"{y} (log scale)",
-        xaxis={"type": "category"},
-        yaxis={"type": "log", "dtick": 1, "range": [-0.3, np.log10(top) * 1.08 + 0.3]},
-    )
+    log_axis = {"type": "log", "dtick": 1, "range": [-0.3, np.log10(top) * 1.08 + 0.3]}
+    return figure(traces, x, f"{y} (log scale)", xaxis={"type": "category"}, yaxis=log_axis)

@@ -1,4 +1,4 @@
-"""HTML pages. A report carries its scripts and styles inside it; a live page loads them from its server."""
+"""Render the HTML templates. A report embeds its scripts and styles; a live page loads them from its server."""
 
 import re
 from collections.abc import Iterable
@@ -30,6 +30,7 @@ from er_monitor.outputs.pages import (
 from er_monitor.outputs.tables import Provenance
 
 _WEB = Path(__file__).with_name("web")
+# Found without importing plotly, whose Python API is slow to load and is not used.
 _PLOTLY = Path(find_spec("plotly").origin).with_name("package_data")  # type: ignore[union-attr, arg-type]
 ASSETS = {"plotly.js": _PLOTLY / "plotly.min.js"} | {p.name: p for p in _WEB.iterdir() if p.suffix in (".js", ".css")}
 
@@ -37,22 +38,18 @@ ASSETS = {"plotly.js": _PLOTLY / "plotly.min.js"} | {p.name: p for p in _WEB.ite
 _CODE = re.compile(r"(?<!\S)`([a-z-][a-z -]*)`(?!\w)")
 
 _templates = Environment(
-    loader=FileSystemLoader(_WEB),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
+    loader=FileSystemLoader(_WEB), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
 _templates.globals |= {
     "alerts_page": alerts_page,
-    "audit_charts": audit_charts,
-    "audit_page": audit_page,
+    "summary_charts": audit_charts,
+    "summary_page": audit_page,
     "causes_page": causes_page,
     "cluster_page": cluster_page,
     "diff_page": diff_page,
     "groups_page": groups_page,
-    "live_page": live_page,
-    "reading_page": reading_page,
+    "live_status": live_page,
+    "notices_and_inputs": reading_page,
     "stability_page": stability_page,
     "sweep_page": sweep_page,
     "trend_page": trend_page,
@@ -69,13 +66,19 @@ _templates.tests |= {
 
 
 def render(template: str, provenance: Provenance | None = None, **values: object) -> str:
-    """A report if it has a provenance, and otherwise a live page."""
-    shared = {"live": provenance is None, "provenance": provenance, "explained": (), "pulse": None}
+    """Render a template as HTML.
+
+    Args:
+        template: The name of a file in `web/`, without ".html".
+        provenance: What a report was made from. Without it, the result is a live page.
+        **values: The template's variables.
+    """
+    shared = {"live": provenance is None, "provenance": provenance, "explained": (), "status": None}
     return _templates.get_template(f"{template}.html").render(shared | values)
 
 
 def audit_html(overview: Overview, provenance: Provenance, changes: Iterable[Change] = ()) -> str:
-    """The audit report. The `changes` tell when each alert opened, where the log has times."""
+    """Render the audit report. `changes` supplies the time at which each alert opened, if the log has times."""
     explained = [found.alert.id for found in overview.explanations if found.alert]
     opened = {each.alert.id: each.time for each in changes if each.what == "opened" and each.time is not None}
-    return render("audit", provenance, view=overview, now=overview.now, explained=explained, opened=opened)
+    return render("audit", provenance, overview=overview, summary=overview.now, explained=explained, opened=opened)

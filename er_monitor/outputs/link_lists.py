@@ -1,4 +1,4 @@
-"""`false_links.csv` and `missed_links.csv`."""
+"""Write `false_links.csv` and `missed_links.csv`."""
 
 import csv
 from pathlib import Path
@@ -10,7 +10,7 @@ FALSE_LINKS, MISSED_LINKS = "false_links.csv", "missed_links.csv"
 
 
 def write_link_lists(folder: Path, links: WrongLinks | None) -> None:
-    """Write both files. With no labels there are none, since an empty list would say that nothing is wrong."""
+    """Write both files. If `links` is None, remove them instead: an empty list would imply that nothing is wrong."""
     if links is None:
         for name in (FALSE_LINKS, MISSED_LINKS):
             (folder / name).unlink(missing_ok=True)  # left by an earlier run
@@ -23,7 +23,7 @@ def write_link_lists(folder: Path, links: WrongLinks | None) -> None:
 
 
 def describe_link_lists(links: WrongLinks) -> list[str]:
-    """A sentence on what each file holds, which says so if it was cut short."""
+    """Return a sentence for each file that says how many pairs it lists, and whether it was truncated."""
     return [
         f"{name} lists the worst {len(listed.rows):,} of {listed.total:,} pairs."
         if len(listed.rows) < listed.total

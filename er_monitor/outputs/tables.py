@@ -1,4 +1,4 @@
-"""Results as tables of text, for the terminal and the pages alike."""
+"""A table of text, as both the terminal and the HTML pages display it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Table(NamedTuple):
-    """One with no rows is not shown."""
+    """A titled table of formatted cells, with an optional note beneath. It is not displayed if it has no rows."""
 
     title: str
     header: Sequence[str]  # a name that begins with ">" heads a column of numbers
@@ -16,26 +16,26 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True)
 class Provenance:
-    """What a report was made from."""
+    """The inputs and settings from which a report was made."""
 
     tables: list[Table]
     files: Sequence[str] = ()  # a sentence on each file beside the report that a reader should know of
 
 
 class Record(str):
-    """A cell that a live page turns into a link to this record's cluster."""
+    """A record id in a table cell. A live page links it to the record's cluster."""
 
 
 class AlertId(str):
-    """A cell that a page turns into a link to this alert's explanation."""
+    """An alert id in a table cell. A page links it to the alert's explanation."""
 
 
 def first_rows(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], most: int) -> Table:
-    """A table of the first rows, which says how many more there are."""
+    """Return a table of the first `most` rows, with a note of how many were left out."""
     listed = list(rows)
-    return Table(
-        title,
-        header,
-        listed[:most],
-        f"{len(listed) - most:,} more are not shown." if len(listed) > most else "",
-    )
+    return Table(title, header, listed[:most], not_shown(len(listed) - most))
+
+
+def not_shown(omitted: int) -> str:
+    """Return the note under a table from which so many rows were left out."""
+    return f"{omitted:,} more are not shown." if omitted > 0 else ""

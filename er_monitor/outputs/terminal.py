@@ -1,4 +1,4 @@
-"""Draw results in a terminal. All text goes through `_text`, so users' ids are never markup."""
+"""Terminal output, drawn with rich. All text goes through `_text`, so users' ids are never read as markup."""
 
 import io
 import sys
@@ -34,13 +34,13 @@ def show(*parts: RenderableType) -> None:
 
 
 def sentences(lines: Iterable[str], tone: str = "plain") -> Group:
-    """Lines of which the first stands out, in the colour of its tone. Empty ones are dropped."""
+    """Return a block of lines, with the first highlighted in the colour of `tone`. Empty lines are dropped."""
     first_style = STYLES.get(tone, tone)
     return Group(*(_text(line, "" if index else first_style) for index, line in enumerate(filter(None, lines))))
 
 
 def table(source: tables.Table) -> Group:
-    """A table under its title."""
+    """Return a table with its title and note, or nothing if it has no rows."""
     if not source.rows:
         return Group()
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
@@ -55,22 +55,20 @@ def table(source: tables.Table) -> Group:
 
 
 def histogram(title: str, values: Histogram, style: str, note: str = "") -> Group:
-    """Bars are on a log scale, since the rare cases are the ones that matter."""
+    """Return a binned histogram. Its bars are on a log scale, so that rare large values stay visible."""
     if not values:
         return Group()
-    counts, grid = banded(values), RichTable.grid(padding=(0, 1))
+    counts = banded(values)
+    grid = RichTable.grid(padding=(0, 1))
     for justify in ("right", "right", "left"):
         grid.add_column(justify=justify)
     for band, number in zip(BAND_NAMES, counts, strict=True):
         if number:
-            grid.add_row(
-                f"{band:>8}",
-                f"{number:>9,}",
-                Text("█" * max(1, round(BAR_WIDTH * log1p(number) / log1p(max(counts)))), style),
-            )
+            width = max(1, round(BAR_WIDTH * log1p(number) / log1p(max(counts))))
+            grid.add_row(f"{band:>8}", f"{number:>9,}", Text("█" * width, style))
     return Group("", _text(title, "bold"), grid, *([_text(note, "dim")] if note else []))
 
 
 def sparkline(values: list[int]) -> str:
-    """A chart that is one line high."""
+    """Return a one-line bar chart of the values."""
     return "".join(SPARKS[value * (len(SPARKS) - 1) // max(*values, 1)] for value in values)

@@ -1,4 +1,4 @@
-"""The names and number formats that the terminal and the pages share."""
+"""Display names and formats for numbers, times and sentences. A missing value is shown as a dash."""
 
 from datetime import UTC, datetime
 
@@ -21,44 +21,39 @@ OBSERVED_NAMES = MEASURE_NAMES | {
     "adjusted_rand": "Adjusted Rand index",
     "v_measure": "V-measure",
 }
-STABILITY_NAMES = {
-    "max_f": "maxF",
-    "uni_f": "uniF",
-    "com_f": "comF",
-    "std_score": "STD score",
-    "auc": "ROC-AUC",
-}
+STABILITY_NAMES = {"max_f": "maxF", "uni_f": "uniF", "com_f": "comF", "std_score": "STD score", "auc": "ROC-AUC"}
 NOTHING = "\N{EN DASH}"
 
 
 def sentence(clause: str) -> str:
-    """A message, with its full stop. One that may begin with a file's name keeps its first letter."""
+    """Capitalise a clause and add a full stop. A first word that may be a file name keeps its case."""
     first = clause.partition(" ")[0]
-    return (clause[:1].upper() + clause[1:] if first.isalpha() else clause) + "." * (not clause.endswith((".", "?")))
+    text = clause[:1].upper() + clause[1:] if first.isalpha() else clause
+    return text if text.endswith((".", "?")) else f"{text}."
 
 
 def count(number: int | None) -> str:
-    """A whole number with its thousands marked."""
+    """Format a whole number with thousands separators."""
     return NOTHING if number is None else f"{number:,}"
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
-    """A number and its noun, such as "1 link" or "2 links"."""
+    """Format a number with its noun, such as "1 link" or "2 links"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def share(value: float | None) -> str:
-    """A measure from 0 to 1."""
+    """Format a measure between 0 and 1 with three decimals."""
     return NOTHING if value is None else f"{value:.3f}"
 
 
 def signed(value: float | None) -> str:
-    """A change in such a measure."""
+    """Format a change in a measure, with its sign and three decimals."""
     return NOTHING if value is None else f"{value:+z.3f}"
 
 
 def score(value: float | None) -> str:
-    """A score or a threshold, in the fewest digits that read back as the very same number.
+    """Format a score or threshold in the fewest digits that parse back to the same number.
 
     >>> score(2 / 3), score(1.0), score(-1e-05)  # after a flag, "-1e-05" would be taken for another
     ('0.6666666666666666', '1', '-0.00001')
@@ -69,20 +64,20 @@ def score(value: float | None) -> str:
 
 
 def interval(low: float | None, high: float | None) -> str:
-    """The two ends of an interval."""
+    """Format an interval as "low to high", or as "exact" if its ends are equal."""
     return NOTHING if low is None else "exact" if low == high else f"{low:z.3f} to {high:z.3f}"
 
 
 def moment(seconds: float | None) -> str:
-    """Seconds since the epoch, as a date and time."""
+    """Format seconds since the epoch as a UTC date and time."""
     return NOTHING if seconds is None else datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
 
 
 def sizes(values: list[int], parts: int, shown: int = 6) -> str:
-    """The first few sizes of so many parts."""
+    """Format the first `shown` sizes out of `parts` in all, such as "9, 4 and 3 more"."""
     return ", ".join(map(count, values[:shown])) + (f" and {parts - shown:,} more" if parts > shown else "")
 
 
 def highest(histogram: Histogram | None) -> int | None:
-    """The largest value that occurs."""
+    """Return the largest value in a histogram, or None if it is empty."""
     return max(histogram or (), default=None)

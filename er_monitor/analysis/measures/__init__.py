@@ -1,1 +1,1 @@
-"""Accuracy on what is labelled: after closure, decision by decision, and as lists of wrong pairs."""
+"""Accuracy measured against gold: of the clusters, of the decisions, and as lists of wrong pairs."""

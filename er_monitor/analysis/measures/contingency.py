@@ -1,4 +1,4 @@
-"""The measures that compare two partitions, from their contingency table."""
+"""Measures that compare two partitions, computed from their contingency table."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -13,28 +13,38 @@ OBSERVED = (*MEASURES, "adjusted_rand", "v_measure", "cluster_precision", "clust
 
 @dataclass(frozen=True)
 class Contingency:
-    """The cells of the table that are not empty. Every measure is a mean over records of what their cell looks like.
+    """The non-empty cells of the contingency table of clusters and entities. One row may stand for many equal cells.
+
+    Attributes:
+        shared: The records that the cell's cluster and entity share. Like the others, int64 of shape (rows,).
+        cluster_size: The labelled records in the cell's cluster.
+        entity_size: The labelled records in the cell's entity.
+        records: The records that the row stands for: `shared` times the number of such cells.
 
     >>> table = Contingency.of(cluster=np.array([0, 0, 1]), entity=np.array([0, 1, 2]), shared=np.array([2, 2, 3]))
     >>> table.measures()["cluster_precision"], round(table.measures()["adjusted_rand"], 3)
     (0.5, 0.588)
     """
 
-    shared: Array  # n(c,e)
-    cluster_size: Array  # the labelled records of c
-    entity_size: Array  # and of e
-    records: Array  # those that the row stands for: n(c,e), times the number of such cells
+    shared: Array
+    cluster_size: Array
+    entity_size: Array
+    records: Array
 
     @classmethod
     def of(cls, cluster: Array, entity: Array, shared: Array) -> Self:
-        """From the cluster, the entity and n(c,e) of each cell."""
-        return cls(shared, _total_of_each(cluster, shared), _total_of_each(entity, shared), shared)
+        """Build the table from each cell's cluster number, entity number and count of shared records."""
+        return cls(shared, _group_totals(cluster, shared), _group_totals(entity, shared), shared)
 
     @classmethod
-    def among_strangers(cls, shared: Array, entity: Array, cluster_size: Array, sizes: Histogram) -> Self:
-        """The table of a whole log, in which each record outside these cells is an entity of its own.
+    def with_unlisted_as_singletons(cls, shared: Array, entity: Array, cluster_size: Array, sizes: Histogram) -> Self:
+        """Build the table of a whole log, in which each record outside the given cells is its own entity.
 
-        `sizes` counts the log's clusters by size. A `cluster_size` of 0 marks a record that the log never mentions.
+        Args:
+            shared: The records in each cell.
+            entity: Each cell's entity number.
+            cluster_size: The size of each cell's cluster, or 0 for a record that the log never mentions.
+            sizes: The number of the log's clusters of each size.
         """
         size, clusters = np.array(sorted(sizes.items()), np.int64).reshape(-1, 2).T
         listed = np.bincount(np.searchsorted(size, cluster_size, "right"), shared, len(size) + 1)[1:].astype(np.int64)
@@ -42,12 +52,12 @@ class Contingency:
         return cls(
             shared=np.append(shared, alone),
             cluster_size=np.append(np.maximum(cluster_size, 1), size),
-            entity_size=np.append(_total_of_each(entity, shared), alone),
+            entity_size=np.append(_group_totals(entity, shared), alone),
             records=np.append(shared, size * clusters - listed),
         )
 
     def measures(self) -> Accuracy:
-        """All of `OBSERVED`. With no record, none is defined."""
+        """Return every measure in `OBSERVED`. All are None if the table is empty."""
         records = int(self.records.sum())
         if not records:
             return dict.fromkeys(OBSERVED)
@@ -65,13 +75,13 @@ class Contingency:
         return dict(zip(OBSERVED, values, strict=True))
 
 
-def _total_of_each(group: Array, counts: Array) -> Array:
-    """For each row, the sum of the counts in its group."""
+def _group_totals(group: Array, counts: Array) -> Array:
+    """Return, for each row, the sum of the counts in its group."""
     return np.bincount(group, counts).astype(np.int64)[group]
 
 
 def _by_size(counts: Array, size: Array) -> tuple[Array, Array]:
-    """The distinct sizes and their total counts. Whole numbers add up exactly, so the order of rows cannot matter."""
+    """Return the distinct sizes and the total count of each. These sums are exact, so row order has no effect."""
     sizes = np.unique(size)
     return sizes, np.bincount(np.searchsorted(sizes, size), counts)
 
@@ -82,13 +92,13 @@ def _sum_of_shares(counts: Array, size: Array) -> float:
 
 
 def _entropy(records: Array, size: Array) -> float:
-    """Of a partition in which so many records lie in parts of each size."""
+    """Return the entropy of a partition, given how many records lie in parts of each size."""
     sizes, totals = _by_size(records, size)
     return float(totals @ np.log(totals.sum() / sizes) / totals.sum())
 
 
 def _adjusted_rand(both: int, clustered: int, true: int, pairs: int) -> float:
-    """Hubert and Arabie's index, in Python's integers: these products outgrow 64 bits from 100,000 records."""
+    """Return Hubert and Arabie's index. It needs Python integers, as its products overflow int64."""
     if both == clustered == true:
         return 1.0
     by_chance = clustered * true
@@ -96,6 +106,6 @@ def _adjusted_rand(both: int, clustered: int, true: int, pairs: int) -> float:
 
 
 def _v_measure(of_cells: float, of_clusters: float, of_entities: float) -> float:
-    """From three entropies. The harmonic mean of homogeneity and completeness is the information over their mean."""
-    apart = of_clusters + of_entities
-    return min(max(2 * (apart - of_cells) / apart, 0.0), 1.0) if apart else 1.0
+    """Return the V-measure from three entropies: the mutual information over the mean of the partitions' entropies."""
+    total = of_clusters + of_entities
+    return min(max(2 * (total - of_cells) / total, 0.0), 1.0) if total else 1.0

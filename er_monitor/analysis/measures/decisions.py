@@ -1,4 +1,4 @@
-"""How right the standing decisions are, pair by pair, with no closure."""
+"""Accuracy of the matcher's standing decisions, pair by pair, before transitive closure."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,13 +10,13 @@ from er_monitor.core.snapshot import ratio, with_f1
 from er_monitor.core.view import View
 from er_monitor.model import Array
 
-# Judging takes several times the memory of the pairs themselves.
+# Pairs are checked against the gold in chunks, as that takes several times the memory of the pairs themselves.
 PAIRS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
 class DecisionAccuracy:
-    """Links judged true (`tp`) and false (`fp`), and true pairs that have no link (`fn`), scored or not."""
+    """Counts of true links (`tp`), false links (`fp`) and true pairs with no link (`fn`), with their measures."""
 
     tp: int
     fp: int
@@ -27,7 +27,7 @@ class DecisionAccuracy:
 
     @classmethod
     def of(cls, tp: int, fp: int, true_pairs: int) -> Self:
-        """From the judged links, and the number of true pairs in the gold.
+        """Compute the measures from the counts of links and the number of true pairs in the gold.
 
         >>> DecisionAccuracy.of(tp=3, fp=0, true_pairs=5)
         DecisionAccuracy(tp=3, fp=0, fn=2, precision=1.0, recall=0.6, f1=0.7499999999999999)
@@ -37,7 +37,10 @@ class DecisionAccuracy:
 
 @dataclass(frozen=True)
 class StandingLinks:
-    """A copy of the accepted decisions that stand. A judge never changes, so it can be asked later."""
+    """A copy of the links, to be checked against the gold after the engine's lock is released.
+
+    `left` and `right` are record numbers: int32, shape (links,).
+    """
 
     left: Array
     right: Array
@@ -46,7 +49,7 @@ class StandingLinks:
 
     @classmethod
     def of(cls, view: View) -> Self | None:
-        """None without gold, and for a log of assignments alone, which holds no decision to be right or wrong."""
+        """Copy the links from a view. Return None without gold, or if the log holds only cluster assignments."""
         if view.judge is None:
             return None
         pairs = view.pairs()
@@ -60,22 +63,23 @@ class StandingLinks:
         return cls(left, right, view.judge, count_true_pairs(view))
 
     def accuracy(self) -> DecisionAccuracy:
-        """Judge every link."""
+        """Check every link against the gold."""
         tp = fp = 0
         for start in range(0, len(self.left), PAIRS_AT_ONCE):
-            some = slice(start, start + PAIRS_AT_ONCE)
-            verdicts = self.judge(self.left[some], self.right[some])
-            tp, fp = tp + int((verdicts > 0).sum()), fp + int((verdicts < 0).sum())
+            chunk = slice(start, start + PAIRS_AT_ONCE)
+            truth = self.judge(self.left[chunk], self.right[chunk])
+            tp += int((truth > 0).sum())
+            fp += int((truth < 0).sum())
         return DecisionAccuracy.of(tp, fp, self.true_pairs)
 
 
 def is_counted(view: View, records: Array) -> Array:
-    """Whether each gold record counts: a deleted one never does, and an unseen one as --unseen says."""
+    """Return whether each gold record counts in the measures: never if deleted, and as --unseen says if unseen."""
     return view.is_live(records) | view.is_unseen(records) & (view.settings.unseen == "singleton")
 
 
 def count_true_pairs(view: View) -> int:
-    """How many pairs the gold says are true, of the records that count."""
+    """Return the number of true pairs among the gold records that count."""
     judge = view.judge
     if isinstance(judge, PairJudge):
         return int((judge.match & is_counted(view, judge.left) & is_counted(view, judge.right)).sum())

@@ -1,8 +1,8 @@
-"""Accuracy after closure, under each kind of gold.
+"""Accuracy of the clusters on the labelled records, for each kind of gold.
 
-Entities are compared with the clusters on the labelled records. A list of all true pairs labels every record: the
-pairs chain into entities, and a record in none of them is an entity of its own. Pairs that are merely labelled say
-nothing of entities, so they give the pairwise measures on those pairs, and no others.
+A gold of entities is compared with the clusters on its own records. A list of all true pairs labels every record:
+the pairs chain into entities, and a record in none of them is an entity of its own. Any other list of labelled
+pairs defines no entities, so it gives only the pairwise measures, on those pairs.
 """
 
 from dataclasses import dataclass
@@ -22,18 +22,27 @@ from er_monitor.model import Array, PairGold
 
 @dataclass(frozen=True)
 class PairEnds:
-    """A copy of where the records of a pair gold lie. Arrays by end have two rows: left, then right."""
+    """A copy of the clusters in which the records of a pair gold lie.
+
+    Attributes:
+        exhaustive: Whether the gold lists every true pair.
+        match: Whether each pair is true. Booleans, shape (pairs,).
+        record: Record numbers. Like the arrays below, of shape (2, pairs): the left ends, then the right.
+        counted: Whether each record counts in the measures.
+        cluster: Each record's cluster number.
+        cluster_size: The size of that cluster, or 0 for a record that the log never mentions.
+    """
 
     exhaustive: bool
     match: Array
     record: Array
     counted: Array
     cluster: Array
-    cluster_size: Array  # 0 for a record that the log never mentions
+    cluster_size: Array
 
     @classmethod
     def of(cls, view: View) -> Self | None:
-        """None unless the gold is one of pairs."""
+        """Copy the data from a view. Return None unless it has a gold of pairs."""
         judge, gold = view.judge, view.gold
         if not isinstance(judge, PairJudge) or not isinstance(gold, PairGold):
             return None
@@ -44,15 +53,16 @@ class PairEnds:
         )
 
     def on_these_pairs(self) -> Accuracy:
-        """The pairwise measures, where two records count as linked if they share a cluster."""
+        """Return the pairwise measures on the labelled pairs, taking records in one cluster as matched."""
         counted = self.counted.all(axis=0)
-        together, true = counted & (self.cluster[0] == self.cluster[1]), counted & self.match
+        together = counted & (self.cluster[0] == self.cluster[1])
+        true = counted & self.match
         found = (together & true).sum()
         precision, recall, f1 = with_f1(ratio(found, together.sum()), ratio(found, true.sum()))
         return dict.fromkeys(OBSERVED) | {"pair_precision": precision, "pair_recall": recall, "pair_f1": f1}
 
     def on_all_records(self, sizes: Histogram) -> Accuracy:
-        """Every measure, for a log with this many clusters of each size, if no other pair is true."""
+        """Return every measure, taking all unlisted pairs as false. `sizes` counts the log's clusters by size."""
         records, first, ends = np.unique(self.record.ravel(), return_index=True, return_inverse=True)
         entity = components(len(records), *ends.reshape(2, -1)[:, self.match])
         counted = self.counted.ravel()[first]
@@ -60,15 +70,15 @@ class PairEnds:
         cells = self.cluster.ravel()[first].astype(np.int64) << 32 | entity
         _, cell, shared = np.unique(cells, return_index=True, return_counts=True)
         cluster_size = self.cluster_size.ravel()[first[cell]]
-        return Contingency.among_strangers(shared, entity[cell], cluster_size, sizes).measures()
+        return Contingency.with_unlisted_as_singletons(shared, entity[cell], cluster_size, sizes).measures()
 
 
 def observed(snapshot: Snapshot, labelled: Labelled | None, pair_ends: PairEnds | None) -> Accuracy | None:
-    """All of `OBSERVED`, from copies that were made at one position. None without gold."""
+    """Return the measures in `OBSERVED`, or None without gold. The arguments must be from one position."""
     if pair_ends:
         return pair_ends.on_all_records(snapshot.sizes) if pair_ends.exhaustive else pair_ends.on_these_pairs()
     if not labelled or not snapshot.gold:
         return None
     cells = labelled.cells
-    # The engine keeps six of them itself. Its figures stand, so that a timeline ends on the summary's very digits.
+    # The engine maintains six of the measures. Its values are used, so that the timeline and the summary agree exactly.
     return Contingency.of(cells.cluster, cells.entity, cells.shared).measures() | snapshot.gold.observed

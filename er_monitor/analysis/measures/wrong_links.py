@@ -1,4 +1,4 @@
-"""The pairs that a modeller looks at next: false links and missed links, worst first."""
+"""Lists of false links and missed links, worst first, for error analysis."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,13 +21,13 @@ _ENDS = ("left", "right")
 
 
 class WrongLink(NamedTuple):
-    """A row of either list."""
+    """One row of the list of false links or of missed links."""
 
     left: str
     right: str
     score: float | None
-    position: int | None  # of the decision that stands
-    cluster_size: int  # of the larger cluster, where the two are apart
+    position: int | None  # the position of the pair's latest decision
+    cluster_size: int  # the larger of the two, if the records are in different clusters
     decision: str  # "accepted", "rejected" or "none"
     same_cluster: bool
     left_entity: str | None
@@ -36,7 +36,7 @@ class WrongLink(NamedTuple):
 
 @dataclass(frozen=True)
 class LinkList:
-    """The worst pairs of one kind, and how many there are in all."""
+    """The worst pairs of one kind, and the total number of such pairs."""
 
     rows: list[WrongLink]
     total: int
@@ -44,34 +44,44 @@ class LinkList:
 
 @dataclass(frozen=True)
 class WrongLinks:
-    """Both lists."""
+    """The lists of false links and of missed links."""
 
     false: LinkList
     missed: LinkList
 
 
 def wrong_links(view: View, answers: PairGold | None = None, most: int = MOST_LISTED) -> WrongLinks | None:
-    """What the gold and these further labelled pairs say is wrong. None if there is neither.
+    """List the pairs that the gold and the answers show to be wrong.
 
-    False: the links that are judged false, highest score first; then non-matches that share a cluster with no link.
-    Missed: the true pairs with no link. Those in two clusters come first, lowest score first and unscored ones last.
-    Between equals, the larger cluster comes first. An answer overrules the gold on its pair.
+    False links are the links between different entities, highest score first, then non-matches that share a
+    cluster with no link. Missed links are the true pairs with no link: those in two clusters first, by rising
+    score with unscored ones last. Ties go to the larger cluster.
+
+    Args:
+        view: The engine, with its gold if it has one.
+        answers: Further labelled pairs. An answer overrules the gold on its pair.
+        most: The longest that either list may be.
+
+    Returns:
+        Both lists, or None if there is neither gold nor answers.
     """
     if view.judge is None and answers is None:
         return None
-    labels, label_of = _Labels(view, answers), _cluster_labels(view)
-    named = np.concatenate([labels.listed(), _assigned_with_strangers(view, label_of, labels)])
+    labels = _PairLabels(view, answers)
+    label_of = _cluster_labels(view)
+    named = np.concatenate([labels.listed(), _false_assignments(view, label_of, labels)])
     named = named[np.unique(_keys(named), return_index=True)[1]]
-    decided = _telling_decisions(view, labels, named)
+    decided = _relevant_decisions(view, labels, named)
     pairs = np.concatenate([decided, _without(named, decided)])
-    verdicts = labels.judge(pairs)
+    truth = labels.judge(pairs)
 
-    false = pairs[(verdicts < 0) & _together(view, pairs)]
+    false = pairs[(truth < 0) & _together(view, pairs)]
     false_order = false["since"] <= 0, -false["score"]
 
-    missed = pairs[(verdicts > 0) & (pairs["since"] <= 0) & (label_of[pairs["left"]] != label_of[pairs["right"]])]
+    missed = pairs[(truth > 0) & (pairs["since"] <= 0) & (label_of[pairs["left"]] != label_of[pairs["right"]])]
     unscored, unscored_count = _other_true_pairs(view, label_of, pairs, most)
-    missed_count, missed = len(missed) + unscored_count, np.concatenate([missed, unscored])
+    missed_count = len(missed) + unscored_count
+    missed = np.concatenate([missed, unscored])
     missed_order = _together(view, missed), missed["score"]
     return WrongLinks(
         false=LinkList(_first_rows(view, false, false_order, most), len(false)),
@@ -79,11 +89,12 @@ def wrong_links(view: View, answers: PairGold | None = None, most: int = MOST_LI
     )
 
 
-class _Labels:
-    """The gold and the answers, as one judge."""
+class _PairLabels:
+    """Labels pairs as true or false, from the answers and the gold together."""
 
     def __init__(self, view: View, answers: PairGold | None) -> None:
-        self._view, self._answers = view, None
+        self._view = view
+        self._answers = None
         if answers is not None:
             left, right = view.find(answers.left), view.find(answers.right)
             known = (left >= 0) & (right >= 0) & (left != right)
@@ -91,15 +102,15 @@ class _Labels:
             self._answers = PairJudge(on_known, left[known], right[known])
 
     def judge(self, pairs: Array) -> Array:
-        """Positive for a true pair, negative for a false one, and 0 where nothing is known."""
-        verdicts = np.zeros(len(pairs))
+        """Return a positive number for each true pair, a negative one for each false pair, and 0 if unknown."""
+        truth = np.zeros(len(pairs))
         for judge in filter(None, (self._view.judge, self._answers)):
-            said = judge(pairs["left"], pairs["right"])
-            verdicts = np.where(said == 0, verdicts, said)
-        return verdicts
+            labels = judge(pairs["left"], pairs["right"])
+            truth = np.where(labels == 0, truth, labels)
+        return truth
 
     def listed(self) -> Array:
-        """The pairs that are labelled one by one."""
+        """Return the pairs that the answers or a gold of pairs list explicitly."""
         judges = [judge for judge in (self._view.judge, self._answers) if isinstance(judge, PairJudge)]
         pairs = np.concatenate([_NO_PAIRS, *(_pairs(judge.left, judge.right) for judge in judges)])
         return pairs[is_counted(self._view, pairs["left"]) & is_counted(self._view, pairs["right"])]
@@ -124,15 +135,19 @@ def _together(view: View, pairs: Array) -> Array:
 
 
 def _cluster_labels(view: View) -> Array:
-    """For each record, the cluster label that is assigned to it, or else its own number."""
-    pairs, label_of = view.pairs(), np.arange(len(view.clusters().size))
+    """Return each record's assigned cluster label, or its own number if it has none."""
+    pairs = view.pairs()
+    label_of = np.arange(len(view.clusters().size))
     assigned = (pairs.since > 0) & view.is_label(pairs.right)
     label_of[pairs.left[assigned]] = pairs.right[assigned]
     return label_of
 
 
-def _assigned_with_strangers(view: View, label_of: Array, labels: _Labels) -> Array:
-    """Assignments name no pairs. So each record is paired with one of its label's main entity, and kept if false."""
+def _false_assignments(view: View, label_of: Array, labels: _PairLabels) -> Array:
+    """Return false pairs for cluster assignments, which name no pairs themselves.
+
+    Each record is paired with a record of the main entity under its label, and the pair is kept if it is false.
+    """
     holders = np.flatnonzero(label_of != np.arange(len(label_of)))
     label, entity = label_of[holders], view.entity_of(holders)
     _, cell, shared = np.unique(label << 32 | entity + 1, return_inverse=True, return_counts=True)
@@ -142,19 +157,22 @@ def _assigned_with_strangers(view: View, label_of: Array, labels: _Labels) -> Ar
     return pairs[labels.judge(pairs) < 0]
 
 
-def _telling_decisions(view: View, labels: _Labels, named: Array) -> Array:
-    """The standing decisions on true pairs and on the `named` ones, and the links that are false."""
-    table, found, keys = view.pairs(), [_NO_PAIRS], pa.array(_keys(named))
+def _relevant_decisions(view: View, labels: _PairLabels, named: Array) -> Array:
+    """Return the standing decisions on true pairs and on the `named` pairs, and the false links."""
+    table = view.pairs()
+    keys = pa.array(_keys(named))
+    found = [_NO_PAIRS]
     for start in range(0, len(table.left), PAIRS_AT_ONCE):
         pairs = _pairs(*(column[start : start + PAIRS_AT_ONCE] for column in table))
         pairs = pairs[(pairs["since"] != 0) & ~view.is_label(pairs["right"])]
-        verdicts, is_named = labels.judge(pairs), np.asarray(pc.is_in(_keys(pairs), keys))
-        found.append(pairs[(verdicts > 0) | (verdicts < 0) & (pairs["since"] > 0) | is_named])
+        truth = labels.judge(pairs)
+        is_named = np.asarray(pc.is_in(_keys(pairs), keys))
+        found.append(pairs[(truth > 0) | (truth < 0) & (pairs["since"] > 0) | is_named])
     return np.concatenate(found)
 
 
 def _other_true_pairs(view: View, label_of: Array, known: Array, most: int) -> tuple[Array, int]:
-    """The pairs of a gold entity that are not `known` and hold no label in common: the worst, and their number."""
+    """Return the worst true pairs that are not in `known` and share no cluster label, and their total."""
     one, other = known["left"], known["right"]
     entity = view.entity_of(one)
     known = known[(entity >= 0) & (entity == view.entity_of(other)) & (label_of[one] != label_of[other])]
@@ -167,10 +185,11 @@ def _other_true_pairs(view: View, label_of: Array, known: Array, most: int) -> t
 
 
 def _first_rows(view: View, pairs: Array, order: tuple[Array, Array], most: int) -> list[WrongLink]:
-    """Sort by the two keys of `order`, in which NaN is last, and then by falling cluster size."""
+    """Return the first `most` pairs as rows, sorted by the keys in `order` (NaN last), then largest cluster first."""
     size = np.maximum(*(view.clusters().size[view.cluster_of(pairs[end])] for end in _ENDS)).clip(1)
     first = np.lexsort((np.abs(pairs["since"]), -size, *order[::-1]))[:most]
-    pairs, since = pairs[first], pairs["since"][first]
+    pairs = pairs[first]
+    since = pairs["since"]
     columns = (
         *(view.names(pairs[end]) for end in _ENDS),
         pa.array(pairs["score"], from_pandas=True),

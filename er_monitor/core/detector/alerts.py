@@ -1,4 +1,4 @@
-"""Alerts as values, and the ledger that keeps them and tells of each change."""
+"""Alerts, the changes that happen to them, and the store that holds both."""
 
 from collections import OrderedDict
 from dataclasses import dataclass, replace
@@ -11,15 +11,31 @@ RESOLVED_KEPT = 10_000
 
 @dataclass(frozen=True)
 class Alert:
-    """A black hole or a drift of scores, from when it opened until it is resolved."""
+    """One alert, as an immutable value. The fields from `record` on apply to black holes only.
+
+    Attributes:
+        id: A name that every replay of the same log gives to the same alert.
+        kind: What is wrong, such as `BLACK_HOLE` or `SCORE_DRIFT`.
+        opened_at: The position at which it opened.
+        reasons: Why it is open, as clauses for a reader.
+        resolved_at: The position at which it resolved, or None while it is open.
+        record: A member of the cluster when the alert opened.
+        member: A member of the cluster when it was last examined.
+        status: "suspected" or "confirmed".
+        size: The cluster's size when it was last examined.
+        opened_size: Its size when the alert opened.
+        doublings: How many times it has doubled since.
+        acknowledged_size: Its size when a person acknowledged the alert, or None.
+        merged_into: The id of the alert that took this one over when their clusters merged.
+    """
 
     id: str
     kind: str
     opened_at: int
     reasons: tuple[str, ...]
     resolved_at: int | None = None
-    record: str = ""  # a member when it opened
-    member: str = ""  # a member when it was last seen
+    record: str = ""
+    member: str = ""
     status: str = ""
     size: int = 0
     opened_size: int = 0
@@ -29,16 +45,16 @@ class Alert:
 
     @property
     def is_open(self) -> bool:
-        """Whether it is not yet resolved."""
+        """Whether the alert is unresolved."""
         return self.resolved_at is None
 
     @property
     def firing(self) -> bool:
-        """Whether it is open, and nobody has acknowledged it."""
+        """Whether the alert is open and unacknowledged."""
         return self.is_open and self.acknowledged_size is None
 
     def json_fields(self) -> dict[str, object]:
-        """The public form, which depends on its kind."""
+        """Return the alert's public JSON fields, which depend on its kind."""
         shared: dict[str, object] = {
             "id": self.id,
             "kind": self.kind,
@@ -61,7 +77,7 @@ class Alert:
 
 
 class Change(NamedTuple):
-    """What happened to an alert at one position, with the alert as it then stood."""
+    """One change to an alert, such as "opened" or "resolved", with the alert as it stood afterwards."""
 
     position: int
     what: str
@@ -69,7 +85,7 @@ class Change(NamedTuple):
     time: float | None = None
 
     def json_fields(self) -> dict[str, object]:
-        """The public form: a line of alerts.jsonl."""
+        """Return the fields of a line of alerts.jsonl."""
         return {"position": self.position, "time": self.time, "change": self.what} | self.alert.json_fields()
 
     def __str__(self) -> str:
@@ -81,7 +97,7 @@ class Change(NamedTuple):
 
 
 class Ledger:
-    """Every open alert and the latest resolved ones, by id."""
+    """Holds every open alert and the latest `RESOLVED_KEPT` resolved ones, and collects the changes to them."""
 
     def __init__(self) -> None:
         self.alerts: dict[str, Alert] = {}
@@ -89,15 +105,26 @@ class Ledger:
         self._changes: list[Change] = []
 
     def new_id(self, prefix: str, position: int) -> str:
-        """An id that every replay gives to the same alert."""
-        name, count = f"{prefix}-{position}", 1
+        """Return an unused alert id that depends only on the prefix and the position, so replays agree on it."""
+        name = f"{prefix}-{position}"
+        count = 1
         while name in self.alerts:
             count += 1
             name = f"{prefix}-{position}-{count}"
         return name
 
     def write(self, position: int, what: str | None, alert: Alert, **changed: Any) -> Alert:
-        """Store an alert with some fields changed. Users are told, unless `what` is None."""
+        """Store an alert, with some of its fields replaced.
+
+        Args:
+            position: The engine's position.
+            what: The change to report to users, such as "opened", or None to report nothing.
+            alert: The alert to store.
+            **changed: New values for its fields.
+
+        Returns:
+            The alert as stored.
+        """
         alert = self.alerts[alert.id] = replace(alert, **changed)
         if what:
             self.tell(position, what, alert)
@@ -110,16 +137,14 @@ class Ledger:
         return alert
 
     def tell(self, position: int, what: str, alert: Alert) -> None:
-        """Tell users of a change."""
+        """Record a change for `take_changes` to return, without storing the alert."""
         self._changes.append(Change(position, what, alert))
 
     def in_order(self) -> list[Alert]:
-        """All the alerts, in an order in which writing them builds this ledger again."""
+        """Return all alerts, in an order such that writing them to an empty store rebuilds this one."""
         return [*map(self.alerts.__getitem__, self._resolved), *(each for each in self.alerts.values() if each.is_open)]
 
     def take_changes(self) -> list[Change]:
-        """The changes since the last call, in order."""
-        if not self._changes:
-            return []
+        """Return the changes since the last call, ordered by position."""
         changes, self._changes = self._changes, []
         return sorted(changes, key=lambda change: (change.position, change.alert.kind))

@@ -1,1 +1,1 @@
-"""One module for each page: its sentences, tables and charts, which its template and the terminal share."""
+"""The sentences, tables and charts of each page, shared by its HTML template and its terminal output."""

@@ -1,4 +1,4 @@
-"""Alerts as a list: the first few for a summary, or all of them filtered, sorted and paged."""
+"""The table of alerts: the first few for a summary, or all of them filtered, sorted and paged."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Self
@@ -11,7 +11,7 @@ from er_monitor.outputs.pages import causes_page
 from er_monitor.outputs.tables import AlertId, Record, Table
 from er_monitor.outputs.words import NOTHING, count, moment
 
-PAGE = 50
+PAGE_SIZE = 50
 
 STATES: dict[str, Callable[[Alert], bool]] = {
     "open": lambda alert: alert.is_open,
@@ -29,7 +29,7 @@ ORDERS: dict[str, Callable[[Alert], tuple[int, ...]]] = {
 
 
 class Choice(NamedTuple):
-    """Which alerts a reader asks for."""
+    """The filter, order and page of the list of alerts."""
 
     state: str = "open"
     order: str = "largest"
@@ -37,23 +37,29 @@ class Choice(NamedTuple):
     page: int = 1
 
     @classmethod
-    def of(cls, query: Mapping[str, str]) -> Self:
-        """From the parameters of an address."""
-        state, order, page = query.get("state", "open"), query.get("order", "largest"), query.get("page", "1")
+    def of(cls, parameters: Mapping[str, str]) -> Self:
+        """Parse a URL's query parameters.
+
+        Raises:
+            UsageError: If the state, order or page is not valid.
+        """
+        state = parameters.get("state", "open")
+        order = parameters.get("order", "largest")
+        page = parameters.get("page", "1")
         for name, value, known in (("state", state, STATES), ("order", order, ORDERS)):
             if value not in known:
                 raise UsageError(f"{name} must be one of {', '.join(known)}, not {quoted(value)}")
         if not (page.isdecimal() and len(page) < 10):
             raise UsageError(f"page must be a number, not {quoted(page)}")
-        return cls(state, order, query.get("text", "").strip(), int(page))
+        return cls(state, order, parameters.get("text", "").strip(), int(page))
 
     def link(self, page: int) -> str:
-        """The address of another page of the same list."""
+        """Return the URL of another page of the same list."""
         return f"alerts?{urlencode(self._replace(page=page)._asdict())}"
 
 
 class Listing(NamedTuple):
-    """One page of the alerts that match."""
+    """One page of the matching alerts, with the numbers of pages and of matches."""
 
     table: Table
     page: int
@@ -69,48 +75,50 @@ def _state(alert: Alert) -> str:
     return (alert.status or "drifting") if alert.firing else "acknowledged"
 
 
-def when(alert: Alert, opened: Mapping[str, float]) -> str:
-    """When an alert opened: its event, and the time if that is known. An audit with no history knows neither."""
+def opening_time(alert: Alert, opened: Mapping[str, float]) -> str:
+    """Format the position at which an alert opened, with its time if known. Empty if the audit has no history."""
     at = f" ({moment(opened[alert.id])})" if alert.id in opened else ""
     return f"event {alert.opened_at:,}{at}" if alert.opened_at else ""
 
 
-def _why(alert: Alert, now: Summary) -> str:
-    cause = now.causes.by_alert.get(alert.id) if alert.is_open else None
+def _cause_and_reasons(alert: Alert, summary: Summary) -> str:
+    cause = summary.causes.by_alert.get(alert.id) if alert.is_open else None
     return "; ".join([*([f"likely cause: {causes_page.named(cause)}"] if cause else []), *alert.reasons])
 
 
-def _table(alerts: Sequence[Alert], now: Summary, opened: Mapping[str, float]) -> Table:
+def _table(alerts: Sequence[Alert], summary: Summary, opened: Mapping[str, float]) -> Table:
     rows: list[Sequence[str]] = [
         [
             AlertId(alert.id) if alert.status else alert.id,
             _state(alert),
             count(alert.size or None),
-            when(alert, opened) or NOTHING,
+            opening_time(alert, opened) or NOTHING,
             Record(alert.member) if alert.member else NOTHING,
-            _why(alert, now),
+            _cause_and_reasons(alert, summary),
         ]
         for alert in alerts
     ]
     return Table("Alerts", ["Alert", "State", ">Records", "Opened", "A member", "Why"], rows)
 
 
-def first(now: Summary, opened: Mapping[str, float], most: int, skip: int = 0) -> Table:
-    """Those that fire come first, the largest at the top."""
-    return _table(sorted(now.alerts, key=ORDERS["largest"])[skip:most], now, opened)
+def top_alerts(summary: Summary, opened: Mapping[str, float], most: int, skip: int = 0) -> Table:
+    """Return rows `skip` to `most` of the table of all alerts: firing ones first, and the largest at the top."""
+    return _table(sorted(summary.alerts, key=ORDERS["largest"])[skip:most], summary, opened)
 
 
-def listing(now: Summary, opened: Mapping[str, float], choice: Choice) -> Listing:
-    """A page past the end is the last one, as the list may have shrunk meanwhile."""
-    found, text = list(filter(STATES[choice.state], now.alerts)), choice.text.casefold()
-    if text:
-        found = [a for a in found if text in "\n".join((a.id, a.record, a.member, _why(a, now))).casefold()]
-    found.sort(key=ORDERS[choice.order])
-    pages = max(1, -(-len(found) // PAGE))
-    page = min(max(1, choice.page), pages)
-    return Listing(_table(found[(page - 1) * PAGE : page * PAGE], now, opened), page, pages, len(found))
+def listing(summary: Summary, opened: Mapping[str, float], query: Choice) -> Listing:
+    """Return the requested page of alerts. A page past the end gives the last one, as the list may have shrunk."""
+    found = list(filter(STATES[query.state], summary.alerts))
+    if text := query.text.casefold():
+        found = [
+            a for a in found if text in "\n".join((a.id, a.record, a.member, _cause_and_reasons(a, summary))).casefold()
+        ]
+    found.sort(key=ORDERS[query.order])
+    pages = max(1, -(-len(found) // PAGE_SIZE))
+    page = min(max(1, query.page), pages)
+    return Listing(_table(found[(page - 1) * PAGE_SIZE : page * PAGE_SIZE], summary, opened), page, pages, len(found))
 
 
-def tally(now: Summary) -> dict[str, int]:
-    """How many alerts are in each of the `STATES`."""
-    return {state: sum(map(applies, now.alerts)) for state, applies in STATES.items()}
+def count_by_state(summary: Summary) -> dict[str, int]:
+    """Return the number of alerts in each of the `STATES`."""
+    return {state: sum(map(applies, summary.alerts)) for state, applies in STATES.items()}

@@ -1,6 +1,7 @@
 """The charts of the audit report and the live page."""
 
 from math import log
+from typing import Any
 
 import numpy as np
 
@@ -15,76 +16,51 @@ MARKED_ALERTS = 40
 
 # An axis fitted to the data would make a wobble in the fourth decimal look like a collapse.
 _AUC_AXIS = {"autorangeoptions": {"include": [0.95, 1]}}
+_PURITY_AXIS = {"range": [0, 1.15], "dtick": 0.2}
 
 
-def _count_axis(values: list[int | None]) -> Plotly:
-    return {"rangemode": "tozero"} | ({"dtick": 1} if max(value or 0 for value in values) < 6 else {})
+def _timeline_figure(points: list[Point], values: list[Any], unit: str, markers: list[Plotly]) -> Plotly:
+    """Return the figure of one series, with a value (or None) for each point."""
+    trace = line([point.position for point in points], values, BLUE) | {"showlegend": False}
+    if sum(value is not None for value in values) < 5:  # the line would be too short to see
+        trace |= {"mode": "lines+markers", "cliponaxis": False}
+    counts = {"rangemode": "tozero"} | ({"dtick": 1} if max(value or 0 for value in values) < 6 else {})
+    axes = {"xaxis": {"range": [0, max(1, points[-1].position)]}, "yaxis": _AUC_AXIS if unit == "AUC" else counts}
+    return figure([trace], "Events", unit, **axes, shapes=markers, showlegend=bool(markers))
 
 
-def _series(rows: list[Point], key: str) -> Plotly:
-    """A figure that has only just become known, as when gold is added, would be too short a line to see."""
-    values = [getattr(row, key) for row in rows]
-    few = sum(value is not None for value in values) < 5
-    style = {"mode": "lines+markers", "cliponaxis": False} if few else {}
-    return line([row.position for row in rows], values, BLUE) | style | {"showlegend": False}
-
-
-def timeline(rows: list[Point], now: Snapshot) -> list[Chart]:
-    """The main figures along the stream, with a mark where each alert opened."""
-    marked = sorted(now.alerts, key=lambda alert: (bool(alert.status), not alert.is_open, -alert.size))[:MARKED_ALERTS]
-    first_of_kind = {alert.kind: alert for alert in marked}.values()
-    rules = [
-        rule(
-            alert.opened_at,
-            RED if alert.status else AMBER,
-            ("Black-hole alert" if alert.status else "Drift alert") * (alert in first_of_kind),
-        )
-        for alert in marked
-    ]
+def timeline(points: list[Point], snapshot: Snapshot) -> list[Chart]:
+    """Return charts of the main figures along the stream, with a marker where each alert opened."""
+    alerts = sorted(snapshot.alerts, key=lambda alert: (bool(alert.status), not alert.is_open, -alert.size))
+    in_legend = {alert.kind: alert for alert in alerts[:MARKED_ALERTS]}.values()
+    markers = []
+    for alert in alerts[:MARKED_ALERTS]:
+        colour, name = (RED, "Black-hole alert") if alert.status else (AMBER, "Drift alert")
+        markers.append(rule(alert.opened_at, colour, name if alert in in_legend else ""))
+    ec_caption = f"The most real entities in any one cluster: 1 is perfect. {ec_caveat(snapshot)}"
+    auc_caption = "How well the latest scores rank true pairs above false ones: 1 is perfect, 0.5 is chance."
     series = (
-        ("largest_cluster", "Largest cluster", "Records", "A jump means that clusters have merged."),
-        (
-            "max_ec",
-            "Highest Entity Composition",
-            "Entities in one cluster",
-            f"The most real entities in any one cluster: 1 is perfect. {ec_caveat(now)}",
-        ),
-        (
-            "rolling_auc",
-            "Rolling AUC",
-            "AUC",
-            "How well the latest scores rank true pairs above false ones: 1 is perfect, 0.5 is chance.",
-        ),
+        ("Largest cluster", "Records", "A jump means that clusters have merged.", [p.largest_cluster for p in points]),
+        ("Highest Entity Composition", "Entities in one cluster", ec_caption, [p.max_ec for p in points]),
+        ("Rolling AUC", "AUC", auc_caption, [p.rolling_auc for p in points]),
     )
     return [
-        Chart(
-            title,
-            caption,
-            figure(
-                [_series(rows, key)],
-                "Events",
-                unit,
-                xaxis={"range": [0, max(1, now.position)]},
-                yaxis=_AUC_AXIS if key == "rolling_auc" else _count_axis([getattr(row, key) for row in rows]),
-                shapes=rules,
-                showlegend=bool(rules),
-            ),
-        )
-        for key, title, unit, caption in series
-        if any(getattr(row, key) is not None for row in rows)
+        Chart(title, caption, _timeline_figure(points, values, unit, markers))
+        for title, unit, caption, values in series
+        if any(value is not None for value in values)
     ]
 
 
-def histograms(now: Snapshot) -> list[Chart]:
-    """Cluster sizes, and with gold EC, ED and purity."""
+def histograms(snapshot: Snapshot) -> list[Chart]:
+    """Return the chart of cluster sizes and, with gold, those of EC, ED and purity."""
     sizes = Chart(
         "Cluster sizes",
         "A bar that stands far to the right of the others deserves a look.",
-        bars({"": now.sizes}, "Records in the cluster", "Clusters"),
+        bars({"": snapshot.sizes}, "Records in the cluster", "Clusters"),
     )
-    if not now.gold or not now.gold.ec:
+    if not snapshot.gold or not snapshot.gold.ec:
         return [sizes]
-    cells = now.gold.ec_purity
+    cells = snapshot.gold.ec_purity
     top = max(cells.values())
     bubbles = {
         "x": [ec for ec, _ in cells],
@@ -97,89 +73,62 @@ def histograms(now: Snapshot) -> list[Chart]:
         "mode": "markers",
         "marker": {
             "size": [10 + 24 * log(number) / log(top + 1) for number in cells.values()],
-            "color": [RED if ec >= now.settings.max_ec else BLUE for ec, _ in cells],
+            "color": [RED if ec >= snapshot.settings.max_ec else BLUE for ec, _ in cells],
             "opacity": 0.65,
         },
     }
     ticks = {
         "type": "log",
         "tickvals": [1, 2, 3, 5, 10, 20, 50, 100, 300, 1000, 10_000],
-        "range": [-0.15, np.log10(max(5, *now.gold.ec)) + 0.15],
+        "range": [-0.15, np.log10(max(5, *snapshot.gold.ec)) + 0.15],
     }
     return [
         Chart(
             "Entity Composition (EC)",
-            f"How many real entities each cluster holds. Anything above 1 is a false merge. {ec_caveat(now)}",
-            bars({"": now.gold.ec}, "Entities in the cluster", "Clusters"),
+            f"How many real entities each cluster holds. Anything above 1 is a false merge. {ec_caveat(snapshot)}",
+            bars({"": snapshot.gold.ec}, "Entities in the cluster", "Clusters"),
         ),
         Chart(
             "Entity Distribution (ED)",
             "How many clusters each real entity is spread over. Anything above 1 is a missed match.",
-            bars({"": now.gold.ed}, "Clusters that the entity is in", "Entities"),
+            bars({"": snapshot.gold.ed}, "Clusters that the entity is in", "Entities"),
         ),
         Chart(
             "EC by purity",
             "Purity is the share of a cluster's labelled records that its main entity holds. "
-            "Larger circles stand for more "
-            "clusters. Top left is healthy; black holes lie to the lower right, in red.",
-            figure(
-                [bubbles],
-                "Entities in the cluster (log scale)",
-                "Purity",
-                xaxis=ticks,
-                yaxis={"range": [0, 1.15], "dtick": 0.2},
-            ),
+            "Larger circles stand for more clusters. Top left is healthy; black holes lie to the lower right, in red.",
+            figure([bubbles], "Entities in the cluster (log scale)", "Purity", xaxis=ticks, yaxis=_PURITY_AXIS),
         ),
         sizes,
     ]
 
 
-def accuracy(now: Summary) -> list[Chart]:
-    """The estimates with their intervals, and the ROC curve."""
+def accuracy(summary: Summary) -> list[Chart]:
+    """Return the chart of estimates with their intervals and the ROC curve, each if it is available."""
     charts = []
-    if now.estimated and now.sampled and now.gold:
-        known = {key: value for key, value in now.estimated.items() if value.low is not None}
+    if summary.estimated and summary.sampled and summary.gold:
+        known = {key: value for key, value in summary.estimated.items() if value.low is not None}
         names = [MEASURE_NAMES[key] for key in known]
         value, low, high = (
             np.array([each[bound] for each in known.values()], float) for bound in ("value", "low", "high")
         )
         spread = {"array": (high - value).tolist(), "arrayminus": (value - low).tolist(), "color": BLUE}
-        traces = [
-            {
-                "name": "Estimated",
-                "x": value.tolist(),
-                "y": names,
-                "mode": "markers",
-                "error_x": spread,
-                "marker": {"color": BLUE, "size": 9},
-            },
-            {
-                "name": "In the sample",
-                "x": [now.gold.observed[key] for key in known],
-                "y": names,
-                "mode": "markers",
-                "marker": {"color": GREY, "symbol": "x-thin-open", "size": 8},
-            },
-        ]
+        observed = [summary.gold.observed[key] for key in known]
+        estimates = {"name": "Estimated", "x": value.tolist(), "error_x": spread, "marker": {"color": BLUE, "size": 9}}
+        sample = {"name": "In the sample", "x": observed, "marker": {"color": GREY, "symbol": "x-thin-open", "size": 8}}
+        traces: list[Plotly] = [{**trace, "y": names, "mode": "markers"} for trace in (estimates, sample)]
         drawn = figure(traces, "", "", xaxis={"range": [0, 1.03]}, yaxis={"autorange": "reversed"})
         charts.append(Chart("Estimates for all records", "Each bar is a 95% interval.", drawn))
-    tally = now.curves.overall
-    if (auc := tally.auc()) is not None:
-        true, false = (np.append(0, np.cumsum(weights[::-1])) / weights.sum() for weights in (tally.true, tally.false))
+    counts = summary.curves.overall
+    if (auc := counts.auc()) is not None:
+        true, false = (np.append(0, np.cumsum(each[::-1])) / each.sum() for each in (counts.true, counts.false))
         kept = np.unique(np.searchsorted(true + false, np.linspace(0, 2, 300)).clip(1, len(true) - 1)[:, None] - [0, 1])
-        traces = [
-            line([0, 1], [0, 1], GREY, dash="dot"),
-            line(false[kept].round(4).tolist(), true[kept].round(4).tolist(), BLUE),
-        ]
+        curve = line(false[kept].round(4).tolist(), true[kept].round(4).tolist(), BLUE)
+        traces = [line([0, 1], [0, 1], GREY, dash="dot"), curve]
         caption = (
-            f"AUC is {auc:.3f} over {now.curves.judged:,} judged decisions. The nearer the curve to the top left, "
+            f"AUC is {auc:.3f} over {summary.curves.judged:,} judged decisions. The nearer the curve to the top left, "
             "the better the scores."
         )
-        charts.append(
-            Chart(
-                "ROC curve",
-                caption,
-                figure(traces, "Share of false pairs accepted", "Share of true pairs accepted"),
-            )
-        )
+        drawn = figure(traces, "Share of false pairs accepted", "Share of true pairs accepted")
+        charts.append(Chart("ROC curve", caption, drawn))
     return charts

@@ -1,4 +1,4 @@
-"""The summary of one monitor in a terminal."""
+"""The terminal output of `replay` and of the demo."""
 
 from rich.console import Group
 from rich.text import Text
@@ -14,57 +14,61 @@ from er_monitor.outputs.terminal import histogram, sentences, sparkline, table
 from er_monitor.outputs.words import share
 
 
-def _composition(now: Snapshot) -> Group:
+def _composition(snapshot: Snapshot) -> Group:
     return histogram(
         "Entity Composition: clusters, by the entities in them",
-        now.gold.ec if now.gold else {},
+        snapshot.gold.ec if snapshot.gold else {},
         "blue",
-        ec_caveat(now),
+        ec_caveat(snapshot),
     )
 
 
-def summary(now: Summary, worst: list[Cluster], entities: list[Fragmented]) -> Group:
-    """All that `replay` prints."""
-    auc = now.curves.overall.auc()
+def summary(result: Summary, worst: list[Cluster], entities: list[Fragmented]) -> Group:
+    """Return everything that `replay` prints, given the summary, the worst clusters and the most fragmented
+    entities.
+    """
+    auc = result.curves.overall.auc()
     scores = (
-        f"AUC is {auc:.3f} over {now.curves.judged:,} judged decisions, and "
-        f"{share(now.curves.rolling_auc)} over the latest {min(now.curves.judged, now.curves.window):,}."
+        f"AUC is {auc:.3f} over {result.curves.judged:,} judged decisions, and "
+        f"{share(result.curves.rolling_auc)} over the latest {min(result.curves.judged, result.curves.window):,}."
         if auc is not None
         else ""
     )
     return Group(
-        sentences([page.headline(now, now.context), *page.sentences(now), scores], page.tone(now, now.context)),
-        table(reading_page.notices(now.notices)),
-        table(page.alerts(now, 8)),
-        *map(table, causes_page.run_tables(now.causes)),
-        _composition(now),
+        sentences(
+            [page.headline(result, result.context), *page.sentences(result), scores], page.tone(result, result.context)
+        ),
+        table(reading_page.notices(result.notices)),
+        table(page.alerts(result, 8)),
+        *map(table, causes_page.run_tables(result.causes)),
+        _composition(result),
         histogram(
             "Entity Distribution: entities, by the clusters they are spread over",
-            now.gold.ed if now.gold else {},
+            result.gold.ed if result.gold else {},
             "magenta",
         ),
-        Group() if now.gold else histogram("Clusters, by their records", now.sizes, "blue"),
-        *map(table, page.accuracy_tables(now)),
-        table(groups_page.table(now.groups)),
-        table(page.non_matches(now)),
+        Group() if result.gold else histogram("Clusters, by their records", result.sizes, "blue"),
+        *map(table, page.accuracy_tables(result)),
+        table(groups_page.table(result.groups)),
+        table(page.non_matches(result)),
         table(page.clusters("Worst clusters", worst)),
-        table(page.large(now)),
+        table(page.large_clusters(result)),
         table(page.fragmented(entities[:3])),
-        table(reading_page.inputs(now.inputs)),
+        table(reading_page.inputs(result.inputs)),
     )
 
 
-def live(now: Snapshot, story: str, largest: list[int]) -> Group:
-    """One frame of the demo."""
+def live(snapshot: Snapshot, story: str, largest: list[int]) -> Group:
+    """Return one frame of the demo. `story` is its caption, and `largest` the history of the largest cluster's size."""
     figures = (
-        f"{now.position:,} events   {now.records:,} records   {now.clusters:,} clusters   rolling AUC "
-        f"{share(now.curves.rolling_auc)}"
+        f"{snapshot.position:,} events   {snapshot.records:,} records   {snapshot.clusters:,} clusters   rolling AUC "
+        f"{share(snapshot.curves.rolling_auc)}"
     )
     return Group(
-        sentences([page.headline(now), story, figures], page.tone(now)),
+        sentences([page.headline(snapshot), story, figures], page.tone(snapshot)),
         Text.assemble(
-            f"Largest cluster {now.largest_cluster:>5,}  ",
-            (sparkline(largest), "red" if now.black_holes else "green"),
+            f"Largest cluster {snapshot.largest_cluster:>5,}  ",
+            (sparkline(largest), "red" if snapshot.black_holes else "green"),
         ),
-        _composition(now),
+        _composition(snapshot),
     )

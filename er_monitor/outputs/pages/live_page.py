@@ -1,4 +1,4 @@
-"""What only the pages of a live monitor say: how fresh they are, and what is being skipped."""
+"""The parts of a page that only a live monitor has: the age of its data, its sources and its invalid events."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,35 +11,35 @@ from er_monitor.outputs.words import NOTHING, count, moment
 
 @dataclass(frozen=True)
 class Pulse:
-    """How a live monitor stood when a page was made."""
+    """The state of a live monitor at the time that a page was rendered."""
 
-    time: float  # when its loop last went round, in seconds since the epoch
+    time: float  # when the ingest loop last ran, in seconds since the epoch
     age: float  # how many seconds ago that was
     health: Health
-    analysed: int  # the position of the figures that are worked out off the hot path
-    invalid: Sequence[Invalid]  # the latest few
+    analysed_position: int  # the position of the figures that are computed in the background
+    invalid: Sequence[Invalid]  # the latest invalid events
 
 
-def freshness(pulse: Pulse, position: int) -> str:
-    """When the page's data is from. A quiet source is no fault, but the reader should know of it."""
-    health = pulse.health
-    clauses = [f"As of {moment(pulse.time)}, at event {position:,}"]
+def freshness(status: Pulse, position: int) -> str:
+    """Return a sentence on when the page's data is from, and on any silence or lag of the source."""
+    health = status.health
+    clauses = [f"As of {moment(status.time)}, at event {position:,}"]
     if health.last_event is None:
         clauses.append("no event has come since the start")
-    elif (quiet := pulse.time - health.last_event) >= 60:
-        clauses.append(f"no event for {_span(quiet)}")
+    elif (quiet := status.time - health.last_event) >= 60:
+        clauses.append(f"no event for {_duration(quiet)}")
     if health.lag:
         clauses.append(f"{health.lag:,} {health.lag_unit} behind the source")
     return "; ".join(clauses) + "."
 
 
-def _span(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     minutes = int(seconds // 60)
     return f"{minutes} min" if minutes < 120 else f"{minutes // 60:,} h"
 
 
-def sources(pulse: Pulse) -> Table:
-    """How each source is."""
+def sources(status: Pulse) -> Table:
+    """Return a table of each source's state, event count and lag."""
     rows: list[Sequence[str]] = [
         [
             each.name,
@@ -48,12 +48,12 @@ def sources(pulse: Pulse) -> Table:
             NOTHING if each.lag is None else f"{each.lag:,} {each.lag_unit}",
             moment(each.last_event),
         ]
-        for each in pulse.health.sources
+        for each in status.health.sources
     ]
     return Table("Sources", ["Source", "State", ">Events", ">Behind by", "Latest event came"], rows)
 
 
-def invalid_events(pulse: Pulse) -> Table:
-    """Where the latest ones stood, and what was wrong with them."""
-    rows: list[Sequence[str]] = [[each.origin, each.cause] for each in reversed(pulse.invalid)]
+def invalid_events(status: Pulse) -> Table:
+    """Return a table of the latest invalid events, with where each was and why it was skipped."""
+    rows: list[Sequence[str]] = [[each.origin, each.cause] for each in reversed(status.invalid)]
     return Table("The latest invalid events", ["Where", "Why it was skipped"], rows)

@@ -1,4 +1,4 @@
-"""Notices, and how each input was read: shown beside every result."""
+"""The tables of notices and of how each input was read, which accompany every result."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
@@ -11,30 +11,30 @@ COLUMNS_NAMED = 8
 
 
 def notices(listed: Iterable[Notice]) -> Table:
-    """Each notice, with the code that the metrics and the JSON give it."""
+    """Return a table of notices, each with the code that it has in the metrics and the JSON."""
     return Table("Notices", ["Code", "What it means"], [[each.code, sentence(each.message)] for each in listed])
 
 
 def path_shown(path: str) -> str:
-    """A path as it was given. Of an absolute one, only the end: a report gets sent on, and the rest is of no use."""
+    """Shorten an absolute path to its last three parts, since reports are shared. Other paths are unchanged."""
     parts = PurePath(path).parts
     return str(PurePath("...", *parts[-3:])) if PurePath(path).is_absolute() and len(parts) > 4 else path
 
 
-def _some(names: Sequence[str]) -> str:
-    rest = len(names) - COLUMNS_NAMED
-    return ", ".join(names[:COLUMNS_NAMED]) + f" and {rest:,} more" * (rest > 0) or NOTHING
+def _first_names(names: Sequence[str]) -> str:
+    shown = ", ".join(names[:COLUMNS_NAMED]) or NOTHING
+    return f"{shown} and {len(names) - COLUMNS_NAMED:,} more" if len(names) > COLUMNS_NAMED else shown
 
 
 def inputs(listed: Iterable[InputInfo], most: int = 12) -> Table:
-    """Which column of each input played which part."""
+    """Return a table of each input's layout, and of the role that each of its columns was given."""
     rows = (
         [
             each.role,
             path_shown(each.path),
             each.layout,
             ", ".join(role if role == name else f"{role} = {name}" for role, name in each.columns.items()),
-            _some(each.ignored_columns),
+            _first_names(each.ignored_columns),
         ]
         for each in listed
     )

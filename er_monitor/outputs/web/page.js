@@ -9,6 +9,7 @@ function draw(root) {
   }));
 }
 
+// Show a message in the banner at the top of the page. An empty message hides the banner.
 function tell(message) {
   Object.assign(document.getElementById("notice"), { textContent: message, hidden: !message });
 }
@@ -18,7 +19,7 @@ matchMedia("print").addEventListener("change", () => {
   document.querySelectorAll(".chart").forEach((chart) => Plotly.relayout(chart, { autosize: true }));
 });
 
-// After a search that failed, its text is there to be mended.
+// After a failed search, put its text back in the box so that it can be corrected.
 const searched = new URLSearchParams(location.search).get("record");
 if (searched && document.querySelector(".verdict.refused")) document.querySelector("[role=search] input").value = searched;
 

@@ -3,34 +3,35 @@
 const REFRESH_MS = 3000;
 const STALE_MS = 10000;
 
-let dataFrom; // by this browser's clock, which may differ from the server's
-let state; // the tab's title while the data is fresh
+let dataTime; // by this browser's clock, which may differ from the server's
+let freshTitle; // the tab's title while the data is fresh
 let answeredAt;
-let asking = false;
+let requestPending = false;
 
-function received(page) {
-  dataFrom = Date.now() - 1000 * page.querySelector("main").dataset.age;
-  state = page.title;
+function recordResponse(page) {
+  dataTime = Date.now() - 1000 * page.querySelector("main").dataset.age;
+  freshTitle = page.title;
   answeredAt = Date.now();
 }
 
-function judge() {
-  const seconds = Math.round((Date.now() - dataFrom) / 1000);
-  const stale = Date.now() - dataFrom > STALE_MS;
+function markIfStale() {
+  const seconds = Math.round((Date.now() - dataTime) / 1000);
+  const stale = Date.now() - dataTime > STALE_MS;
   const age = seconds < 120 ? `${seconds} seconds` : `${Math.round(seconds / 60)} minutes`;
-  const trouble = Date.now() - answeredAt > 2 * REFRESH_MS ? "is not answering" : "answers, but is taking no events";
+  const problem = Date.now() - answeredAt > 2 * REFRESH_MS ? "is not answering" : "answers, but is taking no events";
   document.body.classList.toggle("stale", stale);
-  document.title = stale ? "Stale: state unknown \u00b7 er-monitor" : state;
-  tell(stale ? `Stale: the monitor ${trouble}. What you see is ${age} old, and the state now is unknown.` : "");
+  document.title = stale ? "Stale: state unknown \u00b7 er-monitor" : freshTitle;
+  tell(stale ? `Stale: the monitor ${problem}. What you see is ${age} old, and the state now is unknown.` : "");
 }
 
-// A text goes with the element before it, so that a new element makes no other move, which would end a selection.
+// The key by which a node is matched with its new version. A text node is keyed by the element before it, so that
+// inserting an element moves no other node: a move would clear the reader's selection.
 function keyOf(node) {
   if (node.nodeType !== Node.ELEMENT_NODE) return node.nodeName + (node.previousElementSibling ? keyOf(node.previousElementSibling) : "");
   return node.nodeName + (node.dataset.key ?? node.querySelector(":scope > h2")?.textContent ?? node.classList[0] ?? "");
 }
 
-// Change only what differs. So the scroll position, the focus, typed text and any selection elsewhere all stay.
+// Update `old` to match `fresh`, changing only what differs, so that scrolling, focus, typed text and selections survive.
 function patch(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.data !== fresh.data) old.data = fresh.data;
@@ -43,10 +44,10 @@ function patch(old, fresh) {
   }
   for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  const spare = new Map();
-  for (const child of old.childNodes) spare.set(keyOf(child), [...(spare.get(keyOf(child)) ?? []), child]);
-  const pairs = [...fresh.childNodes].map((child) => [spare.get(keyOf(child))?.shift(), child]);
-  for (const gone of [...spare.values()].flat()) {
+  const unmatched = new Map();
+  for (const child of old.childNodes) unmatched.set(keyOf(child), [...(unmatched.get(keyOf(child)) ?? []), child]);
+  const pairs = [...fresh.childNodes].map((child) => [unmatched.get(keyOf(child))?.shift(), child]);
+  for (const gone of [...unmatched.values()].flat()) {
     gone.querySelectorAll?.(".chart").forEach(Plotly.purge);
     gone.remove();
   }
@@ -57,28 +58,28 @@ function patch(old, fresh) {
 }
 
 async function refresh() {
-  if (asking) return;
-  asking = true;
+  if (requestPending) return;
+  requestPending = true;
   try {
     const address = location.origin + location.pathname + location.search;
     const response = await fetch(address, { cache: "no-store", signal: AbortSignal.timeout(STALE_MS) });
     if (!response.ok) throw new Error(response.statusText);
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const focused = document.activeElement;
-    received(page);
+    recordResponse(page);
     patch(document.querySelector("main"), page.querySelector("main"));
     if (focused !== document.activeElement) focused?.focus({ preventScroll: true }); // its row has moved
     if (!document.hidden) draw(document);
   } catch {
-    // The data grows old, and `judge` says so.
+    // The data grows old, and `markIfStale` shows that.
   }
-  asking = false;
-  judge();
+  requestPending = false;
+  markIfStale();
 }
 
-received(document);
-judge();
+recordResponse(document);
+markIfStale();
 setInterval(refresh, REFRESH_MS);
 // A browser slows the timers of a hidden tab. There, only an attempt to refresh shows whether the monitor is well.
-setInterval(() => document.hidden || judge(), 1000);
+setInterval(() => document.hidden || markIfStale(), 1000);
 document.addEventListener("visibilitychange", refresh);

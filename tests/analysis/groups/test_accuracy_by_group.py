@@ -20,8 +20,8 @@ from er_monitor.notices import Notices
 from er_monitor.options import Options
 from er_monitor.outputs.pages import groups_page
 from tests.analysis.estimates.test_estimator import only, population
+from tests.analysis.measures.test_accuracy import Stream, observed_in, view_of
 from tests.helpers import assert_holds, chain, clique, links
-from tests.test_measures import Stream, observed_in, view_of
 
 
 def records_table(value_of):

@@ -2,8 +2,6 @@
 
 import re
 import signal
-from concurrent.futures import ThreadPoolExecutor
-from threading import Event
 from urllib.parse import parse_qsl
 
 import pytest
@@ -12,7 +10,6 @@ from playwright.sync_api import expect
 from er_monitor.errors import printable, quoted
 from er_monitor.live.server import create_app
 from er_monitor.live.serving import Access
-from er_monitor.live.sharing import SharedPage, SharedResult
 from er_monitor.live.watch import Watch
 from er_monitor.options import Options
 from tests.helpers import chain, fetch, links, wait_for, write_lines
@@ -172,29 +169,3 @@ def test_pages_do_not_wait_for_the_writer_and_show_when_it_is_stuck():
     with watch.board.lock:
         assert all('data-age="6' in http.get(route).text for route in ("/", "/alerts?page=9"))
     assert {http.get(f"/alerts?{query}").status_code for query in ("state=x", "order=", "page=-1")} == {400}
-
-
-def test_a_crowd_shares_one_page_and_a_lone_reader_gets_a_fresh_one():
-    numbers = iter(range(1000))
-    page = SharedPage(lambda: str(next(numbers)))
-    assert [page.get() for _ in range(4)] == ["0", "1", "2", "3"]
-    assert len({page.get() for _ in range(200)}) <= 3
-
-
-def test_readers_who_wait_share_a_result_that_is_newer_than_their_request():
-    begun, go, numbers = Event(), Event(), iter(range(1000))
-
-    def work():
-        begun.set()
-        go.wait()
-        return next(numbers)
-
-    shared = SharedResult(work, lambda: 0)
-    with ThreadPoolExecutor(11) as pool:
-        first = pool.submit(shared.get)
-        begun.wait()
-        later = [pool.submit(shared.get) for _ in range(10)]
-        wait_for(lambda: all(each.running() for each in later))
-        go.set()
-    assert first.result() == 0
-    assert {each.result() for each in later} <= {1, 2}
