@@ -52,11 +52,13 @@ def _read(folder: str, name: str) -> pa.Table:
 
 
 def plant(name: str, place: str, shape: str, count: int, seed: int) -> tuple[list[pa.Table], pa.Table, str, str, str]:
-    """Give one value to records of different entities, and link them. Returns the log, the table, a holder, the field
-    and the value.
+    """Give one value to records of different entities, and link them.
 
-    Three decoys are more common, and link nothing: a country that 70% of all entities have and every joined entity
-    has; a phone of "n/a" on a quarter of all records; and a batch on 80% of the joined entities and 3% of others.
+    Three decoys are more common, and link nothing: a country that 70% of all entities have and every joined entity has;
+    a phone of "n/a" on a quarter of all records; and a batch on 80% of the joined entities and 3% of others.
+
+    Returns:
+        The log, the table of records, one record that has the value, the field and the value.
     """
     random, table, labels = np.random.default_rng(seed), _read("records", name), _read("labels", name)
     entity = labels["entity"].combine_chunks().dictionary_encode().indices.to_numpy()
@@ -86,18 +88,21 @@ def plant(name: str, place: str, shape: str, count: int, seed: int) -> tuple[lis
 
 def planted(seed: str = "0") -> None:
     """Whether the planted value comes first, for the cluster and for the run, and whether a decoy is listed."""
-    print("| Table | Plantings | With an alert | First in `explain` | First in `replay` | Country or n/a listed |")
+    print(
+        "| Table | Plantings | With an alert | First in `explain` | First in `replay` | Decoys listed | Other causes |"
+    )
     for name, (threshold, _) in TABLES.items():
         tally = Counter[str]()
         for number, case in enumerate(itertools.product(PLACES, SHAPES, HOLDERS)):
             log, table, holder, field, value = plant(name, *case, 100 * int(seed) + number // 2)
             run = replay(log, Options.of(threshold=threshold, records=table))
             (cluster,) = copy_clusters(run.view, [holder], run.records)
-            own = [(trial.suspect.field, trial.suspect.value) for _, trial in find_causes(cluster)]
+            own = [(each.candidate.field, each.candidate.value) for _, each in find_causes(cluster)]
             across = [(cause.field, cause.value) for cause in run_causes(run.view, run.records).causes]
             first = [found[:1] == [(field, value)] for found in (own, across)]
             decoy = any(value in ("GB", "n/a") for _, value in own + across)
             tally.update(all=1, alert=cluster.suspected, explain=first[0], replay=first[1], decoy=decoy)
+            tally.update(others=sum(cause != (field, value) for cause in own))
             if not all(first) or decoy:
                 print(f"  {case}, alert {cluster.suspected}: {own[:2]}, {across[:2]}", file=sys.stderr)
         print(f"| {name} | {' | '.join(map(str, tally.values()))} |")

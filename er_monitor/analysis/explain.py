@@ -1,4 +1,4 @@
-"""How a cluster came to be, what is wrong inside it, and what would mend it."""
+"""Explain one cluster: how it grew, what is wrong inside it, and which repairs would split it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +11,7 @@ import numpy as np
 from er_monitor.analysis.arrays import known, largest
 from er_monitor.analysis.causes.cause_results import Cause, Conflict, FieldRates, Part
 from er_monitor.analysis.causes.members import by_part, conflicts
-from er_monitor.analysis.cluster_copy import MOST_PAIRS, MOST_RECORDS, ClusterCopy
+from er_monitor.analysis.cluster_copy import MAX_PAIRS, MOST_RECORDS, ClusterCopy
 from er_monitor.analysis.repair_search import find_repairs
 from er_monitor.analysis.repairs import Preview, Repair
 from er_monitor.core.detector.alerts import Alert
@@ -19,7 +19,7 @@ from er_monitor.json_form import not_in_json
 from er_monitor.notices import Notice
 
 if TYPE_CHECKING:
-    from er_monitor.analysis.causes.ranking import Trial
+    from er_monitor.analysis.causes.ranking import Assessment
 
 LISTED = 10
 MEMBERS_LISTED = 10_000
@@ -40,7 +40,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Decision:
-    """The standing verdict on a pair."""
+    """The matcher's latest decision on a pair."""
 
     left: str
     right: str
@@ -84,7 +84,7 @@ class EntityInside:
 
 @dataclass(frozen=True)
 class GoldInside:
-    """What the gold knows of the cluster."""
+    """The gold entities inside the cluster."""
 
     ec: int
     ec_is_lower_bound: bool
@@ -106,7 +106,7 @@ class Drawing:
 
 @dataclass(frozen=True)
 class Explanation:
-    """What `explain` says of one cluster."""
+    """The result of `explain` for one cluster."""
 
     record: str
     position: int
@@ -138,17 +138,17 @@ class Explanation:
 
 @dataclass(frozen=True)
 class Study:
-    """The work on one copied cluster."""
+    """Computes the causes, repairs and explanation of one copied cluster."""
 
     cluster: ClusterCopy
 
     @cached_property
-    def _causes(self) -> "list[Trial]":
-        if not self.cluster.surroundings:
+    def _causes(self) -> "list[Assessment]":
+        if not self.cluster.background:
             return []
         from er_monitor.analysis.causes.ranking import find_causes  # it loads SciPy
 
-        return [trial for _, trial in find_causes(self.cluster)]
+        return [assessment for _, assessment in find_causes(self.cluster)]
 
     @cached_property
     def repairs(self) -> tuple[list[Repair], bool]:
@@ -156,20 +156,26 @@ class Study:
         return find_repairs(self.cluster, self._causes[0].repair if self._causes else None)
 
     def explanation(self, drawn: bool = False, notices: tuple[Notice, ...] = ()) -> Explanation:
-        """A drawing takes a second or so, and only pages need one."""
-        cluster, (repairs, recommended) = self.cluster, self.repairs
+        """Build the explanation.
+
+        Args:
+            drawn: Whether to lay out a drawing of the links. That takes about a second, and only pages need it.
+            notices: The run's notices, to include in the result.
+        """
+        cluster = self.cluster
+        repairs, recommended = self.repairs
         members = [name for name, label in zip(cluster.names, cluster.is_label, strict=True) if not label]
         labelled = int((cluster.entity >= 0).sum())
         growth, merges = self._history()
         outsized = next((step for step in growth if step[1] >= cluster.usual_limit), None)
-        growth = [step for step in growth if self._happened(step[0])]
+        growth = [step for step in growth if self._has_moment(step[0])]
         shown = np.unique(np.linspace(0, len(growth) - 1, min(len(growth), GROWTH_POINTS)).round().astype(int))
-        around = cluster.surroundings
-        fields = around.fields.take(cluster.rows) if around and around.fields.num_columns else None
+        background = cluster.background
+        fields = background.fields.take(cluster.rows) if background and background.fields.num_columns else None
         part = repairs[0].parts if recommended else np.zeros(len(cluster.names), int)
         limit = (
             f"Only the {len(members):,} records nearest to this one were studied (the limit is "
-            f"{MOST_RECORDS:,} records and {MOST_PAIRS:,} pairs). Previews describe that part alone."
+            f"{MOST_RECORDS:,} records and {MAX_PAIRS:,} pairs). Previews describe that part alone."
         )
         return Explanation(
             record=cluster.names[0],
@@ -181,7 +187,7 @@ class Study:
             alert=cluster.alert,
             suspected=cluster.suspected,
             limit=None if cluster.complete else limit,
-            runaway=self._step(*outsized) if outsized and self._happened(outsized[0]) else None,
+            runaway=self._step(*outsized) if outsized and self._has_moment(outsized[0]) else None,
             growth=[self._step(*growth[at]) for at in shown],
             merges=merges,
             hubs=self._hubs(),
@@ -189,10 +195,10 @@ class Study:
             rejected_pairs=int((~cluster.linked).sum()),
             contradictions=self._contradictions(),
             repairs=[repair.preview(number, recommended and number == 1) for number, repair in enumerate(repairs, 1)],
-            causes=[trial.cause() for trial in self._causes],
+            causes=[assessment.cause() for assessment in self._causes],
             conflicts=conflicts(fields) if fields else [],
             parts=by_part(cluster, fields, part) if fields else [],
-            fields=around.rates if around else [],
+            fields=background.rates if background else [],
             notices=notices,
             outsized=cluster.size >= cluster.usual_limit,
             ec=cluster.ec,
@@ -204,8 +210,8 @@ class Study:
         """The time of this event, if it was a decision that still stands in the cluster."""
         return next(map(known, self.cluster.time[np.abs(self.cluster.since) == position]), None)
 
-    def _happened(self, pair: int) -> bool:
-        """Whether a link marks a moment. An assignment with no time is a row of a table, whose order means nothing."""
+    def _has_moment(self, pair: int) -> bool:
+        """Whether a link was made at a meaningful moment. An assignment with no time is just a row of a table."""
         return bool(self.cluster.decided[pair]) or not np.isnan(self.cluster.time[pair])
 
     def _moment(self, pair: int) -> tuple[int, float | None]:
@@ -223,12 +229,14 @@ class Study:
         return ("label" if self.cluster.is_label[member] else "") + self.cluster.names[member]
 
     def _history(self) -> tuple[list[tuple[int, int]], list[Merge]]:
-        """Replay the standing links as they were made: each (pair, size) that set a record, and the largest merges."""
+        """Replay the standing links in order. Return each (pair, size) that set a new peak, and the largest merges."""
         cluster = self.cluster
         pairs = np.flatnonzero(cluster.linked)
         pairs = pairs[np.argsort(cluster.since[pairs])]
-        parts, sizes = nx.utils.UnionFind(), (~cluster.is_label).astype(int).tolist()
-        merges, growth = [], [(-1, 1)]
+        parts = nx.utils.UnionFind()
+        sizes = (~cluster.is_label).astype(int).tolist()
+        merges = []
+        growth = [(-1, 1)]
         for pair, left, right in zip(
             pairs.tolist(), cluster.left[pairs].tolist(), cluster.right[pairs].tolist(), strict=True
         ):
@@ -282,7 +290,8 @@ class Study:
         return found
 
     def _drawing(self) -> Drawing:
-        cluster, (repairs, _) = self.cluster, self.repairs
+        cluster = self.cluster
+        repairs, _ = self.repairs
         count = min(len(cluster.names), DRAWN_RECORDS)
         shown = np.flatnonzero(cluster.linked & (cluster.left < count) & (cluster.right < count))
         edges = list(zip(cluster.left[shown].tolist(), cluster.right[shown].tolist(), strict=True))

@@ -1,4 +1,4 @@
-"""Ways to break a cluster up, and the choice among them."""
+"""Generate candidate repairs for a cluster, and choose the one to recommend."""
 
 from collections.abc import Iterable, Iterator
 
@@ -17,7 +17,7 @@ ROUNDS = 8  # of splitting the parts that are still suspect
 THRESHOLD_QUANTILES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.7)
 
 # Below this modularity a cut has found no structure: the cluster is one dense mass.
-WORTH_CUTTING = 0.3
+MIN_MODULARITY = 0.3
 
 
 def _drop_hub(cluster: ClusterCopy) -> Iterator[Repair]:
@@ -51,7 +51,7 @@ def _graph_of(cluster: ClusterCopy, links: Array) -> nx.Graph:
 
 
 def _between(cluster: ClusterCopy, communities: Iterable[set[int]]) -> Array:
-    """The decided links that leave one of these communities."""
+    """Return a mask of the links that leave one of these communities."""
     community = np.zeros(len(cluster.names), int)
     for number, members in enumerate(communities, 1):
         community[list(members)] = number
@@ -77,18 +77,20 @@ def _cut_communities(cluster: ClusterCopy) -> Iterator[Repair]:
             return
 
 
-def _carried_on(start: Repair) -> Repair:
-    """Split the parts along their own communities: those that are still suspect, or outsized with clear ones."""
-    cluster, repair = start.cluster, start
+def _split_further(start: Repair) -> Repair:
+    """Extend a repair by splitting each part that is still flagged, or is outsized and has clear communities."""
+    cluster = start.cluster
+    repair = start
     for _ in range(ROUNDS):
-        if (suspect := repair.still_suspect) is None:
+        if (suspect := repair.still_flagged) is None:
             break
         troubled = suspect | (np.bincount(repair.parts)[repair.parts] >= cluster.usual_limit)
-        graph, communities = _graph_of(cluster, cluster.linked & ~repair.cut & troubled[cluster.left]), []
+        graph = _graph_of(cluster, cluster.linked & ~repair.cut & troubled[cluster.left])
+        communities = []
         for members in nx.connected_components(graph):
             if _suits_louvain(part := graph.subgraph(members).copy()):
                 found = nx.community.louvain_communities(part, seed=0)
-                if suspect[min(members)] or nx.community.modularity(part, found) >= WORTH_CUTTING:
+                if suspect[min(members)] or nx.community.modularity(part, found) >= MIN_MODULARITY:
                     communities += found
         if ((cut := repair.cut | _between(cluster, communities)) == repair.cut).all():
             break
@@ -96,13 +98,14 @@ def _carried_on(start: Repair) -> Repair:
     return repair
 
 
-def _with_one_suspect(repair: Repair) -> Repair:
-    """Each further suspect part would get an alert of its own. So leave them joined, with the parts between them."""
+def _rejoin_flagged_parts(repair: Repair) -> Repair:
+    """Leave the flagged parts, and the parts between them, joined. Each would otherwise get its own alert."""
     if repair.suspect_parts in (None, 0, 1):
         return repair
-    cluster, graph = repair.cluster, repair.graph_of_parts()
-    first, *others = np.unique(repair.parts[repair.still_suspect]).tolist()
-    towards_first, joined = dict(nx.bfs_predecessors(graph, first)), {first}
+    cluster = repair.cluster
+    first, *others = np.unique(repair.parts[repair.still_flagged]).tolist()
+    towards_first = dict(nx.bfs_predecessors(repair.graph_of_parts(), first))
+    joined = {first}
     for part in others:
         while part not in joined:
             joined.add(part)
@@ -130,12 +133,12 @@ def find_repairs(cluster: ClusterCopy, for_cause: Repair | None = None) -> tuple
 
     def rank(repair: Repair) -> tuple[bool, bool, int, float]:
         outsized = repair.sizes[repair.sizes >= cluster.usual_limit].astype(int)
-        return merit(repair) < WORTH_CUTTING, not repair.resolves, int((outsized**2).sum()), -merit(repair)
+        return merit(repair) < MIN_MODULARITY, not repair.resolves, int((outsized**2).sum()), -merit(repair)
 
     repairs.sort(key=rank)
-    if not repairs or merit(repairs[0]) < WORTH_CUTTING:
+    if not repairs or merit(repairs[0]) < MIN_MODULARITY:
         return repairs, False
-    further = _carried_on(repairs[0])
-    quiet = _with_one_suspect(further)
-    offered = [quiet, *[further] * (further is not quiet), *repairs[repairs[0] is further :]]
+    further = _split_further(repairs[0])
+    quiet = _rejoin_flagged_parts(further)
+    offered = list({id(each): each for each in (quiet, further, *repairs)}.values())
     return (offered, True) if quiet.cut.any() else (offered[1:], False)

@@ -1,4 +1,4 @@
-"""The cluster that a reader asks about, as far as it is known without studying it."""
+"""Cheap look-ups on the cluster of one record, which need no copy of it."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,8 +10,8 @@ from er_monitor.core.view import View
 
 
 @dataclass(frozen=True)
-class Subject:
-    """A cluster at one position."""
+class ClusterRef:
+    """The identity, size and alert of a cluster at one event position."""
 
     record: str  # the member that was asked for, as the log spells it
     hub: str
@@ -22,21 +22,22 @@ class Subject:
 
     @classmethod
     def of(cls, view: View, record: str) -> Self:
-        """The cluster of the record with this id."""
+        """Look up the cluster of the record with this id. Raises `NotFound` if it is unknown or deleted."""
         number = view.record(record)
-        cluster, columns = int(view.cluster_of(number)), view.clusters()
+        cluster = int(view.cluster_of(number))
+        columns = view.clusters()
         size, ec = int(columns.size[cluster]), int(columns.ec[cluster])
         return cls(view.name(number), view.name(view.hub_of(cluster)), size, ec, view.alert_on(cluster), view.position)
 
 
 def members_of(view: View, record: str) -> pa.LargeStringArray:
-    """The id of every record in the same cluster, in no order."""
+    """Return the id of every record in the same cluster as `record`, in no particular order."""
     number = view.record(record)
     members, _ = view.around(number, 2 * int(view.clusters().size[view.cluster_of(number)]))  # each may hold a label
     return view.names(members[~view.is_label(members)])
 
 
 def still_joined(view: View, pairs: pa.Table) -> bool:
-    """Whether no record of these pairs is deleted, and all are in one cluster."""
+    """Whether all the records in the `left` and `right` columns of `pairs` are live and in one cluster."""
     ends = view.find(pa.concat_arrays([pairs[side].cast(pa.string()).combine_chunks() for side in ("left", "right")]))
     return bool((ends >= 0).all() and (view.cluster_of(ends) == view.cluster_of(ends[0])).all())

@@ -1,34 +1,36 @@
-"""The clusters at one threshold after another, built on a copy of a monitor's graph."""
+"""Build a run's clusters at a series of falling thresholds, in one pass."""
 
 import numpy as np
 
 from er_monitor.core.compiled.events import Rows
 from er_monitor.core.detector.findings import unlisted_suspects
-from er_monitor.core.monitor import Monitor
+from er_monitor.core.scratch_engine import ScratchEngine
 from er_monitor.core.view import View
-from er_monitor.model import ASSIGNMENT, DECISION, Gold
+from er_monitor.model import ASSIGNMENT, DECISION
 
 
 class Ladder:
-    """Start with every record alone, and link the standing pairs by falling score.
+    """Starts with every record alone in a scratch engine, and links the run's pairs by falling score.
 
-    The clusters at a threshold hold those at any higher one, so one pass serves all thresholds.
-    `left`, `right`, `scores` and `decided` describe the pairs in that order, and `view` shows the current rung.
+    The clusters at one threshold contain those at any higher one, so each pair is applied only once.
+
+    Attributes:
+        view: Reads the clusters at the current threshold.
+        left, right: int32, (pairs,): the record numbers of each standing pair, by falling score.
+        scores: float, (pairs,): their scores. Infinite for assignments and for decisions with no score.
+        decided: bool, (pairs,): whether each is a decision, as opposed to an assignment.
+        links: How many of the pairs are linked so far.
     """
 
     def __init__(self, origin: View) -> None:
-        self._graph = graph = origin._graph.unlinked_copy()
-        monitor = Monitor(origin.settings, graph=graph)
-        monitor.gold, monitor.judge = origin.gold, origin.judge
-        graph.set_gold(origin.gold if isinstance(origin.gold, Gold) else None)
-        monitor.black_holes.storm.close()
-        self.view = View(monitor)
+        self._engine = ScratchEngine.unlinked(origin)
+        self.view = self._engine.view
 
         pairs = origin.pairs()
         if not pairs.since.all():
             pairs = origin.pairs(np.flatnonzero(pairs.since))
         assigned = origin.is_label(pairs.right)
-        scores = np.where(assigned | np.isnan(pairs.score), np.inf, pairs.score)  # those hold at every threshold
+        scores = np.where(assigned | np.isnan(pairs.score), np.inf, pairs.score)  # linked at any threshold
         order = np.argsort(-scores)
         self.left, self.right, self.scores = pairs.left[order], pairs.right[order], scores[order]
         self.decided = ~assigned[order]
@@ -37,10 +39,11 @@ class Ladder:
         self.links = 0
 
     def descend(self, threshold: float) -> None:
-        """Link every pair that scores this much. A threshold must be lower than the one before."""
+        """Link every pair that scores at least `threshold`, which must be lower than at the last call."""
         accepted = len(self.scores) - int(np.searchsorted(self.scores[::-1], threshold))
-        self.links = self._graph.apply(self._rows, self.links, accepted)
+        self._engine.apply_pairs(self._rows, self.links, accepted)
+        self.links = accepted
 
     def black_holes(self) -> int:
-        """To how many clusters a rule applies on this rung."""
-        return unlisted_suspects(self._graph)
+        """Count the clusters that a black-hole rule flags at the current threshold."""
+        return unlisted_suspects(self._engine.graph)

@@ -1,8 +1,8 @@
-"""Judge clusters that no one machine holds, by the engine's own norms and rules.
+"""Apply the engine's black-hole rules to aggregated counts, for clusters that no one machine holds.
 
-The evidence on a cluster is a sum over its members, and the norms follow from a count of clusters by shape. Both can
-be added up anywhere, in any order. So whoever has some members takes their `terms`; the sums of those, by cluster,
-go to the `Bench`. Counts are 64 bits wide here, as they may outgrow the engine's.
+The evidence on a cluster is a sum over its members, and the size norms follow from a count of clusters by shape. Both
+can be added up in any order. So each Spark task computes `member_terms`, Spark sums them by cluster, and
+`AggregateRules` judges the sums. Counts are 64 bits wide here, as they may outgrow the engine's.
 """
 
 import math
@@ -18,36 +18,52 @@ from er_monitor.core.compiled.census import LARGEST_COUNTED, refresh_norms
 from er_monitor.core.compiled.predicates import ALERTING, LARGE
 from er_monitor.core.compiled.summing import bin_each, judge_each, share_each, take_census
 from er_monitor.core.detector.findings import kind_of_large
-from er_monitor.core.detector.rules import Details, fill_rules, status_of, worded
+from er_monitor.core.detector.rules import ReasonDetails, describe_reasons, fill_rules, status_of
 from er_monitor.model import Array
 from er_monitor.options import Settings
 
-# What the rules make of a cluster. To a marginal one they apply only with the margins of an alert that is open.
+# The outcomes of the rules. A marginal cluster would keep an open alert, but is too small to open one.
 CLEAR, SUSPECT, MARGINAL, UNJUDGED = "clear", "suspect", "marginal", "unjudged"
 
 TERMS = ("records", "link_ends", "rejected_ends", "assigned", "groups", "link_squares")
 
-# The sums of a cluster: those of its members' terms, and these, which are counts of distinct things.
+# The columns that describe a cluster: the sums of its members' terms, and three counts of distinct things.
 SUMS = (*TERMS, "labelled", "entities", "repeats")
 
 _EVIDENCE_ROW = np.dtype((np.record, [(name, "i8") for name in tables.TRACKED_ROW.names or ()]))
 
 
-def _wide(column: Array) -> Array:
+def _int64(column: Array) -> Array:
     return np.array(column, np.int64)
 
 
 def terms(links: Array, rejections: Array, assigned: Array) -> dict[str, Array]:
-    """What each member adds. Its `links` include the one to a label; its `rejections` are inside its cluster."""
-    links, rejections, assigned = map(_wide, (links, rejections, assigned))
+    """Compute what each member adds to its cluster's sums.
+
+    Args:
+        links: int, (members,): its links, including one to a cluster label.
+        rejections: int, (members,): its rejected pairs inside the cluster.
+        assigned: int, (members,): 1 if it has a cluster label, else 0.
+
+    Returns:
+        An int64 column for each name in TERMS.
+    """
+    links, rejections, assigned = map(_int64, (links, rejections, assigned))
     share_each(links + rejections, groups := np.empty_like(links))
     columns = np.ones_like(links), links - assigned, rejections, assigned, groups, links * links
     return dict(zip(TERMS, columns, strict=True))
 
 
 def purity_histogram(ec: Array, top: Array, labelled: Array, clusters: Array) -> dict[tuple[int, float], int]:
-    """Clusters by EC and purity, from so many with each EC, largest n(c,e) and number of labelled records."""
-    bin_each(_wide(top), _wide(labelled), bins := np.empty(len(top), np.int64))
+    """Count clusters by EC and by the upper end of their purity bin.
+
+    Args:
+        ec: int, (n,): the EC of each kind of cluster.
+        top: int, (n,): the records of its largest gold entity.
+        labelled: int, (n,): its labelled records.
+        clusters: int, (n,): how many clusters are of that kind.
+    """
+    bin_each(_int64(top), _int64(labelled), bins := np.empty(len(top), np.int64))
     counts: Counter[tuple[int, float]] = Counter()
     for entities, purity_bin, count in zip(ec.tolist(), bins.tolist(), clusters.tolist(), strict=True):
         counts[entities, (purity_bin + 1) / tables.PURITY_BINS] += count
@@ -56,7 +72,7 @@ def purity_histogram(ec: Array, top: Array, labelled: Array, clusters: Array) ->
 
 @dataclass(frozen=True)
 class Bench:
-    """The rules, with the norms of one run."""
+    """The black-hole rules, with the size norms of one run."""
 
     settings: Settings
     rules: Array
@@ -64,13 +80,14 @@ class Bench:
 
     @classmethod
     def of(cls, settings: Settings, records: Array, link_ends: Array, clusters: Array) -> Self:
-        """For a run with so many clusters of each number of records and of link ends."""
-        rules, totals = np.zeros(1, tables.RULES_ROW), np.zeros(1, tables.TOTALS_ROW)
+        """Compute the norms of a run that has `clusters[i]` clusters with `records[i]` and `link_ends[i]`."""
+        rules = np.zeros(1, tables.RULES_ROW)
+        totals = np.zeros(1, tables.TOTALS_ROW)
         fill_rules(rules[0], settings)
         highest_limit = math.ceil(rules[0]["times_usual"] * LARGEST_COUNTED)
         counts = (np.zeros(length, np.int64) for length in (highest_limit + 1, LARGEST_COUNTED + 1, 64))
         census = tables.Census(*counts, norms=np.zeros(1, tables.NORMS_ROW))  # type: ignore[misc]
-        take_census(census, totals, _wide(records), _wide(link_ends) // 2, _wide(clusters))
+        take_census(census, totals, _int64(records), _int64(link_ends) // 2, _int64(clusters))
         refresh_norms(census, totals, rules)
         return cls(settings, rules, census.norms)
 
@@ -80,23 +97,30 @@ class Bench:
         return int(self.norms[0]["limit"])
 
     def findings(self, sums: Mapping[str, Array]) -> Array:
-        """CLEAR, SUSPECT, MARGINAL or UNJUDGED for each cluster, from columns of their `SUMS`."""
-        evidence = self._judged(sums)
+        """Return CLEAR, SUSPECT, MARGINAL or UNJUDGED for each cluster, given a column for each of SUMS."""
+        evidence = self._apply_rules(sums)
         signs, held = evidence["signs"], evidence["held_signs"]
         cases = [signs & ALERTING != 0, signs == LARGE, held & ALERTING != 0]
         return np.select(cases, [SUSPECT, UNJUDGED, MARGINAL], CLEAR)
 
     def charge(self, sums: Mapping[str, int], hub: str, hub_links: int, source: str) -> tuple[str, tuple[str, ...]]:
-        """The status of one suspect, and the reasons. `source` is the first duplicate-free one that it repeats."""
-        evidence = self._judged({name: np.array([sums[name]]) for name in SUMS})[0]
-        reasons = worded(evidence, self.norms[0], self.settings, Details(hub, hub_links, source))
+        """Return the alert status and the reasons of one flagged cluster.
+
+        Args:
+            sums: Its value for each of SUMS.
+            hub: The id of its best-linked member.
+            hub_links: That member's number of links.
+            source: The first duplicate-free source that two members share, or "".
+        """
+        evidence = self._apply_rules({name: np.array([sums[name]]) for name in SUMS})[0]
+        reasons = describe_reasons(evidence, self.norms[0], self.settings, ReasonDetails(hub, hub_links, source))
         return status_of(int(evidence["held_signs"])), reasons
 
     def why_unjudged(self, assigned: int, records: int) -> str:
-        """The kind of `LargeClusters`, from two sums over all that are UNJUDGED."""
+        """Return `LargeClusters.kind`, given the totals of `assigned` and `records` over UNJUDGED clusters."""
         return kind_of_large(assigned, records, self.norms[0])
 
-    def _judged(self, sums: Mapping[str, Array]) -> Array:
+    def _apply_rules(self, sums: Mapping[str, Array]) -> Array:
         evidence = np.zeros(len(sums["records"]), _EVIDENCE_ROW)
         for name in {*SUMS} & {*evidence.dtype.names}:  # type: ignore[misc]
             evidence[name] = sums[name]

@@ -1,1 +1,1 @@
-"""What the records' fields say of a cluster: why it holds together, and where it disagrees with itself."""
+"""Find the field values, words and matching rules that hold a black hole together. Start at `ranking.py`."""

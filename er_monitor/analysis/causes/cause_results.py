@@ -1,4 +1,4 @@
-"""The results that fields and rules give. They hold values in the clear, and so never go to a log or a metric."""
+"""Result types for causes. They hold field values in the clear, so must never reach a log or a metric."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,14 +16,14 @@ class Cause:
     records: int  # the members that have it, or that the rule's links touch
     share_inside: float  # of the members; for a rule, of the links
     share_elsewhere: float | None  # likewise, outside the black holes
-    links: int  # those that rest on it
-    parts: int | None  # what is left without them; None in a table of clusters, which has no links
+    links: int  # the links that rest on it
+    parts: int | None  # how many parts are left without those links; None in a table of clusters, which has no links
     sizes: list[int]  # the largest of those parts
-    clusters: int = 1  # how many it holds together
+    clusters: int = 1  # how many black holes it holds together
 
 
 @dataclass(frozen=True)
-class Held:
+class ValueCount:
     """A value, and how many members have it."""
 
     value: str
@@ -32,16 +32,16 @@ class Held:
 
 @dataclass(frozen=True)
 class Conflict:
-    """A field on which a cluster disagrees with itself."""
+    """A field in which a cluster's members have different values."""
 
     field: str
     distinct: int
-    values: list[Held]  # the commonest
+    values: list[ValueCount]  # the commonest
 
 
 @dataclass(frozen=True)
 class FieldRates:
-    """How one field behaves over the whole run."""
+    """The variation and homonymy rates of one field over the whole run."""
 
     field: str
     clusters: int  # those in which a record has a value
@@ -67,10 +67,10 @@ class Part:
 
 @dataclass(frozen=True)
 class RunCauses:
-    """What the fields and rules say of a whole run."""
+    """The causes of a run's black holes, and the rates of its fields."""
 
     causes: list[Cause] = field(default_factory=list)
     fields: list[FieldRates] = field(default_factory=list)
     by_alert: Mapping[str, Cause] = field(default_factory=dict)  # the best of each black hole that has one
-    black_holes: int = 0  # how many were studied
-    in_part: int = 0  # how many of them were too large to study whole
+    black_holes: int = 0  # how many were analysed
+    in_part: int = 0  # how many of them were too large to analyse whole

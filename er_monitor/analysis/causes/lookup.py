@@ -1,4 +1,4 @@
-"""What an analysis may ask about the fields of records."""
+"""The interface through which analyses read records' fields and decisions' rules."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 
 from er_monitor.model import Array
 
-# Gives each id a number, or -1 where it is not wanted.
+# Maps ids to record numbers, with -1 for each id that the caller does not want.
 Find = Callable[[pa.StringArray], Array]
 
 
 def folded(values: pa.StringArray) -> pa.StringArray:
-    """Values as they are compared: whatever their case, and however Unicode spells them.
+    """Normalise values for comparison: to lower case, and to Unicode's NFKC form.
 
     >>> len(folded(pa.array(["Zo\\u00eb A", "zoe\\u0308\\u00a0a"])).unique())
     1
@@ -22,7 +22,7 @@ def folded(values: pa.StringArray) -> pa.StringArray:
 
 
 class Lookup(Protocol):
-    """Each question may read a whole table from disk, so ask for all the ids at once."""
+    """Reads fields and rules. Each call may read a whole table from disk, so pass all the ids at once."""
 
     @property
     def has_fields(self) -> bool:
@@ -33,13 +33,21 @@ class Lookup(Protocol):
         """Whether any decision has named its rule."""
 
     def fields_of(self, ids: Sequence[str] | pa.Array, others: int = 0) -> pa.Table:
-        """A text column for each field, with "" where there is no value.
+        """Look up the fields of records.
 
-        It has a row for each id, in order, and then at most `others` rows of other records, drawn at random.
+        Args:
+            ids: The records, which get the first rows, in order.
+            others: The most rows of other records, drawn at random, to append.
+
+        Returns:
+            A text column for each field, with "" where there is no value.
         """
 
     def rules_at(self, positions: Array) -> pa.DictionaryArray:
-        """The rule of the decision at each position, or ""."""
+        """Return the rule of the decision at each event position, or "" where it named none."""
 
     def scan(self, find: Find) -> Iterator[tuple[Array, pa.Table]]:
-        """The wanted records a piece at a time: their numbers and their fields. A later value stands, unless null."""
+        """Yield the numbers and the fields of the records that `find` accepts, in chunks.
+
+        A record may occur more than once. A later value then replaces an earlier one, unless it is null.
+        """

@@ -1,11 +1,11 @@
-"""The fields of a cluster's members: where they disagree, and side by side."""
+"""Summarise the fields of a cluster's members: their conflicting values, and a listing by part."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from er_monitor.analysis.arrays import largest
-from er_monitor.analysis.causes.cause_results import Conflict, Held, Member, Part
+from er_monitor.analysis.causes.cause_results import Conflict, Member, Part, ValueCount
 from er_monitor.analysis.causes.lookup import folded
 from er_monitor.analysis.cluster_copy import ClusterCopy
 from er_monitor.model import Array
@@ -16,20 +16,28 @@ MEMBERS_LISTED = 300
 
 
 def conflicts(fields: pa.Table) -> list[Conflict]:
-    """The fields that have several values, other than by case or by being empty; that with the most first."""
+    """List the fields that have several values, most values first. Case and empty values are ignored."""
     found = []
     for name in fields.column_names:
         values = fields[name].filter(pc.not_equal(fields[name], "")).combine_chunks()
         codes = folded(values).dictionary_encode().indices.to_numpy()
         _, first, counts = np.unique(codes, return_index=True, return_counts=True)
         if len(counts) > 1:
-            commonest = [Held(values[first[at]].as_py(), int(counts[at])) for at in largest(counts, VALUES_LISTED)]
+            commonest = [
+                ValueCount(values[first[at]].as_py(), int(counts[at])) for at in largest(counts, VALUES_LISTED)
+            ]
             found.append(Conflict(name, len(counts), commonest))
     return sorted(found, key=lambda conflict: -conflict.distinct)
 
 
 def by_part(cluster: ClusterCopy, fields: pa.Table, part: Array) -> list[Part]:
-    """The largest parts, each with an equal share of the rows. That of the record asked for is always among them."""
+    """List members of the largest parts, always including the part of the record that was asked for.
+
+    Args:
+        cluster: The cluster.
+        fields: One row for each member.
+        part: int, (members,): the part that each member is in.
+    """
     sizes = np.bincount(part[~cluster.is_label])
     shown = [each for each in largest(sizes, PARTS_LISTED) if sizes[each]]
     if part[0] not in shown:

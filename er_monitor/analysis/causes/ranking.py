@@ -1,7 +1,7 @@
-"""Decide which suspects are causes, and in what order.
+"""Decide which candidates are causes of a cluster, and rank them.
 
-A cause passes three tests. The cluster falls apart without the links that rest on it; it is not merely common;
-and its holders are not one entity, which is judged by how they differ in their other fields.
+A cause passes three tests. The cluster falls apart without the links that rest on it. It is rare elsewhere. And the
+records that have it (its *holders*) are not one entity, judging by their other fields.
 """
 
 from dataclasses import dataclass
@@ -11,157 +11,151 @@ from math import log
 import numpy as np
 
 from er_monitor.analysis.causes.cause_results import RULE, Cause
-from er_monitor.analysis.causes.resemblance import Likeness, draw_pairs
-from er_monitor.analysis.causes.suspects import LIFT, MOSTLY, PAIRS_JUDGED, Suspect, suspects_of
+from er_monitor.analysis.causes.resemblance import draw_pairs
+from er_monitor.analysis.causes.suspects import LIFT, MOSTLY, PAIRS_JUDGED, Candidate, candidates_of
 from er_monitor.analysis.cluster_copy import ClusterCopy
-from er_monitor.analysis.repair_search import WORTH_CUTTING
 from er_monitor.analysis.repairs import Repair
 from er_monitor.errors import quoted
 from er_monitor.model import Array
 
 LISTED = 10
-# Without a cause, at least this share of the pairs of members come apart.
-HOLD = 0.25
-# Records of a strangeness under the first look like one entity, and over the second like several.
-MATES, STRANGERS = 0.25, 0.75
-# One that scores under this share of the best is not listed.
-BESIDE_THE_BEST = 0.25
+# Cutting the links that rest on a cause must separate at least this share of the pairs of members.
+MIN_HOLD = 0.25
+# Records with a dissimilarity under the first look like one entity, and over the second like several.
+ONE_ENTITY, SEVERAL_ENTITIES = 0.25, 0.75
+# A cause that scores under this share of the best score is not listed.
+MIN_SHARE_OF_BEST = 0.25
 
 
 @dataclass(frozen=True)
-class Trial:
-    """A suspect, and its cluster without it."""
+class Assessment:
+    """Tests and scores one candidate cause of a cluster."""
 
     cluster: ClusterCopy
-    suspect: Suspect
+    candidate: Candidate
 
     @cached_property
     def repair(self) -> Repair:
-        """Retracts the links that rest on it."""
-        field, value = self.suspect.field, quoted(self.suspect.value)
-        what = f"of the rule {value}" if self.suspect.kind == RULE else f"that rest on {value} in {field}"
-        return Repair(self.cluster, "cut_cause", f"Cut the links {what}", self.suspect.resting)
+        """The repair that retracts the links that rest on the candidate."""
+        field = self.candidate.field
+        value = quoted(self.candidate.value)
+        what = f"of the rule {value}" if self.candidate.kind == RULE else f"that rest on {value} in {field}"
+        return Repair(self.cluster, "cut_cause", f"Cut the links {what}", self.candidate.resting)
 
     @cached_property
     def hold(self) -> float:
-        """The share of the pairs of members that it keeps together. With no links, those that both have it."""
+        """The share of member pairs that the repair separates. With no links, the share in which both are holders."""
         if not self.cluster.decided.any():
-            return self.suspect.inside**2
-        if not self.suspect.resting.any():
+            return self.candidate.inside**2
+        if not self.candidate.resting.any():
             return 0
-        sizes, count = self.repair.sizes, self.cluster.records
+        sizes = self.repair.sizes
+        count = self.cluster.records
         return 1 - float(sizes @ (sizes - 1)) / (count * (count - 1))
 
     @cached_property
     def score(self) -> float:
-        """More for holding more together, by more doubtful links, and for being rarer elsewhere."""
-        doubt = self.suspect.doubt
-        if doubt is None:  # the shape of the links must stand in: a cut between dense groups was a doubtful one
-            doubt = max(self.repair.modularity, 0.1) if self.suspect.resting.any() else 1
-        return self.hold * doubt * log(2 + self.suspect.lift)
+        """Higher if the candidate holds more together, by more doubtful links, and is rarer elsewhere."""
+        doubt = 1 if self.candidate.doubt is None else self.candidate.doubt
+        return self.hold * doubt * log(2 + self.candidate.lift)
 
     def is_cause(self) -> bool:
-        """Whether it passes the tests. A value that is merely common is no suspect at all."""
-        if self.hold < HOLD:
+        """Whether the candidate passes the tests. Values that are common elsewhere never become candidates."""
+        if self.hold < MIN_HOLD:
             return False
-        suspect, strangeness = self.suspect, self.suspect.strangeness()
-        if not self.cluster.suspected:  # the detector saw nothing wrong, so the fields alone must make the case
-            return not suspect.is_common and self._parts_are_strangers(strangeness)
-        if suspect.kind == RULE:
-            several = strangeness is None or strangeness >= MATES
-            return self._joins_groups(strangeness) if suspect.is_common else several
-        if strangeness is None:
-            return self._too_many and (self._seldom_linked() or self._among_strangers())
-        # Where mates differ much, as the listings of one product do, differing no more than they is no defence.
-        noise = self._likeness.noise if self._likeness else 0
-        differ = noise + strangeness * (1 - noise) >= MATES
-        return strangeness >= MATES or (differ and self._too_many and self._seldom_linked())
+        dissimilarity = self.candidate.dissimilarity()
+        if not self.cluster.suspected:  # no rule flags the cluster, so the fields alone must show a fault
+            return self._parts_are_unrelated(dissimilarity)
+        if self.candidate.kind == RULE and self.candidate.is_common:
+            return self._joins_groups() if dissimilarity is None else dissimilarity >= SEVERAL_ENTITIES
+        if dissimilarity is None:
+            return self.candidate.kind == RULE or self._seldom_linked() or self._neighbours_are_unrelated()
+        return dissimilarity >= ONE_ENTITY
 
-    @property
-    def _likeness(self) -> Likeness | None:
-        return self.cluster.surroundings.likeness if self.cluster.surroundings else None
-
-    def _are_strangers(self, left: Array, right: Array) -> bool:
+    def _are_unrelated(self, left: Array, right: Array) -> bool:
+        assert self.cluster.background
+        similarity = self.cluster.background.similarity
         rows = self.cluster.rows
-        return self._likeness is not None and (self._likeness.strangeness(rows[left], rows[right]) or 0) >= STRANGERS
+        return similarity is not None and (similarity.dissimilarity(rows[left], rows[right]) or 0) >= SEVERAL_ENTITIES
 
-    def _parts_are_strangers(self, holders: float | None) -> bool:
-        """One odd record is no second entity: it may be a badly typed one."""
+    def _parts_are_unrelated(self, holders: float | None) -> bool:
+        """Whether the holders, and the repair's parts, look like several entities.
+
+        A single odd record does not count as a second entity, as it may just be badly typed.
+        """
         sizes, parts = self.repair.sizes, self.repair.parts
-        if holders is None or holders < (MATES + STRANGERS) / 2 or sizes[1:].sum() < 2:
+        if holders is None or holders < (ONE_ENTITY + SEVERAL_ENTITIES) / 2 or sizes[1:].sum() < 2:
             return False
         left, right = draw_pairs(np.flatnonzero(~self.cluster.is_label), PAIRS_JUDGED)
         apart = parts[left] != parts[right]
-        return self._are_strangers(left[apart], right[apart])
+        return self._are_unrelated(left[apart], right[apart])
 
-    def _joins_groups(self, strangeness: float | None) -> bool:
-        """A rule that is common elsewhere is still to blame here, if nearly all its links join strangers.
-
-        With no fields, that means: its links lie between the parts, and the other links close cycles within them.
-        """
-        if strangeness is not None:
-            return strangeness >= STRANGERS
-        cluster, cut, parts = self.cluster, self.suspect.resting, self.repair.parts
-        between = (parts[cluster.left[cut]] != parts[cluster.right[cut]]).mean()
-        spare = (cluster.linked & ~cut).sum() - (len(parts) - len(self.repair.sizes))
-        return between >= MOSTLY and spare >= len(self.repair.sizes) and self.repair.modularity >= WORTH_CUTTING
-
-    @property
-    def _too_many(self) -> bool:
-        """Whether it has more holders than an entity of this run has records."""
-        return bool(self.suspect.holders.sum() >= self.cluster.usual_limit)
+    def _joins_groups(self) -> bool:
+        """Whether the parts are dense groups: the links that are left close at least one cycle for each part."""
+        parts = len(self.repair.sizes)
+        spanning_links = len(self.cluster.names) - parts
+        return (self.cluster.linked & ~self.candidate.resting).sum() - spanning_links >= parts
 
     def _seldom_linked(self) -> bool:
         """Whether under half of the pairs of its holders are links. A table of clusters cannot show that."""
-        cluster, holds, count = self.cluster, self.suspect.holders, int(self.suspect.holders.sum())
+        cluster = self.cluster
+        holds = self.candidate.holders
+        count = int(holds.sum())
         return 0 < (cluster.decided & holds[cluster.left] & holds[cluster.right]).sum() < count * (count - 1) / 4
 
-    def _among_strangers(self) -> bool:
-        """Whether many other members are linked to its holders, and are strangers to each other."""
-        cluster, holds = self.cluster, self.suspect.holders
+    def _neighbours_are_unrelated(self) -> bool:
+        """Whether many other members are linked to the holders, and are unlike each other."""
+        cluster = self.cluster
+        holds = self.candidate.holders
         left, right = cluster.left[cluster.decided], cluster.right[cluster.decided]
         around = np.union1d(left[holds[right] & ~holds[left]], right[holds[left] & ~holds[right]])
-        return 2 * len(around) >= holds.sum() and self._are_strangers(*draw_pairs(around, PAIRS_JUDGED))
+        return 2 * len(around) >= holds.sum() and self._are_unrelated(*draw_pairs(around, PAIRS_JUDGED))
 
-    def adds_nothing_to(self, better: "Trial") -> bool:
-        """Whether it may be merely common, for all that the run shows; or repeats a better cause in its field."""
-        own, other = self.suspect, better.suspect
+    def adds_nothing_to(self, better: "Assessment") -> bool:
+        """Whether this repeats a better cause in its field, or the run is too small to show it is rare."""
+        own, other = self.candidate, better.candidate
         if own.kind != RULE and own.lift < LIFT:
             return True
         mine, theirs = (own.resting, other.resting) if own.resting.any() else (own.holders, other.holders)
         return own.field == other.field and (mine & theirs).sum() >= MOSTLY * mine.sum()
 
     def cause(self) -> Cause:
-        """As it is reported."""
-        suspect, (found, among), linked = self.suspect, self.suspect.elsewhere, self.suspect.resting.any()
+        """Return the result that users see."""
+        candidate = self.candidate
+        found, among = candidate.elsewhere
+        linked = candidate.resting.any()
         return Cause(
-            field=suspect.field,
-            value=suspect.value,
-            kind=suspect.kind,
-            records=int(suspect.holders.sum()),
-            share_inside=suspect.inside,
+            field=candidate.field,
+            value=candidate.value,
+            kind=candidate.kind,
+            records=int(candidate.holders.sum()),
+            share_inside=candidate.inside,
             share_elsewhere=found / among if among else None,
-            links=int(suspect.resting.sum()),
+            links=int(candidate.resting.sum()),
             parts=len(self.repair.sizes) if linked else None,
             sizes=self.repair.sizes[:20].tolist() if linked else [],
         )
 
 
-def find_causes(cluster: ClusterCopy) -> list[tuple[float, Trial]]:
-    """The causes of one cluster with their scores, best first. One that a user has acknowledged has none."""
+def find_causes(cluster: ClusterCopy) -> list[tuple[float, Assessment]]:
+    """Return the causes of one cluster with their scores, best first. An acknowledged cluster has none."""
     if cluster.records < 2 or (cluster.alert and not cluster.alert.firing):
         return []
-    causes = [trial for suspect in suspects_of(cluster) if (trial := Trial(cluster, suspect)).is_cause()]
-    values = [trial for trial in causes if trial.suspect.kind != RULE]
-
-    def score(trial: Trial) -> float:
-        """A rule that only did the linking for a value comes after that value."""
-        made = trial.suspect.resting
-        behind = (each.score for each in values if (made & each.suspect.resting).sum() >= MOSTLY * made.sum())
-        return min(trial.score, max(behind, default=np.inf)) if trial.suspect.kind == RULE else trial.score
-
-    kept: list[tuple[float, Trial]] = []
-    for merit, trial in sorted(((score(trial), trial) for trial in causes), key=lambda each: -each[0]):
-        if not kept or (merit >= BESIDE_THE_BEST * kept[0][0] and not any(trial.adds_nothing_to(k) for _, k in kept)):
-            kept.append((merit, trial))
+    assessed = (Assessment(cluster, candidate) for candidate in candidates_of(cluster))
+    causes = [each for each in assessed if each.is_cause()]
+    scored = sorted(((_ranked_score(each, causes), each) for each in causes), key=lambda pair: -pair[0])
+    kept = scored[:1]
+    for score, each in scored[1:]:
+        if score >= MIN_SHARE_OF_BEST * kept[0][0] and not any(each.adds_nothing_to(better) for _, better in kept):
+            kept.append((score, each))
     return kept[:LISTED]
+
+
+def _ranked_score(cause: Assessment, causes: list[Assessment]) -> float:
+    """Return a cause's score. That of a rule is capped at that of any value on which most of its links rest."""
+    if cause.candidate.kind != RULE:
+        return cause.score
+    made = cause.candidate.resting
+    values = (each for each in causes if each.candidate.kind != RULE)
+    behind = (each.score for each in values if (made & each.candidate.resting).sum() >= MOSTLY * made.sum())
+    return min(cause.score, max(behind, default=np.inf))

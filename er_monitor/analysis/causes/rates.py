@@ -17,7 +17,7 @@ from er_monitor.model import Array
 
 
 def _hashes(column: pa.StringArray) -> Array:
-    """Eight bytes for each value, whatever its length or case. That of "" is 0."""
+    """Hash each normalised value to an int64. The hash of "" is 0."""
     coded = folded(column).dictionary_encode()
     distinct = coded.dictionary.to_numpy(zero_copy_only=False)
     return np.fromiter(map(hash, distinct), np.int64, len(distinct))[coded.indices.to_numpy()]
@@ -34,7 +34,12 @@ def _rates(field: str, values: Array, cluster: Array) -> FieldRates:
 
 
 def field_rates(pieces: Iterable[tuple[Array, pa.Table]], cluster: Array) -> list[FieldRates]:
-    """`pieces` are as `Lookup.scan` gives them. `cluster` has that of each record by its number, or -1."""
+    """Compute the rates of every field.
+
+    Args:
+        pieces: Record numbers and their fields, as `FieldLookup.scan` yields them.
+        cluster: int, (records,): the cluster of each record, or -1 for one to leave out.
+    """
     values: dict[str, Array] = {}
     for records, fields in pieces:
         for name in fields.column_names:

@@ -1,4 +1,4 @@
-"""The causes across all open black holes, and the rates of the fields."""
+"""Rank the causes across all open black holes, and compute the rates of the fields."""
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
@@ -12,17 +12,17 @@ from er_monitor.analysis.causes.cause_results import RULE, Cause, FieldRates, Ru
 from er_monitor.analysis.causes.lookup import Lookup
 from er_monitor.analysis.causes.rates import field_rates
 from er_monitor.analysis.causes.surroundings import RunSample
-from er_monitor.analysis.cluster_copy import MOST_RECORDS, ClusterCopy, surrounded
+from er_monitor.analysis.cluster_copy import MOST_RECORDS, ClusterCopy, with_background
 from er_monitor.core.view import View
 from er_monitor.model import Array
 
 LISTED = 20
-# The black holes share MOST_RECORDS equally, but each gets at least so many.
-LEAST_RECORDS = 1000
+# The black holes share MOST_RECORDS equally, but each gets at least this many.
+MIN_RECORDS = 1000
 
 
-def _together(causes: list[Cause]) -> Cause:
-    """One cause over the several clusters that it holds together."""
+def _combined(causes: list[Cause]) -> Cause:
+    """Combine the occurrences of one cause in several clusters."""
     counts = [cause.links if cause.kind == RULE else cause.records for cause in causes]
     among = sum(count / cause.share_inside for count, cause in zip(counts, causes, strict=True))
     return replace(
@@ -37,18 +37,18 @@ def _together(causes: list[Cause]) -> Cause:
 
 
 def _scored(hole: ClusterCopy) -> list[tuple[float, Cause]]:
-    """A cause's score in a black hole counts once for each record of that hole."""
+    """Return a black hole's causes, with their scores weighted by its size."""
     from er_monitor.analysis.causes.ranking import find_causes  # it loads SciPy
 
-    return [(score * hole.size, trial.cause()) for score, trial in find_causes(hole)]
+    return [(score * hole.size, assessment.cause()) for score, assessment in find_causes(hole)]
 
 
-def _across(scored: Iterable[tuple[float, Cause]]) -> list[Cause]:
+def _rank_across_clusters(scored: Iterable[tuple[float, Cause]]) -> list[Cause]:
     found: dict[tuple[bool, str, str], list[tuple[float, Cause]]] = {}
     for score, cause in scored:
         found.setdefault((cause.kind == RULE, cause.field, cause.value.lower()), []).append((score, cause))
     best = sorted(found.values(), key=lambda each: -sum(score for score, _ in each))[:LISTED]
-    return [_together([cause for _, cause in each]) for each in best]
+    return [_combined([cause for _, cause in each]) for each in best]
 
 
 def _rates(view: View, lookup: Lookup, lock: AbstractContextManager[object]) -> list[FieldRates]:
@@ -65,20 +65,26 @@ def _rates(view: View, lookup: Lookup, lock: AbstractContextManager[object]) -> 
 
 
 def run_causes(view: View, lookup: Lookup, lock: AbstractContextManager[object] | None = None) -> RunCauses:
-    """Acknowledged black holes are left out. The monitor is read under the `lock`, and the records without it."""
+    """Find what holds a run's unacknowledged black holes together.
+
+    Args:
+        view: The engine.
+        lookup: The records' fields and the decisions' rules.
+        lock: Held while the engine is read, but not while the records are.
+    """
     if not lookup.has_fields and not lookup.has_rules:
         return RunCauses()
     with (lock := lock or nullcontext()):
         clusters = view.open_clusters()
         holes = [clusters[hole.id] for hole in view.snapshot().black_holes]
-        most = max(LEAST_RECORDS, MOST_RECORDS // max(1, len(holes)))
+        most = max(MIN_RECORDS, MOST_RECORDS // max(1, len(holes)))
         copies = [ClusterCopy.of(view, view.name(view.hub_of(hole)), most) for hole in holes]
         sample = RunSample.of(view, holes)
-    # With no black hole, the fields are looked up all the same: a table that does not fit the log brings a notice.
-    copies = surrounded(copies, sample, lookup)
+    # Look the fields up even with no black hole, so that a table whose ids do not match the log raises its notice.
+    copies = with_background(copies, sample, lookup)
     scored = {copy.alert.id: _scored(copy) for copy in copies if copy.alert}
     return RunCauses(
-        causes=_across(chain.from_iterable(scored.values())),
+        causes=_rank_across_clusters(chain.from_iterable(scored.values())),
         by_alert={alert: found[0][1] for alert, found in scored.items() if found},
         fields=_rates(view, lookup, lock) if lookup.has_fields else [],
         black_holes=len(copies),

@@ -1,4 +1,4 @@
-"""The rest of the run, against which a cluster's values and rules are weighed."""
+"""A sample of the rest of the run, which shows how common a cluster's values and rules are elsewhere."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,27 +14,29 @@ from er_monitor.core.view import View
 from er_monitor.model import Array
 
 if TYPE_CHECKING:
-    from er_monitor.analysis.causes.resemblance import Likeness
+    pass
 
-# A larger run is known by a random sample of about so many records, in whole clusters, and of so many pairs.
+# A larger run is represented by a random sample of about this many records, in whole clusters, and this many pairs.
 RECORDS_SAMPLED = 60_000
 PAIRS_SAMPLED = 200_000
 
 
 @dataclass(frozen=True)
 class RunSample:
-    """Some of a monitor's clusters and links. Those that are neither studied nor suspected are *ordinary*."""
+    """A sample of a run's clusters and links. A cluster is *ordinary* if it is neither flagged nor being analysed."""
 
     ids: pa.StringArray
-    cluster: Array
-    is_ordinary: Array
+    cluster: Array  # int32, (records,)
+    is_ordinary: Array  # bool, (records,)
     is_whole_run: bool
     links: Array  # the positions at which links in ordinary clusters were made
 
     @classmethod
     def of(cls, view: View, studied: list[int]) -> Self:
-        """The same sample each time, for the same log."""
-        records, sizes, random = view.live_records(), view.clusters().size, np.random.default_rng(0)
+        """Draw the sample, with a fixed seed. `studied` lists the clusters that are being analysed."""
+        records = view.live_records()
+        sizes = view.clusters().size
+        random = np.random.default_rng(0)
         ordinary = np.ones(len(sizes), bool)
         ordinary[[*studied, *view.suspects().tolist(), *view.open_clusters().values()]] = False
         if not (is_whole_run := len(records) <= RECORDS_SAMPLED):
@@ -47,8 +49,8 @@ class RunSample:
         cluster = view.cluster_of(records)
         return cls(view.names(records).cast(pa.string()), cluster, ordinary[cluster], is_whole_run, links)
 
-    def mates(self, count: int) -> tuple[Array, Array]:
-        """At most so many random pairs of records that share an ordinary cluster."""
+    def duplicate_pairs(self, count: int) -> tuple[Array, Array]:
+        """Return the rows of the two ends of up to `count` random pairs within ordinary clusters."""
         random = np.random.default_rng(0)
         rows = random.permutation(np.flatnonzero(self.is_ordinary))
         rows = rows[np.argsort(self.cluster[rows], kind="stable")]
@@ -57,18 +59,18 @@ class RunSample:
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    """A sample of the run with its fields and rules, shared by the clusters that are studied together."""
+class Background:
+    """A `RunSample` with its fields and rules, shared by the clusters that are analysed together."""
 
     sample: RunSample
-    # The sample's records, then the members of each studied cluster, then any that the log has not named.
+    # The sample's records, then the members of each analysed cluster, then any that the log has not named.
     fields: pa.Table
-    unnamed_from: int
+    unnamed_from: int  # the first row of that last group
     rules: dict[str, int]  # how many of the sample's links each made
 
     @classmethod
     def of(cls, sample: RunSample, members: list[str], lookup: Lookup) -> Self:
-        """A small log says little of what is common, so other rows of the table make up the sample."""
+        """Look up the fields of the sample and of `members`. A small run is topped up with other rows of --records."""
         ids = pa.concat_arrays([sample.ids, pa.array(members, pa.string())])
         others = RECORDS_SAMPLED - len(sample.ids) if sample.is_whole_run else 0
         counted = lookup.rules_at(sample.links).dictionary_decode().value_counts().to_pylist()
@@ -77,18 +79,18 @@ class Surroundings:
 
     @cached_property
     def rates(self) -> list[FieldRates]:
-        """None are given for a sample, in which clusters would seldom be seen to share a value."""
+        """The rates of the fields. Empty for a sampled run, as a sample would understate homonymy."""
         everyone = np.arange(len(self.sample.ids))
         whole = self.sample.is_whole_run and self.fields.num_columns
         return field_rates([(everyone, self.fields[: len(everyone)])], self.sample.cluster) if whole else []
 
     @cached_property
-    def likeness(self) -> "Likeness | None":
-        """None where there are no fields. SciPy takes a while to load, which a run without them is spared."""
+    def similarity(self) -> "RecordSimilarity | None":
+        """The similarity measure, or None with no fields. It imports SciPy, which is slow to load, on demand."""
         if not self.fields.num_columns:
             return None
-        from er_monitor.analysis.causes.resemblance import PAIRS_DRAWN, Likeness
-        from er_monitor.analysis.causes.terms import Terms
+        from er_monitor.analysis.causes.resemblance import PAIRS_DRAWN, RecordSimilarity
+        from er_monitor.analysis.causes.terms import TermMatrix
 
         ordinary = np.append(np.flatnonzero(self.sample.is_ordinary), np.arange(self.unnamed_from, len(self.fields)))
-        return Likeness(Terms.of(self.fields), ordinary, self.sample.mates(PAIRS_DRAWN))
+        return RecordSimilarity(TermMatrix.of(self.fields), ordinary, self.sample.duplicate_pairs(PAIRS_DRAWN))

@@ -1,4 +1,4 @@
-"""The values and words that records hold, as sparse tables of record by term."""
+"""A sparse record-by-term matrix of the values and words in records' fields."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -17,12 +17,12 @@ _BETWEEN_WORDS = r'[,;:/|()\[\]{}"@]'
 _AROUND_WORDS = ".-_'!?*#&+"
 
 
-def _ones(rows: Array, columns: Array, shape: tuple[int, int]) -> sparse.csr_array:
+def _incidence(rows: Array, columns: Array, shape: tuple[int, int]) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape)
 
 
 def words_of(values: pa.StringArray) -> tuple[Array, pa.StringArray]:
-    """Every word of these values, in order, and the value that each is from. Dates and phone numbers stay whole.
+    """Split values into words. Return the index of each word's value, and the words. Dates and phones stay whole.
 
     >>> words_of(pa.array(["smith, j. (1900-01-01)", "unknown@mail.org"]))[1].to_pylist()
     ['smith', 'j', '1900-01-01', 'unknown', 'mail.org']
@@ -35,29 +35,33 @@ def words_of(values: pa.StringArray) -> tuple[Array, pa.StringArray]:
 
 
 @dataclass(frozen=True)
-class Terms:
-    """A term is a whole value of one field, or a word in one field. Case is ignored."""
+class TermMatrix:
+    """Which records have which terms. A term is a whole value of one field, or a word in it. Case is ignored."""
 
     fields: pa.Table
-    values: Array  # by field and record: the term that is its whole value, or -1
-    held: sparse.csr_array  # record by term
+    values: Array  # int, (fields, records): the term that is the whole value, or -1
+    held: sparse.csr_array  # bool, (records, terms): whether the record has the term
     text: pa.ChunkedArray  # of each term, in lower case
-    field: Array  # of each term
-    is_word: Array
+    field: Array  # int, (terms,): the column that each term is from
+    is_word: Array  # bool, (terms,)
 
     @classmethod
     def of(cls, fields: pa.Table) -> Self:
-        """From a text column for each field, of which there is at least one."""
-        values, blocks, texts, start = [], [], [], 0
+        """Build the matrix from a table with a text column for each field. There must be at least one column."""
+        values, blocks, texts = [], [], []
+        start = 0
         for column in fields.columns:
             lower = folded(column.combine_chunks())
             coded = pc.if_else(pc.equal(lower, ""), None, lower).dictionary_encode()
             codes, distinct = coded.indices.fill_null(-1).to_numpy(), coded.dictionary
             given = np.flatnonzero(codes >= 0)
-            whole = _ones(given, codes[given], (len(codes), len(distinct)))
+            whole = _incidence(given, codes[given], (len(codes), len(distinct)))
             parents, words = words_of(distinct)
             words = words.dictionary_encode()
-            blocks += [whole, whole @ _ones(parents, words.indices.to_numpy(), (len(distinct), len(words.dictionary)))]
+            blocks += [
+                whole,
+                whole @ _incidence(parents, words.indices.to_numpy(), (len(distinct), len(words.dictionary))),
+            ]
             texts += [distinct, words.dictionary]
             values.append(np.where(codes >= 0, codes + start, -1))
             start += len(distinct) + len(words.dictionary)
@@ -67,5 +71,5 @@ class Terms:
         return cls(fields, np.array(values), held, pa.chunked_array(texts), block // 2, block % 2 == 1)
 
     def counts(self, rows: Array) -> Array:
-        """How many of these records hold each term."""
+        """Count, for each term, the records among `rows` that have it."""
         return np.bincount(self.held[rows].indices, minlength=len(self.field))

@@ -1,7 +1,8 @@
-"""Hold the clusters against the gold.
+"""Measure Spark's clusters against the gold.
 
-Small gold stays on the driver, where an engine is told the cluster of each of its records and does the rest. Large
-gold grows with the log, so Spark counts the cells of the contingency table by their shape, and the measures take that.
+Small gold is kept on the driver. A scratch engine there is given the cluster of each gold record, and computes the
+measures. Large gold stays on the executors: Spark counts the cells of the contingency table by shape, and the measures
+are computed from that histogram.
 """
 
 from collections import Counter
@@ -21,48 +22,60 @@ from er_monitor.audit.spark.judging import Judge, Verdicts, by_entities, by_numb
 from er_monitor.audit.spark.placing import Placed
 from er_monitor.audit.spark.work import Work
 from er_monitor.core.judge import PairJudge
-from er_monitor.core.monitor import Monitor
+from er_monitor.core.scratch_engine import ScratchEngine
 from er_monitor.core.snapshot import Accuracy, GoldView, Snapshot
 from er_monitor.core.summed import purity_histogram
-from er_monitor.core.view import View
 from er_monitor.model import ASSIGNMENT, DELETE, LABEL_PREFIX, NO_MATCH_GIVEN, Batch, Events, Gold, PairGold
 from er_monitor.options import Settings
 
 _IDS_SHOWN = 100
-_NOBODY = Events(
+# Deletes an id that no record can have, which advances the position and changes nothing else.
+_EMPTY_EVENT = Events(
     np.full(1, DELETE, np.uint8), pa.array([LABEL_PREFIX]), pa.array([""]), np.ones(1), np.ones(1, np.int8)
 )
 
 
 @dataclass(frozen=True)
 class Measured:
-    """What the gold adds to a summary."""
+    """The parts of a summary that depend on the gold."""
 
     capture: Capture
     true_pairs: int
-    observed: Accuracy | None = None  # where the capture cannot give it
+    observed: Accuracy | None = None  # set only where `capture` lacks the data to compute it
 
 
 class Truth:
-    """Gold as a frame of `labels`, which has `record`, `entity` and whatever the `judge` needs."""
+    """Base class of the two ways to compare clusters with gold.
+
+    Attributes:
+        labels: The gold, with the columns `record`, `entity` and any that `judge` needs.
+        gold_records: `labels` with each record's `cluster`, and whether it is `live`.
+        cells: The contingency table, with the columns `cluster`, `entity` and `shared`.
+    """
 
     judge: Judge
     exhaustive = False  # whether every pair that it does not list is false
 
     def __init__(self, work: Work, labels: DataFrame, placed: Placed, settings: Settings) -> None:
-        self.labels, self._placed, self._settings = labels, placed, settings
+        self.labels = labels
+        self._placed = placed
         # `live` is null for a record that the log never mentions.
-        met = labels.join(placed.records.select("record", "cluster", "live"), "record", "left")
-        self.met = work.keep(met.withColumn("cluster", F.coalesce("cluster", "record")))
+        joined = labels.join(placed.records.select("record", "cluster", "live"), "record", "left")
+        self.met = work.keep(joined.withColumn("cluster", F.coalesce("cluster", "record")))
         counted = self.met.where(F.coalesce("live", F.lit(settings.unseen == "singleton"))).dropna(subset="entity")
         self.cells = counted.groupBy("cluster", "entity").agg(F.count("*").alias("shared"))
 
     def verdicts(self, events: DataFrame, pairs: DataFrame) -> Verdicts:
-        """On the decisions as they were made, and on the standing links."""
+        """Count the true and false decisions among `events`, and the true and false links among `pairs`."""
         return Verdicts.of(events, pairs, self.labels, self.judge, self.exhaustive)
 
     def measure(self, now: Snapshot, sums: DataFrame) -> Measured:
-        """`now` is all that is known of the run without gold, and `sums` has each cluster's `records`."""
+        """Compute the measures that need gold.
+
+        Args:
+            now: The run's snapshot without gold.
+            sums: One row for each `cluster`, with its number of `records`.
+        """
         raise NotImplementedError
 
     def _some_ids(self, frame: DataFrame) -> list[str]:
@@ -73,12 +86,12 @@ class Truth:
 
 
 class SmallTruth(Truth):
-    """Gold of any kind that the driver holds."""
+    """Gold of entities or of pairs that fits on the driver."""
 
     def __init__(self, work: Work, gold: Gold | PairGold, placed: Placed, settings: Settings) -> None:
-        self._monitor = Monitor(settings)
-        self._monitor.apply(gold)
-        view = View(self._monitor)
+        self._engine = ScratchEngine(settings)
+        self._engine.apply(gold)
+        view = self._engine.view
         judge = view.judge
         assert judge
         numbers = np.union1d(judge.left, judge.right) if isinstance(judge, PairJudge) else view.gold_records
@@ -86,21 +99,22 @@ class SmallTruth(Truth):
         labels = work.frame_of(record=view.names(numbers).cast(pa.string()), entity=entity, number=pa.array(numbers))
         super().__init__(work, work.keep(labels), placed, settings)
         self.labels = F.broadcast(self.labels)  # so that judging does not shuffle the log
-        self.judge, self.exhaustive = by_numbers(judge), isinstance(gold, PairGold) and gold.exhaustive
+        self.judge = by_numbers(judge)
+        self.exhaustive = isinstance(gold, PairGold) and gold.exhaustive
 
     def measure(self, now: Snapshot, sums: DataFrame) -> Measured:
-        """The engine's clusters hold gold records alone, so their sizes are the one thing to put right."""
+        """Measure in the scratch engine. It holds only gold records, so cluster sizes are taken from `sums`."""
         seen = self.met.dropna(subset="live").join(sums.select("cluster", "records"), "cluster", "left")
         rows = seen.select("record", "cluster", "live", F.coalesce("records", F.lit(0)).alias("size")).toArrow()
         record, cluster, live, size = (column.combine_chunks() for column in rows.sort_by("record").columns)
         kind = np.where(live.to_numpy(zero_copy_only=False), ASSIGNMENT, DELETE).astype(np.uint8)
         label = pc.if_else(live, pc.binary_join_element_wise(LABEL_PREFIX, cluster, ""), "")
         unjudged = np.full(len(kind), np.nan), np.full(len(kind), NO_MATCH_GIVEN, np.int8)
-        self._monitor.apply(Batch(Events(kind, record, label, *unjudged)))
-        if now.position and not len(kind):  # an engine that has had no event would not miss the gold
-            self._monitor.apply(Batch(_NOBODY))
+        self._engine.apply(Batch(Events(kind, record, label, *unjudged)))
+        if now.position and not len(kind):  # the engine reports unseen gold only once it has had an event
+            self._engine.apply(Batch(_EMPTY_EVENT))
 
-        view = View(self._monitor)
+        view = self._engine.view
         sizes = np.zeros(len(view.clusters().size), np.int64)
         sizes[view.cluster_of(view.find(record.filter(live)))] = size.filter(live)
         own = Capture.of(view, links=False)
@@ -116,14 +130,15 @@ class SmallTruth(Truth):
 
 
 class LargeTruth(Truth):
-    """Records with their entities and weights, which stay on the executors."""
+    """Gold of entities that is too large for the driver, and stays on the executors."""
 
     def __init__(self, work: Work, labels: DataFrame, placed: Placed, settings: Settings) -> None:
         super().__init__(work, labels, placed, settings)
-        self.cells, self.judge = work.keep(self.cells), by_entities(settings)
+        self.cells = work.keep(self.cells)
+        self.judge = by_entities(settings)
 
     def measure(self, now: Snapshot, sums: DataFrame) -> Measured:
-        """Only histograms come to the driver."""
+        """Measure on the executors, and collect only histograms."""
         in_cell = F.sum("shared"), F.count("*"), F.max("shared")
         clusters = self.cells.groupBy("cluster").agg(*in_cell).toDF("cluster", "labelled", "ec", "top")
         entities = self.cells.groupBy("entity").agg(*in_cell[:2]).toDF("entity", "size", "ed")
@@ -150,5 +165,5 @@ class LargeTruth(Truth):
 
 
 def _histogram(frame: DataFrame, *names: str) -> list[np.ndarray]:
-    """The distinct rows of these columns, and then how often each occurs."""
+    """Return the distinct rows of these columns, one array for each column, and then an array of their counts."""
     return [column.to_numpy() for column in frame.groupBy(*names).count().toArrow().columns]

@@ -1,7 +1,7 @@
-"""Keep one alert on each suspect cluster, through merges and splits.
+"""Keep one alert on each cluster that the rules flag, through merges and splits.
 
-The kernel knows which clusters are suspect at every position, and pauses when that bears on an alert. It may also
-pause for nothing, depending on how clusters happen to be numbered, so a needless look must change nothing.
+The kernel evaluates the rules after every event, and pauses when an alert may have to change. Depending on how clusters
+happen to be numbered it may also pause needlessly, so a review of an unchanged cluster must change nothing.
 """
 
 from collections import deque
@@ -13,129 +13,149 @@ from dataclasses import replace
 from er_monitor.core.compiled.predicates import ALERTING
 from er_monitor.core.compiled.state import NEVER, NONE
 from er_monitor.core.detector.alerts import BLACK_HOLE, Alert, Ledger
-from er_monitor.core.detector.cases import MARKED_GROWTH, Case, Seen, breaches_of
+from er_monitor.core.detector.cases import ACKNOWLEDGED_GROWTH, AcknowledgedEvidence, Case, breaches_of
 from er_monitor.core.detector.rules import SUSPECTED, fill_rules, reasons_for, status_of
-from er_monitor.core.detector.storm import StormGuard, size_class
+from er_monitor.core.detector.storm import StormLimit, size_class
 from er_monitor.core.graph import Graph
 from er_monitor.errors import NotFound, UsageError, quoted
 from er_monitor.model import Acknowledgement
 
-# A black hole that returns within this many events reopens its alert. From then on the alert still follows its
-# cluster at once, but users are told that it has resolved only after as many calm events, and are not told of a
-# relapse before that. So a link that comes and goes makes three changes, not hundreds.
+# A black hole that returns within this many events reopens its old alert. From then on, its resolution is announced
+# only after this many events without a relapse. A link that comes and goes thus gives three changes, not hundreds.
 RELAPSE_EVENTS = 1000
-MENDED_KEPT = 100
+RECENTLY_RESOLVED_KEPT = 100
 
+# A snapshot rewrites the reasons of only this many alerts, the largest, as that takes time.
 LARGEST_REFRESHED = 20
 
 
 class BlackHoles:
-    """The alerts on one graph's clusters."""
+    """Opens, updates, merges and resolves the black-hole alerts of one graph.
+
+    Args:
+        graph: The clusters, and the evidence on them.
+        ledger: Where alerts are stored and their changes are reported.
+
+    Attributes:
+        cases: The open alerts, by cluster number.
+        storm: Limits how many alerts may be open.
+    """
 
     def __init__(self, graph: Graph, ledger: Ledger) -> None:
-        self._graph, self._ledger = graph, ledger
+        self._graph = graph
+        self._ledger = ledger
         self._max_ec = NEVER if "many-entities" in graph.settings.disable_rule else graph.settings.max_ec
         self.cases: dict[int, Case] = {}  # by cluster
-        self._mended: deque[Case] = deque()  # resolved within RELAPSE_EVENTS, oldest first
-        self.storm = StormGuard(graph)
+        self._recently_resolved: deque[Case] = deque()  # resolved within RELAPSE_EVENTS, oldest first
+        self.storm = StormLimit(graph)
         fill_rules(graph.state.rules[0], graph.settings)
 
     @property
     def deadline(self) -> int | None:
-        """The position at which the oldest resolved alert will have been calm for long enough."""
-        return (self._mended[0].alert.resolved_at or 0) + RELAPSE_EVENTS if self._mended else None
+        """The position at which the oldest recently resolved alert can no longer reopen, if there is one."""
+        return (self._recently_resolved[0].alert.resolved_at or 0) + RELAPSE_EVENTS if self._recently_resolved else None
 
     def keep_up(self) -> None:
-        """Call this whenever the kernel returns. It must not run past `deadline`."""
+        """Update the alerts after the kernel has returned. The kernel must not have run past `deadline`."""
         if self._graph.totals["wake"]:
-            self._follow()
-        while self._mended and self.deadline == self._graph.position:
-            self._let_go()
+            self._follow_merge_or_split()
+        while self._recently_resolved and self.deadline == self._graph.position:
+            self._expire_oldest()
 
-    def _follow(self) -> None:
-        """Take in what the event did at which the kernel has paused."""
-        totals, due = self._graph.totals, self._graph.due()
+    def _follow_merge_or_split(self) -> None:
+        """Move alerts as the last event merged or split their clusters, and then update them."""
+        totals = self._graph.totals
+        due = self._graph.due()
         split, gone, kept = int(totals["split_from"]), int(totals["merged_from"]), int(totals["merged_into"])
         pieces = due[: totals["pieces"]]
         parted = self.cases.pop(split, None)
         if gone != NONE:
             if gone in self.cases:
-                self.place(self.cases.pop(gone), kept)
+                self._attach(self.cases.pop(gone), kept)
             due.append(kept)
         if parted:
             pieces.append(kept if gone == split else split)
-            self._bequeath(parted, pieces)
+            self._pass_to_piece(parted, pieces)
             due += pieces
         self.settle(due)
 
     def settle(self, clusters: list[int]) -> None:
         """Bring the alerts of these clusters up to date, and open new ones as far as there is room."""
-        for cluster in sorted({*clusters} & self.cases.keys(), key=lambda cluster: _age(self.cases[cluster])):
-            self._look(cluster)
+        for cluster in sorted({*clusters} & self.cases.keys(), key=lambda cluster: _opening_order(self.cases[cluster])):
+            self._review(cluster)
         signs = {cluster: self._graph.evidence(cluster)["signs"] for cluster in clusters if cluster not in self.cases}
         suspects = {cluster for cluster, found in signs.items() if found & ALERTING}
-        for cluster in self.storm.in_order([*suspects.union(self.storm.next_in_line())]):
+        for cluster in self.storm.largest_first([*suspects.union(self.storm.next_waiting())]):
             self._open(cluster)
 
     def remembered(self) -> list[tuple[int | None, Case]]:
-        """A copy of every case, each with the hub of its cluster, or None if it is resolved."""
+        """Copy every tracked alert for a checkpoint, each with its cluster's hub, or None if it is resolved."""
         cases = self._open_cases()
         hubs = self._graph.hubs([cluster for cluster, _ in cases])[0].tolist()
         current = [(hub, copy(case)) for hub, (_, case) in zip(hubs, cases, strict=True)]
-        return [*current, *((None, copy(case)) for case in self._mended)]
+        return [*current, *((None, copy(case)) for case in self._recently_resolved)]
 
     @contextmanager
     def suspended(self) -> Iterator[None]:
-        """Open no alert while a graph is being loaded. `resume` must follow."""
+        """Open no alert while a graph is being loaded. `restore_alerts` must be called afterwards."""
         self.storm.close()
         yield
-        self.storm = StormGuard(self._graph)
+        self.storm = StormLimit(self._graph)
 
     def resume(self, cases: list[tuple[int | None, Case]], same_threshold: bool) -> None:
-        """Take over what another monitor remembered, and bring it up to date with these clusters."""
+        """Take over the result of another engine's `export_alerts`, and update it for these clusters.
+
+        Acknowledgements are dropped unless that engine had the `same_threshold`.
+        """
         for hub, case in cases:
             if hub is None:
-                self._mended.append(case)
+                self._recently_resolved.append(case)
                 continue
             if case.seen and not same_threshold:
                 self._unacknowledge(case)
             self.storm.admit(case.size_class)
-            self.place(case, self._graph.cluster_of(hub))
+            self._attach(case, self._graph.cluster_of(hub))
         tracked = self._graph.tracked()
         self.settle([*self.cases, *tracked["cluster"][tracked["signs"] & ALERTING != 0].tolist()])
 
-    def place(self, case: Case, cluster: int) -> None:
-        """Put an alert on a cluster. If it has one, the older goes on, unless only that one is acknowledged."""
+    def _attach(self, case: Case, cluster: int) -> None:
+        """Put an alert on a cluster. Of two alerts, an unacknowledged one survives, and otherwise the older."""
         if other := self.cases.get(cluster):
-            case, ended = sorted((case, other), key=lambda each: (not each.alert.firing, _age(each)))
+            case, ended = sorted((case, other), key=lambda each: (not each.alert.firing, _opening_order(each)))
             self.storm.release(ended.size_class)
             self._write(ended, "merged", resolved_at=self._graph.position, merged_into=case.alert.id)
         self.cases[cluster] = case
 
     def open_clusters(self) -> dict[str, int]:
-        """The cluster of each open alert, largest first."""
+        """Return the cluster of each open alert, by alert id, largest first."""
         return {case.alert.id: cluster for cluster, case in self._open_cases()}
 
     def acknowledged(self) -> list[int]:
-        """The clusters whose alerts are silenced."""
+        """List the clusters whose alerts are acknowledged."""
         return [cluster for cluster, case in self.cases.items() if case.seen]
 
     def refreshed(self, cluster: int, case: Case) -> Alert:
-        """An open alert as its cluster stands at this moment. Nothing is changed by asking."""
-        return self._as_it_stands(cluster, case, self._graph.hub_of(cluster), with_reasons=True)
+        """Return an open alert with its cluster's current size, hub and reasons. Nothing is stored."""
+        return self._current_alert(cluster, case, self._graph.hub_of(cluster), with_reasons=True)
 
     def current(self) -> dict[str, Alert]:
-        """Every open alert with its size and member as they stand, and the largest with their reasons too."""
+        """Return every open alert with its current size and hub. The largest get current reasons too."""
         cases = self._open_cases()
         hubs = self._graph.hubs([cluster for cluster, _ in cases])[0].tolist() if cases else []
         return {
-            case.alert.id: self._as_it_stands(cluster, case, hub, rank < LARGEST_REFRESHED)
+            case.alert.id: self._current_alert(cluster, case, hub, rank < LARGEST_REFRESHED)
             for rank, ((cluster, case), hub) in enumerate(zip(cases, hubs, strict=True))
         }
 
     def checked(self, given: Acknowledgement) -> Acknowledgement:
-        """An acknowledgement with all that it covers filled in. It is refused if what the person saw is out of date."""
-        graph, name = self._graph, quoted(given.record)
+        """Validate an acknowledgement, and return it with its size, EC and threshold filled in.
+
+        Raises:
+            NotFound: The record is unknown, or its cluster has no open alert, or no acknowledgement to undo.
+            UsageError: The cluster or the threshold has changed too much since the person saw it.
+        """
+        graph = self._graph
+        name = quoted(given.record)
         cluster = graph.cluster_of(graph.record(given.record))
         if given.withdrawn:
             if cluster not in self.acknowledged():
@@ -144,10 +164,11 @@ class BlackHoles:
         if cluster not in self.cases:
             raise NotFound(f"the cluster of {name} has no open alert to acknowledge")
         size, ec, threshold = graph.size_of(cluster), graph.ec_of(cluster), graph.settings.cutoff
-        seen_size, seen_ec = size if given.size is None else given.size, ec if given.ec is None else given.ec
+        seen_size = size if given.size is None else given.size
+        seen_ec = ec if given.ec is None else given.ec
         if given.threshold not in (None, threshold):
             raise UsageError(f"the threshold has changed since the cluster of {name} was shown; look at it again")
-        if size >= MARKED_GROWTH * seen_size:
+        if size >= ACKNOWLEDGED_GROWTH * seen_size:
             raise UsageError(
                 f"the cluster of {name} has grown from {seen_size:,} to {size:,} records; look at it again"
             )
@@ -156,14 +177,15 @@ class BlackHoles:
         return Acknowledgement(given.record, min(size, seen_size), min(ec, seen_ec), threshold)
 
     def acknowledge(self, given: Acknowledgement) -> None:
-        """Silence an alert for as long as its cluster is much as the person saw it, or undo that."""
-        graph, covered = self._graph, self.checked(given)
+        """Silence an alert until its cluster changes markedly, or undo that. Raises as `check_acknowledgement`."""
+        graph = self._graph
+        covered = self.checked(given)
         cluster = graph.cluster_of(graph.record(given.record))
         case, evidence = self.cases[cluster], graph.evidence(cluster)
-        seen = Seen(covered.ec or 0, breaches_of(evidence), int(evidence["held_signs"]) & ALERTING)
+        seen = AcknowledgedEvidence(covered.ec or 0, breaches_of(evidence), int(evidence["held_signs"]) & ALERTING)
         if given.withdrawn:
             self._unacknowledge(case, "unacknowledged")
-        elif (seen, covered.size) != (case.seen, case.alert.acknowledged_size):  # or it is a second click
+        elif (seen, covered.size) != (case.seen, case.alert.acknowledged_size):  # else it is a repeat
             case.seen = seen
             self._write(case, "acknowledged", acknowledged_size=covered.size, size=graph.size_of(cluster))
         self.settle([cluster])
@@ -173,9 +195,9 @@ class BlackHoles:
         self._write(case, what, acknowledged_size=None)
 
     def _open_cases(self) -> list[tuple[int, Case]]:
-        return sorted(self.cases.items(), key=lambda pair: (-self._graph.size_of(pair[0]), _age(pair[1])))
+        return sorted(self.cases.items(), key=lambda pair: (-self._graph.size_of(pair[0]), _opening_order(pair[1])))
 
-    def _as_it_stands(self, cluster: int, case: Case, hub: int, with_reasons: bool) -> Alert:
+    def _current_alert(self, cluster: int, case: Case, hub: int, with_reasons: bool) -> Alert:
         graph = self._graph
         reasons = reasons_for(graph, cluster, hub) if with_reasons else case.alert.reasons
         return replace(case.alert, size=graph.size_of(cluster), member=graph.ids.name(hub), reasons=reasons)
@@ -183,17 +205,18 @@ class BlackHoles:
     def _write(self, case: Case, what: str | None, **changed: object) -> None:
         case.alert = self._ledger.write(self._graph.position, what, case.alert, **changed)
 
-    def _bequeath(self, case: Case, pieces: list[int]) -> None:
-        """After a split, the alert goes with the largest piece that is suspect and has none."""
+    def _pass_to_piece(self, case: Case, pieces: list[int]) -> None:
+        """After a split, move the alert to the largest flagged piece that has none, or else resolve it."""
         evidence = {piece: self._graph.evidence(piece) for piece in pieces if piece not in self.cases}
         for row in evidence.values():
             row["told"] = 0
-        if heirs := [piece for piece, row in evidence.items() if row["held_signs"] & ALERTING]:
-            self.cases[self.storm.in_order(heirs)[0]] = case
+        if flagged := [piece for piece, row in evidence.items() if row["held_signs"] & ALERTING]:
+            self.cases[self.storm.largest_first(flagged)[0]] = case
         else:
             self._resolve(case)
 
-    def _look(self, cluster: int) -> None:
+    def _review(self, cluster: int) -> None:
+        """Resolve or update a cluster's open alert, and tell the kernel when to pause for it next."""
         case, evidence = self.cases[cluster], self._graph.evidence(cluster)
         if not evidence["held_signs"] & ALERTING:
             evidence["told"] = 0
@@ -202,23 +225,29 @@ class BlackHoles:
         if case.is_due(evidence, self._max_ec):
             self._update(cluster, case)
         evidence["told"] = case.told
-        evidence["wake_records"], evidence["wake_entities"], evidence["wake_breaches"] = case.wakes(self._max_ec)
+        evidence["wake_records"], evidence["wake_entities"], evidence["wake_breaches"] = case.wake_limits(self._max_ec)
 
     def _open(self, cluster: int) -> None:
-        graph, size = self._graph, self._graph.size_of(cluster)
+        graph = self._graph
+        size = graph.size_of(cluster)
         if self.storm.has_room(size_class(size)):
             self.storm.admit(size_class(size))
             self.cases[cluster] = self._new_case(cluster, graph.hub_of(cluster))
-            self._look(cluster)
+            self._review(cluster)
 
     def _new_case(self, cluster: int, hub: int) -> Case:
         graph = self._graph
-        size, reasons, member = graph.size_of(cluster), reasons_for(graph, cluster, hub), graph.ids.name(hub)
+        size = graph.size_of(cluster)
+        reasons = reasons_for(graph, cluster, hub)
+        member = graph.ids.name(hub)
         signs = int(graph.evidence(cluster)["held_signs"]) & ALERTING
         what: str | None = "opened"
-        if earlier := next((case for case in self._mended if graph.cluster_of(case.anchor) == cluster), None):
-            self._mended.remove(earlier)
-            alert, what = earlier.alert, None if earlier.relapsed else "reopened"
+        if earlier := next(
+            (case for case in self._recently_resolved if graph.cluster_of(case.anchor) == cluster), None
+        ):
+            self._recently_resolved.remove(earlier)
+            alert = earlier.alert
+            what = None if earlier.relapsed else "reopened"
         else:
             name = self._ledger.new_id("bh", graph.position)
             alert = Alert(name, BLACK_HOLE, graph.position, reasons, record=member, opened_size=size)
@@ -229,15 +258,20 @@ class BlackHoles:
         return case
 
     def _update(self, cluster: int, case: Case) -> None:
-        graph, before, evidence = self._graph, case.alert, self._graph.evidence(cluster)
-        case.anchor, case.told = graph.hub_of(cluster), int(evidence["held_signs"]) & ALERTING
-        size, reasons, status = graph.size_of(cluster), reasons_for(graph, cluster, case.anchor), status_of(case.told)
+        graph = self._graph
+        before = case.alert
+        evidence = graph.evidence(cluster)
+        case.anchor = graph.hub_of(cluster)
+        case.told = int(evidence["held_signs"]) & ALERTING
+        size = graph.size_of(cluster)
+        reasons = reasons_for(graph, cluster, case.anchor)
+        status = status_of(case.told)
         if size >= case.worst[0]:
             case.worst = size, reasons
         self._write(case, None, reasons=reasons, size=size, member=graph.ids.name(case.anchor))
-        if before.acknowledged_size and size >= MARKED_GROWTH * before.acknowledged_size:
+        if before.acknowledged_size and size >= ACKNOWLEDGED_GROWTH * before.acknowledged_size:
             self._unacknowledge(case, "outgrew its acknowledgement")
-        elif case.has_news(evidence, self._max_ec):
+        elif case.has_new_evidence(evidence, self._max_ec):
             self._unacknowledge(case)
         if status != before.status and not (case.downgraded and status == SUSPECTED):
             case.downgraded |= status == SUSPECTED
@@ -251,14 +285,14 @@ class BlackHoles:
         case.relapsed &= not case.seen  # its return would end the acknowledgement, which users must hear of
         what = None if case.relapsed else "resolved"
         self._write(case, what, resolved_at=self._graph.position, size=case.worst[0], reasons=case.worst[1])
-        self._mended.append(case)
-        if len(self._mended) > MENDED_KEPT:
-            self._let_go()
+        self._recently_resolved.append(case)
+        if len(self._recently_resolved) > RECENTLY_RESOLVED_KEPT:
+            self._expire_oldest()
 
-    def _let_go(self) -> None:
-        if (case := self._mended.popleft()).relapsed:
+    def _expire_oldest(self) -> None:
+        if (case := self._recently_resolved.popleft()).relapsed:
             self._ledger.tell(self._graph.position, "resolved", case.alert)
 
 
-def _age(case: Case) -> tuple[int, str]:
+def _opening_order(case: Case) -> tuple[int, str]:
     return case.alert.opened_at, case.alert.id

@@ -1,4 +1,4 @@
-"""What the detector has to say of the run as a whole, beside its alerts."""
+"""Signs of over-merging in the run as a whole: many flagged clusters, and large ones that the rules cannot judge."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,7 +10,7 @@ from er_monitor.core.detector.storm import unlisted
 from er_monitor.core.graph import Graph
 from er_monitor.model import Array
 
-# The run is over-merged from this many suspects, if they hold this share of its matched records.
+# A run is over-merged if at least this many clusters are flagged, and they hold this share of its matched records.
 WIDESPREAD_SUSPECTS = 10
 WIDESPREAD_SHARE = 0.05
 
@@ -22,15 +22,15 @@ CLUSTER_TABLE, BEST_MATCH_ONLY, FEW_CANDIDATES = "cluster_table", "best_match_on
 
 @dataclass(frozen=True)
 class OverMerging:
-    """So many clusters are suspect that the cause is the run's threshold or model, and not any one of them."""
+    """So many clusters are flagged that the run's threshold or model is the likely cause."""
 
     suspects: int
-    records: int  # in them
+    records: int  # in the flagged clusters
     share: float  # of the records that are matched with any other
 
     @classmethod
     def of(cls, suspects: int, records: int, matched_records: int) -> Self | None:
-        """The finding, if it holds of so many suspects with so many records."""
+        """Return an instance if this many flagged clusters and records amount to over-merging, and otherwise None."""
         if suspects < WIDESPREAD_SUSPECTS or records < WIDESPREAD_SHARE * matched_records:
             return None
         return cls(suspects, records, records / matched_records)
@@ -38,7 +38,7 @@ class OverMerging:
 
 @dataclass(frozen=True)
 class LargeCluster:
-    """An outsized cluster, by one of its members."""
+    """An outsized cluster, named by one of its members."""
 
     record: str
     size: int
@@ -54,30 +54,30 @@ class LargeClusters:
 
 
 def unlisted_suspects(graph: Graph) -> int:
-    """How many clusters a rule applies to that have no alert, for want of room in a storm."""
+    """Count the flagged clusters that have no alert, because their size class is full."""
     return int(np.count_nonzero(unlisted(graph.tracked())))
 
 
 def suspects(graph: Graph, acknowledged: list[int]) -> Array:
-    """The evidence on each cluster that a rule applies to, but for these."""
+    """Return the evidence rows of the clusters that a rule flags, except the `acknowledged` ones."""
     tracked = graph.tracked()
     rows = tracked[np.flatnonzero(tracked["signs"] & ALERTING)]
     return rows[~np.isin(rows["cluster"], acknowledged)]
 
 
 def over_merging(graph: Graph, acknowledged: list[int]) -> OverMerging | None:
-    """The finding, if it holds. Clusters that users have acknowledged do not count."""
+    """Test whether the run is over-merged. Acknowledged clusters do not count."""
     sizes = suspects(graph, acknowledged)["records"]
     return OverMerging.of(len(sizes), int(sizes.sum()), int(graph.totals["records"] - graph.state.census.sizes[1]))
 
 
 def kind_of_large(assigned: int, records: int, norms: np.record) -> str:
-    """Why large clusters cannot be judged, given their records and how many of those a label holds."""
+    """Say why large clusters cannot be judged, given their `records` and how many have a cluster label."""
     return CLUSTER_TABLE if 2 * assigned > records else BEST_MATCH_ONLY if norms["bare"] else FEW_CANDIDATES
 
 
 def large_clusters(graph: Graph) -> LargeClusters | None:
-    """The outsized clusters that the rules cannot judge, if there are any."""
+    """List the outsized clusters that the rules cannot judge. None if there are none."""
     tracked = graph.tracked()
     rows = tracked[np.flatnonzero((tracked["signs"] == LARGE) & (tracked["told"] == 0))]
     if not len(rows):

@@ -1,4 +1,4 @@
-"""The rules by name, and their reasons in words. The predicates themselves are in `compiled/predicates.py`."""
+"""The names of the black-hole rules, and the reasons that alerts give. The tests are in `compiled/predicates.py`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from er_monitor.options import Settings
 
 SUSPECTED, CONFIRMED = "suspected", "confirmed"
 
-# The names are those of --disable-rule, and for a declared limit that of its option. Checkpoints hold them.
+# The bit (the *sign*) of each rule, by the name that --disable-rule or its own option has. Checkpoints store names.
 SIGNS = {
     "many-entities": sign.MANY_ENTITIES,
     "answers": sign.ANSWERED,
@@ -27,36 +27,36 @@ SIGNS = {
     "contradicted": sign.CONTRADICTED,
 }
 
-# A cluster is outsized from this many times the usual size, and too large beside the dense clusters from this many
-# times theirs. `benchmarks/detection.py` chooses both.
+# A cluster is outsized from TIMES_USUAL times the 90th-percentile size of matched clusters. The rule "contradicted"
+# applies from TIMES_DENSE times that of densely linked clusters. `benchmarks/detection.py` chooses both.
 TIMES_USUAL = 3.5
 TIMES_DENSE = 4.0
 
 HUB_NAMED = "the hub {}"  # the only words of a reason that hold an id
 
 
-class Details(NamedTuple):
-    """What a cluster's reasons name, beside the figures in its evidence."""
+class ReasonDetails(NamedTuple):
+    """What a cluster's reasons mention, other than the counts in its evidence row."""
 
     hub: str
     hub_links: int
     repeated_source: str = ""
-    broken_fields: Sequence[tuple[str, int]] = ()  # each with its distinct values
-    finding: str = ""
+    broken_fields: Sequence[tuple[str, int]] = ()  # each with its number of distinct values
+    answers_reason: str = ""
 
 
 def names_of(signs: int) -> list[str]:
-    """The rules behind these signs."""
+    """List the names of the rules whose bits are set in `signs`."""
     return [name for name, bit in SIGNS.items() if signs & bit]
 
 
 def signs_named(names: Iterable[str]) -> int:
-    """The reverse of `names_of`."""
+    """Return the bit mask of the rules with these names."""
     return sum(SIGNS[name] for name in names)
 
 
 def fill_rules(rules: np.record, settings: Settings) -> None:
-    """Write what the settings ask for into a RULES_ROW."""
+    """Write the settings of the rules into a RULES_ROW, for the kernels to read."""
     rules["enabled"] = signs_named(SIGNS.keys() - settings.disable_rule)
     rules["max_ec"], rules["max_size"] = settings.max_ec, settings.max_size or NEVER
     rules["complete_gold"] = settings.complete_gold
@@ -64,30 +64,33 @@ def fill_rules(rules: np.record, settings: Settings) -> None:
 
 
 def status_of(signs: int) -> str:
-    """Only gold and answers can confirm a black hole."""
+    """Return CONFIRMED if gold or answers are among the signs, and otherwise SUSPECTED."""
     return CONFIRMED if signs & (sign.MANY_ENTITIES | sign.ANSWERED) else SUSPECTED
 
 
 def reasons_for(graph: Graph, cluster: int, hub: int) -> tuple[str, ...]:
-    """Why a tracked cluster is suspect."""
-    evidence, declared = graph.evidence(cluster), graph.declared
-    details = Details(
+    """Return the reasons why a tracked cluster is flagged. `hub` is the number of its best-linked member."""
+    evidence = graph.evidence(cluster)
+    declared = graph.declared
+    details = ReasonDetails(
         hub=graph.ids.name(hub),
         hub_links=int(graph.state.records[hub]["links"]),
         repeated_source=declared.repeated_source(cluster) if evidence["repeats"] else "",
         broken_fields=declared.broken_fields(cluster) if evidence["excess"] else (),
-        finding=graph.findings[evidence["finding"] - 1].reason if evidence["finding"] else "",
+        answers_reason=graph.findings[evidence["finding"] - 1].reason if evidence["finding"] else "",
     )
-    return worded(evidence, graph.norms, graph.settings, details)
+    return describe_reasons(evidence, graph.norms, graph.settings, details)
 
 
-def worded(evidence: np.record, norms: np.record, settings: Settings, details: Details) -> tuple[str, ...]:
-    """The reasons for a row's `held_signs`, surest first. No reason holds a field's value."""
+def describe_reasons(
+    evidence: np.record, norms: np.record, settings: Settings, details: ReasonDetails
+) -> tuple[str, ...]:
+    """Put an evidence row's `held_signs` into words, most certain first. No reason holds a field's value."""
     signs = int(evidence["held_signs"])
     return (*_declared_reasons(evidence, signs, settings, details), *_size_reasons(evidence, signs, norms, details))
 
 
-def _declared_reasons(evidence: np.record, signs: int, settings: Settings, details: Details) -> Iterator[str]:
+def _declared_reasons(evidence: np.record, signs: int, settings: Settings, details: ReasonDetails) -> Iterator[str]:
     size = int(evidence["records"])
     if signs & sign.MANY_ENTITIES:
         yield (
@@ -95,7 +98,7 @@ def _declared_reasons(evidence: np.record, signs: int, settings: Settings, detai
             f"({evidence['labelled']:,} of its {size:,} records are labelled)"
         )
     if signs & sign.ANSWERED:
-        yield details.finding
+        yield details.answers_reason
     if signs & sign.OVER_MAX_SIZE:
         yield f"it holds {size:,} records, over the declared maximum of {settings.max_size:,}"
     if signs & sign.REPEATED_SOURCE:
@@ -106,12 +109,12 @@ def _declared_reasons(evidence: np.record, signs: int, settings: Settings, detai
             yield f"it holds {count:,} distinct values of {quoted(field)}, over the declared limit of {most:,}"
 
 
-def _size_reasons(evidence: np.record, signs: int, norms: np.record, details: Details) -> Iterator[str]:
+def _size_reasons(evidence: np.record, signs: int, norms: np.record, details: ReasonDetails) -> Iterator[str]:
     size = int(evidence["records"])
     if signs & (sign.HUB | sign.NEVER_COMPARED | sign.FOREIGN | sign.OFF_TAIL):
-        yield _beside(size, int(norms["usual"]), "matched")
+        yield _size_comparison(size, int(norms["usual"]), "matched")
     elif signs & sign.CONTRADICTED:
-        yield _beside(size, int(norms["dense_usual"]), "densely linked")
+        yield _size_comparison(size, int(norms["dense_usual"]), "densely linked")
     if signs & sign.HUB:
         yield f"{HUB_NAMED.format(quoted(details.hub))} is linked to {details.hub_links:,} of its records"
     if signs & (sign.NEVER_COMPARED | sign.CONTRADICTED):
@@ -126,7 +129,7 @@ def _size_reasons(evidence: np.record, signs: int, norms: np.record, details: De
         yield "it lies far off the tail that this run's other large clusters form"
 
 
-def _beside(size: int, usual: int, kind: str) -> str:
+def _size_comparison(size: int, usual: int, kind: str) -> str:
     return (
         f"it holds {size:,} records, {size / usual:,.1f} times the usual size "
         f"(9 in 10 {kind} clusters hold at most {usual:,})"

@@ -1,4 +1,7 @@
-"""Bound the alerts of a storm, without letting many small black holes hide a large one."""
+"""Limit the number of open black-hole alerts, without letting many small clusters crowd out a large one.
+
+A *storm* is the state in which the rules flag more clusters than may have an alert.
+"""
 
 from collections import Counter
 
@@ -12,26 +15,27 @@ PER_SIZE_CLASS = 200
 
 
 def size_class(size: int) -> int:
-    """The k for which 2^k <= size < 2^(k+1)."""
+    """Return the k for which 2^k <= size < 2^(k+1)."""
     return size.bit_length() - 1
 
 
 def unlisted(tracked: Array) -> Array:
-    """Which of these rows of evidence are of suspects that have no alert."""
+    """Return a mask of the evidence rows whose cluster is flagged but has no alert."""
     return (tracked["signs"] & ALERTING != 0) & (tracked["told"] == 0)
 
 
-class StormGuard:
-    """Each power of two of cluster size has its own allowance of open alerts. Other suspects wait, and are counted."""
+class StormLimit:
+    """Allows PER_SIZE_CLASS open alerts for each power of two of cluster size. Other flagged clusters wait."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph, self._rules = graph, graph.state.rules[0]
+        self._graph = graph
+        self._rules = graph.state.rules[0]
         self._open: Counter[int] = Counter()
-        self._freed: set[int] = set()  # classes that were full, and may have suspects waiting
+        self._freed: set[int] = set()  # classes that were full, and may have flagged clusters waiting
         self._rules["full"] = 0
 
     def close(self) -> None:
-        """Leave no room in any class, for good. Every suspect is counted, and the kernel pauses for none."""
+        """Mark every size class as full for good, so that no alert opens and the kernel never pauses for one."""
         self._rules["full"] = -1
 
     def has_room(self, size_class: int) -> bool:
@@ -51,27 +55,28 @@ class StormGuard:
             self._rules["full"] &= ~(1 << size_class)
         self._open[size_class] -= 1
 
-    def next_in_line(self) -> list[int]:
-        """Enough of the largest waiting suspects to fill the room that was freed since the last call."""
+    def next_waiting(self) -> list[int]:
+        """Return enough of the largest waiting clusters to fill the room freed since the last call."""
         if not self._freed:
             return []
-        tracked, chosen = self._graph.tracked(), []
+        tracked = self._graph.tracked()
+        chosen = []
         waiting = unlisted(tracked)
         clusters, sizes = tracked["cluster"][waiting], tracked["records"][waiting]
         for freed in self._freed:
             in_class = np.flatnonzero(sizes >> freed == 1)
-            chosen += self._first(clusters[in_class], sizes[in_class], PER_SIZE_CLASS - self._open[freed]).tolist()
+            chosen += self._largest(clusters[in_class], sizes[in_class], PER_SIZE_CLASS - self._open[freed]).tolist()
         self._freed.clear()
         return chosen
 
-    def in_order(self, clusters: list[int]) -> list[int]:
-        """Largest first. Among equals a lot drawn from the hub's id decides, and never an internal number."""
+    def largest_first(self, clusters: list[int]) -> list[int]:
+        """Sort clusters by falling size. A hash of the hub's id breaks ties, so that every replay agrees."""
         if len(clusters) < 2:
             return clusters
         chosen = np.array(clusters, np.int32)
-        return self._first(chosen, self._graph.state.clusters["records"][chosen], len(chosen)).tolist()
+        return self._largest(chosen, self._graph.state.clusters["records"][chosen], len(chosen)).tolist()
 
-    def _first(self, clusters: Array, sizes: Array, count: int) -> Array:
+    def _largest(self, clusters: Array, sizes: Array, count: int) -> Array:
         if 0 < count < len(sizes):
             large_enough = sizes >= np.partition(sizes, -count)[-count]
             clusters, sizes = clusters[large_enough], sizes[large_enough]

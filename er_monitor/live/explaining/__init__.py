@@ -1,1 +1,1 @@
-"""The cluster's page of a live monitor: the work behind it, its routes, and the repairs that it offers."""
+"""The cluster pages of a live monitor: their routes, background analysis and repair downloads."""

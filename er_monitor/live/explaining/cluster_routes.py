@@ -1,4 +1,4 @@
-"""The routes about one cluster: its explanation, its members and its repairs."""
+"""The HTTP routes for one cluster: its explanation, its members and its repairs."""
 
 import time
 from collections.abc import Callable
@@ -9,11 +9,11 @@ from flask import Blueprint, Response, abort, request
 
 from er_monitor.analysis.explain import Explanation
 from er_monitor.analysis.repairs import rejections
-from er_monitor.analysis.subject import Subject, members_of, still_joined
+from er_monitor.analysis.subject import ClusterRef, members_of, still_joined
 from er_monitor.core.detector.alerts import Alert
 from er_monitor.errors import NotFound, quoted
-from er_monitor.live.explaining.explainer import Explainer, Studied
-from er_monitor.live.explaining.ways import Ways
+from er_monitor.live.explaining.explainer import AnalysedCluster, Explainer
+from er_monitor.live.explaining.ways import RepairInstructions
 from er_monitor.live.serving import json_response
 from er_monitor.live.watch import Watch
 from er_monitor.outputs import html
@@ -22,7 +22,7 @@ from er_monitor.outputs.pages import members_page
 
 BLUEPRINT = "cluster"
 
-# A browser waits so long for a study before it is told that one is under way. A small cluster's is soon done.
+# How long a page request waits before it shows "in progress": briefly for a large cluster, longer for a small one.
 WAIT_SECONDS, SMALL_WAIT_SECONDS = 0.05, 2.0
 
 CHANGED = "The cluster has changed since this repair was previewed. Load its page again, and choose from the new ones."
@@ -30,12 +30,15 @@ CHANGED = "The cluster has changed since this repair was previewed. Load its pag
 
 class _Routes:
     def __init__(self, watch: Watch) -> None:
-        self._watch, self._board = watch, watch.board
-        self._explainer, self._ways = Explainer(watch.board, watch.beside.records), Ways(watch)
+        self._watch = watch
+        self._board = watch.board
+        self._explainer = Explainer(watch.board, watch.beside.records)
+        self._instructions = RepairInstructions(watch)
 
     def _alerts_asked_for(self) -> list[Alert]:
-        """The alert that the address names, if it does, and then each that it was merged into."""
-        now, name = self._board.snapshot, request.args.get("alert", "")
+        """Return the alert that the query names, if any, followed by each alert that it was merged into."""
+        now = self._board.snapshot
+        name = request.args.get("alert", "")
         assert now
         if request.args.get("record"):
             return []
@@ -44,30 +47,33 @@ class _Routes:
             return [largest or abort(404, "No black hole has that status now.")]
         if not name:
             abort(400, "Name a record or an alert: ?record=ID or ?alert=ID.")
-        alerts, found = {alert.id: alert for alert in now.alerts if alert.status}, list[Alert]()
+        alerts = {alert.id: alert for alert in now.alerts if alert.status}
+        found = []
         while name in alerts:
             found.append(alerts[name])
             name = alerts[name].merged_into or ""
         return found or abort(404, f"There is no black-hole alert {quoted(name)}.")
 
-    def _subject(self, alerts: list[Alert]) -> Subject:
+    def _subject(self, alerts: list[Alert]) -> ClusterRef:
         with self._board.lock:
-            return Subject.of(self._board.view, alerts[-1].member if alerts else request.args["record"])
+            return ClusterRef.of(self._board.view, alerts[-1].member if alerts else request.args["record"])
 
-    def _studied(self, subject: Subject, hurried: bool = False) -> Studied | None:
-        """None if the reader has left, or is `hurried` and the study is not done."""
+    def _analysed(self, subject: ClusterRef, hurried: bool = False) -> AnalysedCluster | None:
+        """Wait for the analysis. None if the client disconnects, or if `hurried` and it is not done soon."""
         job = self._explainer.job_for(subject)
         deadline = time.monotonic() + (WAIT_SECONDS if job.queue else SMALL_WAIT_SECONDS)
-        has_left: Callable[[], bool] = request.environ.get("waitress.client_disconnected", bool)
-        return job.wait(lambda: not has_left() and not (hurried and time.monotonic() > deadline))
+        has_disconnected: Callable[[], bool] = request.environ.get("waitress.client_disconnected", bool)
+        return job.wait(lambda: not has_disconnected() and not (hurried and time.monotonic() > deadline))
 
-    def _awaited(self, subject: Subject) -> Studied:
-        return self._studied(subject) or abort(503, "The explanation was given up. Try again in a moment.")
+    def _awaited(self, subject: ClusterRef) -> AnalysedCluster:
+        return self._analysed(subject) or abort(503, "The explanation was given up. Try again in a moment.")
 
-    def _explanation(self, studied: Studied, subject: Subject) -> Explanation:
-        """A study may be shared with other readers, and be older than an acknowledgement."""
-        found, alert = studied.explanation, subject.alert
-        suspected, notices = alert.firing if alert else found.suspected, self._watch.health().context.notices
+    def _explanation(self, analysed: AnalysedCluster, subject: ClusterRef) -> Explanation:
+        """Add the current alert and notices, as a shared analysis may predate an acknowledgement."""
+        found = analysed.explanation
+        alert = subject.alert
+        suspected = alert.firing if alert else found.suspected
+        notices = self._watch.health().context.notices
         return replace(found, record=subject.record, alert=alert, suspected=suspected, notices=notices)
 
     def explain_json(self) -> Response:
@@ -84,11 +90,12 @@ class _Routes:
                 raise
             return html.render("explain", subject=None, found=None, ended=ended)
         is_browser = "text/html" in request.accept_mimetypes.values()  # its script then asks again, and waits
-        studied = self._studied(subject, hurried=True) if is_browser else self._awaited(subject)
-        found, ways = studied and self._explanation(studied, subject), []
-        if studied and studied.repairs:
-            ways = self._ways.offered(
-                next(iter(studied.repairs.values())), request.url_root, bool(request.authorization)
+        analysed = self._analysed(subject, hurried=True) if is_browser else self._awaited(subject)
+        found = analysed and self._explanation(analysed, subject)
+        ways = []
+        if analysed and analysed.repairs:
+            ways = self._instructions.offered(
+                next(iter(analysed.repairs.values())), request.url_root, bool(request.authorization)
             )
         return html.render("explain", subject=subject, found=found, ended=ended, ways=ways)
 
@@ -102,10 +109,11 @@ class _Routes:
         return html.render("members", listed=listed)
 
     def _pairs(self) -> pa.Table:
-        """With an `id`, only the repair that was previewed under that id will do."""
+        """Return the pairs of the repair that the query names, by `number` or by the `id` of its preview."""
         if not (name := request.args.get("id")):
-            studied, number = self._awaited(self._subject(self._alerts_asked_for())), request.args.get("number", 1, int)
-            by_number = {repair.number: studied.repairs[repair.id] for repair in studied.explanation.repairs}
+            analysed = self._awaited(self._subject(self._alerts_asked_for()))
+            number = request.args.get("number", 1, int)
+            by_number = {repair.number: analysed.repairs[repair.id] for repair in analysed.explanation.repairs}
             return by_number.get(number) or abort(404, "There is no such repair.")
         pairs = self._explainer.previewed(name)
         pairs = pairs or self._awaited(self._subject(self._alerts_asked_for())).repairs.get(name)
@@ -113,21 +121,22 @@ class _Routes:
             return pairs if pairs and still_joined(self._board.view, pairs) else abort(409, CHANGED)
 
     def repair(self) -> Response:
-        form, sources = request.args.get("format", "jsonl"), self._ways.sources()
+        wanted = request.args.get("format", "jsonl")
+        sources = self._instructions.sources()
         numbered = {str(number): name for number, name in enumerate(sources, 1)}
-        if form not in ("jsonl", "log"):
-            abort(400, f"format must be jsonl or log, not {quoted(form)}.")
+        if wanted not in ("jsonl", "log"):
+            abort(400, f"format must be jsonl or log, not {quoted(wanted)}.")
         source = numbered.get(request.args.get("source", "1")) or abort(400, f"source must be 1 to {len(sources)}.")
         pairs = self._pairs()
-        if form == "jsonl":
+        if wanted == "jsonl":
             return _download("repair.jsonl", "".join(json_lines(rejections(pairs))))
-        if not (spelling := self._ways.form(source)) or not spelling.can_reject(pairs):
+        if not (log_format := self._instructions.log_format(source)) or not log_format.can_reject(pairs):
             abort(
                 422,
                 f"These rejections cannot be appended to {source} as it is written. "
                 "Download them with format=jsonl, and post them to /api/events.",
             )
-        return _download(spelling.file, spelling.text(pairs))
+        return _download(log_format.file, log_format.text(pairs))
 
 
 def _download(name: str, text: str) -> Response:
@@ -136,8 +145,9 @@ def _download(name: str, text: str) -> Response:
 
 
 def cluster_routes(watch: Watch) -> Blueprint:
-    """The routes, to be added to an app."""
-    routes, blueprint = _Routes(watch), Blueprint(BLUEPRINT, __name__)
+    """Return the routes as a blueprint, to register on the monitor's app."""
+    routes = _Routes(watch)
+    blueprint = Blueprint(BLUEPRINT, __name__)
     blueprint.get("/explain")(routes.explain_page)
     blueprint.get("/members")(routes.members)
     blueprint.get("/api/explain")(routes.explain_json)

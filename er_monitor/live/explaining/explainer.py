@@ -1,78 +1,81 @@
-"""Explain clusters beside a running monitor, without holding up its ingest, its summary or each other.
+"""Explain clusters in the background of a live monitor, without delaying its ingest or its other pages.
 
-Readers of one cluster share one job, and a job that nobody waits for is dropped. Jobs queue by the size of their
-cluster, so a small one never waits for a giant. All but the smallest run in a process of their own, at low priority.
+Clients that ask about one cluster share one job, and a job that nobody waits for is cancelled. Jobs are queued by
+cluster size, so a small cluster never waits for a huge one. All but the smallest run in a low-priority process.
 """
 
 import multiprocessing
 import os
 import time
 from bisect import bisect_left
-from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
-from threading import Event, Lock, Semaphore, Thread
+from threading import Event, Lock, Thread
 
 import pyarrow as pa
+from cachetools import LRUCache, TTLCache
 
 from er_monitor.analysis.causes.lookup import Lookup
 from er_monitor.analysis.cluster_copy import MOST_RECORDS, ClusterCopy, copy_clusters
 from er_monitor.analysis.explain import Explanation, Study
-from er_monitor.analysis.subject import Subject
+from er_monitor.analysis.subject import ClusterRef
 from er_monitor.errors import InputError
 from er_monitor.live.board import Board
 
-# The largest cluster of each queue but the last.
+# The largest cluster size that each queue takes. A last queue takes the rest.
 QUEUES = (60, 10_000)
 JOBS_AT_ONCE = 32
 NICENESS = 5
 
-LOOK_SECONDS = 0.1
-PATIENCE_SECONDS = 2  # a job outlasts its last reader by this much, so that a reload finds it
+POLL_SECONDS = 0.1
+GRACE_SECONDS = 2  # a job outlasts its last reader by this much, so that a reload finds it
 TIMEOUT_SECONDS = 300
 
-# A result is given again only while nothing has happened, and for no longer than this: the table may have changed.
+# A result is reused only until the next event, and for at most this long, as the table of records may have changed.
 FRESH_SECONDS = 30
 RESULTS_KEPT = 32
 REPAIRS_KEPT = 64
 
 
 class Busy(InputError):
-    """The work cannot be done now, but may be in a moment."""
+    """Too many jobs are queued. The client should try again shortly."""
 
     http_status = 503
 
 
 @dataclass(frozen=True)
-class Studied:
+class AnalysedCluster:
     """An explanation, and the pairs that each of its repairs rejects, by the repair's id."""
 
     explanation: Explanation
     repairs: dict[str, pa.Table]
 
 
-def _study(cluster: ClusterCopy) -> Studied:
-    study = Study(cluster)
-    return Studied(study.explanation(drawn=True), {repair.id: repair.pairs() for repair in study.repairs[0]})
+def _analyse(cluster: ClusterCopy) -> AnalysedCluster:
+    analysis = Study(cluster)
+    return AnalysedCluster(
+        analysis.explanation(drawn=True), {repair.id: repair.pairs() for repair in analysis.repairs[0]}
+    )
 
 
-def _in_child(pipe: Connection, cluster: ClusterCopy) -> None:
+def _child_main(pipe: Connection, cluster: ClusterCopy) -> None:
     if hasattr(os, "nice"):
         os.nice(NICENESS)
     with suppress(KeyboardInterrupt, BrokenPipeError):  # the monitor has stopped
-        pipe.send(_study(cluster))
+        pipe.send(_analyse(cluster))
 
 
-def _elsewhere(cluster: ClusterCopy, is_wanted: Callable[[], bool]) -> Studied | None:
-    context, deadline = multiprocessing.get_context("spawn"), time.monotonic() + TIMEOUT_SECONDS
-    pipe, childs_end = context.Pipe(duplex=False)
-    child = context.Process(target=_in_child, args=(childs_end, cluster), daemon=True)
+def _analyse_in_process(cluster: ClusterCopy, is_wanted: Callable[[], bool]) -> AnalysedCluster | None:
+    context = multiprocessing.get_context("spawn")
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    pipe, child_pipe = context.Pipe(duplex=False)
+    child = context.Process(target=_child_main, args=(child_pipe, cluster), daemon=True)
     child.start()
-    childs_end.close()
+    child_pipe.close()
     try:
-        while not pipe.poll(LOOK_SECONDS):
+        while not pipe.poll(POLL_SECONDS):
             if time.monotonic() > deadline:
                 raise InputError(f"this cluster took over {TIMEOUT_SECONDS} seconds to study; use `er-monitor explain`")
             if not is_wanted():
@@ -88,34 +91,33 @@ def _elsewhere(cluster: ClusterCopy, is_wanted: Callable[[], bool]) -> Studied |
 
 @dataclass
 class Job:
-    """The study of one cluster."""
+    """The analysis of one cluster, queued, running or finished."""
 
     record: str
     size: int
-    circumstances: object  # all that could make a finished study out of date
+    version: object  # changes whenever a finished analysis may be out of date
     done: Event = field(default_factory=Event)
-    outcome: Studied | Exception | None = None
+    outcome: AnalysedCluster | Exception | None = None
     wanted_until: float = 0
-    finished_at: float = 0
 
     @property
     def queue(self) -> int:
-        """0 for the smallest clusters."""
+        """The index of its queue: 0 for the smallest clusters."""
         return bisect_left(QUEUES, self.size)
 
-    def want(self, seconds: float = 0) -> None:
-        """Keep it going for so long, and a little more."""
-        self.wanted_until = max(self.wanted_until, time.monotonic() + seconds + PATIENCE_SECONDS)
+    def want(self) -> None:
+        """Keep the job alive for another GRACE_SECONDS."""
+        self.wanted_until = time.monotonic() + GRACE_SECONDS
 
     def is_wanted(self) -> bool:
-        """Whether anyone still waits."""
+        """Whether a client has asked for it within the last GRACE_SECONDS."""
         return time.monotonic() < self.wanted_until
 
-    def wait(self, goes_on: Callable[[], bool]) -> Studied | None:
-        """Its result, or None once `goes_on` is false."""
-        while not self.done.wait(LOOK_SECONDS / 2):
+    def wait(self, keep_waiting: Callable[[], bool]) -> AnalysedCluster | None:
+        """Block until the job ends, and return its result or raise its error. None once `keep_waiting()` is false."""
+        while not self.done.wait(POLL_SECONDS / 2):
             self.want()
-            if not goes_on():
+            if not keep_waiting():
                 return None
         if isinstance(self.outcome, Exception):
             raise self.outcome
@@ -123,62 +125,62 @@ class Job:
 
 
 class Explainer:
-    """Any thread may ask."""
+    """Runs and caches the analyses of a live monitor's clusters. It is thread-safe."""
 
     def __init__(self, board: Board, lookup: Lookup) -> None:
-        self._board, self._lookup, self._lock = board, lookup, Lock()
-        self._turns = [Semaphore() for _ in range(len(QUEUES) + 1)]
-        self._jobs: dict[str, Job] = {}
-        self._previewed: OrderedDict[str, pa.Table] = OrderedDict()
+        self._board = board
+        self._lookup = lookup
+        self._lock = Lock()  # guards the three tables below
+        self._running: dict[str, Job] = {}
+        self._finished = TTLCache[str, Job](RESULTS_KEPT, FRESH_SECONDS)
+        self._previewed = LRUCache[str, pa.Table](REPAIRS_KEPT)
+        self._queue_locks = [Lock() for _ in range(len(QUEUES) + 1)]
 
-    def job_for(self, subject: Subject) -> Job:
-        """The job that is under way for this cluster, or a fresh result, or else a new job."""
+    def job_for(self, subject: ClusterRef) -> Job:
+        """Return the running job or a fresh result for this cluster, or else start a job.
+
+        Raises:
+            Busy: The cluster's queue is full.
+        """
         record, size = subject.record, subject.size
-        # A giant is studied only around the record, and a small cluster is as quickly studied again.
+        # Share a job between members, unless the cluster is small, or so large that only part of it is analysed.
         key = subject.hub if QUEUES[0] < size <= MOST_RECORDS else record
-        circumstances = subject.position, id(self._board.view.gold), bool(subject.alert)
+        version = subject.position, id(self._board.view.gold), bool(subject.alert)
         with self._lock:
-            stale = time.monotonic() - FRESH_SECONDS
-            self._jobs = {at: job for at, job in self._jobs.items() if not job.done.is_set() or job.finished_at > stale}
-            for old in [at for at, job in self._jobs.items() if job.done.is_set()][:-RESULTS_KEPT]:
-                del self._jobs[old]
-            job = self._jobs.get(key)
-            if not job or not self._serves(job, size, circumstances):
-                job = Job(record, size, circumstances)
-                queued = [each for each in self._jobs.values() if each.queue == job.queue and not each.done.is_set()]
-                if len(queued) >= JOBS_AT_ONCE:
+            job = self._running.get(key) or self._finished.get(key)
+            if not job or not self._can_reuse(job, size, version):
+                job = Job(record, size, version)
+                if sum(each.queue == job.queue for each in self._running.values()) >= JOBS_AT_ONCE:
                     raise Busy("many clusters are being explained; try again in a moment")
-                self._jobs[key] = job
+                self._running[key] = job
                 job.want()
-                Thread(target=self._work, args=[job], name="explaining", daemon=True).start()
+                Thread(target=self._work, args=[key, job], name="explaining", daemon=True).start()
             job.want()
             return job
 
     @staticmethod
-    def _serves(job: Job, size: int, circumstances: object) -> bool:
-        """One that is under way will do even if events have come since, unless they have split the cluster."""
+    def _can_reuse(job: Job, size: int, version: object) -> bool:
+        """A running job is reused even if events have come since, unless they have shrunk the cluster."""
         if job.done.is_set():
-            return isinstance(job.outcome, Studied) and job.circumstances == circumstances
+            return isinstance(job.outcome, AnalysedCluster) and job.version == version
         return job.is_wanted() and job.size <= size
 
     def previewed(self, repair: str) -> pa.Table | None:
-        """The pairs of the repair with this id, if it was among the latest to be worked out."""
+        """Return the pairs of the repair with this id, if it is still cached."""
         with self._lock:
             return self._previewed.get(repair)
 
-    def _work(self, job: Job) -> None:
+    def _work(self, key: str, job: Job) -> None:
         try:
-            with self._turns[job.queue]:
+            with self._queue_locks[job.queue]:
                 if job.is_wanted():
                     (cluster,) = copy_clusters(self._board.view, [job.record], self._lookup, self._board.lock)
-                    job.outcome = _elsewhere(cluster, job.is_wanted) if job.queue else _study(cluster)
+                    job.outcome = _analyse_in_process(cluster, job.is_wanted) if job.queue else _analyse(cluster)
         except Exception as error:  # its readers raise it
             job.outcome = error
         with self._lock:
-            for name, pairs in job.outcome.repairs.items() if isinstance(job.outcome, Studied) else ():
-                self._previewed[name] = pairs
-                self._previewed.move_to_end(name)
-            while len(self._previewed) > REPAIRS_KEPT:
-                self._previewed.popitem(last=False)
-            job.finished_at = time.monotonic()
+            if isinstance(job.outcome, AnalysedCluster):
+                self._previewed.update(job.outcome.repairs)
+            if self._running.get(key) is job:
+                self._finished[key] = self._running.pop(key)
             job.done.set()

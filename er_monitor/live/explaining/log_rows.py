@@ -1,4 +1,4 @@
-"""Write a repair as the watched source writes its own events, so that it can be added to them."""
+"""Format a repair as rows of a watched source, so that it can be appended to that source."""
 
 import csv
 import io
@@ -29,7 +29,7 @@ _OWN_NAMES = {role: role for role in ("left", "right", "match", "score")}
 def _cells(
     pairs: pa.Table, roles: Mapping[str, object], reading: Reading, cutoff: float
 ) -> Iterator[dict[str, object]]:
-    """The cells of each rejection, by role. With no column for a verdict, a score under the threshold stands in."""
+    """Yield each rejection's cells by role. If the log has no match column, a score under the threshold is used."""
     fixed: dict[str, object] = {"predicate": "skos:exactMatch", "modifier": "Not", "match": False}
     if "match" not in roles:
         fixed["score"] = 0 if cutoff > 0 else math.floor(cutoff) - 1
@@ -49,26 +49,26 @@ def _cells(
 
 
 @dataclass(frozen=True)
-class LogForm:
-    """How one source spells a decision."""
+class LogFormat:
+    """The format in which one source writes a decision."""
 
     reading: Reading
     cutoff: float
     names: Mapping[str, str]  # the key of each role, in JSON
     table: Delimited | None = None
     line_end: str = "\n"
-    lead: str = ""  # a line end, where the file's last line lacks its own
+    lead: str = ""  # a line end to write first, if the file's last line lacks its own
 
     @classmethod
-    def of_json(cls, reading: Reading, cutoff: float, seen: Mapping[str, str]) -> "LogForm":
-        """`seen` has the keys that the source's events have used, by role."""
+    def of_json(cls, reading: Reading, cutoff: float, seen: Mapping[str, str]) -> "LogFormat":
+        """Return the format of a JSON source. `seen` has the keys that its events have used, by role."""
         quiet = replace(reading, notices=Unheard(), memory=Memory())
         names = _OWN_NAMES | dict(seen) | dict(reading.columns)
         return cls(quiet, cutoff, {role: name for role, name in names.items() if name})
 
     @classmethod
-    def of_file(cls, path: Path, reading: Reading, cutoff: float, seen: Mapping[str, str]) -> "LogForm | None":
-        """None if the file is away, or does not show its format yet."""
+    def of_file(cls, path: Path, reading: Reading, cutoff: float, seen: Mapping[str, str]) -> "LogFormat | None":
+        """Detect the format of a text file. None if it cannot be read, or is too short to show its format."""
         form = cls.of_json(reading, cutoff, seen)
         parser = TextParser(str(path), LOGS, form.reading, path.suffix.lower() in JSON_SUFFIXES)
         with suppress(OSError, InputError), path.open("rb") as file:
@@ -82,16 +82,17 @@ class LogForm:
 
     @property
     def file(self) -> str:
-        """What to call the download."""
+        """The file name of the download."""
         return "repair.jsonl" if not self.table else "repair.tsv" if self.table.delimiter == "\t" else "repair.csv"
 
     def text(self, pairs: pa.Table) -> str:
-        """A rejection of each pair, with no header."""
+        """Write a rejection of each pair, with no header."""
         if not self.table:
             rows = _cells(pairs, self.names, self.reading, self.cutoff)
             objects = ({name: row[role] for role, name in self.names.items() if role in row} for row in rows)
             return self.lead + "".join(json.dumps(each) + self.line_end for each in objects)
-        layout, out = self.table.layout, io.StringIO()
+        layout = self.table.layout
+        out = io.StringIO()
         roles = {at: role for role, at in layout.columns.items()}
         writer = csv.writer(out, delimiter=self.table.delimiter, lineterminator=self.line_end)
         for row in _cells(pairs, layout.columns, self.reading, self.cutoff):
@@ -100,7 +101,7 @@ class LogForm:
         return self.lead + out.getvalue()
 
     def can_reject(self, pairs: pa.Table) -> bool:
-        """Whether its text is read back as rejections of these very pairs. A row of two ids alone is always a match."""
+        """Whether `text(pairs)` is read back as rejections of those pairs. It is not for a log of bare pairs."""
         parser = self.table or JsonLines(LOGS, self.reading, "a repair")
         events = to_batch(parser.parse(replace(self, lead="").text(pairs).encode(), str), self.reading).events
         rejected = np.where(events.match == NO_MATCH_GIVEN, events.score < self.cutoff, events.match == 0)

@@ -1,4 +1,4 @@
-"""What the fields say: causes, conflicts, members and rates. Only pages that may show ids may show these."""
+"""Sentences and tables on causes, conflicts, members and field rates. They show field values, so guard them as ids."""
 
 from collections.abc import Sequence
 
@@ -20,13 +20,13 @@ def _percent(share: float | None) -> str:
 
 
 def named(cause: Cause) -> str:
-    """A cause in a few words."""
+    """Name a cause in a few words, such as `phone = "000"`."""
     value = f'"{_short(cause.value)}"'
     return f"rule {value}" if cause.kind == RULE else f"{cause.field} {'has' if cause.kind == WORD else '='} {value}"
 
 
 def headline(causes: list[Cause], which: str = "") -> str:
-    """The best cause in a sentence or two, or nothing."""
+    """Describe the first cause in a sentence or two. `which` is inserted after its name. Empty if there is none."""
     if not causes:
         return ""
     cause = causes[0]
@@ -41,11 +41,11 @@ def headline(causes: list[Cause], which: str = "") -> str:
 
 
 def causes(found: list[Cause], across: bool = False) -> Table:
-    """What holds one cluster together, or several."""
+    """Tabulate the causes of one cluster or, if `across`, of all black holes."""
     rows: list[Sequence[str]] = [
         [
             named(cause),
-            *[count(cause.clusters)] * across,
+            *([count(cause.clusters)] if across else []),
             count(cause.records),
             _percent(cause.share_inside),
             _percent(cause.share_elsewhere),
@@ -54,16 +54,23 @@ def causes(found: list[Cause], across: bool = False) -> Table:
         ]
         for cause in found
     ]
-    header = ["Cause", *[">Black holes"] * across, ">Records", ">Inside", ">Elsewhere", ">Links", "Sizes without them"]
+    header = [
+        "Cause",
+        *([">Black holes"] if across else []),
+        ">Records",
+        ">Inside",
+        ">Elsewhere",
+        ">Links",
+        "Sizes without them",
+    ]
     note = "A link rests on a value if both its ends have it, and little else in common."
-    rules = " For a rule, the shares are of links." * any(cause.kind == RULE for cause in found)
-    return Table(
-        "What holds the black holes together" if across else "What holds it together", header, rows, note + rules
-    )
+    if any(cause.kind == RULE for cause in found):
+        note += " For a rule, the shares are of links."
+    return Table("What holds the black holes together" if across else "What holds it together", header, rows, note)
 
 
 def conflicts(found: list[Conflict]) -> Table:
-    """The fields on which a cluster disagrees with itself."""
+    """Tabulate the fields in which a cluster's members differ."""
     rows: list[Sequence[str]] = [
         [each.field, count(each.distinct), "; ".join(f"{_short(v.value, 40)} ({v.records:,})" for v in each.values[:3])]
         for each in found
@@ -72,7 +79,7 @@ def conflicts(found: list[Conflict]) -> Table:
 
 
 def rates(found: list[FieldRates]) -> Table:
-    """How each field behaves over the run."""
+    """Tabulate each field's variation and homonymy over the run."""
     rows: list[Sequence[str]] = [
         [each.field, count(each.clusters), _percent(each.variation), _percent(each.homonymy)] for each in found
     ]
@@ -86,14 +93,15 @@ def rates(found: list[FieldRates]) -> Table:
 def members(
     parts: list[Part], size: int, most: int = 300, most_fields: int = 50, width: int = CHARACTERS_SHOWN
 ) -> Table:
-    """At most so many members with their fields, part by part. `size` is that of the cluster."""
-    parts, split = parts[: max(1, most // 3)], len(parts) > 1
+    """Tabulate up to `most` members of a cluster of `size` records by part, with values cut to `width` characters."""
+    split = len(parts) > 1
+    parts = parts[: max(1, most // 3)]
     shown = [part.members[: most // len(parts)] for part in parts]
     filled = [name for name in (shown[0][0].fields if parts else ()) if any(m.fields[name] for p in shown for m in p)]
     names = filled[:most_fields]
     rows: list[Sequence[str]] = [
         [
-            *["" if at else f"{number} ({counted(part.size, 'record')})"] * split,
+            *(["" if at else f"{number} ({counted(part.size, 'record')})"] if split else []),
             Record(member.record),
             *(_short(member.fields[name], width) for name in names),
         ]
@@ -101,27 +109,26 @@ def members(
         for at, member in enumerate(some)
     ]
     notes = [
-        "The parts are those of the recommended repair." * split,
-        f"{size - len(rows):,} more records are not shown." * (size > len(rows)),
-        f"{counted(len(filled) - len(names), 'more field')} did not fit." * (len(filled) > len(names)),
+        "The parts are those of the recommended repair." if split else "",
+        f"{size - len(rows):,} more records are not shown." if size > len(rows) else "",
+        f"{counted(len(filled) - len(names), 'more field')} did not fit." if len(filled) > len(names) else "",
     ]
-    return Table("Members", [*["Part"] * split, "Record", *names], rows, " ".join(filter(None, notes)))
+    return Table("Members", [*(["Part"] if split else []), "Record", *names], rows, " ".join(filter(None, notes)))
 
 
 def run_sentences(found: RunCauses) -> list[str]:
-    """What was found across the black holes, and what was not looked at."""
+    """Describe the best cause across all black holes, and any limit on the analysis."""
     if not found.black_holes:
         return []
     if not found.causes:
         return ["No one value or rule holds the black holes together. The threshold may be too loose."]
-    best, partly = found.causes[0], counted(found.in_part, "black hole")
-    which = f", behind {best.clusters:,} of the {found.black_holes:,} black holes" * (found.black_holes > 1)
-    return [
-        headline(found.causes, which),
-        *[f"For {partly}, only the records around the hub were studied."] * bool(found.in_part),
-    ]
+    which = f", behind {found.causes[0].clusters:,} of the {found.black_holes:,} black holes"
+    lines = [headline(found.causes, which if found.black_holes > 1 else "")]
+    if found.in_part:
+        lines.append(f"For {counted(found.in_part, 'black hole')}, only the records around the hub were studied.")
+    return lines
 
 
 def run_tables(found: RunCauses) -> list[Table]:
-    """The causes across all open black holes, and the rates of the fields."""
+    """Tabulate the causes across all open black holes, and the rates of the fields."""
     return [causes(found.causes[:10], across=True), rates(found.fields)]

@@ -1,4 +1,4 @@
-"""The explanation of one cluster."""
+"""Present the explanation of one cluster, on a page or in the terminal."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,20 +13,12 @@ from er_monitor.outputs.figures import PALETTE, RED, Chart, figure, line, litera
 from er_monitor.outputs.pages import causes_page
 from er_monitor.outputs.tables import Table
 from er_monitor.outputs.terminal import sentences, sparkline, table
-from er_monitor.outputs.words import (
-    NOTHING,
-    count,
-    counted,
-    highest,
-    moment,
-    score,
-    sizes,
-)
+from er_monitor.outputs.words import NOTHING, count, counted, highest, moment, score, sizes
 
 
 @dataclass(frozen=True)
-class Way:
-    """How a repair gets into one of a live monitor's sources."""
+class RepairInstruction:
+    """Tells a user how to add a repair to one of a live monitor's sources."""
 
     source: str
     query: str  # what to add to the address of the download
@@ -35,8 +27,9 @@ class Way:
 
 
 def story(explanation: Explanation) -> str:
-    """How large it is, and since when."""
-    records, links = counted(explanation.size, "record"), explanation.links - explanation.assigned
+    """Describe the cluster's size and links, and when it became outsized."""
+    records = counted(explanation.size, "record")
+    links = explanation.links - explanation.assigned
     if not explanation.assigned or explanation.size == 1:
         text = f"It holds {records}, joined by {counted(links, 'link')}."
     elif links:
@@ -53,7 +46,7 @@ def story(explanation: Explanation) -> str:
 
 
 def gold(explanation: Explanation) -> str:
-    """What the gold knows of it."""
+    """Describe the cluster's EC. Empty if none of its records is labelled."""
     if not (gold := explanation.gold):
         return ""
     bound = "at least " if gold.ec_is_lower_bound else ""
@@ -67,12 +60,13 @@ def gold(explanation: Explanation) -> str:
 
 
 def summary(found: Explanation) -> list[str]:
-    """The heading and the lines under it, of which some may be empty."""
+    """Return the heading and the lines under it. Some lines may be empty."""
+    unlisted = found.suspected and not found.alert
     looked = found.suspected and found.parts and not found.causes
     return [
         f"The cluster of {found.record}",
         story(found),
-        "It is a suspected black hole, but so many are that it has no alert." * (found.suspected and not found.alert),
+        "It is a suspected black hole, but so many are that it has no alert." if unlisted else "",
         "No one value or rule holds it together." if looked else causes_page.headline(found.causes),
         gold(found),
         found.limit or "",
@@ -80,7 +74,7 @@ def summary(found: Explanation) -> list[str]:
 
 
 def tone(found: Explanation) -> str:
-    """Green only where there were links or labels to look at, and nothing speaks against the cluster."""
+    """Return the CSS class of the summary. It is "good" only if links or labels were examined, and show no fault."""
     if found.suspected:
         return "bad"
     if found.causes or found.ec > 1 or (found.gold and found.gold.known_foreign) or found.notices:
@@ -90,21 +84,23 @@ def tone(found: Explanation) -> str:
 
 
 def status(alert: Alert) -> str:
-    """Suspected, confirmed or acknowledged."""
+    """Return "suspected", "confirmed" or "acknowledged"."""
     return alert.status if alert.firing else "acknowledged"
 
 
 def _outcome(repair: Preview) -> str:
-    return NOTHING if repair.resolves is None else "resolves" if repair.resolves else "stays open"
+    outcome = NOTHING if repair.resolves is None else "resolves" if repair.resolves else "stays open"
+    more = (repair.suspect_parts or 1) - 1
+    return f"{outcome}, and up to {more:,} more open" if more else outcome
 
 
 def advice(found: Explanation) -> str:
-    """What the recommended repair would do to the alert."""
+    """Say what the recommended repair would do to the alert."""
     repair = next((each for each in found.repairs if each.recommended), None)
     if not repair:
         return "None is recommended: the cluster does not fall into clear groups."
     if repair.resolves is None:
-        effect = "Whether repair 1 resolves the alert is unknown, as only a part was studied. " * bool(found.alert)
+        effect = "Whether repair 1 resolves the alert is unknown, as only a part was studied. " if found.alert else ""
     elif repair.resolves:
         effect = "Repair 1 leaves no suspect part, so it resolves the alert. "
     else:
@@ -113,25 +109,26 @@ def advice(found: Explanation) -> str:
 
 
 def repairs(found: Explanation) -> Table:
-    """Each repair with what it would leave."""
-    with_gold, judged = found.gold is not None, any(repair.resolves is not None for repair in found.repairs)
+    """Tabulate the repairs with their previews."""
+    with_gold = found.gold is not None
+    judged = any(repair.resolves is not None for repair in found.repairs)
     rows: list[Sequence[str]] = [
         [
             f"{r.number}. {r.description}{' (recommended)' if r.recommended else ''}",
             count(r.links_cut),
             sizes(r.sizes, r.parts),
             *([count(highest(r.ec)), count(highest(r.ed))] if with_gold else []),
-            *[_outcome(r) + (f", and up to {more:,} more open" if (more := (r.suspect_parts or 1) - 1) else "")]
-            * judged,
+            *([_outcome(r)] if judged else []),
         ]
         for r in found.repairs
     ]
-    header = ["Repair", ">Links cut", "Sizes left", *[">Top EC", ">Top ED"] * with_gold, *["The alert"] * judged]
+    header = ["Repair", ">Links cut", "Sizes left"]
+    header += ([">Top EC", ">Top ED"] if with_gold else []) + (["The alert"] if judged else [])
     return Table("Repairs", header, rows, advice(found))
 
 
 def earlier(alert: Alert) -> str:
-    """What became of an alert that is no longer open."""
+    """Say what became of an alert that is no longer open."""
     end = f"merged into {alert.merged_into}" if alert.merged_into else "resolved"
     return (
         f"It opened at event {alert.opened_at:,}, and {end} at event {alert.resolved_at:,}. "
@@ -140,12 +137,12 @@ def earlier(alert: Alert) -> str:
 
 
 def evidence(found: Explanation, most: int = 5) -> list[Table]:
-    """Its largest merges, hubs, gold entities and contradictions."""
+    """Tabulate the largest merges, hubs, gold entities and contradictions, with up to `most` rows each."""
     timed = any(merge.time is not None for merge in found.merges)
     merges: list[Sequence[str]] = [
         [
             count(m.position),
-            *[moment(m.time)] * timed,
+            *([moment(m.time)] if timed else []),
             m.left,
             m.right,
             score(m.score),
@@ -153,21 +150,15 @@ def evidence(found: Explanation, most: int = 5) -> list[Table]:
         ]
         for m in found.merges[:most]
     ]
+    when = [">Event", "Time"] if timed else [">Event"]
     entities = found.gold.entities if found.gold else []
     paths: list[Sequence[str]] = [
-        [
-            score(c.score),
-            " \N{RIGHTWARDS ARROW} ".join(c.path) + " ..." * (c.path_links >= len(c.path)),
-        ]
+        [score(c.score), " \N{RIGHTWARDS ARROW} ".join(c.path) + (" ..." if c.path_links >= len(c.path) else "")]
         for c in found.contradictions[:most]
     ]
     return [
-        Table("Largest merges", [">Event", *["Time"] * timed, "Record", "Record", ">Score", ">Sizes"], merges),
-        Table(
-            "Hubs",
-            ["Record", ">Links"],
-            [[hub.record, count(hub.degree)] for hub in found.hubs[:most]],
-        ),
+        Table("Largest merges", [*when, "Record", "Record", ">Score", ">Sizes"], merges),
+        Table("Hubs", ["Record", ">Links"], [[hub.record, count(hub.degree)] for hub in found.hubs[:most]]),
         Table(
             "Gold entities inside",
             ["Entity", ">Records", ">ED"],
@@ -184,7 +175,7 @@ def evidence(found: Explanation, most: int = 5) -> list[Table]:
 
 
 def charts(found: Explanation) -> list[Chart]:
-    """Its growth if that is known, and its links if they were drawn."""
+    """Return the chart of growth, if that is known, and the drawing of links, if there is one."""
     growth = [_growth(found)] if found.growth else []
     return [*growth, _links(found.drawing, found.size)] if found.drawing else growth
 
@@ -229,14 +220,15 @@ def _links(drawing: Drawing, size: int) -> Chart:
 
 
 def text(found: Explanation) -> Group:
-    """All that `explain` prints."""
-    alert, growth = found.alert, [point.size for point in found.growth]
+    """Render the explanation for the terminal."""
+    alert = found.alert
+    growth = [point.size for point in found.growth]
     return Group(
         sentences(
             [
                 *summary(found),
                 f"Alert {alert.id}, {status(alert)}: {'; '.join(alert.reasons)}." if alert else "",
-                (len(growth) > 1 and f"Growth, merge by merge: {sparkline(growth[:: -(-len(growth) // 50)])}") or "",
+                f"Growth, merge by merge: {sparkline(growth[:: -(-len(growth) // 50)])}" if len(growth) > 1 else "",
             ],
             tone(found),
         ),

@@ -1,4 +1,4 @@
-"""All the members of a cluster, a page at a time."""
+"""The paged list of a cluster's members."""
 
 from typing import NamedTuple
 from urllib.parse import urlencode
@@ -12,7 +12,7 @@ PAGE = 500
 
 
 class Members(NamedTuple):
-    """One page of the members whose ids hold some text."""
+    """One page of the members whose ids contain `text`."""
 
     record: str
     size: int
@@ -23,12 +23,12 @@ class Members(NamedTuple):
     matching: int
 
     def link(self, page: int) -> str:
-        """The address of another page of the same list."""
+        """Return the relative URL of another page of the same list."""
         return f"members?{urlencode({'record': self.record, 'text': self.text, 'page': page})}"
 
 
 def listing(record: str, names: pa.Array, text: str, page: int) -> Members:
-    """A page past the end is the last one, as the cluster may have shrunk meanwhile."""
+    """Filter, sort and page `names`. A page past the end gives the last one, as the cluster may have shrunk."""
     found = names.filter(pc.match_substring(names, text, ignore_case=True)) if (text := text.strip()) else names
     pages = max(1, -(-len(found) // PAGE))
     page = min(max(1, page), pages)

@@ -166,6 +166,44 @@ def test_a_rule_comes_after_the_value_for_which_it_did_the_linking():
     assert named(causes) == [("phone", PLACEHOLDER), ("rule", "phone")]
 
 
+def test_a_rule_comes_after_its_value_even_if_it_is_the_rarer_of_the_two():
+    events, rows = town()
+    rows = [row | {"phone": PLACEHOLDER} if at > 60 and at % 90 == 0 else row for at, row in enumerate(rows)]
+    causes = monitor_with(events, rows, rules=True).explain("e0.0")["causes"]
+    assert named(causes) == [("phone", PLACEHOLDER), ("rule", "phone")]
+
+
+def test_a_word_that_repeats_a_better_cause_in_its_field_is_left_out():
+    events, rows = town()
+    for at, row in enumerate(rows):
+        if row["phone"] == PLACEHOLDER:
+            row["name"] += " holdings ltd" if at < 51 else " holdings"
+        row["phone"] = f"555-{at // 3}"
+    assert len(monitor_with(events, rows).explain("e0.0")["causes"]) == 1
+
+
+def test_one_odd_record_is_no_second_entity():
+    events, rows = town(joined=2)
+    events = [event for event in events if not {event["left"], event["right"]} & {"e1.1", "e1.2"}]
+    found = monitor_with(events, rows).explain("e0.0")
+    assert (found["size"], found["causes"]) == (4, [])
+
+
+def test_a_rare_rule_that_links_one_large_entity_is_no_cause():
+    events, rows = town(joined=0)
+    rows += [{"record": f"r{n}", "name": "ann lee", "born": "1950", "phone": "555-9"} for n in range(40)]
+    found = monitor_with(events + chain(40, rule="rare"), rows, rules=True, max_size=10).explain("r0")
+    assert found["alert"] and found["causes"] == []
+
+
+@pytest.mark.parametrize(("shape", "causes"), [(chain, 1), (clique, 0)])
+def test_with_one_field_a_value_is_a_cause_only_if_its_holders_are_seldom_linked(shape, causes):
+    events, rows = town(joined=0)
+    rows = [{"record": row["record"], "phone": row["phone"]} for row in rows]
+    rows += [{"record": f"r{n}", "phone": PLACEHOLDER} for n in range(40)]
+    assert len(monitor_with(events + shape(40), rows, max_size=10).explain("r0")["causes"]) == causes
+
+
 def test_a_sample_of_a_large_run_finds_the_same_cause(monkeypatch):
     monkeypatch.setattr(surroundings, "RECORDS_SAMPLED", 200)
     monitor = monitor_with(*town(**DECOYS))

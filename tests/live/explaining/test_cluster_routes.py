@@ -11,7 +11,7 @@ from threading import Event
 import pytest
 from playwright.sync_api import expect
 
-from er_monitor.analysis.subject import Subject
+from er_monitor.analysis.subject import ClusterRef
 from er_monitor.live.explaining import explainer
 from er_monitor.live.server import create_app
 from er_monitor.live.serving import Access
@@ -166,7 +166,7 @@ def test_readers_share_a_study_that_starves_nothing_and_ends_when_they_have_left
         wait_for(lambda: not is_wanted())
         dropped.set()
 
-    monkeypatch.setattr(explainer, "_elsewhere", endless)
+    monkeypatch.setattr(explainer, "_analyse_in_process", endless)
     _, http = monitor_with(chain(200, score=0.9) + links("a-b", score=0.9))
     for member in random.Random(0).sample(range(200), 8):
         page = http.get(f"/explain?record=r{member}", headers={"Accept": "text/html"})
@@ -182,7 +182,7 @@ def test_a_result_is_not_given_again_once_an_event_has_come():
     studies = explainer.Explainer(watch.board, watch.beside.records)
 
     def studied():
-        return studies.job_for(Subject.of(watch.board.view, "a")).wait(lambda: True)
+        return studies.job_for(ClusterRef.of(watch.board.view, "a")).wait(lambda: True)
 
     assert studied() is studied()
     post(http, links("b-c", score=0.9))

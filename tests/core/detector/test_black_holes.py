@@ -75,15 +75,15 @@ def test_one_such_stream_with_room_for_every_alert():
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_each_rung_of_a_ladder_has_the_suspects_of_a_replay(seed):
+def test_each_threshold_of_a_sweep_has_the_black_holes_of_a_replay(seed):
     rng = random.Random(seed)
     entries = gold_of(random_gold(rng, 100)), restless_events(rng, 700, 900)
     limits = {"one_per_entity": ["ssn"], "duplicate_free": ["A"]} if seed % 2 else {}
-    ladder, counts = Ladder(View(applied(*entries, **limits))), []
+    sweep, counts = Ladder(View(applied(*entries, **limits))), []
     for threshold in (0.9, 0.7, 0.5, 0.2):
-        ladder.descend(threshold)
+        sweep.descend(threshold)
         counts.append(len(View(applied(*entries, threshold=threshold, **limits)).suspects()))
-        assert ladder.black_holes() == counts[-1]
+        assert sweep.black_holes() == counts[-1]
     assert any(counts)
 
 
