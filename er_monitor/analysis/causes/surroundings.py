@@ -14,7 +14,7 @@ from er_monitor.core.view import View
 from er_monitor.model import Array
 
 if TYPE_CHECKING:
-    pass
+    from er_monitor.analysis.causes.resemblance import RecordSimilarity
 
 # A larger run is represented by a random sample of about this many records, in whole clusters, and this many pairs.
 RECORDS_SAMPLED = 60_000
