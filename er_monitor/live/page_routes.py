@@ -1,4 +1,4 @@
-"""The live page, the list of alerts and the search box. The first two never wait for the writer."""
+"""The HTTP routes of the live page, the list of alerts and the search box. The first two take no lock."""
 
 import time
 from contextlib import suppress
@@ -19,7 +19,7 @@ QUICK_ROUTES = ("/", "/alerts")
 
 
 def add_pages(app: Flask, watch: Watch) -> None:
-    """Add the routes."""
+    """Register the routes on the app."""
     board = watch.board
 
     def render(template: str, **values: object) -> str:
@@ -47,7 +47,7 @@ def add_pages(app: Flask, watch: Watch) -> None:
 
     @app.get("/find")
     def find() -> Response:
-        """A record wins over an alert of the same name, which its list still links to."""
+        """Redirect to the record or, failing that, the alert with this id."""
         text = request.args.get("record", "")
         with board.lock, suppress(NotFound):
             return redirect(f"explain?{urlencode({'record': board.view.name(board.view.record(text))})}")
