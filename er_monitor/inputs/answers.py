@@ -123,7 +123,7 @@ class Grid:
         same, ticket = self.cell(at, "same"), self.cell(at, "ticket")
         if same.lower() == "same" and self.cell(at, "left").lower() == "left":  # two sheets were pasted together
             return None
-        question = Question.from_ticket(ticket) if ticket else None
+        question = Question.from_ticket(ticket)
         if ticket and not question:
             raise self._error(at, "the ticket is damaged. Copy it from the sheet as it was drawn, or delete the row")
         left, right = (question.left, question.right) if question else self._shown_ids(at)

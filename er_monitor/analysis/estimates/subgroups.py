@@ -31,11 +31,8 @@ class Subgroup(NamedTuple):
 def for_subgroups(sample: GoldSample, subgroups: Iterable[Subgroup]) -> Iterator[Estimate]:
     """Yield the estimate for each subgroup. Its values are NaN if the subgroup holds no labelled record."""
     parts = (_restricted(sample, subgroup) for subgroup in subgroups)
-    if sample.covers_log:
-        yield from (Estimate.exact(measures(part), part) for part in parts)
-        return
-    if not sample.in_log.any():
-        yield from (Estimate.exact(np.full(6, np.nan), part) for part in parts)
+    if sample.covers_log or not sample.in_log.any():
+        yield from (Estimate.exact(measures(part) if sample.covers_log else np.full(6, np.nan), part) for part in parts)
         return
     whole = SizeClasses.of(sample, CLASS_STEP)
     prior = UnsampledEntityPrior(sample, whole)

@@ -6,6 +6,7 @@ each of its ends, and so counts half for the group of each.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -93,8 +94,7 @@ def measure_groups(view: View, grouping: Grouping, answers: Answers | None = Non
     return Groups(grouping.field, groups)
 
 
-@dataclass(frozen=True)
-class _Observed:
+class _Observed(NamedTuple):
     accuracy: Accuracy
     labels: int
     records: int  # the live ones whose entity is known

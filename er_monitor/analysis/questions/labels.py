@@ -1,6 +1,6 @@
 """Answers used as labelled pairs, to judge decisions and to confirm black holes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from math import ceil
 
@@ -55,20 +55,10 @@ def findings(view: View, answers: Answers) -> Findings:
 
 def _greedy_clique_size(pairs: list[tuple[int, int]]) -> int:
     """Return the size of a set in which every two entities are known to differ. A larger set may exist."""
-    differs: dict[int, set[int]] = defaultdict(set)
-    for one, other in pairs:
-        if one != other:  # a no between two records that a chain of yes joins proves nothing
-            differs[one].add(other)
-            differs[other].add(one)
-    best = 1
-    for start in differs:
-        size = 1
-        candidates = differs[start]
-        while candidates and size + len(candidates) > best:
-            size += 1
-            candidates = candidates & differs[max(candidates, key=lambda each: len(differs[each]))]
-        best = max(best, size)
-    return best
+    import networkx as nx
+
+    # A no between two records that a chain of yes joins proves nothing.
+    return max(1, nx.approximation.large_clique_size(nx.Graph((one, other) for one, other in pairs if one != other)))
 
 
 def _entity_lower_bounds(view: View, answers: Answers) -> dict[int, int]:
@@ -79,11 +69,9 @@ def _entity_lower_bounds(view: View, answers: Answers) -> dict[int, int]:
     most q means that k >= n / (1 + q (n - 1)). A sheet with deleted rows is left out, since we cannot tell from which
     clusters they came.
     """
-    by_draw = defaultdict(list)
-    for question in answers.questions:
-        by_draw[question.draw].append(question)
-    draws = [draw for draw in draws_from(view, answers) if len(by_draw[draw]) == draw.asked]
-    questions = [question for draw in draws for question in by_draw[draw]]
+    present = Counter(question.draw for question in answers.questions)
+    draws = [draw for draw in draws_from(view, answers) if present[draw] == draw.asked]
+    questions = [question for question in answers.questions if question.draw in draws]
     clusters = view.cluster_of(view.find(pa.array([question.left for question in questions], pa.string())))
     by_cluster: dict[int, list[Question]] = defaultdict(list)
     for number, question in zip(clusters.tolist(), questions, strict=True):

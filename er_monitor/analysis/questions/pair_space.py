@@ -33,11 +33,12 @@ class JoinedPairs:
     def __init__(self, records: Array, cluster: Array, piece: Array) -> None:
         keys = cluster.astype(np.int64) << 32 | piece
         order = np.argsort(keys)
-        cluster_start, cluster_end = _equal_ranges(cluster[order])
+        keys, cluster = keys[order], cluster[order]
+        cluster_end = np.searchsorted(cluster, cluster, "right")
         self.records = records[order]  # sorted by cluster and then by piece
-        self._first_partner = _equal_ranges(keys[order])[1]
+        self._first_partner = np.searchsorted(keys, keys, "right")
         self._partners = cluster_end - self._first_partner
-        self.cluster_size = cluster_end - cluster_start  # in the order of `records`
+        self.cluster_size = np.bincount(cluster)[cluster]  # in the order of `records`
         self.pairs = int(self._partners.sum())
 
     def pool(self, most: int, importance: Array, rng: np.random.Generator) -> PairPool:
@@ -60,10 +61,3 @@ class JoinedPairs:
     def _pairs(self, place: Array, nth: Array, importance: Array, expansion: Array, draws: int) -> PairPool:
         right = self.records[self._first_partner[place] + nth]
         return PairPool(self.records[place], right, self.cluster_size[place], importance[place], expansion, draws)
-
-
-def _equal_ranges(keys: Array) -> tuple[Array, Array]:
-    """Return, for each of these sorted keys, where its range of equal keys starts and ends."""
-    starts = np.flatnonzero(np.diff(keys, prepend=-1))
-    lengths = np.diff(starts, append=len(keys))
-    return np.repeat(starts, lengths), np.repeat(starts + lengths, lengths)
