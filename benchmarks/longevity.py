@@ -22,12 +22,12 @@ import pyarrow.parquet as pq
 from benchmarks import workloads
 from er_monitor.cli import main
 from er_monitor.core.monitor import warm_up
-from er_monitor.live.upkeep import keeper
-from er_monitor.live.upkeep.folding import Folding
+from er_monitor.live.maintenance import scheduler
+from er_monitor.live.maintenance.compaction import Compactor
 from er_monitor.notices import log
 from tests import helpers
 from tests.helpers import Watcher
-from tests.lives import Lives
+from tests.live.kill_simulation import Lives
 
 LIVE_PAIRS = 100
 KEPT_EVENTS = 100_000
@@ -164,9 +164,11 @@ def _timed(method, path: str):
 
 def _watch(upkeep: str) -> int:
     if upkeep == "off":
-        keeper.TAIL_EVENTS = sys.maxsize
+        scheduler.TAIL_EVENTS = sys.maxsize
     else:
-        Folding.checkpoint, Folding.verified = (_timed(each, upkeep) for each in (Folding.checkpoint, Folding.verified))
+        Compactor.checkpoint, Compactor.read_back = (
+            _timed(each, upkeep) for each in (Compactor.checkpoint, Compactor.read_back)
+        )
     return main()
 
 

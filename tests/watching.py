@@ -10,11 +10,10 @@ from er_monitor import InputError
 from er_monitor.inputs.gold import read_gold
 from er_monitor.inputs.reading import Reading
 from er_monitor.inputs.sources.kinds import read_finished
-from er_monitor.live.recorder import Recorder
+from er_monitor.live.maintenance.compaction import Retention
+from er_monitor.live.maintenance.scheduler import MaintenanceScheduler, offline_committer
 from er_monitor.live.server import create_app
 from er_monitor.live.serving import Access
-from er_monitor.live.upkeep.folding import Retention
-from er_monitor.live.upkeep.keeper import Keeper
 from er_monitor.live.watch import Watch
 from er_monitor.model import JOURNAL_FILE, Events
 from er_monitor.notices import Notices
@@ -45,12 +44,12 @@ def star(hub, count):
 
 @contextmanager
 def opened(state, **options):
-    """The recorder and the keeper of a folder, as `watch` has them once it is ready."""
-    with closing(Recorder(Options.of(state=str(state), **options), Notices())) as recorder:
-        recorder.recover(Event())
-        with closing(Keeper(recorder, recorder.journal, Retention())) as keeper:
-            keeper.serve()
-            yield recorder, keeper
+    """The committer and the scheduler of a folder, as `watch` has them once it is ready."""
+    with closing(offline_committer(Options.of(state=str(state), **options))) as committer:
+        committer.recover(Event())
+        with closing(MaintenanceScheduler(committer, Retention(), Notices())) as scheduler:
+            scheduler.serve_requests()
+            yield committer, scheduler
 
 
 @contextmanager

@@ -29,7 +29,6 @@ from er_monitor.notices import Notices
 from er_monitor.options import Options, Settings
 from er_monitor.store.history import History
 from er_monitor.store.journal import read_state, stored_settings
-from er_monitor.store.told import FIELDS_MET
 
 INITIAL = -1  # stands for --initial where the index of a source is expected
 
@@ -94,7 +93,7 @@ def _resume(run: Run, history: History, options: Options, gold: Gold | PairGold 
     run.history = history
     run.events_per_source[0] = history.folded
     run.monitor = history.monitor(view.settings, run.notices, view.segments, gold, run.timeline)
-    run.records.meet(history.notes.get(FIELDS_MET, ()))
+    run.records.meet(history.notes.fields_met)
     run.scored = not np.isnan(run.view.pairs().score).all()
     run.apply(Batch())  # re-evaluates the checkpoint under this run's settings
 

@@ -1,1 +1,1 @@
-"""Follow a source as it grows: the watch loop, the state that it shares, and the server that shows it."""
+"""The live monitor: follow sources as they grow, journal their events, and serve pages and metrics."""

@@ -1,12 +1,17 @@
-"""What the writer of a live monitor shares with the threads that show it."""
+"""The state that the writer of a live monitor shares with its readers: the engine, and what is published of it."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from threading import Event, Lock
 from typing import NamedTuple
 
+from er_monitor.analysis.causes.cause_results import RunCauses
+from er_monitor.analysis.causes.lookup import Lookup
+from er_monitor.analysis.causes.run_causes import run_causes
 from er_monitor.analysis.caveats import GoldCoverage
+from er_monitor.analysis.cluster_copy import ClusterCopy, copy_clusters
 from er_monitor.analysis.labelled import Fragmented
 from er_monitor.analysis.listing import Cluster, worst_clusters
 from er_monitor.analysis.stability import measure_segments
@@ -17,11 +22,10 @@ from er_monitor.core.detector.alerts import RESOLVED_KEPT, Change
 from er_monitor.core.monitor import Monitor
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.core.view import View
+from er_monitor.inputs.records.facade import Records
 from er_monitor.model import Batch, Entry, Invalid
 
-# The estimates and the stability measures may take up this share of the time.
-ANALYSIS_SHARE = 0.05
-
+ANALYSIS_SHARE = 0.05  # of the time, at most, goes to the estimates and the stability measures
 INVALID_SHOWN = 3
 
 
@@ -34,79 +38,141 @@ class _Details(NamedTuple):
 
 
 class Board:
-    """Scrapes and pages read only what is published, which is replaced and never changed. All else needs `lock`."""
+    """Guards the engine with a lock, and publishes results that any thread may read without it.
 
-    def __init__(self, monitor: Monitor) -> None:
-        self.monitor, self.view = monitor, View(monitor)
-        self.lock, self.timeline = Lock(), Timeline()
-        self.snapshot: Snapshot | None = None  # None until the journal is replayed
+    A published value is replaced, and never changed. Only `Committer` and erasure call `apply`, `swap` and `publish`.
+
+    Attributes:
+        engine: The engine. Any thread but the writer must use `locked_view` or `locked_engine`.
+        timeline: The points of the charts, guarded like the engine.
+        snapshot: The engine after the last commit. None until the monitor is ready.
+        analysis: The latest results of the analysis thread.
+        heartbeat: When the writer last showed that it is not stuck, by `time.monotonic`.
+        opened: When each alert opened, by its id: the time of its event, or else that of the clock.
+        invalid: The latest few invalid events.
+    """
+
+    def __init__(self, engine: Monitor) -> None:
+        self.engine = engine
+        self.timeline = Timeline()
+        self.snapshot: Snapshot | None = None
         self.analysis: Analysis | None = None
-        self.heartbeat = time.monotonic()  # when the writer last showed that it is not stuck
-        self.opened: dict[str, float] = {}  # when each alert opened: its event's time, or else the clock's
-        self.invalid: tuple[Invalid, ...] = ()  # the latest few
+        self.heartbeat = time.monotonic()
+        self.opened: dict[str, float] = {}
+        self.invalid: tuple[Invalid, ...] = ()
+        self._view = View(engine)
+        self._lock = Lock()
         self._points: list[Point] = []
-        self._swaps, self._details = 0, _Details()
+        self._details = _Details()
+
+    # Writing
 
     def apply(self, entry: Entry) -> list[Change]:
-        """Apply an entry, and return what it did to the alerts."""
-        with self.lock:
-            changes = self.timeline.apply(self.monitor, entry)
-        clock = time.time() if self.snapshot else None  # a journal's events happened earlier
+        """Apply an entry to the engine, and return what it did to the alerts."""
+        with self._lock:
+            changes = self.timeline.apply(self.engine, entry)
+        clock = time.time() if self.snapshot else None  # events that are being replayed happened earlier
         if opened := {each.alert.id: at for each in changes if each.what == "opened" and (at := each.time or clock)}:
             self.opened = dict([*self.opened.items(), *opened.items()][-2 * RESOLVED_KEPT :])
         if isinstance(entry, Batch):
             self.invalid = (*self.invalid, *entry.invalid[-INVALID_SHOWN:])[-INVALID_SHOWN:]
         return changes
 
-    def swap(self, monitor: Monitor) -> None:
-        """Go on with a monitor that was restored from a checkpoint. What may name an erased id is dropped."""
-        with self.lock:
-            self.monitor, self.view = monitor, View(monitor)
-            self.invalid, self._swaps, self._details = (), self._swaps + 1, _Details()
+    def swap(self, engine: Monitor) -> None:
+        """Replace the engine by one that was restored from a checkpoint. Results that may name an erased id go."""
+        with self._lock:
+            self.engine = engine
+            self._view = View(engine)
+            self.invalid = ()
+            self._details = _Details()
 
     def publish(self, ready: bool = False) -> None:
-        """Let scrapes see the monitor as it stands. Until it is first `ready`, they see nothing."""
+        """Publish a snapshot of the engine. Nothing is published until the first call with `ready`."""
         if ready or self.snapshot:
-            with self.lock:
-                snapshot = self.view.snapshot()
-                self._points, self.snapshot, self.heartbeat = self.timeline.up_to(snapshot), snapshot, time.monotonic()
+            with self._lock:
+                snapshot = self._view.snapshot()
+                self._points = self.timeline.up_to(snapshot)
+                self.snapshot = snapshot
+                self.heartbeat = time.monotonic()
+
+    # Reading
+
+    @property
+    def position(self) -> int:
+        """The number of valid events that have been applied."""
+        return self.engine.position
+
+    @contextmanager
+    def locked_view(self) -> Iterator[View]:
+        """Give a view of the engine. Ingest waits until the block ends, so only copy what is needed."""
+        with self._lock:
+            yield self._view
+
+    @contextmanager
+    def locked_engine(self) -> Iterator[Monitor]:
+        """Give the engine itself, to check an entry against it or to save it."""
+        with self._lock:
+            yield self.engine
+
+    def copy_cluster(self, record: str, lookup: Lookup) -> ClusterCopy:
+        """Copy a record's cluster, with its fields. The lock is released while the fields are read."""
+        return copy_clusters(self._view, [record], lookup, self._lock)[0]
+
+    def causes(self, lookup: Lookup) -> RunCauses:
+        """Find the causes that the black holes share. The lock is released while fields are read."""
+        return run_causes(self._view, lookup, self._lock)
+
+    def check_record_ids(self, records: Records) -> None:
+        """Have `records` give a notice if its table has none of the engine's records."""
+        records.check_ids(self._view, self._lock)
 
     def summary(self) -> Summary:
-        """The summary at this moment, as far as the monitor alone gives it."""
-        with self.lock:
-            capture = Capture.of(self.view)
+        """Return the summary at this moment, without what the side inputs and the health add to it."""
+        with self._lock:
+            capture = Capture.of(self._view)
         return capture.summary()
 
     def overview(self, health: Health) -> Overview:
-        """What the pages show, with no lock: the verdict and the counts as they stand, beside the latest analysis."""
-        now, (analysis, worst, fragmented) = self.snapshot, self._details
+        """Combine the published verdict and counts with the latest analysis. This takes no lock."""
+        now = self.snapshot
         assert now
+        analysis, worst, fragmented = self._details
         earlier = analysis.summary if analysis else Capture(now, None, None, None, GoldCoverage(), None).summary()
         observed = (earlier.observed or {}) | now.gold.observed if now.gold else earlier.observed
         summary = replace(earlier, **vars(now), observed=observed, context=health.context)
         stability = {f"{analysis.stability_by}s": analysis.stability} if analysis and analysis.stability else None
         return Overview(summary, self._points, [*worst], [*fragmented], stability=stability, health=health)
 
-    def analyse(self, review: Callable[[], None], complete: Callable[[Summary], Summary], stop: Event) -> None:
-        """Keep `analysis` up to date until told to stop. Each time, `review` goes first and `complete` last."""
-        analysed, pause = None, 0.0
+    # The analysis thread
+
+    def run_analysis(self, before: Callable[[], None], complete: Callable[[Summary], Summary], stop: Event) -> None:
+        """Keep `analysis` up to date until `stop` is set.
+
+        Args:
+            before: Is called at the start of each round.
+            complete: Adds what the side inputs show to each summary.
+            stop: Ends the loop.
+        """
+        analysed = None
+        pause = 0.0
         while not stop.wait(pause):
             started = time.monotonic()
             if (latest := self.snapshot) is not analysed or not self._details.analysis:
-                review()
+                before()
                 analysed = latest
                 self._analyse_once(complete)
             pause = min(60, max(0.5, (time.monotonic() - started) / ANALYSIS_SHARE))
 
     def _analyse_once(self, complete: Callable[[Summary], Summary]) -> None:
-        with self.lock:
-            swaps, capture, segments = self._swaps, Capture.of(self.view), self.view.segments
+        with self.locked_view() as view:
+            capture = Capture.of(view)
+            segments = view.segments
             assert segments
             named, windows = segments.named(), segments.windows()
         stability = measure_segments(named or windows) if named or windows else None
         fragmented = capture.labelled.most_fragmented() if capture.labelled else []
         summary = complete(capture.summary())
         self.analysis = Analysis(summary, stability, "segment" if named else "window", segments.left_out)
-        with self.lock:
-            if swaps == self._swaps:
-                self._details = _Details(self.analysis, worst_clusters(self.view), fragmented)
+        with self._lock:
+            if view is self._view:  # after a swap, these results may name an erased id
+                self._details = _Details(self.analysis, worst_clusters(view), fragmented)

@@ -9,8 +9,8 @@ from flask import Flask, redirect, request
 from werkzeug import Response
 
 from er_monitor.errors import NotFound, quoted, spellings
+from er_monitor.live.interface import LiveMonitor
 from er_monitor.live.sharing import SharedPage
-from er_monitor.live.watch import Watch
 from er_monitor.outputs import html
 from er_monitor.outputs.pages.alerts_page import Choice
 from er_monitor.outputs.pages.live_page import Pulse
@@ -18,7 +18,7 @@ from er_monitor.outputs.pages.live_page import Pulse
 QUICK_ROUTES = ("/", "/alerts")
 
 
-def add_pages(app: Flask, watch: Watch) -> None:
+def add_pages(app: Flask, watch: LiveMonitor) -> None:
     """Register the routes on the app."""
     board = watch.board
 
@@ -49,8 +49,8 @@ def add_pages(app: Flask, watch: Watch) -> None:
     def find() -> Response:
         """Redirect to the record or, failing that, the alert with this id."""
         text = request.args.get("record", "")
-        with board.lock, suppress(NotFound):
-            return redirect(f"explain?{urlencode({'record': board.view.name(board.view.record(text))})}")
+        with board.locked_view() as view, suppress(NotFound):
+            return redirect(f"explain?{urlencode({'record': view.name(view.record(text))})}")
         for alert in board.snapshot.alerts if board.snapshot else ():
             if alert.id in spellings(text.lower()):
                 listed = f"alerts?{urlencode({'state': 'all', 'text': alert.id})}"

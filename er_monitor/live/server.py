@@ -1,4 +1,4 @@
-"""The HTTP server of `watch` and `demo`: metrics and health for anyone, ids only for those allowed."""
+"""The Flask app of a live monitor: its routes, and the limits on how many slow requests run at once."""
 
 from collections.abc import Iterator
 from threading import Semaphore
@@ -10,11 +10,11 @@ from prometheus_client.registry import Collector
 
 from er_monitor.live import posts
 from er_monitor.live.explaining.cluster_routes import BLUEPRINT, cluster_routes
+from er_monitor.live.interface import LiveMonitor
+from er_monitor.live.maintenance.erasure import checked_ids
 from er_monitor.live.page_routes import QUICK_ROUTES, add_pages
 from er_monitor.live.serving import THREADS, Access, guarded_app, json_response
 from er_monitor.live.sharing import SharedResult
-from er_monitor.live.upkeep.forgetting import checked_ids
-from er_monitor.live.watch import Watch
 from er_monitor.model import Acknowledgement
 from er_monitor.outputs.metrics import live_metrics
 
@@ -26,26 +26,29 @@ SLOW_THREADS = (THREADS - posts.POSTS_AT_ONCE - 8) // 2
 
 
 class _LiveCollector(Collector):
-    def __init__(self, watch: Watch) -> None:
-        self._board, self._health = watch.board, watch.health
+    def __init__(self, monitor: LiveMonitor) -> None:
+        self._monitor = monitor
 
     def collect(self) -> Iterator[Metric]:
-        return live_metrics(self._board.snapshot, self._health(), self._board.analysis)
+        state = self._monitor.board
+        return live_metrics(state.snapshot, self._monitor.health(), state.analysis)
 
 
-def create_app(watch: Watch, access: Access) -> Flask:
-    """The routes of a live monitor."""
-    app, board, registry = guarded_app(access, PUBLIC_ROUTES, posts.POST_BYTES), watch.board, CollectorRegistry()
-    registry.register(_LiveCollector(watch))
+def create_app(monitor: LiveMonitor, access: Access) -> Flask:
+    """Build the app. Metrics and health are open to anyone, and routes that show ids need `access`."""
+    app = guarded_app(access, PUBLIC_ROUTES, posts.POST_BYTES)
+    state = monitor.board
+    registry = CollectorRegistry()
+    registry.register(_LiveCollector(monitor))
     ProcessCollector(registry=registry)
-    posts.register(app, watch)
+    posts.register(app, monitor)
     slow, explaining = Semaphore(SLOW_THREADS), Semaphore(SLOW_THREADS)
 
     @app.before_request
     def admit() -> None:
         if request.path in (*PUBLIC_ROUTES, posts.ROUTE) or request.endpoint == "asset":
             return
-        if not board.snapshot:
+        if not state.snapshot:
             abort(503, "The journal is being replayed. Try again in a moment.")
         if request.path in QUICK_ROUTES:
             return
@@ -66,23 +69,22 @@ def create_app(watch: Watch, access: Access) -> Flask:
 
     @app.get("/healthz")
     def healthz() -> Response:
-        failures = watch.failures()
+        failures = monitor.health().context.failures
         return Response("\n".join(failures or ["ok"]) + "\n", 503 if failures else 200, mimetype="text/plain")
 
     @app.get("/readyz")
     def readyz() -> Response:
-        return Response(
-            *(("ready\n", 200) if board.snapshot else ("replaying the journal\n", 503)), mimetype="text/plain"
-        )
+        text, status = ("ready\n", 200) if state.snapshot else ("replaying the journal\n", 503)
+        return Response(text, status, mimetype="text/plain")
 
-    summaries = SharedResult(lambda: json_response(watch.summary()).get_data(), lambda: board.view.position)
+    summaries = SharedResult(lambda: json_response(monitor.summary()).get_data(), lambda: state.position)
 
     @app.get("/api/summary")
     def summary() -> Response:
         return Response(summaries.get(), mimetype="application/json")
 
-    add_pages(app, watch)
-    app.register_blueprint(cluster_routes(watch))
+    add_pages(app, monitor)
+    app.register_blueprint(cluster_routes(monitor))
 
     @app.post("/api/acknowledge")
     def acknowledge() -> Response:
@@ -90,7 +92,7 @@ def create_app(watch: Watch, access: Access) -> Flask:
         fits = isinstance(body, dict) and isinstance(body.get("record"), str)
         if not fits or not all(_is_count(body.get(name)) for name in ("size", "ec")):
             abort(400, 'Send {"record": "ID"}, and perhaps the "size" and "ec" that you saw.')
-        watch.recorder.acknowledge(Acknowledgement(body["record"], body.get("size"), body.get("ec")))
+        monitor.acknowledge(Acknowledgement(body["record"], body.get("size"), body.get("ec")))
         return json_response({"acknowledged": body["record"]})
 
     @app.post("/api/unacknowledge")
@@ -98,7 +100,7 @@ def create_app(watch: Watch, access: Access) -> Flask:
         body = request.get_json()
         if not isinstance(body, dict) or not isinstance(body.get("record"), str):
             abort(400, 'Send {"record": "ID"}.')
-        watch.recorder.acknowledge(Acknowledgement(body["record"], withdrawn=True))
+        monitor.acknowledge(Acknowledgement(body["record"], withdrawn=True))
         return json_response({"unacknowledged": body["record"]})
 
     @app.post("/api/forget")
@@ -107,7 +109,7 @@ def create_app(watch: Watch, access: Access) -> Flask:
         if not isinstance(body, dict) or "record" not in body:
             abort(400, 'Send {"record": "ID"}, or {"record": ["ID", ...]}.')
         ids = checked_ids(body["record"] if isinstance(body["record"], list) else [body["record"]])
-        return json_response(watch.forget(ids))
+        return json_response(monitor.forget(ids))
 
     return app
 

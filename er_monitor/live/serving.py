@@ -1,4 +1,4 @@
-"""What every server of er-monitor shares: who may see record ids, safe headers, errors as answers, and listening."""
+"""What er-monitor's HTTP servers share: access control, security headers, error responses, and listening."""
 
 import hmac
 import ipaddress
@@ -39,13 +39,13 @@ def _is_loopback(host: str | None) -> bool:
 
 @dataclass(frozen=True)
 class Access:
-    """Who may see record ids: whoever has the password or, if there is none, only this machine."""
+    """The access rule for pages with record ids: the password or, if none is set, a request from this machine."""
 
     loopback: bool
     password: str
 
     def check(self) -> None:
-        """End the current request unless it is allowed."""
+        """Abort the current request with 401 or 403 unless it is allowed."""
         if self.password:
             given = request.authorization.password if request.authorization else None
             if not hmac.compare_digest((given or "").encode(errors="replace"), self.password.encode(errors="replace")):
@@ -58,12 +58,12 @@ class Access:
 
 
 def json_response(value: object, status: int = 200) -> Response:
-    """A result as JSON."""
+    """Return a result as a JSON response."""
     return Response(json.dumps(to_json(value)) + "\n", status, mimetype="application/json")
 
 
 def guarded_app(access: Access, public: tuple[str, ...] = (), body_bytes: int = BODY_BYTES) -> Flask:
-    """An app that serves the pages' assets, and in which every path but the `public` ones needs `access`.
+    """Build an app that serves the pages' assets, and in which every path but the `public` ones needs `access`.
 
     A route that changes anything must read its body with `request.get_json()`. That refuses other content types, and a
     page elsewhere cannot send JSON without the browser asking first.
@@ -100,7 +100,11 @@ def guarded_app(access: Access, public: tuple[str, ...] = (), body_bytes: int = 
 
 @contextmanager
 def served(create_app: Callable[[Access], Flask], listen: str) -> Iterator[str]:
-    """Serve on other threads, and give the address of the home page. The port is free again afterwards."""
+    """Serve an app on background threads, and give the URL of its home page. The port is free again afterwards.
+
+    Raises:
+        UsageError: `listen` is not HOST:PORT, or cannot be bound.
+    """
     host, _, port = listen.rpartition(":")
     host = host.strip("[]") or "127.0.0.1"
     if not port.isdecimal() or int(port) > 65535:
@@ -114,7 +118,8 @@ def served(create_app: Callable[[Access], Flask], listen: str) -> Iterator[str]:
     if not access.loopback and not access.password:
         log.warning("%s is not loopback and %s is not set, so no page with ids is served", host, PASSWORD_VARIABLE)
     logging.getLogger("waitress").setLevel(logging.ERROR)
-    app, channels = create_app(access), dict[int, Any]()
+    app = create_app(access)
+    channels = dict[int, Any]()
     server = waitress.create_server(
         app,
         channels,
@@ -127,10 +132,16 @@ def served(create_app: Callable[[Access], Flask], listen: str) -> Iterator[str]:
         max_request_body_size=app.config["MAX_CONTENT_LENGTH"] + 1,
         ident="er-monitor",
     )
-    (thread := Thread(target=server.run, name="http", daemon=True)).start()
+    thread = Thread(target=server.run, name="http", daemon=True)
+    thread.start()
     try:
         yield f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
     finally:
-        server.task_dispatcher.shutdown(timeout=1)  # answers that are under way may finish
-        server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))  # its loop ends when it has no channel
+        _stop_waitress(server, channels)
         thread.join()
+
+
+def _stop_waitress(server: Any, channels: dict[int, Any]) -> None:
+    """Stop a waitress server from another thread. It has no public way, so this alone uses its private parts."""
+    server.task_dispatcher.shutdown(timeout=1)  # responses that are under way may finish
+    server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))  # its loop ends when it has no channel

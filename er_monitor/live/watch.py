@@ -1,98 +1,130 @@
-"""A live monitor at work: a thread for each source, which take turns to commit, and one loop that looks after them."""
+"""The main loop of a live monitor: it starts a thread for each source and each background job, and stops them."""
 
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from threading import Event, Thread
 
 from er_monitor.analysis.status import Health
 from er_monitor.analysis.summary import Summary
 from er_monitor.core.monitor import warm_up
-from er_monitor.errors import InputError, UsageError
+from er_monitor.errors import InputError, StateError, UsageError
 from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.records.facade import Records
 from er_monitor.inputs.sources.ahead import read_ahead
 from er_monitor.inputs.sources.follow import finished_file
 from er_monitor.inputs.sources.kinds import each_source, open_live
-from er_monitor.inputs.sources.source import IDLE_SECONDS, Source
+from er_monitor.inputs.sources.source import IDLE_SECONDS, Bookmark, Source
 from er_monitor.inputs.sources.stores import locate
-from er_monitor.json_form import Json
-from er_monitor.live import remembered
-from er_monitor.live.beside import Beside
-from er_monitor.live.feeds import Feed, assign_keys
+from er_monitor.live.commit import Committer, NotesUpdate
+from er_monitor.live.followed_sources import FollowedSource, assign_keys
+from er_monitor.live.health import HealthTracker
+from er_monitor.live.interface import POSTS, LiveMonitor, PostResult
+from er_monitor.live.maintenance.compaction import Retention
+from er_monitor.live.maintenance.erasure import ForgetResult, forget
+from er_monitor.live.maintenance.scheduler import MaintenanceScheduler
 from er_monitor.live.notify.notifier import couriers_for, deliveries
-from er_monitor.live.recorder import Recorder
-from er_monitor.live.upkeep.folding import Retention
-from er_monitor.live.upkeep.forgetting import Forgotten, deletes, forget
-from er_monitor.live.upkeep.keeper import Keeper
-from er_monitor.live.vitals import Vitals
-from er_monitor.model import Batch, Entry
-from er_monitor.notices import Notices
+from er_monitor.live.side_inputs import SideInputs
+from er_monitor.live.stored_options import read_options, with_stored_options
+from er_monitor.model import Acknowledgement, Batch, Entry
 from er_monitor.options import Options
+from er_monitor.store.database import WriteFailed
 from er_monitor.store.journal import read_state
-from er_monitor.store.receipts import Receipt
-from er_monitor.store.requests import Request
-from er_monitor.store.told import FIELDS_MET
+from er_monitor.store.maintenance_requests import Request
+from er_monitor.store.notes import Notes
+from er_monitor.store.post_receipts import Receipt
+from er_monitor.store.state_folder import StateFolder
 
-POSTS = "http"  # the source that reads nothing. Posts are taken whether or not it is given
-RETRY_SECONDS, PROBE_SECONDS = 1, 10
+RETRY_SECONDS = 1  # between attempts at a commit that found no room
+PROBE_SECONDS = 10  # after a post found no room, and no sender has tried again
 
 
-class Watch:
-    """It holds the state folder from the start, until `run` returns or it is closed."""
+class Watch(LiveMonitor):
+    """A live monitor. It holds its state folder from construction until `run` returns or it is closed.
+
+    `LiveMonitor` documents the methods that routes call, and docs/architecture.md maps the threads and locks.
+
+    Args:
+        options: The options of `er-monitor watch`.
+        sources: Addresses, or sources that are open already. They are not read before `run`.
+
+    Attributes:
+        stop: Set it to make `run` return.
+
+    Raises:
+        UsageError: The options contradict each other or the state folder.
+        StateError: The state folder is in use or damaged.
+    """
 
     def __init__(self, options: Options, sources: Sequence[str | Source] = ()) -> None:
-        self.notices, self.stop = Notices(), Event()
         self._retention = Retention(options.keep_events, options.keep)
         if self._retention and not options.state:
             raise UsageError("--keep and --keep-events bound the history in a state folder, so they need --state")
-        with ExitStack() as refused:
-            self.recorder = refused.enter_context(closing(Recorder(options, self.notices)))
-            self.board, notes = self.recorder.board, self.recorder.notes
-            self._options = remembered.as_before(options, notes, self.notices)
-            self.beside = Beside(self._options, self.recorder)
-            self.vitals = Vitals(notes, self.stop, lambda: (*self.beside.all_notices(), self.notices))
-            self._couriers = couriers_for(options, self.vitals.notices)
-            self._feeds = [feed for source in sources if source != POSTS for feed in self._open(source)]
-            self._keys = assign_keys(self._feeds, notes, self.notices)
-            refused.pop_all()
-        self._posts, self._expects_posts = Feed(POSTS, None, POSTS), POSTS in sources
-        self._keeper: Keeper | None = None
-        self._refused_at: float | None = None  # when there last was no room for a post
+        self.stop = Event()
+        self.journalled = bool(options.state)
+        self._posts = FollowedSource(POSTS, None, POSTS)
+        self._expects_posts = POSTS in sources
+        self._post_failed_at: float | None = None
+        self._scheduler: MaintenanceScheduler | None = None
+        with ExitStack() as on_error:
+            folder = on_error.enter_context(closing(StateFolder(Path(options.state)))) if options.state else None
+            self._open_state(options, folder)
+            self._side_inputs = SideInputs(self._options, self.committer, self.records, self._health.new_notices)
+            self._couriers = couriers_for(options, self._health.new_notices)
+            self._sources = [each for source in sources if source != POSTS for each in self._open_source(source)]
+            self._addresses = assign_keys(self._sources, self.committer.notes, self._health.new_notices())
+            on_error.pop_all()
 
-    def reading(self) -> Reading:
-        """How to read one more source. Its notices are its own, so that it can withdraw them."""
-        return replace(Reading.of_log(self._options, self.recorder.settings, self.vitals.notices()), fields=None)
+    def _open_state(self, options: Options, folder: StateFolder | None) -> None:
+        """Combine the options with those that are stored, and set up the commit path."""
+        stored = folder.stored if folder else None
+        self._health = HealthTracker(stored.notes if stored else Notes(), self.stop)
+        self.settings = options.settings(stored.settings if stored else None)
+        self._options = with_stored_options(options, stored, self._health.new_notices())
+        path = folder.path if folder else None
+        self.records = Records(self._options, self.settings, self._health.new_notices(), path, writes=True)
+        self.committer = Committer(self.settings, folder, self.records, self._health)
+        self.records.meet(self.committer.notes.fields_met)
+        self.board = self.committer.state
 
-    def _open(self, source: str | Source) -> list[Feed]:
+    def _open_source(self, source: str | Source) -> list[FollowedSource]:
         if isinstance(source, Source):
-            return [Feed(source.name, source)]
-        accept_loss = self._options.accept_data_loss
-        return [Feed(name, open_live(name, self.reading(), read_state, accept_loss)) for name in each_source(source)]
+            return [FollowedSource(source.name, source)]
+        return [
+            FollowedSource(name, open_live(name, self.reading(), read_state, self._options.accept_data_loss))
+            for name in each_source(source)
+        ]
 
     def run(self) -> None:
-        """Follow the sources until `stop` is set, or one of them fails."""
+        """Replay the journal, then follow the sources until `stop` is set.
+
+        Raises:
+            InputError: A source, a side input or the state folder failed in a way that waiting cannot mend.
+        """
         with ExitStack() as ending:
             ending.callback(self.close)
             warm_up()
-            if not self.recorder.recover(self.stop, self.beside.records.take):
+            if not self.committer.recover(self.stop):
                 return
-            if journal := self.recorder.journal:
-                self._keeper = Keeper(self.recorder, journal, self._retention, self.vitals.notices(), self._forgotten)
-                ending.callback(self._keeper.close)
-                self._keeper.serve()  # what a crash cut short
-            self._begin()
-            self._start("the analysis", partial(self.board.analyse, self.beside.review, self.beside.added_to))
+            if self.journalled:
+                self._scheduler = MaintenanceScheduler(self.committer, self._retention, self._health.new_notices())
+                ending.callback(self._scheduler.close)
+                self._scheduler.serve_requests()  # those that a crash cut short
+            self._load_inputs()
+            side_inputs = self._side_inputs
+            self._start("the analysis", partial(self.board.run_analysis, side_inputs.check, side_inputs.complete))
             for courier in self._couriers:
                 work = partial(courier.run, lambda: self.board.snapshot, lambda: self.health().lag)
                 self._start(courier.destination.name, work)
-            if self._keeper:
-                ending.callback(self._start("the upkeep of the journal", self._keeper.run).join)
-            threads = ending.enter_context(ThreadPoolExecutor(len(self._feeds) + 1, "source"))
+            if self._scheduler:
+                ending.callback(self._start("the upkeep of the journal", self._scheduler.run).join)
+            threads = ending.enter_context(ThreadPoolExecutor(len(self._sources) + 1, "source"))
             ending.callback(self.stop.set)
-            following = [threads.submit(self._consume, feed) for feed in self._feeds]
+            following = [threads.submit(self._follow, source) for source in self._sources]
             while not self.stop.wait(IDLE_SECONDS) and not any(each.done() and each.exception() for each in following):
                 self._housekeeping()
             self.stop.set()
@@ -100,125 +132,124 @@ class Watch:
                 each.result()
 
     def close(self) -> None:
-        """Stop, and let go of the state folder."""
+        """Stop, and release the state folder."""
         self.stop.set()
-        self.recorder.close()
+        self.committer.close()
 
-    def _begin(self) -> None:
+    def _load_inputs(self) -> None:
+        """Commit the side inputs, the options and --initial, and then report ready."""
         options = self._options
-        if options.initial is not None and self.board.view.position and "bookmark initial" not in self.recorder.notes:
+        if options.initial is not None and self.board.position and "initial" not in self.committer.notes.bookmarks:
             raise UsageError("--initial only starts a new state folder, and this one holds events already")
         self._housekeeping()
-        self._commit(Batch(), self._keys | {remembered.NOTE: remembered.way_of_reading(options)})
+        self._commit(Batch(), partial(replace, source_addresses=self._addresses, read_options=read_options(options)))
         if options.initial is not None:
             source = finished_file("initial", locate(options.initial), self.reading().for_initial())
-            self._consume(Feed(source.name, source, source.name))
-        self.beside.records.check_limits()
-        self.beside.review()
+            self._follow(FollowedSource(source.name, source, source.name))
+        self.records.check_limits()
+        self._side_inputs.check()
         self.board.publish(ready=True)
 
-    def _start(self, what: str, work: Callable[[Event], None]) -> Thread:
-        (thread := Thread(target=work, args=[self.stop], name=what, daemon=True)).start()
-        self.vitals.mind(thread)
+    def _start(self, name: str, work: Callable[[Event], None]) -> Thread:
+        thread = Thread(target=work, args=[self.stop], name=name, daemon=True)
+        thread.start()
+        self._health.track_thread(thread)
         return thread
 
-    def _consume(self, feed: Feed) -> None:
-        source = feed.source
+    def _follow(self, followed: FollowedSource) -> None:
+        """Commit the batches of one source, from its bookmark on."""
+        source = followed.source
         assert source
-        source.stored = self.recorder.notes.get(feed.bookmark, {})
+        source.stored = self.committer.notes.bookmarks.get(followed.key, {})
         with closing(read_ahead(source.read(source.stored), IDLE_SECONDS)) as batches:
             try:
                 for item in batches:
                     if item:
-                        self._patiently(partial(self._take, feed, item[0], {feed.bookmark: item[1]}))
-                        source.stored = item[1]
+                        batch, bookmark = item
+                        self._retry_until_written(partial(self._commit_batch, followed, batch, bookmark))
+                        source.stored = bookmark
                     if self.stop.is_set():
                         return
-            except InputError:
-                if not self.board.view.position and not self.stop.is_set():  # options that never worked are not kept
-                    self._commit(Batch(), {remembered.NOTE: None})
+            except InputError as error:
+                if not (self.board.position or self.stop.is_set() or isinstance(error, StateError)):
+                    self._commit(Batch(), partial(replace, read_options=None))  # they never worked, so are not kept
                 raise
             finally:
                 source.stop.set()
 
-    def take_post(self, batch: Batch, receipt: Receipt | None) -> None:
-        """Commit a post, or raise at once."""
-        with self.vitals.minding_room(self._posts.key):
-            try:
-                self._take(self._posts, batch, {}, receipt)
-            except InputError:
-                self._refused_at = time.monotonic()
-                raise
-        self._refused_at = None
+    def _commit_batch(
+        self, source: FollowedSource, batch: Batch, bookmark: Bookmark | None = None, receipt: Receipt | None = None
+    ) -> None:
+        self.committer.commit(batch, partial(source.notes_after, batch, bookmark), receipt)
+        if len(batch.events):
+            source.last_event = time.time()
 
-    def _take(self, feed: Feed, batch: Batch, notes: Json, receipt: Receipt | None = None) -> None:
-        with self.recorder.turn:
-            before, count = self.vitals.recent, self.recorder.notes.get(feed.count, 0) + len(batch.events)
-            self.vitals.recent = recent = before.after(batch)  # before the batch shows, lest it show as healthy
-            try:
-                self._write(batch, notes | {feed.count: count, "recent": list(astuple(recent))}, receipt)
-            except InputError:
-                self.vitals.recent = before
-                raise
-        feed.last_event = time.time() if len(batch.events) else feed.last_event
+    def _commit(self, entry: Entry, update: NotesUpdate) -> None:
+        self._retry_until_written(partial(self.committer.commit, entry, update))
 
-    def _write(self, entry: Entry, notes: Json, receipt: Receipt | None = None) -> None:
-        with self.recorder.turn:
-            records = self.beside.records
-            taken = records.take(entry, self.board.view.position)
-            self.recorder.commit(taken, notes | self.vitals.told().as_note() | {FIELDS_MET: records.met}, receipt)
-
-    def _commit(self, entry: Entry, notes: Json) -> None:
-        self._patiently(partial(self._write, entry, notes))
-
-    def _patiently(self, step: Callable[[], None]) -> None:
-        """Try until there is room on the disk and in the engine. Meanwhile nothing is read, and health says so."""
+    def _retry_until_written(self, write: Callable[[], None]) -> None:
+        """Call `write` until there is room on the disk and in the engine. Any other error is raised at once."""
         while True:
             self.board.heartbeat = time.monotonic()
             try:
-                with self.vitals.minding_room(step):
-                    return step()
-            except InputError:
+                with self._health.track_write(write):
+                    return write()
+            except WriteFailed:
                 if self.stop.wait(RETRY_SECONDS):
                     raise
 
     def _housekeeping(self) -> None:
-        self._patiently(self.recorder.announce)
-        if self._refused_at and time.monotonic() - self._refused_at > PROBE_SECONDS:  # no sender has tried again
-            with suppress(InputError):
-                self.take_post(Batch(), None)
-        for entry, notes in self.beside.news():
-            self._commit(entry, notes)
+        self._retry_until_written(self.committer.flush_logs)
+        if self._post_failed_at and time.monotonic() - self._post_failed_at > PROBE_SECONDS:
+            with suppress(WriteFailed):  # health goes on reporting it
+                self._commit_post(Batch(), None)
+        for entry, update in self._side_inputs.changed_entries():
+            self._commit(entry, update)
 
-    def forget(self, ids: list[str]) -> Forgotten:
-        """Delete these records, and erase their ids."""
-        if self._keeper:
-            unknown = [ids[index] for index in self._keeper.ask(Request(ids)).unknown]
-        else:
-            found = forget(self.recorder, ids)
-            self._forgotten(ids)
-            unknown = [record for record in ids if record not in found]
-        return Forgotten(len(ids) - len(unknown), unknown)
+    def _commit_post(self, batch: Batch, receipt: Receipt | None) -> None:
+        try:
+            with self._health.track_write(POSTS):
+                self._commit_batch(self._posts, batch, receipt=receipt)
+        except WriteFailed:
+            self._post_failed_at = time.monotonic()
+            raise
+        self._post_failed_at = None
 
-    def _forgotten(self, ids: list[str]) -> None:
-        """Drop what is held in memory beside the monitor."""
-        with self.recorder.turn:
-            self.beside.records.take(deletes(ids), self.board.view.position)
-        self.vitals.unname(ids)
+    # The interface of `LiveMonitor`
 
-    def failures(self) -> tuple[str, ...]:
-        """Why /healthz fails, if it does."""
-        return self.vitals.failures()
+    def reading(self) -> Reading:
+        return replace(Reading.of_log(self._options, self.settings, self._health.new_notices()), fields=None)
+
+    def post(self, batch: Batch, key: bytes | None, checksum: int, timeout: float) -> PostResult:
+        with self.committer.exclusive(timeout):
+            if not self.board.snapshot or self.stop.is_set():
+                raise StateError("The monitor is starting or stopping")
+            if key and (earlier := self.committer.receipts.get(key)):
+                if earlier.checksum != checksum:
+                    raise InputError("this Idempotency-Key came before with other events, so these were not taken")
+                return PostResult(earlier.events, earlier.position, repeated=True, journalled=self.journalled)
+            count = len(batch.events)
+            self._commit_post(batch, Receipt(key, checksum, count, self.board.position + count) if key else None)
+            return PostResult(count, self.board.position, repeated=False, journalled=self.journalled)
+
+    def acknowledge(self, seen: Acknowledgement) -> None:
+        self.committer.commit(seen)
+
+    def forget(self, ids: list[str]) -> ForgetResult:
+        if self._scheduler:
+            return ForgetResult.of(ids, self._scheduler.ask(Request(ids)).unknown)
+        return ForgetResult.of(ids, forget(self.committer, ids))
 
     def summary(self, fresh: bool = True) -> Summary:
-        """The summary at this moment. Unless it must be `fresh`, its causes may trail a little."""
-        return replace(self.beside.added_to(self.board.summary(), fresh), context=self.health().context)
+        return replace(self._side_inputs.complete(self.board.summary(), fresh), context=self.health().context)
 
     def health(self) -> Health:
-        """How the sources, the files and the threads are."""
-        notes, journal = self.recorder.notes, self.recorder.journal
-        posts = [self._posts] if self._expects_posts or self._posts.count in notes else []
-        gold_ok = self.beside.gold.ok if self._options.gold is not None else None
-        sources = tuple(feed.health(notes) for feed in (*self._feeds, *posts))
-        health = self.vitals.health(sources, journal.size() if journal else None, gold_ok)
-        return replace(health, deliveries=deliveries(self._couriers))
+        notes = self.committer.notes
+        posts = [self._posts] if self._expects_posts or POSTS in notes.event_counts else []
+        sources = tuple(source.health(notes) for source in (*self._sources, *posts))
+        return replace(
+            self._health.report(sources, notes),
+            journal_bytes=self.committer.folder.journal.size() if self.committer.folder else None,
+            gold_ok=self._side_inputs.gold.ok if self._options.gold is not None else None,
+            deliveries=deliveries(self._couriers),
+        )

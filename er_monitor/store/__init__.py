@@ -1,1 +1,1 @@
-"""The files of a state folder."""
+"""Read and write the files of a state folder. docs/state.md describes their format."""

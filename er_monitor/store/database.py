@@ -1,4 +1,4 @@
-"""The SQLite file of a journal: its tables in each format, and how it is opened. docs/state.md describes it."""
+"""The SQLite database of a journal: its tables in each format, how it is opened, and its errors."""
 
 import os
 import sqlite3
@@ -35,14 +35,21 @@ _STEPS = (
 )
 FORMAT = len(_STEPS)
 
+# The errors of SQLite that may pass with no change to the database.
+_TRANSIENT = tuple(f"SQLITE_{name}" for name in ("FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "BUSY", "PROTOCOL"))
 
-def checksum(label: object, body: bytes) -> int:
-    """Covers a row's place too, so that a row which has moved is noticed."""
-    return zlib.crc32(body, zlib.crc32(str(label).encode()))
+
+class WriteFailed(StateError):
+    """A write found no room, no permission or a lock. It changed nothing, and may succeed later."""
+
+
+def checksum(place: object, body: bytes) -> int:
+    """Return the CRC-32 of a row's body and its place, so that a row which has moved is noticed too."""
+    return zlib.crc32(body, zlib.crc32(str(place).encode()))
 
 
 def pragma(db: sqlite3.Connection, name: str) -> int:
-    """The value of a setting of SQLite."""
+    """Return the value of an SQLite pragma."""
     return db.execute(f"PRAGMA {name}").fetchone()[0]
 
 
@@ -63,19 +70,23 @@ def create(path: Path) -> None:
 
 
 def open_to_write(path: Path) -> sqlite3.Connection:
-    """A connection whose commits are on disk when they return."""
+    """Open a connection whose commits are on disk when they return."""
     db = sqlite3.connect(path, timeout=BUSY_SECONDS, check_same_thread=False)
     db.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 16777216;")
     return db
 
 
 def open_to_read(path: Path) -> sqlite3.Connection:
-    """A connection that goes on seeing the journal as it is now. A newer format is refused."""
+    """Open a read transaction, which goes on seeing the journal as it is now. A newer format raises `StateError`."""
     # Readers share an index of the write-ahead log with the writer. Where it is absent and cannot be made, there is no
     # writer: then the index is kept in memory or, if there is no log either, the file is read as it stands.
     alone = not os.access(path.parent, os.W_OK, effective_ids=True) and not Path(f"{path}-shm").exists()
-    way = "" if not alone else "&vfs=unix-none" if Path(f"{path}-wal").exists() else "&immutable=1"
-    db = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro{way}", BUSY_SECONDS, uri=True, check_same_thread=False)
+    parameter = ""
+    if alone:
+        parameter = "&vfs=unix-none" if Path(f"{path}-wal").exists() else "&immutable=1"
+    db = sqlite3.connect(
+        f"{path.resolve().as_uri()}?mode=ro{parameter}", BUSY_SECONDS, uri=True, check_same_thread=False
+    )
     try:
         db.executescript(f"PRAGMA locking_mode = {'EXCLUSIVE' if alone else 'NORMAL'}; BEGIN;")
         if pragma(db, "application_id") != APPLICATION_ID:
@@ -101,11 +112,11 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
-    """Turn a failure to write into an error that says what to do."""
+    """Turn a failure to write into `WriteFailed` or, if trying again cannot help, into `StateError`."""
     try:
         yield
     except (sqlite3.Error, OSError) as error:
-        raise StateError(
-            f"cannot write the journal in {folder} ({error}). Is the disk full? Is the folder read-only? "
-            "Nothing is lost"
-        ) from None
+        problem = f"cannot write the journal in {folder} ({error})"
+        if isinstance(error, OSError) or getattr(error, "sqlite_errorname", "").startswith(_TRANSIENT):
+            raise WriteFailed(f"{problem}. Is the disk full? Is the folder read-only? Nothing is lost") from None
+        raise StateError(f"{problem}; if it is damaged, restore a backup") from None

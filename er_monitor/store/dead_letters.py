@@ -3,7 +3,8 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import compress
 from pathlib import Path
 
@@ -22,23 +23,28 @@ _ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 
 
 class DeadLetters:
-    """The latest invalid events."""
+    """The rotating file of the latest invalid events."""
 
     def __init__(self, path: Path) -> None:
         self._file = LineFile(path, DEAD_LETTER_BYTES)
 
-    def write(self, invalid: list[Invalid]) -> None:
-        """Add a line for each."""
+    @contextmanager
+    def appended(self, invalid: list[Invalid]) -> Iterator[None]:
+        """Append a line for each event, and remove those lines again if the block raises."""
         rows = ({"origin": bad.origin, "cause": bad.cause, "text": bad.text} for bad in invalid)
-        self._file.append(json.dumps(row).encode() for row in rows)
+        with ExitStack() as on_error:
+            if invalid:
+                on_error.callback(self._file.truncate, self._file.append(json.dumps(row).encode() for row in rows))
+            yield
+            on_error.pop_all()
 
     def erase(self, ids: Collection[str]) -> None:
         """Drop every line that mentions one of these records."""
-        self._file.rewrite(lambda lines: compress(lines, ~_mention(lines, ids)))
+        self._file.rewrite(lambda lines: compress(lines, ~_mentions_any(lines, ids)))
 
 
-def _bare(text: str) -> str:
-    """Text without the quotes and escapes by which CSV, JSON and our own messages spell one id differently."""
+def _unquoted(text: str) -> str:
+    """Remove the quotes and escapes by which CSV, JSON and our own messages spell one id differently."""
     text = _ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
     return re.sub(r"""[\\"']""", "", text).encode(errors="replace").decode()
 
@@ -51,18 +57,18 @@ def _users_text(line: bytes) -> str:
     return "\n".join([row["text"], *re.findall(r"""['"].*['"]""", row["cause"])])
 
 
-def _mention(lines: list[bytes], ids: Collection[str]) -> Array:
-    """Which lines hold one of the ids.
+def _mentions_any(lines: list[bytes], ids: Collection[str]) -> Array:
+    """Return a bool for each line: whether it holds one of the ids.
 
     An invalid event has no fields to trust, and may be two rows run together, so an id counts wherever it stands.
     `source:id` counts where both halves do, as they may have come in two columns.
     """
-    texts = pa.array([_bare(_users_text(line)) for line in lines], pa.string())
+    texts = pa.array([_unquoted(_users_text(line)) for line in lines], pa.string())
     by_source = defaultdict(list)
     for record in ids:
         source, own = (record.partition(":")[0], record.rpartition(":")[2]) if ":" in record else ("", record)
         for spelling in {own[:_SHOWN_CHARACTERS], repr(own[:_SHOWN_CHARACTERS])}:
-            by_source[_bare(source)].append(_bare(spelling))
+            by_source[_unquoted(source)].append(_unquoted(spelling))
     found = np.zeros(len(lines), bool)
     for source, names in by_source.items():
         rows = np.flatnonzero(pc.match_substring(texts, source))

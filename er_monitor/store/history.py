@@ -1,4 +1,4 @@
-"""A state folder as an audit reads it: from its oldest checkpoint on, with a word about whatever that leaves out."""
+"""Read a state folder for an audit: from its oldest checkpoint on, with notices about what compaction has lost."""
 
 from dataclasses import asdict
 
@@ -10,9 +10,8 @@ from er_monitor.errors import InputError
 from er_monitor.model import Gold, PairGold
 from er_monitor.notices import Notices
 from er_monitor.options import Settings, flag
-from er_monitor.store.entries import encode, unpacked
+from er_monitor.store.entry_encoding import encode, unpacked
 from er_monitor.store.journal import JournalReader
-from er_monitor.store.told import Told
 
 
 def _same(one: Gold | PairGold, other: Gold | PairGold | None) -> bool:
@@ -20,15 +19,15 @@ def _same(one: Gold | PairGold, other: Gold | PairGold | None) -> bool:
 
 
 class History(JournalReader):
-    """Take `monitor`, and apply `entries` to it."""
+    """A journal opened for replay. Get its starting engine from `base_engine`, and apply `entries` to that."""
 
     @property
     def folded(self) -> int:
-        """How many events are known only by what they led to."""
+        """The number of events that were folded into the base checkpoint."""
         return self.base.position if self.base else 0
 
     def notice(self, notices: Notices, loss: str) -> None:
-        """Say what a result lacks, if any history is gone."""
+        """Give the notice `history_folded`, which ends with `loss`, if any history is gone."""
         if self.folded:
             start = f"the first {self.folded:,} events of {self.folder} were folded into a checkpoint"
             notices.add("history_folded", f"{start}, so {loss}")
@@ -49,24 +48,26 @@ class History(JournalReader):
         gold: Gold | PairGold | None = None,
         timeline: Timeline | None = None,
     ) -> Monitor:
-        """The monitor as it stood where the history begins. `gold` is what the caller is about to apply."""
-        told = Told.from_notes(self.notes)
-        for notice in told.notices:
+        """Return the engine as it stood where the history begins, and add the stored notices to `notices`.
+
+        `gold` is the gold that the caller is about to apply.
+        """
+        for notice in self.notes.notices.notices:
             notices.add(notice.code, notice.message)
-        for info in told.inputs:
+        for info in self.notes.notices.inputs:
             if not (gold and info.role == "gold"):
                 notices.describe(info)
         if not self.base:
             return Monitor(settings, segments)
-        monitor = self.saved(self.base).restored(settings, segments, timeline)
-        self.compare(settings, notices)
+        monitor = self.read_checkpoint(self.base).restored(settings, segments, timeline)
+        self.notice_changed_settings(settings, notices)
         if gold and not _same(gold, monitor.gold):
             monitor.judged = JudgedScores(settings.window)  # one AUC must not rest on two golds
             self.notice(notices, "this gold judges the clusters, but the AUC covers only the decisions after them")
         return monitor
 
-    def compare(self, settings: Settings, notices: Notices) -> None:
-        """Say what other settings than those of the folded history cannot change."""
+    def notice_changed_settings(self, settings: Settings, notices: Notices) -> None:
+        """Give a notice if these settings differ from those under which the history was folded."""
         then = asdict(self.base.settings if self.base else settings)
         if changed := ", ".join(flag(name) for name, value in asdict(settings).items() if value != then[name]):
             self.notice(

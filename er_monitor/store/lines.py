@@ -1,11 +1,11 @@
-"""The text files of a state folder: bounded, and made of whole lines whatever write fails."""
+"""Write the text files of a state folder, so that they stay bounded and hold whole lines even if a write fails."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from er_monitor.errors import StateError
+from er_monitor.store.database import WriteFailed
 
 
 @contextmanager
@@ -13,7 +13,7 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise StateError(f"cannot write {path} ({error.strerror}). Is the disk full? Nothing is lost") from None
+        raise WriteFailed(f"cannot write {path} ({error.strerror}). Is the disk full? Nothing is lost") from None
 
 
 def _draft_of(path: Path) -> Path:
@@ -21,7 +21,7 @@ def _draft_of(path: Path) -> Path:
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """Give a file new content. After a crash or a failure it has all of the old, or all of the new."""
+    """Replace a file's content atomically: after a crash or a failure it has all of the old, or all of the new."""
     draft = _draft_of(path)
     with _writing(path):
         try:
@@ -44,8 +44,8 @@ def _whole_lines(path: Path) -> list[bytes]:
     return path.read_bytes().split(b"\n")[:-1] if path.exists() else []
 
 
-def _append(path: Path, data: bytes) -> None:
-    """Add whole lines, or none."""
+def _append(path: Path, data: bytes) -> int:
+    """Append all of the lines or none, and return the file's size before them."""
     with path.open("a+b", buffering=0) as file:
         if size := file.seek(0, os.SEEK_END):
             file.seek(size - 1)
@@ -59,19 +59,25 @@ def _append(path: Path, data: bytes) -> None:
             with suppress(OSError):
                 file.truncate(size)
             raise
+    return size
 
 
 class LineFile:
-    """A file of at most `limit` bytes. When it is full it becomes `NAME.1`, in place of the one before.
+    """A rotating text file of at most `limit` bytes. When it is full it becomes `NAME.1`, in place of the one before.
 
     Lines are given and returned without their line ends.
     """
 
     def __init__(self, path: Path, limit: int) -> None:
-        self._path, self._older, self._limit = path, path.with_name(path.name + ".1"), limit
+        self._path = path
+        self._older = path.with_name(path.name + ".1")
+        self._limit = limit
 
-    def append(self, lines: Iterable[bytes]) -> None:
-        """Add lines, which are on disk when this returns. After a failure, the same call doubles none of them."""
+    def append(self, lines: Iterable[bytes]) -> int:
+        """Append lines and sync them to disk. Return the size that `truncate` needs to undo that.
+
+        After a failure, repeating the call doubles no line.
+        """
         blocks = [bytearray()]
         for line in lines:
             if len(blocks[-1]) + len(line) >= self._limit:
@@ -81,15 +87,21 @@ class LineFile:
             for block in blocks[-2:]:  # the limit would push the others out
                 if block and self._path.exists() and self._path.stat().st_size + len(block) > self._limit:
                     self._path.replace(self._older)
-                _append(self._path, bytes(block))
+                size = _append(self._path, bytes(block))
+        return size
+
+    def truncate(self, size: int) -> None:
+        """Undo the last `append`, as far as the disk allows."""
+        with suppress(OSError):
+            os.truncate(self._path, size)
 
     def read(self) -> list[bytes]:
-        """The lines that are kept, oldest first."""
+        """Return the lines of both files, oldest first."""
         with _writing(self._path):
             return _whole_lines(self._older) + _whole_lines(self._path)
 
     def rewrite(self, edit: Callable[[list[bytes]], Iterable[bytes]]) -> None:
-        """Replace each of the two files by an edit of its lines. Half a line, or a draft that a crash left, goes."""
+        """Replace the lines of each file by `edit(lines)`. A half line or a draft from a crash is removed."""
         for path in (self._older, self._path):
             with _writing(path):
                 _draft_of(path).unlink(missing_ok=True)

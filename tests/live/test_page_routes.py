@@ -166,6 +166,6 @@ def test_pages_do_not_wait_for_the_writer_and_show_when_it_is_stuck():
     assert (http.get("/").status_code, http.get("/assets/page.css").status_code) == (503, 200)
     watch.board.publish(ready=True)
     watch.board.heartbeat -= 60
-    with watch.board.lock:
+    with watch.board.locked_view():
         assert all('data-age="6' in http.get(route).text for route in ("/", "/alerts?page=9"))
     assert {http.get(f"/alerts?{query}").status_code for query in ("state=x", "order=", "page=-1")} == {400}

@@ -1,4 +1,4 @@
-"""`er-monitor review`"""
+"""`er-monitor review`: serve the page on which a person answers a sheet of questions."""
 
 from functools import partial
 from pathlib import Path
@@ -6,8 +6,8 @@ from threading import Event
 
 from er_monitor.inputs.records.facade import Records
 from er_monitor.live.commands.signals import stopped_by_signals
-from er_monitor.live.review.open_sheet import OpenSheet
-from er_monitor.live.review.review_app import create_app
+from er_monitor.live.review.routes import create_app
+from er_monitor.live.review.sheet_file import SheetFile
 from er_monitor.live.serving import served
 from er_monitor.notices import Notices, log
 from er_monitor.options import Options
@@ -16,7 +16,8 @@ from er_monitor.outputs.question_sheet import fields_by_id
 
 def run(operands: list[str], options: Options) -> None:
     """Serve the page until a signal stops it."""
-    sheet, stop = OpenSheet(Path(operands[0])), Event()
+    sheet = SheetFile(Path(operands[0]))
+    stop = Event()
     ids = [record for pair in sheet.read().rows for record in pair]
     records = fields_by_id(Records(options, options.settings(), Notices()), ids)
     with stopped_by_signals(stop), served(partial(create_app, sheet, records), options.listen) as url:

@@ -1,4 +1,4 @@
-"""`er-monitor watch`"""
+"""`er-monitor watch`: follow sources, and serve the live pages and the metrics."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ from er_monitor.options import Options
 
 @contextmanager
 def shown(watch: Watch, listen: str) -> Iterator[None]:
-    """Serve a watch, and let signals stop it."""
+    """Serve a live monitor over HTTP for the duration of the block, and let SIGINT and SIGTERM stop it."""
     interval = sys.getswitchinterval()
     with closing(watch), stopped_by_signals(watch.stop), served(partial(create_app, watch), listen) as url:
         log.info("the live page is at %s and the metrics at %smetrics", url, url)
@@ -29,10 +29,10 @@ def shown(watch: Watch, listen: str) -> Iterator[None]:
 
 
 def run(sources: Sequence[str | PathLike[str]], options: Options) -> Summary:
-    """Follow the sources until a signal stops it."""
+    """Follow the sources until a signal stops the monitor, and return its last summary."""
     with shown(watch := Watch(options, list(map(str, sources))), options.listen):
         if not options.state:
             log.warning("without --state nothing is kept: a restart begins again from nothing")
         watch.run()
-    log.info("stopped at position %s", f"{watch.board.view.position:,}")
+    log.info("stopped at position %s", f"{watch.board.position:,}")
     return watch.summary(fresh=False)

@@ -8,7 +8,7 @@ from threading import Event, current_thread, main_thread
 
 @contextmanager
 def stopped_by_signals(stop: Event) -> Iterator[None]:
-    """Let them set `stop` for the time being. Only the main thread gets signals."""
+    """Let SIGINT and SIGTERM set `stop` for the duration of the block. Off the main thread this does nothing."""
     numbers = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
     before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
     try:

@@ -14,8 +14,8 @@ from er_monitor.core.detector.alerts import Alert
 from er_monitor.errors import NotFound, quoted
 from er_monitor.live.explaining.explainer import AnalysedCluster, Explainer
 from er_monitor.live.explaining.ways import RepairInstructions
+from er_monitor.live.interface import LiveMonitor
 from er_monitor.live.serving import json_response
-from er_monitor.live.watch import Watch
 from er_monitor.outputs import html
 from er_monitor.outputs.exports import json_lines
 from er_monitor.outputs.pages import members_page
@@ -29,10 +29,10 @@ CHANGED = "The cluster has changed since this repair was previewed. Load its pag
 
 
 class _Routes:
-    def __init__(self, watch: Watch) -> None:
+    def __init__(self, watch: LiveMonitor) -> None:
         self._watch = watch
         self._board = watch.board
-        self._explainer = Explainer(watch.board, watch.beside.records)
+        self._explainer = Explainer(watch.board, watch.records)
         self._instructions = RepairInstructions(watch)
 
     def _alerts_asked_for(self) -> list[Alert]:
@@ -55,8 +55,8 @@ class _Routes:
         return found or abort(404, f"There is no black-hole alert {quoted(name)}.")
 
     def _subject(self, alerts: list[Alert]) -> ClusterRef:
-        with self._board.lock:
-            return ClusterRef.of(self._board.view, alerts[-1].member if alerts else request.args["record"])
+        with self._board.locked_view() as view:
+            return ClusterRef.of(view, alerts[-1].member if alerts else request.args["record"])
 
     def _analysed(self, subject: ClusterRef, hurried: bool = False) -> AnalysedCluster | None:
         """Wait for the analysis. None if the client disconnects, or if `hurried` and it is not done soon."""
@@ -101,8 +101,8 @@ class _Routes:
 
     def members(self) -> str:
         subject = self._subject(self._alerts_asked_for())
-        with self._board.lock:
-            names = members_of(self._board.view, subject.record)
+        with self._board.locked_view() as view:
+            names = members_of(view, subject.record)
         listed = members_page.listing(
             subject.record, names, request.args.get("text", ""), request.args.get("page", 1, int)
         )
@@ -117,8 +117,8 @@ class _Routes:
             return by_number.get(number) or abort(404, "There is no such repair.")
         pairs = self._explainer.previewed(name)
         pairs = pairs or self._awaited(self._subject(self._alerts_asked_for())).repairs.get(name)
-        with self._board.lock:
-            return pairs if pairs and still_joined(self._board.view, pairs) else abort(409, CHANGED)
+        with self._board.locked_view() as view:
+            return pairs if pairs and still_joined(view, pairs) else abort(409, CHANGED)
 
     def repair(self) -> Response:
         wanted = request.args.get("format", "jsonl")
@@ -144,7 +144,7 @@ def _download(name: str, text: str) -> Response:
     return Response(text, 200, {"Content-Disposition": f"attachment; filename={name}"}, kinds[name.partition(".")[2]])
 
 
-def cluster_routes(watch: Watch) -> Blueprint:
+def cluster_routes(watch: LiveMonitor) -> Blueprint:
     """Return the routes as a blueprint, to register on the monitor's app."""
     routes = _Routes(watch)
     blueprint = Blueprint(BLUEPRINT, __name__)

@@ -18,7 +18,7 @@ import pyarrow as pa
 from cachetools import LRUCache, TTLCache
 
 from er_monitor.analysis.causes.lookup import Lookup
-from er_monitor.analysis.cluster_copy import MOST_RECORDS, ClusterCopy, copy_clusters
+from er_monitor.analysis.cluster_copy import MOST_RECORDS, ClusterCopy
 from er_monitor.analysis.explain import Explanation, Study
 from er_monitor.analysis.subject import ClusterRef
 from er_monitor.errors import InputError
@@ -145,7 +145,7 @@ class Explainer:
         record, size = subject.record, subject.size
         # Share a job between members, unless the cluster is small, or so large that only part of it is analysed.
         key = subject.hub if QUEUES[0] < size <= MOST_RECORDS else record
-        version = subject.position, id(self._board.view.gold), bool(subject.alert)
+        version = subject.position, id(self._board.engine.gold), bool(subject.alert)
         with self._lock:
             job = self._running.get(key) or self._finished.get(key)
             if not job or not self._can_reuse(job, size, version):
@@ -174,7 +174,7 @@ class Explainer:
         try:
             with self._queue_locks[job.queue]:
                 if job.is_wanted():
-                    (cluster,) = copy_clusters(self._board.view, [job.record], self._lookup, self._board.lock)
+                    cluster = self._board.copy_cluster(job.record, self._lookup)
                     job.outcome = _analyse_in_process(cluster, job.is_wanted) if job.queue else _analyse(cluster)
         except Exception as error:  # its readers raise it
             job.outcome = error

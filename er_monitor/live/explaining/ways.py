@@ -9,7 +9,7 @@ from er_monitor.inputs.sources.kafka.client import Address
 from er_monitor.inputs.sources.kinds import Kind, kind_of_source
 from er_monitor.live import posts
 from er_monitor.live.explaining.log_rows import LogFormat
-from er_monitor.live.watch import POSTS, Watch
+from er_monitor.live.interface import POSTS, LiveMonitor
 from er_monitor.outputs.pages.cluster_page import RepairInstruction
 
 PAIRS_TRIED = 100
@@ -18,7 +18,7 @@ PAIRS_TRIED = 100
 class RepairInstructions:
     """Knows how to add rejections to a live monitor's sources, which are numbered from 1 as on the command line."""
 
-    def __init__(self, watch: Watch) -> None:
+    def __init__(self, watch: LiveMonitor) -> None:
         self._watch = watch
         self._reading = watch.reading()
 
@@ -28,7 +28,7 @@ class RepairInstructions:
 
     def log_format(self, name: str) -> LogFormat | None:
         """Return a source's format. None if rows cannot be appended to it, or the format is not known yet."""
-        cutoff = self._watch.recorder.settings.cutoff
+        cutoff = self._watch.settings.cutoff
         inputs = self._watch.health().context.inputs
         seen = next((each.columns for each in inputs if each.path == name and "left" in each.columns), {})
         if name == POSTS or (kind := kind_of_source(name)) is Kind.KAFKA:
@@ -51,7 +51,7 @@ class RepairInstructions:
         expected = any(each.name == POSTS for each in self._watch.health().sources)
         if expected or len(found) < max(1, len(others)):
             why = "" if expected or not others else "Rejections cannot be appended to this source as it is written. "
-            lost = "" if self._watch.recorder.journal else " Without --state, a restart forgets it."
+            lost = "" if self._watch.journalled else " Without --state, a restart forgets it."
             address = shlex.quote(home.rstrip("/") + posts.ROUTE)
             user = "--user any " if has_password else ""
             command = f"curl --fail-with-body {user}--data-binary @repair.jsonl {address}"

@@ -1,4 +1,4 @@
-"""What the review page says once a sheet is answered. It has only the sheet to go by."""
+"""The result that the review page shows once a sheet is answered. It is worked out from the sheet alone."""
 
 import shlex
 from collections import defaultdict
@@ -29,7 +29,7 @@ class Outcome(NamedTuple):
 
 
 def outcomes(answers: Answers, sheet: str) -> list[Outcome]:
-    """As a rule there is one. Sheets about different clusters may have been pasted together, though."""
+    """Return an outcome for each run or change that the sheet is about: one, unless sheets were pasted together."""
     about = defaultdict(list)
     for draw in answers.draws:
         about[draw.run, draw.against].append(draw)

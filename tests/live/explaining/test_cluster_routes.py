@@ -179,10 +179,10 @@ def test_readers_share_a_study_that_starves_nothing_and_ends_when_they_have_left
 
 def test_a_result_is_not_given_again_once_an_event_has_come():
     watch, http = monitor_with(links("a-b", score=0.9))
-    studies = explainer.Explainer(watch.board, watch.beside.records)
+    studies = explainer.Explainer(watch.board, watch.records)
 
     def studied():
-        return studies.job_for(ClusterRef.of(watch.board.view, "a")).wait(lambda: True)
+        return studies.job_for(ClusterRef.of(watch.board._view, "a")).wait(lambda: True)
 
     assert studied() is studied()
     post(http, links("b-c", score=0.9))

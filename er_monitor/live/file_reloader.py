@@ -1,0 +1,79 @@
+"""Read a side input, such as the gold, at the start and again whenever its files change."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from er_monitor.errors import InputError
+from er_monitor.inputs.sources.identity import stamps
+from er_monitor.inputs.sources.stores import is_stored, locate
+from er_monitor.notices import Notices, log
+
+SETTLED_SECONDS = 1
+STORE_SECONDS = 60  # between looks at an object store, which hold up ingest while it is away
+
+Content = TypeVar("Content")
+
+
+class FileReloader(Generic[Content]):
+    """Watches the files of one side input.
+
+    Args:
+        what: "gold", "records" or "answers".
+        given: The option's value: a path, a list of paths, a table or None.
+        read: Reads the input, and adds its notices to those that it is given.
+        notices: Receives the notices of the version in force, and one more while a later version is broken.
+
+    Attributes:
+        ok: False while the latest version cannot be read.
+    """
+
+    def __init__(self, what: str, given: object, read: Callable[[Notices], Content], notices: Notices) -> None:
+        self._what = what
+        self._given = given
+        self._read = read
+        several = given if isinstance(given, list) else [given]
+        self._paths = [locate(each) for each in several if isinstance(each, str | Path)]
+        self._pause = STORE_SECONDS if any(map(is_stored, self._paths)) else SETTLED_SECONDS
+        self._stamp: list[tuple[float, int]] | None = None
+        self._checked = 0.0
+        self.notices = notices
+        self.ok = True
+
+    def read_if_changed(self, has_older: bool = False) -> Content | None:
+        """Return the content at the first call, and once changed files have settled. Otherwise return None.
+
+        A broken version is refused only at the start, and only if there is no older one to go on with.
+        """
+        first = self._stamp is None
+        if self._given is None or (not first and time.monotonic() - self._checked < self._pause):
+            return None
+        self._checked = time.monotonic()
+        stamp = self._stamps()
+        settling = abs(time.time() - max(stamp, default=(0,))[0]) < SETTLED_SECONDS
+        if not first and (stamp == self._stamp or settling):
+            return None
+        self._stamp = stamp
+        code = f"{self._what}_not_reloaded"
+        try:
+            content = self._read(notices := Notices())
+        except (InputError, OSError) as error:
+            if first and not has_older:
+                raise
+            self.notices.withdraw(code)
+            self.notices.add(code, f"the {self._what} could not be read, so the last version stays in force: {error}")
+            self.ok = False
+            return None
+        self.notices.withdraw(code)
+        self.notices.all, self.notices.inputs = notices.all, notices.inputs
+        self.ok = True
+        if not first:
+            log.info("reloaded the %s", self._what)
+        return content
+
+    def _stamps(self) -> list[tuple[float, int]]:
+        try:
+            return [stamp for path in self._paths for stamp in stamps(path)]
+        except (InputError, OSError):
+            return []

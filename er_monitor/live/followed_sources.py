@@ -1,0 +1,82 @@
+"""The sources that a live monitor follows, and the key under which the journal keeps each one's bookmark."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+
+from er_monitor.analysis.status import SourceHealth
+from er_monitor.errors import UsageError, printable
+from er_monitor.inputs.sources.source import Bookmark, Source
+from er_monitor.live.invalid_rate import InvalidRate
+from er_monitor.model import Batch
+from er_monitor.notices import Notices
+from er_monitor.store.notes import Notes
+
+
+@dataclass
+class FollowedSource:
+    """One source of a live monitor, or its posts."""
+
+    name: str  # as the user gave it
+    source: Source | None  # None for posts
+    key: str = ""  # under which the notes hold its bookmark and its count of events
+    last_event: float | None = None
+
+    def __post_init__(self) -> None:
+        """Remove any password or token from the name, which is stored and is a label of metrics."""
+        self.name = printable(re.sub(r"(?<=://)[^/]*:[^/]*@|\?.*", "", self.name) if "://" in self.name else self.name)
+
+    @property
+    def address(self) -> str:
+        """The name in a form that does not depend on the working folder."""
+        return self.name if self.name == "-" or "://" in self.name else os.path.abspath(self.name)  # noqa: PTH100
+
+    def notes_after(self, batch: Batch, bookmark: Bookmark | None, notes: Notes) -> Notes:
+        """Return the notes as they are once this source's batch is committed. Posts have no bookmark."""
+        return replace(
+            notes,
+            bookmarks=notes.bookmarks if bookmark is None else {**notes.bookmarks, self.key: bookmark},
+            event_counts={**notes.event_counts, self.key: notes.event_counts.get(self.key, 0) + len(batch.events)},
+            recent_invalid=astuple(InvalidRate(*notes.recent_invalid).after(batch)),
+        )
+
+    def health(self, notes: Notes) -> SourceHealth:
+        """Return this source's health. Posts are never down, and never behind."""
+        up, lag, unit = (self.source.up, self.source.lag, self.source.lag_unit) if self.source else (True, None, "")
+        return SourceHealth(self.name, up, lag, unit, notes.event_counts.get(self.key, 0), self.last_event)
+
+
+def assign_keys(sources: Sequence[FollowedSource], notes: Notes, notices: Notices) -> dict[str, str]:
+    """Give each source its key, and return the address of every key, for the notes.
+
+    A source is known by its address, in whatever order they are given. One that is the only one of its kind, both
+    before and now, keeps its bookmark at a new address too: the source itself can tell whether it is the same log.
+    """
+    known = dict(notes.source_addresses)
+    kinds = [each.source.name for each in sources if each.source]
+    addresses = Counter(each.address for each in sources)
+    for each, kind in zip(sources, kinds, strict=True):
+        if addresses[each.address] > 1:
+            raise UsageError(f"{each.name} is given twice")
+        earlier = {key: address for key, address in known.items() if key.partition(" at ")[0] == kind}
+        if same := [key for key, address in earlier.items() if address == each.address]:
+            each.key = same[0]
+        elif kinds.count(kind) == 1 and len(earlier) <= 1:
+            each.key = next(iter(earlier), kind)
+        elif kind in notes.bookmarks and kind not in known:
+            raise UsageError(
+                "this state folder does not say which source it has read so far; "
+                "start it once with that source alone, and add the others afterwards"
+            )
+        else:
+            each.key = f"{kind} at {each.address}"
+            if left := [address for address in earlier.values() if address not in addresses]:
+                notices.add(
+                    "source_changed",
+                    f"{each.name} is read from its start, and {left[0]} is not followed. "
+                    "If they are one log that has moved, its events are counted twice",
+                )
+        known[each.key] = each.address
+    return known

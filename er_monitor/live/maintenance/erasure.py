@@ -1,0 +1,112 @@
+"""Erase records: delete them, and leave no trace of their ids in memory or in the state folder."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+import pyarrow as pa
+
+from er_monitor.core.checkpoint import restore, save
+from er_monitor.core.detector.alerts import Change
+from er_monitor.core.erasure import erase, heirs_of
+from er_monitor.core.snapshot import Snapshot
+from er_monitor.errors import UsageError
+from er_monitor.live.commit import Committer
+from er_monitor.live.engine_rebuild import live_segments
+from er_monitor.live.maintenance.compaction import Compactor
+from er_monitor.model import DELETE, NO_MATCH_GIVEN, Batch, Events
+from er_monitor.notices import log
+from er_monitor.store.checkpoints import SavedEngine
+from er_monitor.store.id_search import ids_in_journal
+from er_monitor.store.journal import JournalReader
+from er_monitor.store.state_folder import StateFolder
+
+
+@dataclass(frozen=True)
+class ForgetResult:
+    """The result of `forget`."""
+
+    forgotten: int
+    unknown: list[str]  # the ids of which there was no trace
+
+    @classmethod
+    def of(cls, ids: list[str], unknown: list[int]) -> "ForgetResult":
+        """Build it from the ids that were asked for, and the indexes of those that were not found."""
+        return cls(len(ids) - len(unknown), [ids[index] for index in unknown])
+
+
+def checked_ids(given: Iterable[object]) -> list[str]:
+    """Return the ids as a log's would be read, each once. Raise `UsageError` if there is none, or one is not valid."""
+    ids = [str(each).strip() if type(each) in (str, int) else "" for each in given]
+    if not ids or not all(each and each == each.encode(errors="replace").decode() for each in ids):
+        raise UsageError("name the records to forget, each by an id that is text and not empty")
+    return list(dict.fromkeys(ids))
+
+
+def _delete_events(ids: list[str]) -> Batch:
+    """Return a batch with a delete event for each id."""
+    kind = np.full(len(ids), DELETE, np.uint8)
+    match = np.full(len(ids), NO_MATCH_GIVEN, np.int8)
+    left, right = (pa.array(column, pa.string()) for column in (ids, [""] * len(ids)))
+    return Batch(Events(kind, left, right, np.full(len(ids), np.nan), match))
+
+
+def _erase_from_logs(folder: StateFolder, ids: list[str], now: Snapshot, changes: Sequence[Change] = ()) -> None:
+    members = {alert.id: alert.member for alert in now.alerts}
+    folder.alerts.catch_up(list(changes))  # an attempt that crashed may have written them
+    folder.alerts.erase(ids, lambda alert: members.get(alert, ""))
+    folder.dead_letters.erase(ids)
+
+
+def forget(committer: Committer, ids: list[str]) -> list[int]:
+    """Erase records. The caller must then scrub the journal, whose file still holds the dropped rows.
+
+    Returns:
+        The indexes in `ids` of those that were not found.
+    """
+    folder = committer.folder
+    with committer.exclusive():
+        committer.flush_logs()
+        with committer.state.locked_view() as view:
+            live = list(compress(ids, view.find(pa.array(ids, pa.string())) >= 0))
+            now = view.snapshot()
+        found = set(live)
+        if folder:
+            with closing(JournalReader(folder.path)) as stored:
+                found |= ids_in_journal(stored, [record for record in ids if record not in found])
+        if folder and not found:  # a mistyped id costs no history
+            _erase_from_logs(folder, ids, now)
+        else:
+            _replace_history(committer, ids, live)
+            log.info("erased %s of %s ids", f"{len(found):,}", f"{len(ids):,}")
+        committer.drop_erased(_delete_events(ids))
+    return [index for index, record in enumerate(ids) if record not in found]
+
+
+def _replace_history(committer: Committer, ids: list[str], live: list[str]) -> None:
+    """Delete the `live` records, and replace all history by a checkpoint that names none of the `ids`.
+
+    The work is done on a copy of the engine, and takes effect in one transaction. A failure before that leaves the
+    journal and the engine as they were.
+    """
+    state, settings = committer.state, committer.settings
+    with state.locked_engine() as engine:
+        heirs = heirs_of(engine, ids)
+        checkpoint = save(engine)
+        points = state.timeline.saved()
+    engine = restore(checkpoint, settings, live_segments(settings))
+    changes = engine.apply(_delete_events(live))
+    checkpoint = erase(save(engine), heirs)
+    now = engine.snapshot()
+    del engine
+    if folder := committer.folder:
+        info = folder.journal.write_checkpoint(SavedEngine(checkpoint, points), folder.journal.seal(), now)
+        engine = Compactor(committer).read_back(info)
+        _erase_from_logs(folder, ids, engine.snapshot(), changes)
+        folder.journal.rebase(info)
+    else:
+        engine = restore(checkpoint, settings, live_segments(settings))
+    state.swap(engine)
+    state.publish()

@@ -1,0 +1,135 @@
+"""The side inputs of a live monitor: the gold, the table of records, and the answers to questions."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+
+from er_monitor.analysis.causes.cause_results import RunCauses
+from er_monitor.analysis.questions.audited import audit_clusters
+from er_monitor.analysis.questions.labels import findings
+from er_monitor.analysis.questions.tickets import Answers
+from er_monitor.analysis.summary import Summary
+from er_monitor.core.snapshot import Snapshot
+from er_monitor.errors import InputError, StateError
+from er_monitor.inputs.answers import read_answers
+from er_monitor.inputs.gold import read_gold
+from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.records.facade import Records
+from er_monitor.live.commit import Committer, NotesUpdate
+from er_monitor.live.file_reloader import FileReloader
+from er_monitor.model import Batch, Entry, Findings, Gold, PairGold
+from er_monitor.notices import Notices
+from er_monitor.options import Options
+from er_monitor.store.database import WriteFailed
+from er_monitor.store.entry_encoding import encode
+
+PendingEntry = tuple[Entry, NotesUpdate]
+
+
+def _digest(gold: Gold | PairGold) -> str:
+    return hashlib.sha256(encode(gold)[1]).hexdigest()
+
+
+class SideInputs:
+    """Reloads the side inputs when their files change, and turns them into entries.
+
+    Whatever they change in the engine goes through the journal, so a restart or an audit needs none of their files.
+    """
+
+    def __init__(
+        self, options: Options, committer: Committer, records: Records, new_notices: Callable[[], Notices]
+    ) -> None:
+        self._committer = committer
+        self._state = committer.state
+        self._records = records
+        self._sheets = FileReloader("answers", options.answers, partial(read_answers, options.answers), new_notices())
+        self.gold = FileReloader(
+            "gold", options.gold, lambda own: read_gold(options.gold, Reading.of_gold(options, own)), new_notices()
+        )
+        self._table = FileReloader("records", options.records, lambda _: self._table_entries(), new_notices())
+        self._lookup_notices = new_notices()
+        self._gold: Gold | PairGold | None = None  # as its file has it, with no answers added
+        self._answers: Answers | None = None
+        self._causes = RunCauses()
+        self._causes_at: Snapshot | None = None
+
+    def changed_entries(self) -> Iterator[PendingEntry]:
+        """Yield the entries that the journal does not hold yet, each with its update of the notes."""
+        gold = self.gold.read_if_changed(has_older=self._state.engine.gold is not None)
+        answers = self._sheets.read_if_changed()
+        self._gold = gold or self._gold
+        self._answers = answers or self._answers
+        if gold or answers:
+            yield from self._label_entries()
+        if answers:
+            yield Batch(), replace  # publishes a new snapshot, which is then analysed with these answers
+        yield from self._table.read_if_changed() or ()
+
+    def _label_entries(self) -> Iterator[PendingEntry]:
+        """Yield the gold with the answers added, if either file differs from what was journalled.
+
+        The digests are those of the files, so a restart does not bring back an id that was erased.
+        """
+        notes = self._committer.notes
+        gold_digest = _digest(self._gold) if self._gold else notes.gold_digest
+        gold = self._gold or (self._state.engine.gold if gold_digest else None)
+        with_answers = self._answers.added_to(gold) if self._answers else None
+        answers_digest = _digest(self._answers.labelled_pairs()) if self._answers and with_answers else None
+        changed = (gold_digest, answers_digest) != (notes.gold_digest, notes.answers_digest)
+        if changed and (labels := with_answers or gold):
+            yield labels, partial(replace, gold_digest=gold_digest, answers_digest=answers_digest)
+
+    def _table_entries(self) -> list[PendingEntry]:
+        if (stamp := self._records.table_stamp()) and stamp == self._committer.notes.records_stamp:
+            return []
+        entries: list[PendingEntry] = [(values, replace) for values in self._records.table_values()]
+        return [*entries, (Batch(), partial(replace, records_stamp=stamp))]
+
+    def check(self) -> None:
+        """Compare the answers and the table of records with the current clusters. The analysis thread calls this."""
+        if answers := self._answers:
+            with suppress(WriteFailed):  # the next round tries again, and ingest reports a full disk
+                self._commit_evidence(answers)
+        with self._reading_table():
+            self._state.check_record_ids(self._records)
+
+    def _commit_evidence(self, answers: Answers) -> None:
+        """Commit what the answers prove about over-merged clusters.
+
+        Some of it can be found only while the clusters are those asked about, so it is kept as long as the answers are.
+        """
+        digest = _digest(answers.labelled_pairs())
+        with self._committer.exclusive():
+            standing = self._state.engine.findings.all
+            with self._state.locked_view() as view:
+                found = findings(view, answers).all
+            kept = standing if self._committer.notes.evidence_digest == digest else ()
+            best = {each.records: each for each in sorted((*found, *kept), key=lambda each: each.entities)}
+            if set(best.values()) != set(standing):
+                self._committer.commit(Findings(tuple(best.values())), partial(replace, evidence_digest=digest))
+
+    def complete(self, summary: Summary, fresh: bool = True) -> Summary:
+        """Add what answers and fields show to a summary. Causes are slow, so unless `fresh` the last ones are used."""
+        audited = None
+        if answers := self._answers:
+            with self._state.locked_view() as view:
+                audited = audit_clusters(view, answers, self._sheets.notices)
+        if fresh and (latest := self._state.snapshot) is not self._causes_at:
+            with self._reading_table():
+                self._causes = self._state.causes(self._records)
+                self._causes_at = latest
+        return replace(summary, audited=audited, causes=self._causes)
+
+    @contextmanager
+    def _reading_table(self) -> Iterator[None]:
+        """Turn a failure to read the table of records into a notice, unless the reloader has given one already."""
+        self._lookup_notices.withdraw("records_not_reloaded")
+        try:
+            yield
+        except StateError:
+            raise
+        except InputError as error:
+            if self._table.ok:
+                self._lookup_notices.add("records_not_reloaded", f"causes may be out of date: {error}")

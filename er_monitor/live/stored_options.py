@@ -1,0 +1,47 @@
+"""The options on how to read rows. A state folder stores them, so that a restart cannot silently change them."""
+
+from dataclasses import replace
+
+from er_monitor.errors import UsageError
+from er_monitor.json_form import Json, to_json
+from er_monitor.notices import Notices
+from er_monitor.options import Options, flag
+from er_monitor.store.journal import JournalReader
+
+STORED_OPTIONS = ("columns", "sides", "header", "encoding")
+
+
+def _as_argument(value: object) -> str:
+    if isinstance(value, dict):
+        return ",".join(f"{role}={name}" for role, name in value.items())
+    return ",".join(value) if isinstance(value, list) else str(value or "none")
+
+
+def read_options(options: Options) -> Json:
+    """Return the options to store, as JSON. A list of empty names, as from --header '', stands for no list."""
+    values = {name: to_json(getattr(options, name)) or None for name in STORED_OPTIONS}
+    for name in ("sides", "header"):
+        values[name] = values[name] if any(values[name] or ()) else None
+    return values
+
+
+def with_stored_options(options: Options, stored: JournalReader | None, notices: Notices) -> Options:
+    """Return the options, with the stored value of each that was not given.
+
+    A value that differs from the stored one brings a notice or, for --sides, raises `UsageError`.
+    """
+    given = {name: value for name, value in read_options(options).items() if name in options.given}
+    before = stored.notes.read_options if stored else None
+    before = before or read_options(options) | {"sides": None}  # format 1 stores no options, and has no sides
+    for name, value in given.items():
+        if value != before[name] and stored and stored.has_events:
+            change = (
+                f"{flag(name)} is {_as_argument(value)}, but earlier events were read with {_as_argument(before[name])}"
+            )
+            if name == "sides":
+                raise UsageError(f"{change}. Sides are part of every id: leave the option out, or use a new --state")
+            notices.add("reading_changed", change)
+    for name, value in before.items():
+        if name not in given and value and value != getattr(Options, name):
+            notices.tell(f"reading with {flag(name)} {_as_argument(value)}, as the last run did")
+    return replace(options, **before | given)

@@ -1,1 +1,0 @@
-"""Work on a state folder besides ingest: checkpoints, folding history, and erasure."""
