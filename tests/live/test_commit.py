@@ -120,7 +120,8 @@ def test_a_failure_after_that_stops_all_commits_and_a_restart_applies_the_entry(
         with pytest.raises(StateError, match="must be restarted"):
             attempt()
     watch.close()
-    assert effects(watch := started(tmp_path), tmp_path) == WHOLE
+    watch = started(tmp_path)
+    assert effects(watch, tmp_path) == WHOLE
     watch.close()
 
 
