@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+import networkx as nx
 import numpy as np
 import pyarrow as pa
 
@@ -68,6 +69,10 @@ class ClusterCopy:
     def rows(self) -> Array:
         """int, (members,): the row of each member in `background.fields`."""
         return self.first_row + np.arange(len(self.names))
+
+    def graph(self, pairs: Array) -> nx.Graph:
+        """Return the graph of member numbers that the pairs in this mask form."""
+        return nx.Graph(zip(self.left[pairs].tolist(), self.right[pairs].tolist(), strict=True))
 
     @classmethod
     def of(cls, view: View, record: str, most_records: int = MOST_RECORDS) -> Self:

@@ -237,9 +237,7 @@ class Study:
         sizes = (~cluster.is_label).astype(int).tolist()
         merges = []
         growth = [(-1, 1)]
-        for pair, left, right in zip(
-            pairs.tolist(), cluster.left[pairs].tolist(), cluster.right[pairs].tolist(), strict=True
-        ):
+        for pair, left, right in np.transpose([pairs, cluster.left[pairs], cluster.right[pairs]]).tolist():
             one, other = parts[left], parts[right]
             if one != other:
                 if cluster.decided[pair]:
@@ -277,9 +275,7 @@ class Study:
         rejected = np.flatnonzero(~cluster.linked)
         if not len(rejected):
             return []
-        graph = nx.Graph(
-            zip(cluster.left[cluster.linked].tolist(), cluster.right[cluster.linked].tolist(), strict=True)
-        )
+        graph = cluster.graph(cluster.linked)
         found = []
         for pair in rejected[largest(-np.nan_to_num(cluster.score[rejected], nan=-np.inf), LISTED)].tolist():
             try:
@@ -293,7 +289,7 @@ class Study:
         cluster = self.cluster
         repairs, _ = self.repairs
         count = min(len(cluster.names), DRAWN_RECORDS)
-        shown = np.flatnonzero(cluster.linked & (cluster.left < count) & (cluster.right < count))
+        shown = cluster.linked & (cluster.left < count) & (cluster.right < count)
         edges = list(zip(cluster.left[shown].tolist(), cluster.right[shown].tolist(), strict=True))
         graph = nx.empty_graph(count)
         graph.add_edges_from(edges)

@@ -28,26 +28,18 @@ def _drop_hub(cluster: ClusterCopy) -> Iterator[Repair]:
 
 
 def _raise_threshold(cluster: ClusterCopy) -> Iterator[Repair]:
-    scores = cluster.score[cluster.decided & ~np.isnan(cluster.score)]
+    decided = cluster.decided
+    scores = cluster.score[decided & ~np.isnan(cluster.score)]
     if not len(scores):
         return
     distinct = np.unique(scores)
     above = np.searchsorted(distinct, np.quantile(scores, THRESHOLD_QUANTILES, method="lower"), side="right")
     repairs = [
-        Repair(
-            cluster,
-            "raise_threshold",
-            f"Raise this cluster's threshold to {t!r}",
-            cluster.decided & (cluster.score < t),
-        )
+        Repair(cluster, "raise_threshold", f"Raise this cluster's threshold to {t!r}", decided & (cluster.score < t))
         for t in distinct[np.unique(above[above < len(distinct)])].tolist()
     ]
     if repairs:
         yield max(repairs, key=lambda repair: repair.modularity)
-
-
-def _graph_of(cluster: ClusterCopy, links: Array) -> nx.Graph:
-    return nx.Graph(zip(cluster.left[links].tolist(), cluster.right[links].tolist(), strict=True))
 
 
 def _between(cluster: ClusterCopy, communities: Iterable[set[int]]) -> Array:
@@ -65,7 +57,7 @@ def _suits_louvain(graph: nx.Graph) -> bool:
 def _cut_communities(cluster: ClusterCopy) -> Iterator[Repair]:
     if cluster.linked.sum() > PROPAGATION_LINKS:
         return
-    graph = _graph_of(cluster, cluster.linked)
+    graph = cluster.graph(cluster.linked)
     if not _suits_louvain(graph):
         cut = _between(cluster, nx.community.fast_label_propagation_communities(graph, seed=0))
         yield Repair(cluster, "cut_communities", "Cut along communities", cut)
@@ -85,7 +77,7 @@ def _split_further(start: Repair) -> Repair:
         if (suspect := repair.still_flagged) is None:
             break
         troubled = suspect | (np.bincount(repair.parts)[repair.parts] >= cluster.usual_limit)
-        graph = _graph_of(cluster, cluster.linked & ~repair.cut & troubled[cluster.left])
+        graph = cluster.graph(cluster.linked & ~repair.cut & troubled[cluster.left])
         communities = []
         for members in nx.connected_components(graph):
             if _suits_louvain(part := graph.subgraph(members).copy()):

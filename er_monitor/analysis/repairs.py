@@ -13,21 +13,13 @@ import pyarrow as pa
 from er_monitor.analysis.arrays import components
 from er_monitor.analysis.cluster_copy import ClusterCopy
 from er_monitor.core.snapshot import Histogram, histogram
+from er_monitor.json_form import Json
 from er_monitor.model import Array
 
 
-@dataclass(frozen=True)
-class Rejection:
-    """An event that retracts a link."""
-
-    left: str
-    right: str
-    match: bool = False
-
-
-def rejections(pairs: pa.Table) -> Iterator[Rejection]:
-    """Return a rejection for each row of a table of `left` and `right` ids."""
-    return map(Rejection, pairs["left"].to_pylist(), pairs["right"].to_pylist())
+def rejections(pairs: pa.Table) -> Iterator[Json]:
+    """Return a rejecting event for each row of a table of `left` and `right` ids."""
+    return (pair | {"match": False} for pair in pairs.to_pylist())
 
 
 @dataclass(frozen=True)
@@ -126,7 +118,7 @@ class Repair:
         ends = {"left": self.cluster.left, "right": self.cluster.right}
         return pa.table({side: pa.DictionaryArray.from_arrays(at[self.order], names) for side, at in ends.items()})
 
-    def events(self) -> Iterator[Rejection]:
+    def events(self) -> Iterator[Json]:
         """Return the rejections to append to the log, in order."""
         return rejections(self.pairs())
 

@@ -59,7 +59,7 @@ def test_each_preview_is_what_its_events_would_leave(seed):
     assert explanation.explanation().members == sorted(members)
     assert explanation.repairs[0]
     for repair in explanation.repairs[0]:
-        parts = [part for part in reference.clusters([*events, *map(vars, repair.events())])[0] if part <= members]
+        parts = [part for part in reference.clusters([*events, *repair.events()])[0] if part <= members]
         assert repair.sizes.tolist() == sorted(map(len, parts), reverse=True)
         ecs = [len({gold[record] for record in part if record in gold}) for part in parts]
         assert repair.preview(1, False).ec == {ec: ecs.count(ec) for ec in ecs if ec}
