@@ -94,7 +94,7 @@ def _first_rows(codes: Array) -> Array:
 def _entity_gold(name: str, table: pa.Table) -> Gold:
     if not len(table):
         raise InputError(f"{name}: the gold holds no labels")
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor() as pool:  # Arrow releases the GIL
         records, entities = pool.map(
             lambda role: table[role].combine_chunks().dictionary_encode(), ("record", "entity")
         )

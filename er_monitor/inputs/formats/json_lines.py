@@ -48,10 +48,8 @@ class JsonLines:
         self._name = name
         self._dotted = any("." in column for column in context.columns.values())
         self._changed_roles: set[str] | None = None  # the roles seen in Debezium's changes; None before the first
-        self._find: Callable[[tuple[str, ...]], Layout | None] = lru_cache(1024)(
-            partial(context.find, catalogue, fixed=False)
-        )
-        self._find_and_report: Callable[[tuple[str, ...]], Layout | None] = lru_cache(1024)(self._report)
+        self._find = lru_cache(1024)(partial(context.find, catalogue, fixed=False))
+        self._find_and_report = lru_cache(1024)(self._report)
 
     def _report(self, keys: tuple[str, ...]) -> Layout | None:
         if layout := self._find(keys):

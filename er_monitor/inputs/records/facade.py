@@ -17,7 +17,7 @@ from er_monitor.inputs.records.carried_fields import DELETED, RECORD, CarriedFie
 from er_monitor.inputs.records.digests import key_of
 from er_monitor.inputs.records.gathering import ReservoirSample
 from er_monitor.inputs.records.limited import LimitDigests
-from er_monitor.inputs.records.record_table import RecordTable, TablePiece
+from er_monitor.inputs.records.record_table import RecordTable
 from er_monitor.inputs.records.rule_history import RuleHistory
 from er_monitor.model import DELETE, Array, Batch, Entry, Events, Values
 from er_monitor.notices import Notices
@@ -72,7 +72,7 @@ class Records:
     def table_values(self) -> Iterator[Values]:
         """Yield the table's digests as entries for the engine. With no declared limit, nothing is read."""
         for piece in self._table.pieces(0) if self._table and (self._limited.fields or self._limited.sources) else ():
-            self._register_names(piece)
+            self._names = {name.lower(): name for name in piece.columns} | self._names
             yield from self._limited.from_table(piece)
 
     def table_stamp(self) -> str | None:
@@ -130,9 +130,6 @@ class Records:
     def _canonical_name(self, name: str) -> str:
         """Return a field's canonical name. Names that differ only in case are one field, spelled as first seen."""
         return self._names.setdefault(name.strip().lower(), name.strip())
-
-    def _register_names(self, piece: TablePiece) -> list[str]:
-        return list(map(self._canonical_name, piece.columns))
 
     # Notices
 
@@ -217,7 +214,8 @@ class Records:
 
     def _scan_table(self, find: Find, others: ReservoirSample) -> Iterator[tuple[Array, pa.Table]]:
         for piece in self._table.pieces() if self._table else ():
-            numbers, names = piece.numbers(find), self._register_names(piece)
+            numbers = piece.numbers(find)
+            names = list(map(self._canonical_name, piece.columns))
             others.add(piece.fields(others.choose(np.flatnonzero(numbers < 0))).rename_columns(names))
             yield numbers[numbers >= 0], piece.fields(np.flatnonzero(numbers >= 0)).rename_columns(names)
 

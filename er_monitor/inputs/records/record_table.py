@@ -1,11 +1,9 @@
 """Read the table of `--records`. It is scanned again for each lookup, piece by piece, so it may exceed memory."""
 
 import os
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
-from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +26,7 @@ from er_monitor.options import Options
 # Looking ids up starts by hashing those that are wanted, which pays only over many rows at once.
 PIECE_BYTES = 16 * 2**20
 
+_ID, _SOURCE = " id", " source"  # a field's name is trimmed, so a leading space keeps these apart from the fields
 _NAMES = {"record": "record|unique_id|record_id|rec_id|recid|id"}, {"source": "source|source_dataset|data_source"}
 RECORDS = Catalogue(
     "--record-columns",
@@ -38,33 +37,25 @@ RECORDS = Catalogue(
 )
 
 
-def _selectable(column: pa.Array) -> pa.ChunkedArray:
+def _selectable(column: pa.Array) -> pa.Array:
     """Convert the string views that Polars uses, at any depth, as Arrow cannot take rows from them."""
-    return pa.chunked_array([field_texts(column)[0] if "_view" in str(column.type) else column])
+    return field_texts(column)[0] if "_view" in str(column.type) else column
 
 
-@dataclass(frozen=True)
 class TablePiece:
-    """Consecutive rows of the records table."""
+    """Consecutive rows of the records table.
 
-    ids: pa.StringArray  # without their sources
-    sources: pa.StringArray | None
-    columns: Mapping[str, pa.ChunkedArray]  # as they were read, as only a few rows are ever turned into text
+    Attributes:
+        ids: The records' ids, without their sources.
+        sources: Their sources, if the table has any.
+        columns: The fields with the types that they were read with, as only a few rows are ever converted to text.
+    """
 
-    @classmethod
-    def joined(cls, pieces: Sequence[Self]) -> Self:
-        """Concatenate pieces that have the same `shape`."""
-        sources = None if pieces[0].sources is None else pa.concat_arrays([piece.sources for piece in pieces])
-        columns = {
-            name: pa.chunked_array([chunk for piece in pieces for chunk in piece.columns[name].chunks])
-            for name in pieces[0].columns
-        }
-        return cls(pa.concat_arrays([piece.ids for piece in pieces]), sources, columns)
-
-    @property
-    def shape(self) -> object:
-        """The names and types of the columns, in which the files of a folder may differ."""
-        return self.sources is None, [(name, column.type) for name, column in self.columns.items()]
+    def __init__(self, tables: Sequence[pa.Table]) -> None:
+        table = pa.concat_tables(tables)
+        self.ids = table[_ID].combine_chunks()
+        self.sources = table[_SOURCE].combine_chunks() if _SOURCE in table.column_names else None
+        self.columns = {name: table[name] for name in table.column_names if name not in (_ID, _SOURCE)}
 
     def spellings(self) -> list[pa.StringArray]:
         """List the forms that a log may use for these ids: bare and, if the table has sources, `source:id`."""
@@ -118,38 +109,36 @@ class RecordTable:
         return repr((stamps(self._path), sorted(self._columns.items())))
 
     def pieces(self, least_bytes: int = PIECE_BYTES) -> Generator[TablePiece, None, None]:
-        """Yield the whole table in order, in pieces of at least `least_bytes` where the shapes allow."""
-        waiting, size = list[TablePiece](), 0
-        for piece in self._read() if self._cached is None else self._cached:
-            if waiting and piece.shape != waiting[0].shape:
-                yield TablePiece.joined(waiting)
+        """Yield the whole table in order, in pieces of at least `least_bytes` where the schemas allow."""
+        waiting, size = list[pa.Table](), 0
+        for table in self._read() if self._cached is None else self._cached:
+            if waiting and table.schema != waiting[0].schema:  # the files of a folder may differ
+                yield TablePiece(waiting)
                 waiting, size = [], 0
-            waiting.append(piece)
-            size += piece.ids.nbytes + sum(column.nbytes for column in piece.columns.values())
-            if size >= least_bytes:
-                yield TablePiece.joined(waiting)
+            waiting.append(table)
+            if (size := size + table.nbytes) >= least_bytes:
+                yield TablePiece(waiting)
                 waiting, size = [], 0
         if waiting:
-            yield TablePiece.joined(waiting)
+            yield TablePiece(waiting)
 
-    def _read(self) -> Iterator[TablePiece]:
+    def _read(self) -> Iterator[pa.Table]:
         left_out, first = 0, ""
         with closing(read_ahead(read_rows(self._source, RECORDS, self._context()))) as batches:
             for rows in filter(None, batches):
-                ids, sources = rows.ids("record"), rows.text("source") if "source" in rows.columns else None
-                if len(ids) and rows.invalid.all():  # such as a column of floats
+                columns = {_ID: rows.ids("record")} | (
+                    {_SOURCE: rows.text("source")} if "source" in rows.columns else {}
+                )
+                if len(rows.chunk) and rows.invalid.all():  # such as a column of floats
                     rows.raise_if_invalid()
-                columns = {name: _selectable(values) for name, values in rows.chunk.fields.items()}
-                if not (named := (lengths(ids) > 0) & ~rows.invalid).all():
-                    rows.refuse(~named, "it has no id")
-                    ids, sources = ids.filter(named), None if sources is None else sources.filter(named)
-                    columns = {name: values.filter(named) for name, values in columns.items()}
-                faults = rows.faults()
-                left_out += len(faults)
-                if faults and not first:
-                    first = str(faults[0])
-                if len(ids):
-                    yield TablePiece(ids, sources, columns)
+                rows.refuse(lengths(columns[_ID]) == 0, "it has no id")
+                table = pa.table(columns | {name: _selectable(values) for name, values in rows.chunk.fields.items()})
+                if faults := rows.faults():
+                    table = table.filter(~rows.invalid)
+                    left_out += len(faults)
+                    first = first or str(faults[0])
+                if len(table):
+                    yield table
         if left_out:
             message = f"{left_out:,} of the records' rows cannot be read, and count for nothing. The first: {first}"
             self._notices.add("records_unreadable", message, about=self.name)
