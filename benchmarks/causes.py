@@ -24,8 +24,8 @@ import pyarrow.parquet as pq
 from benchmarks.real import DATA, log_path
 from er_monitor.analysis.causes.ranking import find_causes
 from er_monitor.analysis.causes.run_causes import run_causes
-from er_monitor.analysis.cluster_copy import copy_clusters
-from er_monitor.audit.replay import replay
+from er_monitor.analysis.explanation.cluster_copy import copy_clusters
+from er_monitor.offline.replay import replay
 from er_monitor.options import Options
 
 # A threshold at which each log is healthy, or nearly so, and the field that is overwritten or added to.
@@ -113,7 +113,7 @@ def healthy() -> None:
     print("| Table | True entities explained | Largest | Given a cause | Causes in `replay` |")
     for name, (threshold, _) in TABLES.items():
         given = Options.of(threshold=threshold, records=_read("records", name))
-        run, truth = (replay([log_path(name)], each) for each in (given, given.changed(gold=_read("labels", name))))
+        run, truth = (replay([log_path(name)], each) for each in (given, given.with_values(gold=_read("labels", name))))
         clusters = truth.view.clusters()
         sizes = clusters.size * (clusters.ec == 1)
         pure = [truth.view.name(truth.view.hub_of(int(at))) for at in np.argsort(-sizes)[:300] if sizes[at] > 1]

@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow.parquet as pq
 
-from er_monitor.core.ids import Ids
-from er_monitor.core.monitor import Monitor
+from er_monitor.core.engine import Engine
+from er_monitor.core.id_table import IdTable
 from er_monitor.model import ASSIGNMENT, Batch, Events, Gold
 from er_monitor.options import Settings
 
@@ -51,9 +51,9 @@ class Run:
     threshold: float
 
     @cached_property
-    def _history(self) -> tuple[Ids, list[int], list[int], list[list[tuple[int, int, int]]], Openings]:
+    def _history(self) -> tuple[IdTable, list[int], list[int], list[list[tuple[int, int, int]]], Openings]:
         """Replay with a plain union-find that knows the truth, and run the baseline on the way."""
-        ids = Ids()
+        ids = IdTable()
         ids.add(self.truth.records)
         rows = np.flatnonzero(~(self.events.score < self.threshold))
         left, right = ids.add(self.events.left, self.events.right)[:, rows].tolist()
@@ -114,7 +114,7 @@ class Run:
 
     def ours(self, gold: Gold | None = None, **constants: float) -> Score:
         """The default rules, or those with other constants."""
-        monitor = Monitor(Settings(self.threshold, "entities", disable_rule=("score-drift",)))
+        monitor = Engine(Settings(self.threshold, "entities", disable_rule=("score-drift",)))
         for name, value in constants.items():
             monitor.graph.state.rules[name] = value
         if gold:

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from benchmarks.real import take
-from er_monitor.core.ids import Ids
-from er_monitor.core.monitor import Monitor
+from er_monitor.core.engine import Engine
+from er_monitor.core.id_table import IdTable
 from er_monitor.core.view import View
 from er_monitor.model import ASSIGNMENT, DECISION, LABEL_PREFIX, NO_MATCH_GIVEN, Batch, Events, Gold
 from er_monitor.options import Settings
@@ -14,7 +14,7 @@ from er_monitor.options import Settings
 
 def cluster_table(events: Events, threshold: float) -> Events:
     """The clusters that a log ends with, as one assignment for each record, in the order of arrival."""
-    (monitor := Monitor(Settings(threshold))).apply(Batch(events))
+    (monitor := Engine(Settings(threshold))).apply(Batch(events))
     records = (view := View(monitor)).live_records()
     labels = pc.binary_join_element_wise(LABEL_PREFIX, pa.array(view.cluster_of(records)).cast(pa.string()), "")
     kind, match = np.full(len(records), ASSIGNMENT, np.uint8), np.full(len(records), NO_MATCH_GIVEN, np.int8)
@@ -23,7 +23,7 @@ def cluster_table(events: Events, threshold: float) -> Events:
 
 def best_candidates(events: Events, count: int) -> Events:
     """Each record keeps only its best few decisions on those that came before it."""
-    later = Ids().add(events.left, events.right).max(axis=0)
+    later = IdTable().add(events.left, events.right).max(axis=0)
     order = np.lexsort((-events.score, later))
     rank = np.arange(len(order)) - np.searchsorted(later[order], later[order])
     return take(events, np.sort(order[rank < count]))

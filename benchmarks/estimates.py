@@ -14,13 +14,13 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.real import draw_gold, events_of, truth_of
-from er_monitor.analysis.estimates.by_size import CLASS_STEP, post_stratified
 from er_monitor.analysis.estimates.estimator import Estimate, change_bounds, disagreement, estimate, plain_ratio
 from er_monitor.analysis.estimates.gold_sample import GoldSample
-from er_monitor.analysis.estimates.imagined import DECAY_PER_HIT
-from er_monitor.analysis.labelled import Labelled
-from er_monitor.analysis.sweep import sweep
-from er_monitor.core.monitor import Monitor
+from er_monitor.analysis.estimates.post_stratified import CLASS_STEP, post_stratified
+from er_monitor.analysis.estimates.unsampled_entity_prior import DECAY_PER_HIT
+from er_monitor.analysis.measures.gold_overlap import LabelledRecords
+from er_monitor.analysis.thresholds.sweep import sweep
+from er_monitor.core.engine import Engine
 from er_monitor.core.snapshot import MEASURES
 from er_monitor.core.view import View
 from er_monitor.model import NO_MATCH_GIVEN, Batch, Events, Gold
@@ -49,7 +49,7 @@ class Run:
 
     def __init__(self, log: str, threshold: float, sampling: str = "entities") -> None:
         self.name, self.data_set, self.gold = f"{log} {threshold}", log.removesuffix("_no_tf"), truth_of(log)
-        self.monitor = Monitor(Settings(threshold, sampling))
+        self.monitor = Engine(Settings(threshold, sampling))
         self.monitor.apply(Batch(simulated_events(self.gold) if log in LABELS_ALONE else events_of(log)))
         self.monitor.apply(self.gold)
         snapshot = self.monitor.snapshot()
@@ -58,9 +58,9 @@ class Run:
     def draw(self, sampling: str, rng: np.random.Generator) -> Gold:
         return draw_gold(self.gold, min(200, int(0.3 * len(self.gold.names))), sampling, rng)
 
-    def under(self, gold: Gold) -> Labelled:
+    def under(self, gold: Gold) -> LabelledRecords:
         self.monitor.apply(gold)
-        return Labelled.of(View(self.monitor))
+        return LabelledRecords.of(View(self.monitor))
 
 
 def simulated_events(gold: Gold) -> Events:

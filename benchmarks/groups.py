@@ -12,15 +12,15 @@ import numpy as np
 
 from benchmarks.estimates import SAMPLINGS, Run, Score
 from benchmarks.real import DATA
-from er_monitor.analysis.groups.group_answers import audited_by_group
-from er_monitor.analysis.groups.group_measures import FEW_LABELS, measure_groups
+from er_monitor.analysis.groups.accuracy_by_group import FEW_LABELS, measure_groups
+from er_monitor.analysis.groups.accuracy_from_answers import estimate_by_group
 from er_monitor.analysis.groups.grouping import Grouping
-from er_monitor.analysis.questions.design import ask_about_clusters
+from er_monitor.analysis.questions.pair_sampling import ask_about_clusters
 from er_monitor.analysis.questions.tickets import Answers, Question
 from er_monitor.config import from_python
 from er_monitor.core.snapshot import MEASURES
 from er_monitor.core.view import View
-from er_monitor.inputs.records.facade import Records
+from er_monitor.inputs.records.field_lookup import RecordFields
 from er_monitor.notices import Notices
 
 CASES = [
@@ -37,7 +37,7 @@ AUDITED = ("pair_precision", "bcubed_precision")
 def grouped(run: Run, field: str) -> Grouping:
     options = from_python("replay", {"records": DATA / "records" / f"{run.data_set}.csv.gz"})
     view = View(run.monitor)
-    return Grouping.of(view, Records(options, view.settings, Notices()), field, Notices())
+    return Grouping.of(view, RecordFields(options, view.settings, Notices()), field, Notices())
 
 
 def from_gold(run: Run, grouping: Grouping, sampling: str, draws: int) -> Iterator[tuple[str, bool, list]]:
@@ -55,7 +55,7 @@ def from_answers(run: Run, grouping: Grouping, draws: int) -> Iterator[tuple[str
     for seed in range(draws):
         questions = tuple(Question.from_ticket(row.ticket) for row in ask_about_clusters(view, QUESTIONS, seed).rows)
         answers = Answers(questions, {each.pair: entity[each.left] == entity[each.right] for each in questions})
-        for value, audited in zip(grouping.names, audited_by_group(view, grouping, answers), strict=True):
+        for value, audited in zip(grouping.names, estimate_by_group(view, grouping, answers), strict=True):
             if audited:
                 yield value, audited.answered < FEW_LABELS, [astuple(getattr(audited, name)) for name in AUDITED]
 

@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 
 from benchmarks import workloads
 from er_monitor.cli import main
-from er_monitor.core.monitor import warm_up
+from er_monitor.core.engine import warm_up
 from er_monitor.live.maintenance import scheduler
 from er_monitor.live.maintenance.compaction import Compactor
 from er_monitor.notices import log

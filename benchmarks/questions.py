@@ -18,11 +18,11 @@ from scipy.stats import binom, norm
 
 from benchmarks import workloads
 from benchmarks.real import events_of, runs, truth_of
-from er_monitor.analysis.questions.audited import precision_of
-from er_monitor.analysis.questions.changes import audit_change
-from er_monitor.analysis.questions.design import ask_about_changes, ask_about_clusters
+from er_monitor.analysis.questions.change_estimates import estimate_change
+from er_monitor.analysis.questions.pair_sampling import ask_about_changes, ask_about_clusters
+from er_monitor.analysis.questions.run_estimates import precision_of
 from er_monitor.analysis.questions.tickets import Answers, Question
-from er_monitor.core.monitor import Monitor
+from er_monitor.core.engine import Engine
 from er_monitor.core.view import View
 from er_monitor.model import Batch, Events
 from er_monitor.notices import Notices
@@ -36,7 +36,7 @@ class Run:
     """A log's clusters at one threshold, with what its labels say of them."""
 
     def __init__(self, log, threshold, events=None, copies=("",)):
-        monitor = Monitor(Settings(threshold=threshold))
+        monitor = Engine(Settings(threshold=threshold))
         monitor.apply(Batch(events or events_of(log)))
         self.name, self.view, truth = f"{log} {threshold}", View(monitor), truth_of(log)
         labels = zip(truth.records.to_pylist(), truth.entity.tolist(), strict=True)
@@ -106,7 +106,7 @@ def mirrored(log, thresholds):
     for copy, threshold in zip(COPIES, thresholds, strict=True):
         left, right = (pc.binary_join_element_wise(copy, end, "") for end in (events.left, events.right))
         copies.append(replace(events, left=left, right=right, match=(events.score >= threshold).astype(np.int8)))
-    return Run(log, thresholds[0], Events.joined(copies), COPIES)
+    return Run(log, thresholds[0], Events.concatenate(copies), COPIES)
 
 
 def pairs_of_runs():
@@ -126,7 +126,7 @@ def changes(draws=100):
     print_header("Change", "Good changes", "Verdicts", "Holds", "Change of precision", "Holds")
     for name, before, after in pairs_of_runs():
         sheets = (after.answered(ask_about_changes(before.view, after.view, SIZE, seed)) for seed in range(int(draws)))
-        found = [audit_change(before.view, after.view, answers, Notices()) for answers in sheets]
+        found = [estimate_change(before.view, after.view, answers, Notices()) for answers in sheets]
         # The good changes are the true pairs that were gained, and the parted pairs less the true ones that were lost.
         good = (after.true - before.true + found[0].parted) / (found[0].joined + found[0].parted)
         change, verdicts = after.precision - before.precision, Counter(each.verdict for each in found)

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from er_monitor.core.ids import Ids
+from er_monitor.core.id_table import IdTable
 from er_monitor.inputs.gold import read_gold
-from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.sources.kinds import read_finished
+from er_monitor.inputs.read_context import ReadContext
+from er_monitor.inputs.sources.open_source import read_finished
 from er_monitor.model import Events, Gold
-from er_monitor.store.journal import read_state
+from er_monitor.store.journal_reader import read_state
 
 DATA = Path(os.environ.get("ER_MONITOR_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -30,12 +30,12 @@ def log_path(log: str) -> Path:
 
 @cache
 def events_of(log: str) -> Events:
-    return Events.joined([batch.events for batch in read_finished(log_path(log), Reading(), read_state)])
+    return Events.concatenate([batch.events for batch in read_finished(log_path(log), ReadContext(), read_state)])
 
 
 @cache
 def truth_of(log: str) -> Gold:
-    return read_gold(DATA / "labels" / f"{log.removesuffix('_no_tf')}.csv.gz", Reading())
+    return read_gold(DATA / "labels" / f"{log.removesuffix('_no_tf')}.csv.gz", ReadContext())
 
 
 def take(events: Events, rows: np.ndarray) -> Events:
@@ -44,7 +44,7 @@ def take(events: Events, rows: np.ndarray) -> Events:
 
 def reordered(events: Events, seed: int) -> Events:
     """Records arrive at random, and a pair is decided when its second record has arrived."""
-    ids = Ids()
+    ids = IdTable()
     ends = ids.add(events.left, events.right)
     arrival = np.random.default_rng(seed).permutation(ids.count)[ends]
     return take(events, np.lexsort((arrival.min(axis=0), arrival.max(axis=0))))

@@ -1,6 +1,5 @@
 """Watch an entity-resolution pipeline and be alerted as a black-hole cluster forms."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from er_monitor.errors import GateFailed, InputError, NotFound, SourceUnavailable, StateError, UsageError
@@ -23,10 +22,6 @@ if TYPE_CHECKING:
         trend,
         watch,
     )
-else:
-    # Python binds a subpackage to its name here when it first loads it. `audit` must stay the function.
-    import_module("er_monitor.audit")
-    del audit
 
 __version__ = "0.2.0"
 __all__ = [

@@ -16,23 +16,23 @@ from os import PathLike
 from typing import Any, TypeVar, Unpack
 
 import er_monitor.keywords as keywords
-from er_monitor.analysis.summary import Summary
-from er_monitor.audit import commands
-from er_monitor.audit.folders import Audit
-from er_monitor.audit.replay import feed, gold_of, reading_for, start
-from er_monitor.audit.results import AuditResult, Result
-from er_monitor.audit.run import Run
-from er_monitor.audit.singles import Singles
-from er_monitor.config import from_python, offered
+from er_monitor.analysis.overview.summary import Summary
+from er_monitor.config import from_python, options_by_keyword
 from er_monitor.errors import GateFailed, InputError, UsageError
 from er_monitor.inputs.chunk import ROWS
-from er_monitor.inputs.formats.json_lines import JsonLines
-from er_monitor.inputs.layouts import LOGS
+from er_monitor.inputs.event_validation import to_batch
+from er_monitor.inputs.formats.json_lines import JsonLinesParser
+from er_monitor.inputs.known_layouts import LOGS
 from er_monitor.inputs.sources.files import is_frame, read_chunks
-from er_monitor.inputs.validation import to_batch
-from er_monitor.json_form import Json, to_json
+from er_monitor.json_conversion import Json, to_json
 from er_monitor.model import Acknowledgement, Batch, Entry
 from er_monitor.notices import Notices
+from er_monitor.offline import commands
+from er_monitor.offline.add_fast_path import AddFastPath
+from er_monitor.offline.api_results import AuditResult, Result
+from er_monitor.offline.replay import feed, load_gold, read_context_for, start_run
+from er_monitor.offline.replayed_run import Run
+from er_monitor.offline.report_folder import Audit
 from er_monitor.options import NEED_AN_END
 from er_monitor.outputs.exports import json_text
 
@@ -43,7 +43,11 @@ def _documenting_options(command: str, refused: frozenset[str] = frozenset()) ->
     """Decorate a function so that its docstring lists the command's options, for `help()`."""
 
     def decorate(function: Documented) -> Documented:
-        lines = [f"    {key}: {option.help}" for key, (_, option) in offered(command).items() if key not in refused]
+        lines = [
+            f"    {key}: {option.help}"
+            for key, (_, option) in options_by_keyword(command).items()
+            if key not in refused
+        ]
         function.__doc__ = "\n".join([cleandoc(function.__doc__ or ""), "", "Keyword Args:", *lines])
         return function
 
@@ -57,7 +61,7 @@ def _listed(source: Any) -> list[Any]:
 def _audit_result(audit: Any) -> AuditResult:
     if isinstance(audit, Audit):
         return AuditResult(audit)
-    from er_monitor.audit.spark.spark_report import SparkResult
+    from er_monitor.offline.spark.report import SparkResult
 
     return SparkResult(audit)
 
@@ -292,7 +296,7 @@ def watch(source: Any, **options: Unpack[keywords.WatchKeywords]) -> Summary:
         StateError: The state folder is damaged, is in use, or cannot be written.
         InputError: An input or option is invalid.
     """
-    from er_monitor.live.commands import run_watch
+    from er_monitor.live.commands import watch as run_watch
 
     return run_watch.run(list(map(str, _listed(source))), from_python("watch", options))
 
@@ -304,7 +308,7 @@ def demo(**options: Unpack[keywords.DemoKeywords]) -> Summary | None:
     Returns:
         The summary at the end, or None if the log was only written.
     """
-    from er_monitor.live.commands import run_demo
+    from er_monitor.live.commands import demo as run_demo
 
     return run_demo.run([], from_python("demo", options))
 
@@ -319,7 +323,7 @@ def review(sheet: str | PathLike[str], **options: Unpack[keywords.ReviewKeywords
     Raises:
         InputError: The sheet or an option is invalid.
     """
-    from er_monitor.live.commands import run_review
+    from er_monitor.live.commands import review as run_review
 
     run_review.run([str(sheet)], from_python("review", options))
 
@@ -337,7 +341,7 @@ def compact(state: str | PathLike[str], **options: Unpack[keywords.CompactKeywor
     Raises:
         StateError: The state folder is damaged or cannot be written.
     """
-    from er_monitor.live.commands import run_compact
+    from er_monitor.live.commands import compact as run_compact
 
     return to_json(run_compact.run([str(state)], from_python("compact", options)))
 
@@ -355,7 +359,7 @@ def forget(state: str | PathLike[str], record: Any) -> Json:
     Raises:
         StateError: The state folder is damaged or cannot be written.
     """
-    from er_monitor.live.commands import run_forget
+    from er_monitor.live.commands import forget as run_forget
 
     return to_json(run_forget.run([str(state)], from_python("forget", {"record": list(map(str, _listed(record)))})))
 
@@ -383,10 +387,10 @@ class Monitor:
         self._options = from_python("replay", {**options, "gold": gold})
         if refused := sorted(NEED_AN_END.intersection(options) & self._options.given):
             raise UsageError(f"a Monitor does not take `{refused[0]}`; `audit` does")
-        run = start([], self._options, Notices())
-        self._reading = reading_for(run, self._options, all_fields=True)
-        self._singles = Singles(run, self._reading, lambda events: list(self._batches(events)))
-        self._objects = JsonLines(LOGS, self._reading)
+        run = start_run([], self._options, Notices())
+        self._reading = read_context_for(run, self._options, all_fields=True)
+        self._singles = AddFastPath(run, self._reading, lambda events: list(self._batches(events)))
+        self._objects = JsonLinesParser(LOGS, self._reading)
         if self._options.gold is not None:
             self.set_gold(self._options.gold)
         feed(self._run, [], self._options, self._reading, own_gold=self._options.gold is not None)
@@ -425,12 +429,12 @@ class Monitor:
             NotFound: There is no such record.
         """
         acknowledgement = Acknowledgement(str(record))
-        self._run.monitor.check(acknowledgement)
+        self._run.engine.check(acknowledgement)
         return self._apply(acknowledgement)
 
     def set_gold(self, gold: Any) -> list[Json]:
         """Replace the gold with a path or a table. The AUC keeps the decisions that the old gold judged."""
-        labels = gold_of(self._options.changed(gold=gold), self._run.notices)
+        labels = load_gold(self._options.with_values(gold=gold), self._run.notices)
         if labels is None:
             raise UsageError("set_gold needs a path or a table")
         return self._apply(labels)
@@ -447,7 +451,7 @@ class Monitor:
 
     @property
     def _run(self) -> Run:
-        return self._singles.settled()
+        return self._singles.flush()
 
     def _apply(self, entry: Entry) -> list[Json]:
         return to_json(self._run.apply(entry))

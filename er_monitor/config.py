@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from er_monitor.errors import UsageError, quoted
-from er_monitor.options import Declaration, Options, declarations, flag
+from er_monitor.options import OptionDeclaration, Options, declarations, flag
 
 ENVIRONMENT_PREFIX = "ER_MONITOR_"
 _SWITCH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 # Option values, keyed by their field names in `Options`.
-Given = dict[str, Any]
+OptionValues = dict[str, Any]
 
 
-def offered(command: str | None = None) -> dict[str, tuple[str, Declaration]]:
+def options_by_keyword(command: str | None = None) -> dict[str, tuple[str, OptionDeclaration]]:
     """Map each keyword of one command, or of all commands, to its field name and its declaration."""
     return {
         each[2:].replace("-", "_"): (name, declared)
@@ -33,7 +33,7 @@ def _unknown(key: str, known: Mapping[str, object], where: str) -> UsageError:
     return UsageError(f"{where} has no option {quoted(key)}{meant}")
 
 
-def _parsed(text: str, declared: Declaration, where: str) -> Any:
+def _parsed(text: str, declared: OptionDeclaration, where: str) -> Any:
     try:
         if declared.is_switch:
             return _SWITCH[text.lower()]
@@ -42,21 +42,21 @@ def _parsed(text: str, declared: Declaration, where: str) -> Any:
         wanted = "true or false" if declared.is_switch else "a whole number" if declared.parse is int else "a number"
         cause = error if isinstance(error, UsageError) else f"expected {wanted}, not {quoted(text)}"
         raise UsageError(f"{where}: {cause}") from None
-    return [value] if declared.adds_up and isinstance(value, str) else value
+    return [value] if declared.accumulates and isinstance(value, str) else value
 
 
-def _from_toml(value: Any, declared: Declaration, folder: Path, where: str) -> Any:
+def _from_toml(value: Any, declared: OptionDeclaration, folder: Path, where: str) -> Any:
     if isinstance(value, dict):
         value = [f"{role}={column}" for role, column in value.items()]
     texts = list(map(str, value if isinstance(value, list) else [value]))
     if declared.path:
         texts = [text if "://" in text else str(folder / text) for text in texts]
-    if declared.adds_up:
+    if declared.accumulates:
         return [each for text in texts for each in _parsed(text, declared, where)]
     return _parsed(",".join(texts), declared, where)
 
 
-def from_file(path: Path, command: str) -> Given:
+def from_file(path: Path, command: str) -> OptionValues:
     """Read a TOML file's options for this command, and its Kafka settings. Other commands' options are ignored."""
     try:
         config = tomllib.loads(path.read_text("utf-8-sig"))
@@ -64,21 +64,23 @@ def from_file(path: Path, command: str) -> Given:
         cause = error if isinstance(error, tomllib.TOMLDecodeError) else "not UTF-8"
         raise UsageError(f"{path} is not TOML: {cause}") from None
     given = {"kafka": config.pop("kafka", {})}
-    own = offered(command)
+    own = options_by_keyword(command)
     if not isinstance(given["kafka"], dict):
         raise UsageError(f"{path}: kafka must be a table")
     for key, value in config.items():
-        if (keyword := key.replace("-", "_")) not in offered():
-            raise _unknown(key, offered(), f"{path}: er-monitor")
+        if (keyword := key.replace("-", "_")) not in options_by_keyword():
+            raise _unknown(key, options_by_keyword(), f"{path}: er-monitor")
         if keyword in own:
             name, declared = own[keyword]
             given[name] = _from_toml(value, declared, path.parent, f"{path}: {key}")
     return given
 
 
-def from_environment(command: str) -> Given:
+def from_environment(command: str) -> OptionValues:
     """Read this command's options from variables such as ER_MONITOR_MAX_EC=3."""
-    variables = {ENVIRONMENT_PREFIX + keyword.upper(): option for keyword, option in offered(command).items()}
+    variables = {
+        ENVIRONMENT_PREFIX + keyword.upper(): option for keyword, option in options_by_keyword(command).items()
+    }
     return {
         name: _parsed(text, declared, variable)
         for variable, (name, declared) in variables.items()
@@ -86,12 +88,12 @@ def from_environment(command: str) -> Given:
     }
 
 
-def combined(command: str, *layers: Given) -> Options:
+def merge_options(command: str, *layers: OptionValues) -> Options:
     """Merge layers of options over those of any config file. A later value wins, unless the option accumulates."""
     if config := next((layer["config"] for layer in reversed(layers) if layer.get("config")), None):
         layers = (from_file(Path(config), command), *layers)
-    given: Given = {}
-    adding = {name for name, declared in declarations().items() if declared.adds_up}
+    given: OptionValues = {}
+    adding = {name for name, declared in declarations().items() if declared.accumulates}
     for name, value in (item for layer in layers for item in layer.items() if item[1] is not None):
         joins = name in adding and name in given and isinstance(value, list | tuple)
         given[name] = [*given[name], *value] if joins else value
@@ -100,7 +102,7 @@ def combined(command: str, *layers: Given) -> Options:
 
 def from_python(command: str, keywords: Mapping[str, Any]) -> Options:
     """Build options from keyword arguments. Text is parsed as on the command line; other values are kept."""
-    own = offered(command)
+    own = options_by_keyword(command)
     given = {}
     for keyword, value in keywords.items():
         if keyword == "kafka":
@@ -110,4 +112,4 @@ def from_python(command: str, keywords: Mapping[str, Any]) -> Options:
             given[name] = _parsed(value, declared, keyword) if isinstance(value, str) else value
         else:
             raise _unknown(keyword, own, command)
-    return combined(command, given)
+    return merge_options(command, given)

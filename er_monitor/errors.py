@@ -72,7 +72,7 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
-def spellings(copied: str) -> list[str]:
+def possible_ids(copied: str) -> list[str]:
     r"""List the ids that a text copied from a page or a terminal may stand for, starting with the text itself.
 
     It may have kept its quotes or its escapes, and a browser copies a no-break space as a plain one.

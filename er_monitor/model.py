@@ -55,7 +55,7 @@ class Events:
         return cls(**{k: v.to_numpy() if pa.types.is_primitive(v.type) else v for k, v in columns.items()})
 
     @classmethod
-    def joined(cls, parts: "list[Events]") -> Self:
+    def concatenate(cls, parts: "list[Events]") -> Self:
         """Concatenate events, in order. A column that only some parts have is null in the others."""
         return cls.from_arrow(pa.concat_tables([part.to_arrow() for part in parts], promote_options="permissive"))
 
@@ -65,7 +65,7 @@ NO_EVENTS = Events(np.zeros(0, np.uint8), _NO_IDS, _NO_IDS, np.zeros(0), np.zero
 
 
 @dataclass(frozen=True)
-class Invalid:
+class InvalidEvent:
     """An event that failed validation, with its origin and the cause."""
 
     origin: str  # such as "log.csv, line 7"
@@ -82,16 +82,16 @@ class Batch:
     """Consecutive rows of a log: the valid events, and the rows that were invalid or skipped."""
 
     events: Events = NO_EVENTS
-    invalid: list[Invalid] = field(default_factory=list)
+    invalid: list[InvalidEvent] = field(default_factory=list)
     skipped: int = 0  # rows that are no events at all: tombstones, mappings other than equivalence
-    set_aside: int = 0  # invalid events that an earlier run has reported already
+    invalid_unlisted: int = 0  # invalid events that an earlier run has reported already
     # Records' fields in the clear, which are never stored: the event's `row`, the `record`, and a struct of `fields`.
     fields: pa.Table | None = None
 
     @property
     def invalid_count(self) -> int:
         """The number of invalid events in this batch, listed or not."""
-        return len(self.invalid) + self.set_aside
+        return len(self.invalid) + self.invalid_unlisted
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class Acknowledgement:
 
 
 @dataclass(frozen=True)
-class Values:
+class FieldDigests:
     """Digests of records' values in the fields that --one-per-entity limits. They do not make a record seen."""
 
     records: pa.StringArray
@@ -143,7 +143,7 @@ class Values:
 
 
 @dataclass(frozen=True)
-class Finding:
+class EntityBound:
     """A lower bound from people's answers: a cluster that holds all these records holds at least so many entities."""
 
     records: tuple[str, ...]
@@ -152,11 +152,11 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Findings:
+class EntityBounds:
     """All the lower bounds that follow from people's answers. It replaces those of the previous such entry."""
 
-    all: tuple[Finding, ...] = ()
+    all: tuple[EntityBound, ...] = ()
 
 
 # Anything that changes the engine. A journal is a sequence of entries.
-Entry = Batch | Gold | PairGold | Acknowledgement | Values | Findings
+Entry = Batch | Gold | PairGold | Acknowledgement | FieldDigests | EntityBounds

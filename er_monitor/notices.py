@@ -103,7 +103,7 @@ class NoticeCode(StrEnum):
 class Notice:
     """A warning that bears on the result. Only its message may hold users' text."""
 
-    code: str
+    code: NoticeCode
     message: str
 
 
@@ -136,7 +136,7 @@ class Notices:
         self._logged: set[str] = parent._logged if parent else set()
         self._about: dict[tuple[str, str], Notice] = {}
 
-    def add(self, code: str, message: str, about: str | None = None, revise: bool = True) -> None:
+    def add(self, code: NoticeCode, message: str, about: str | None = None, revise: bool = True) -> None:
         """Store a notice and log it, unless it is already present.
 
         Args:
@@ -163,11 +163,11 @@ class Notices:
         elif not earlier:
             log.warning("%s", message)
 
-    def count(self, code: str) -> int:
+    def count(self, code: NoticeCode) -> int:
         """Count the notices that have this code."""
         return sum(notice.code == code for notice in self.all)
 
-    def withdraw(self, code: str, about: str | None = None) -> None:
+    def withdraw(self, code: NoticeCode, about: str | None = None) -> None:
         """Remove the notices with this code, or only the one `about` an input."""
         with _write_lock:
             if about is None:
@@ -178,7 +178,7 @@ class Notices:
                 if self._parent:
                     self._parent.withdraw(code, about)
 
-    def describe(self, info: InputInfo, merge: bool = False) -> None:
+    def describe_input(self, info: InputInfo, merge: bool = False) -> None:
         """Record how an input was read. With `merge`, add to what is known of it under that layout."""
         with _write_lock:
             key = info.role, info.path, info.layout
@@ -190,16 +190,16 @@ class Notices:
             elif info not in self.inputs and sum(each.role == info.role for each in self.inputs) < INPUTS_PER_ROLE:
                 self.inputs = (*self.inputs, info)
         if self._parent:
-            self._parent.describe(info, merge)
+            self._parent.describe_input(info, merge)
 
-    def tell(self, message: str) -> None:
+    def log_once(self, message: str) -> None:
         """Log an informational message, once. It is not a notice, because it casts no doubt on the result."""
         if message not in self._logged:
             self._logged.add(message)
             log.info("%s", message)
 
 
-class Throttle:
+class LogThrottle:
     """A rate limit on logging: at most `lines` lines every `seconds`, then the number of `what` left out."""
 
     def __init__(self, what: str, lines: int = 20, seconds: float = 10) -> None:

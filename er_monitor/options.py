@@ -16,9 +16,18 @@ MAX_WINDOW = 10_000_000
 MAX_DUPLICATE_FREE_SOURCES = 16
 MAX_LIMITED_FIELDS = 16
 
-AUDITS = ("replay", "explain", "sweep", "stability", "diff", "trend", "sample", "questions")  # they read a finished log
-READERS = ("watch", *AUDITS)
-LOG, GOLD, RECORDS, HOLES = "the log", "the gold", "the records", "black holes"  # headings in --help
+OFFLINE_COMMANDS = (
+    "replay",
+    "explain",
+    "sweep",
+    "stability",
+    "diff",
+    "trend",
+    "sample",
+    "questions",
+)  # they read a finished log
+LOG_COMMANDS = ("watch", *OFFLINE_COMMANDS)
+LOG, GOLD, RECORDS, BLACK_HOLES = "the log", "the gold", "the records", "black holes"  # headings in --help
 
 # The options of `replay` that need the end of a log, and which a Monitor therefore refuses.
 NEED_AN_END = frozenset(("until", "acknowledge", "answers", "out", "openmetrics", "fail_on_alert", "json", "spark"))
@@ -28,14 +37,14 @@ RULES = ("many-entities", "never-compared", "hub", "known-foreign", "far-off-tai
 
 
 @dataclass(frozen=True)
-class Declaration:
+class OptionDeclaration:
     """The help text, parser and commands of one option. One with no `metavar` and no `choices` is a switch."""
 
     help: str
     metavar: str | None = None
     parse: Callable[[str], Any] = str
     choices: tuple[str, ...] | None = None
-    commands: tuple[str, ...] = READERS
+    commands: tuple[str, ...] = LOG_COMMANDS
     group: str | None = None  # its heading in --help
     repeatable: bool = False  # if so, `parse` gives a list; with `str`, the flag takes many values at once
     appends: bool = False  # repeatable on the command line, while Python passes any value as it is
@@ -48,7 +57,7 @@ class Declaration:
         return not self.metavar and not self.choices
 
     @property
-    def adds_up(self) -> bool:
+    def accumulates(self) -> bool:
         """Whether giving it again adds a value."""
         return self.repeatable or self.appends
 
@@ -62,7 +71,7 @@ class Declaration:
 
 
 def _option(default: Any, *described: Any, secret: bool = False, **details: Any) -> Any:
-    return field(default=default, repr=not secret, metadata={"declaration": Declaration(*described, **details)})
+    return field(default=default, repr=not secret, metadata={"declaration": OptionDeclaration(*described, **details)})
 
 
 def _roles(text: str) -> dict[str, str]:
@@ -106,16 +115,27 @@ class Settings:
         "singleton", "what to do with gold records that the log lacks", choices=("singleton", "ignore"), group=GOLD
     )
     window: int = _option(10_000, "the number of judged decisions in the rolling AUC", "N", int, group=GOLD)
-    max_ec: int = _option(5, "confirm a cluster with N or more gold entities", "N", int, group=HOLES)
-    max_size: int | None = _option(None, "suspect any cluster of more than N records", "N", int, group=HOLES)
+    max_ec: int = _option(5, "confirm a cluster with N or more gold entities", "N", int, group=BLACK_HOLES)
+    max_size: int | None = _option(None, "suspect any cluster of more than N records", "N", int, group=BLACK_HOLES)
     duplicate_free: tuple[str, ...] = _option(
-        (), "a source that holds no entity twice", "SOURCE", _names, group=HOLES, repeatable=True
+        (), "a source that holds no entity twice", "SOURCE", _names, group=BLACK_HOLES, repeatable=True
     )
     one_per_entity: tuple[str, ...] = _option(
-        (), "an entity has at most N (or 1) values of this field", "FIELD[=N]", _names, group=HOLES, repeatable=True
+        (),
+        "an entity has at most N (or 1) values of this field",
+        "FIELD[=N]",
+        _names,
+        group=BLACK_HOLES,
+        repeatable=True,
     )
     disable_rule: tuple[str, ...] = _option(
-        (), f"switch off a rule: one of {', '.join(RULES)}", "RULE", _names, choices=RULES, group=HOLES, repeatable=True
+        (),
+        f"switch off a rule: one of {', '.join(RULES)}",
+        "RULE",
+        _names,
+        choices=RULES,
+        group=BLACK_HOLES,
+        repeatable=True,
     )
 
     def __post_init__(self) -> None:
@@ -184,20 +204,22 @@ class Options(Settings):
     header: Sequence[str] | None = _option(
         None, "the file has no header, and these are its columns", "NAME,...", _names, group=LOG
     )
-    encoding: str = _option("utf-8", "the encoding of text files", "NAME", commands=(*READERS, "review"), group=LOG)
+    encoding: str = _option(
+        "utf-8", "the encoding of text files", "NAME", commands=(*LOG_COMMANDS, "review"), group=LOG
+    )
     initial: Any = _option(None, "a table of clusters to start from", "FILE", group=LOG, path=True)
     until: int | str | None = _option(
         None,
         "stop at this event, or before the first one after this time",
         "POSITION_OR_TIME",
-        commands=AUDITS,
+        commands=OFFLINE_COMMANDS,
         group=LOG,
     )
     on_invalid: str = _option(
         "stop",
         "whether an invalid event stops the run or is skipped",
         choices=("stop", "skip"),
-        commands=AUDITS,
+        commands=OFFLINE_COMMANDS,
         group=LOG,
     )
     gold: Any = _option(None, "records with their true entities, or labelled pairs", "FILE", group=GOLD, path=True)
@@ -224,25 +246,31 @@ class Options(Settings):
         path=True,
     )
     records: Any = _option(
-        None, "a table of each record's fields", "TABLE", commands=(*READERS, "review"), group=RECORDS, path=True
+        None, "a table of each record's fields", "TABLE", commands=(*LOG_COMMANDS, "review"), group=RECORDS, path=True
     )
     record_columns: Mapping[str, str] | None = _option(
         None,
         "the id columns, such as record=id,source=system",
         "ROLE=NAME,...",
         _roles,
-        commands=(*READERS, "review"),
+        commands=(*LOG_COMMANDS, "review"),
         group=RECORDS,
     )
     group_by: str | None = _option(
         None, "report accuracy for each value of this field", "FIELD", commands=("replay", "questions"), flags=("--by",)
     )
     acknowledge: tuple[str, ...] = _option(
-        (), "this record's cluster is one true entity", "ID", _one, commands=AUDITS, group=HOLES, repeatable=True
+        (),
+        "this record's cluster is one true entity",
+        "ID",
+        _one,
+        commands=OFFLINE_COMMANDS,
+        group=BLACK_HOLES,
+        repeatable=True,
     )
 
     config: str | None = _option(None, "a file of options, and of Kafka's security settings", "FILE.toml")
-    json: bool = _option(False, "print one JSON object", commands=AUDITS)
+    json: bool = _option(False, "print one JSON object", commands=OFFLINE_COMMANDS)
     out: str | None = _option(
         None,
         "write report.html and the data behind it",
@@ -357,9 +385,9 @@ class Options(Settings):
     @classmethod
     def of(cls, **given: Any) -> Self:
         """Build options from the given values. None means that an option is not given."""
-        return cls().changed(**given)
+        return cls().with_values(**given)
 
-    def changed(self, **given: Any) -> Self:
+    def with_values(self, **given: Any) -> Self:
         """Return a copy with these values set. None leaves an option as it is."""
         given = {name: value for name, value in given.items() if value is not None}
         return replace(self, **given, given=self.given | given.keys())
@@ -371,10 +399,10 @@ class Options(Settings):
 
     def for_any_scores(self) -> Self:
         """Return a copy that accepts scores outside [0, 1], for commands that apply no threshold."""
-        return self.changed(threshold=self.cutoff)
+        return self.with_values(threshold=self.cutoff)
 
 
-def declarations(kind: type[Settings] = Options) -> dict[str, Declaration]:
+def declarations(kind: type[Settings] = Options) -> dict[str, OptionDeclaration]:
     """Map the field names of `Settings` or `Options` to their declarations."""
     return {each.name: each.metadata["declaration"] for each in fields(kind) if each.metadata}
 

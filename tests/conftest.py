@@ -10,7 +10,7 @@ from confluent_kafka import Producer
 from playwright.sync_api import sync_playwright
 
 from er_monitor.cli import main
-from er_monitor.core.monitor import warm_up
+from er_monitor.core.engine import warm_up
 from tests.helpers import DATA, ROOT, Watcher, require, write_lines
 from tests.servers import ApacheKafka, Topic
 

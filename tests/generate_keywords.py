@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 from typing import get_type_hints
 
-from er_monitor.config import offered
+from er_monitor.config import options_by_keyword
 from er_monitor.options import NEED_AN_END, Options
 
 PACKAGE = Path(__file__).parents[1] / "er_monitor"
@@ -39,7 +39,7 @@ def keywords_by_function():
     for node in ast.walk(ast.parse((PACKAGE / "api.py").read_text("utf-8"))):
         if isinstance(node, ast.FunctionDef) and node.args.kwarg and "Keywords" in ast.unparse(node.args.kwarg):
             name = "Monitor" if node.name == "__init__" else node.name
-            options = offered("replay" if name in ("audit", "Monitor") else name)
+            options = options_by_keyword("replay" if name in ("audit", "Monitor") else name)
             left_out = {argument.arg for argument in node.args.args + node.args.kwonlyargs}
             if name == "Monitor":
                 left_out |= NEED_AN_END

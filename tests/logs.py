@@ -10,10 +10,10 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.sources.follow.batches import joined
-from er_monitor.inputs.sources.follow.growing import GrowingFile
-from er_monitor.inputs.sources.kinds import read_finished
+from er_monitor.inputs.sources.follow.growing_file import GrowingFile
+from er_monitor.inputs.sources.open_source import read_finished
 
 HEADER = b"left,right,score\n"
 PACKERS = {
@@ -64,7 +64,7 @@ def shift(path):
 
 
 def replayed(path, reading=None):
-    return joined(read_finished(path, reading or Reading(), None))
+    return joined(read_finished(path, reading or ReadContext(), None))
 
 
 def events_of(batch):
@@ -82,7 +82,7 @@ class Follower:
 
     def restart(self, accept_loss=False):
         self.stop()
-        self.reading = replace(Reading(), **self._reading)
+        self.reading = replace(ReadContext(), **self._reading)
         self.source = self._kind(self.path, self.reading, accept_loss, lambda: self.now)
         self.source.resume(json.loads(self.stored))
         return self

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from er_monitor.core.monitor import Monitor
+from er_monitor.core.engine import Engine
 from er_monitor.model import (
     ASSIGNMENT,
     DECISION,
@@ -15,8 +15,8 @@ from er_monitor.model import (
     RECORD,
     Batch,
     Events,
+    FieldDigests,
     Gold,
-    Values,
 )
 from er_monitor.options import Settings
 from tests.reference import is_decision
@@ -53,11 +53,11 @@ def gold_of(entity_of):
 
 
 def values_of(digest_of):
-    return Values(pa.array(list(digest_of)), digests_of(list(digest_of.values())))
+    return FieldDigests(pa.array(list(digest_of)), digests_of(list(digest_of.values())))
 
 
 def applied(*entries, **settings):
-    monitor = Monitor(Settings(**settings))
+    monitor = Engine(Settings(**settings))
     for entry in entries:
         monitor.apply(batch_of(entry) if isinstance(entry, list) else entry)
     return monitor

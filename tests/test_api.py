@@ -18,21 +18,21 @@ import pytest
 
 import er_monitor
 from er_monitor import GateFailed, Monitor, UsageError, audit, diff, explain, questions, sample, sweep
-from er_monitor.cli.arguments import build
+from er_monitor.cli.arguments import build_parsers
 from tests.helpers import ROOT, chain, gold_table, links, require, write_lines
 
 LOG = pa.Table.from_pylist(links("a-b c-d b-c", score=0.9) + links("e-f", score=0.1))
 GOLD = gold_table("a,b c,d e,f gone")
 
 
-@pytest.mark.parametrize("command", build()[1])
+@pytest.mark.parametrize("command", build_parsers()[1])
 def test_every_command_and_option_is_in_python(command):
     """A keyword is known if it is not the one that is blamed, when it comes before a misspelt one."""
     function = getattr(er_monitor, command)
     parameters = inspect.signature(function).parameters.values()
     named = {each.name for each in parameters}
     operands = [["x"] for each in parameters if each.kind == each.POSITIONAL_OR_KEYWORD and each.default is each.empty]
-    flags = set(build()[1][command]._option_string_actions) - {"-h", "--help"}
+    flags = set(build_parsers()[1][command]._option_string_actions) - {"-h", "--help"}
     for keyword in {flag[2:].replace("-", "_") for flag in flags} - named:
         with pytest.raises(UsageError, match="no option 'zzz'"):
             function(*operands, **{keyword: None, "zzz": 1})

@@ -16,19 +16,19 @@ import pyarrow as pa
 import pytest
 
 import er_monitor
-from er_monitor.cli.arguments import build
+from er_monitor.cli.arguments import build_parsers
 from er_monitor.notices import NoticeCode
 from tests import generate_keywords
 from tests.helpers import ROOT, require
 
 LAYERS = [
     {"cli", "api", "__main__", "__init__"},
-    {"live", "audit"},
+    {"live", "offline"},
     {"inputs", "store", "outputs"},
     {"analysis"},
     {"core"},
     {"config"},
-    {"model", "options", "notices", "json_form", "keywords"},
+    {"model", "options", "notices", "json_conversion", "keywords"},
     {"errors"},
 ]
 SOURCES = sorted((ROOT / "er_monitor").rglob("*.py"))
@@ -72,7 +72,9 @@ def test_the_core_is_read_only_through_its_view():
         if layer_of(path) != "core":
             attributes = {node.attr for node in ast.walk(tree(path)) if isinstance(node, ast.Attribute)}
             assert not attributes & {"graph", "_graph"}, path
-            assert not any(re.match(r"er_monitor\.core\.(compiled|graph|ids)\b", name) for name in imports(path)), path
+            assert not any(
+                re.match(r"er_monitor\.core\.(compiled|graph|id_table)\b", name) for name in imports(path)
+            ), path
 
 
 def test_no_two_classes_share_a_name():
@@ -119,7 +121,7 @@ def test_a_cached_kernel_is_not_used_after_a_helper_in_another_file_has_changed(
 
 def test_the_docs_name_every_public_name_and_option():
     assert all(f"`{name}" in (ROOT / "docs/python.md").read_text("utf-8") for name in er_monitor.__all__)
-    options = {option for command in build()[1].values() for option in command._option_string_actions}
+    options = {option for command in build_parsers()[1].values() for option in command._option_string_actions}
     reference = (ROOT / "docs/reference.md").read_text("utf-8")
     assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", reference)) == options - {"-h"}
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import er_monitor
-from er_monitor.cli.arguments import build
+from er_monitor.cli.arguments import build_parsers
 from er_monitor.config import from_python
 from er_monitor.notices import NoticeCode
 from tests.helpers import ROOT, fetch, links, write_lines
@@ -54,7 +54,7 @@ def test_functions_keep_their_parameters(name):
 def test_keywords_and_flags():
     from_python("replay", dict.fromkeys(RELEASED["keywords"].split()))
     for command, flags in RELEASED["flags"].items():
-        assert set(flags.split()) <= build()[1][command]._option_string_actions.keys()
+        assert set(flags.split()) <= build_parsers()[1][command]._option_string_actions.keys()
 
 
 def test_json_keys():

@@ -8,17 +8,17 @@ import pyarrow as pa
 
 from er_monitor import InputError
 from er_monitor.inputs.gold import read_gold
-from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.sources.kinds import read_finished
+from er_monitor.inputs.read_context import ReadContext
+from er_monitor.inputs.sources.open_source import read_finished
+from er_monitor.live.flask_app import create_app
+from er_monitor.live.http_server import Access
 from er_monitor.live.maintenance.compaction import Retention
 from er_monitor.live.maintenance.scheduler import MaintenanceScheduler, offline_committer
-from er_monitor.live.server import create_app
-from er_monitor.live.serving import Access
-from er_monitor.live.watch import Watch
+from er_monitor.live.watch_loop import Watch
 from er_monitor.model import JOURNAL_FILE, Events
 from er_monitor.notices import Notices
 from er_monitor.options import Options
-from er_monitor.store.journal import read_state
+from er_monitor.store.journal_reader import read_state
 from tests.helpers import gold_table, wait_for, write_lines
 
 SECRET = "secret-hub"
@@ -26,7 +26,9 @@ SECRET = "secret-hub"
 
 def events_of(rows, folder):
     (path := folder / "rows.jsonl").unlink(missing_ok=True)
-    return Events.joined([batch.events for batch in read_finished(write_lines(path, rows), Reading(), read_state)])
+    return Events.concatenate(
+        [batch.events for batch in read_finished(write_lines(path, rows), ReadContext(), read_state)]
+    )
 
 
 def figures(summary):
@@ -35,7 +37,7 @@ def figures(summary):
 
 
 def gold_of(labels):
-    return read_gold(gold_table(labels), Reading())
+    return read_gold(gold_table(labels), ReadContext())
 
 
 def star(hub, count):
@@ -64,7 +66,7 @@ def in_thread(log, **options):
 
     (thread := Thread(target=run)).start()
     try:
-        wait_for(lambda: watch.board.snapshot and watch.health().source_up)
+        wait_for(lambda: watch.state.snapshot and watch.health().source_up)
         yield watch, http
     finally:
         watch.stop.set()

@@ -5,7 +5,7 @@ import numpy as np
 from er_monitor.model import Array
 
 
-def largest(values: Array, count: int) -> list[int]:
+def top_indices(values: Array, count: int) -> list[int]:
     """Return the indices of the `count` largest values, largest first. Ties go to the lower index."""
     if len(values) <= count:
         candidates = np.arange(len(values))
@@ -15,7 +15,7 @@ def largest(values: Array, count: int) -> list[int]:
     return candidates[np.argsort(-values[candidates], kind="stable")][:count].tolist()
 
 
-def components(count: int, left: Array, right: Array) -> Array:
+def connected_components(count: int, left: Array, right: Array) -> Array:
     """Find the connected components of an undirected graph.
 
     Each round hooks the larger root of every edge under the smaller one, and then points all nodes at their roots.
@@ -39,6 +39,6 @@ def components(count: int, left: Array, right: Array) -> Array:
     return root
 
 
-def known(value: float) -> float | None:
+def nan_to_none(value: float) -> float | None:
     """Return the value as a Python float, or None if it is NaN."""
     return None if np.isnan(value) else float(value)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from er_monitor.cli.arguments import parse
 from er_monitor.errors import InputError, printable
 from er_monitor.notices import log
-from er_monitor.options import AUDITS, Options
+from er_monitor.options import OFFLINE_COMMANDS, Options
 
 
 class _StderrHandler(logging.Handler):
@@ -20,21 +20,21 @@ class _StderrHandler(logging.Handler):
 
 
 def _run(command: str, operands: list[str], options: Options) -> int:
-    from er_monitor.cli.compiling import announce_compilation
+    from er_monitor.cli.compile_message import announce_compilation
 
     announce_compilation()
-    if command in AUDITS:
-        from er_monitor.cli.printing import run_audit
+    if command in OFFLINE_COMMANDS:
+        from er_monitor.cli.print_results import run_and_print
 
-        return run_audit(command, operands, options)
-    from er_monitor.live.commands import run_compact, run_demo, run_forget, run_review, run_watch
+        return run_and_print(command, operands, options)
+    from er_monitor.live.commands import compact, demo, forget, review, watch
 
     live_commands: dict[str, Callable[[list[str], Options], object]] = {
-        "watch": run_watch.run,
-        "demo": run_demo.run,
-        "review": run_review.run,
-        "compact": run_compact.run,
-        "forget": run_forget.run,
+        "watch": watch.run,
+        "demo": demo.run,
+        "review": review.run,
+        "compact": compact.run,
+        "forget": forget.run,
     }
     live_commands[command](operands, options)
     return 0

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from er_monitor import __version__
-from er_monitor.config import combined, from_environment
+from er_monitor.config import from_environment, merge_options
 from er_monitor.errors import UsageError
-from er_monitor.options import Declaration, Options, declarations, flag
+from er_monitor.options import OptionDeclaration, Options, declarations, flag
 
 _SOURCE = "a file, a folder of parts, -, kafka://HOST:PORT/TOPIC, or the state folder of a watch"
 _STATE = "the state folder of a watch"
@@ -52,7 +52,7 @@ def _keeping_our_message(parse: Callable[[str], Any]) -> Callable[[str], Any]:
     return parsed
 
 
-def _as_argument(name: str, declared: Declaration) -> dict[str, Any]:
+def _as_argument(name: str, declared: OptionDeclaration) -> dict[str, Any]:
     default = getattr(Options, name)
     shared = {"dest": name, "help": f"{declared.help} (default {default})" if default else declared.help}
     if declared.is_switch:
@@ -60,14 +60,14 @@ def _as_argument(name: str, declared: Declaration) -> dict[str, Any]:
     many = declared.repeatable and declared.parse is str
     metavar = declared.metavar or "|".join(declared.choices or ())
     return shared | {
-        "action": "extend" if declared.adds_up else "store",
+        "action": "extend" if declared.accumulates else "store",
         "type": _keeping_our_message(declared.parse),
         "metavar": metavar.removesuffix("...") if many else metavar,
         "nargs": "+" if many else None,
     }
 
 
-def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     """Build the top-level parser, and return it with each command's parser by name."""
     parser = argparse.ArgumentParser(
         prog="er-monitor",
@@ -100,7 +100,7 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
 
 def parse(argv: list[str]) -> tuple[str, list[str], Options]:
     """Return the command's name, its operands and its options."""
-    given = vars(build()[0].parse_args(argv or ["--help"]))
+    given = vars(build_parsers()[0].parse_args(argv or ["--help"]))
     command = given.pop("command")
     operands = given.pop("operands", [])
-    return command, operands, combined(command, from_environment(command), given)
+    return command, operands, merge_options(command, from_environment(command), given)

@@ -20,16 +20,16 @@ from dataclasses import asdict, dataclass, fields
 import numpy as np
 import pyarrow as pa
 
-from er_monitor.core.auc import Curves, JudgedScores, Tally
+from er_monitor.core.auc import AucSnapshot, JudgedScores, ScoreWeights
 from er_monitor.core.detector.alerts import Alert
-from er_monitor.core.detector.cases import Case
-from er_monitor.core.graph_tables import GraphCopy, load_graph
-from er_monitor.core.judge import PairJudge, pair_ends, pair_keys
-from er_monitor.core.monitor import Counts, Monitor
-from er_monitor.core.segments import JUDGED_ROW, Kept, Segments
+from er_monitor.core.detector.tracked_alert import TrackedAlert
+from er_monitor.core.engine import Engine, EventCounts
+from er_monitor.core.gold_judge import PairJudge, pair_ends, pair_keys
+from er_monitor.core.graph_checkpoint import GraphCopy, load_graph
+from er_monitor.core.segment_scores import JUDGED_ROW, SegmentRows, SegmentScores
 from er_monitor.errors import InputError
-from er_monitor.json_form import Json
-from er_monitor.model import Array, Finding, Findings, Gold, PairGold
+from er_monitor.json_conversion import Json
+from er_monitor.model import Array, EntityBound, EntityBounds, Gold, PairGold
 from er_monitor.options import Settings
 
 VERSION = 1
@@ -55,12 +55,12 @@ class Checkpoint:
         return Settings(**self.facts["settings"])
 
 
-def save(engine: Monitor) -> Checkpoint:
+def save(engine: Engine) -> Checkpoint:
     """Take a checkpoint of an engine."""
     return freeze(engine)()
 
 
-def freeze(engine: Monitor) -> Callable[[], Checkpoint]:
+def freeze(engine: Engine) -> Callable[[], Checkpoint]:
     """Quickly copy an engine's state, and return a function that builds the checkpoint from the copy.
 
     That function may run in another thread while the engine applies more entries.
@@ -71,7 +71,7 @@ def freeze(engine: Monitor) -> Callable[[], Checkpoint]:
     ids, gold_records = engine.graph.ids, engine.graph.gold_records
     ends = engine.judge.listed if isinstance(engine.judge, PairJudge) else np.zeros((2, 0), np.int32)
     kept = engine.segments.kept() if engine.segments else []
-    alerts, cases = engine.ledger.in_order(), engine.black_holes.remembered()
+    alerts, cases = engine.ledger.in_order(), engine.black_holes.export_alerts()
     facts = {
         "version": VERSION,
         "position": engine.position,
@@ -103,7 +103,7 @@ def freeze(engine: Monitor) -> Callable[[], Checkpoint]:
     return finish
 
 
-def restore(checkpoint: Checkpoint, settings: Settings, segments: Segments | None = None) -> Monitor:
+def restore(checkpoint: Checkpoint, settings: Settings, segments: SegmentScores | None = None) -> Engine:
     """Build an engine from a checkpoint.
 
     Args:
@@ -120,15 +120,15 @@ def restore(checkpoint: Checkpoint, settings: Settings, segments: Segments | Non
         raise InputError(
             f"the checkpoint has version {facts['version']}, and this release reads up to {VERSION}; upgrade er-monitor"
         )
-    engine = Monitor(settings, segments)
+    engine = Engine(settings, segments)
     with engine.black_holes.suspended():
         load_graph(engine.graph, tables, checkpoint.position)
         if gold := _gold_in(checkpoint):
             engine.apply(gold)
-        findings = (Finding(tuple(each["records"]), each["entities"], each["reason"]) for each in facts["findings"])
-        engine.apply(Findings(tuple(findings)))
-    engine.counts = Counts(**facts["counts"])
-    tally, recent = Tally(*_columns(tables["scores"])), _columns(tables["recent_scores"])
+        findings = (EntityBound(tuple(each["records"]), each["entities"], each["reason"]) for each in facts["findings"])
+        engine.apply(EntityBounds(tuple(findings)))
+    engine.counts = EventCounts(**facts["counts"])
+    tally, recent = ScoreWeights(*_columns(tables["scores"])), _columns(tables["recent_scores"])
     engine.judged = JudgedScores.resumed(settings.window, tally, recent[0], recent[1], facts["judged"])
     if segments:
         segments.resume(_segments_in(checkpoint), facts["left_out_of_segments"])
@@ -139,10 +139,13 @@ def restore(checkpoint: Checkpoint, settings: Settings, segments: Segments | Non
         engine.drift.resolve(checkpoint.position)
     number, alerts = engine.graph.ids.number, engine.ledger.alerts
     cases = [
-        (each["hub"] and number(each["hub"]), Case.from_json(each, alerts[each["alert"]], number(each["anchor"])))
+        (
+            each["hub"] and number(each["hub"]),
+            TrackedAlert.from_json(each, alerts[each["alert"]], number(each["anchor"])),
+        )
         for each in facts["cases"]
     ]
-    engine.black_holes.resume(cases, same_threshold=settings.cutoff == checkpoint.settings.cutoff)
+    engine.black_holes.restore_alerts(cases, same_threshold=settings.cutoff == checkpoint.settings.cutoff)
     return engine
 
 
@@ -154,8 +157,8 @@ def _columns(table: pa.Table) -> list[Array]:
     return [column.to_numpy() for column in table.columns]
 
 
-def _score_tables(curves: Curves) -> Tables:
-    recent = {"score": curves.scores[-curves.window :], "verdict": curves.verdicts[-curves.window :]}
+def _score_tables(curves: AucSnapshot) -> Tables:
+    recent = {"score": curves.scores[-curves.window :], "verdict": curves.signed_weights[-curves.window :]}
     return {"scores": pa.table(curves.overall._asdict()), "recent_scores": pa.table(recent)}
 
 
@@ -182,10 +185,10 @@ def _gold_in(checkpoint: Checkpoint) -> Gold | PairGold | None:
     return None
 
 
-def _segments_in(checkpoint: Checkpoint) -> list[Kept]:
+def _segments_in(checkpoint: Checkpoint) -> list[SegmentRows]:
     left, right, scores, signed_weights = _columns(checkpoint.tables["segments"])
     segments = checkpoint.facts["segments"]
     rows = np.empty(len(left), JUDGED_ROW)
     rows["pair"], rows["score"], rows["verdict"] = pair_keys(left, right), scores, signed_weights
     parts = np.split(rows, np.cumsum([each["rows"] for each in segments], dtype=int))
-    return [Kept(each["name"], part, each["total"]) for each, part in zip(segments, parts, strict=False)]
+    return [SegmentRows(each["name"], part, each["total"]) for each, part in zip(segments, parts, strict=False)]

@@ -7,23 +7,32 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from er_monitor.core.array_growth import copied, with_capacity, with_slots
 from er_monitor.core.compiled import state as tables
-from er_monitor.core.compiled.census import LARGEST_COUNTED, SMALLEST_SUSPECT, refresh_norms
-from er_monitor.core.compiled.events import Rows, apply, init_records
-from er_monitor.core.compiled.evidence import find_hubs
-from er_monitor.core.compiled.overlap import load_gold
-from er_monitor.core.compiled.state import LABEL, LIVE, NONE, Census, Overlap, State
-from er_monitor.core.declared import Declared
-from er_monitor.core.growth import copied, with_room, with_slots
-from er_monitor.core.ids import Ids, NumberedEvents
-from er_monitor.core.judge import accepted
-from er_monitor.errors import NotFound, quoted, spellings
-from er_monitor.model import NO_MATCH_GIVEN, Array, Events, Finding, Gold, Values
+from er_monitor.core.compiled.apply_events import EventRows, apply, init_records
+from er_monitor.core.compiled.cluster_evidence import find_hubs
+from er_monitor.core.compiled.gold_overlap import load_gold
+from er_monitor.core.compiled.size_norms import LARGEST_COUNTED, SMALLEST_SUSPECT, refresh_norms
+from er_monitor.core.compiled.state import LABEL, LIVE, NONE, Overlap, SizeCounts, State
+from er_monitor.core.constraints import Constraints
+from er_monitor.core.gold_judge import accepted
+from er_monitor.core.id_table import IdTable, NumberedEvents
+from er_monitor.errors import NotFound, possible_ids, quoted
+from er_monitor.model import NO_MATCH_GIVEN, Array, EntityBound, Events, FieldDigests, Gold
+from er_monitor.notices import NoticeCode
 from er_monitor.options import Settings
 
-NO_ROWS = Rows(np.zeros(0, np.uint8), np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, bool), np.zeros(0))
+NO_ROWS = EventRows(np.zeros(0, np.uint8), np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, bool), np.zeros(0))
 
-_OF_GOLD = "gold_records", "gold_entities", "gold_unseen", "labelled", "most_labelled", "clustered_pairs", "true_pairs"
+_OF_GOLD = (
+    "gold_records",
+    "gold_entities",
+    NoticeCode.GOLD_UNSEEN,
+    "labelled",
+    "most_labelled",
+    "clustered_pairs",
+    "true_pairs",
+)
 
 
 def _empty_overlap(records: int, entities: int) -> Overlap:
@@ -53,9 +62,9 @@ class Graph:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.ids, self.declared = Ids(), Declared(settings)
+        self.ids, self.declared = IdTable(), Constraints(settings)
         self.gold_records: Array = np.zeros(0, np.int32)
-        self.findings: list[Finding] = []  # those that confirm a black hole
+        self.findings: list[EntityBound] = []  # those that confirm a black hole
         self._reset_state()
 
     def _reset_state(self) -> None:
@@ -68,12 +77,12 @@ class Graph:
             rules=np.zeros(1, tables.RULES_ROW),
             name_offsets=name_offsets,
             name_text=name_text,
-            census=Census(*counts, norms=np.zeros(1, tables.NORMS_ROW)),
+            census=SizeCounts(*counts, norms=np.zeros(1, tables.NORMS_ROW)),
             limits=self.declared.limits,
             overlap=_empty_overlap(0, 0),
         )
         self.totals = self.state.totals[0]
-        self.totals["unused_cluster"], self.totals["census_moved"] = NONE, 1
+        self.totals["unused_cluster"], self.totals["norms_stale"] = NONE, 1
         self.totals["count_unseen"] = self.settings.unseen == "singleton"
 
     @property
@@ -96,52 +105,52 @@ class Graph:
         known = self.rows
         if rows <= known:
             return
-        self.make_room(rows)
+        self.reserve_records(rows)
         init_records(self.state, rows)
         self.declared.admit(self.state.records, known, self.ids.names()[known:rows])
         self.state = self.state._replace(limits=self.declared.limits)
 
-    def make_room(self, rows: int) -> None:
+    def reserve_records(self, rows: int) -> None:
         """Reserve space for this many records in total, and point the kernels at the current id table."""
         known, tracked = self.rows, int(self.totals["tracked"])
         used = {"records": known, "clusters": known, "queue": 0, "touched": 0, "tracked": tracked + 1}
         used["rejections"] = known if tracked else 0
         for name, kept in used.items():  # one at a time, to spare memory
             needed = {"touched": 2 * rows, "tracked": rows // 2}.get(name, rows) + 2
-            table: Any = with_room(getattr(self.state, name), needed, kept)
+            table: Any = with_capacity(getattr(self.state, name), needed, kept)
             self.state = self.state._replace(**{name: table})
-        sizes = with_room(self.state.census.sizes, rows + 2, int(self.totals["largest"]) + 1)
+        sizes = with_capacity(self.state.census.sizes, rows + 2, int(self.totals["largest"]) + 1)
         census = self.state.census._replace(sizes=sizes)
         name_offsets, name_text = self.ids.raw()
         self.state = self.state._replace(census=census, name_offsets=name_offsets, name_text=name_text)
 
-    def reserve(self, pairs: int, timed: bool, matched: bool) -> None:
+    def reserve_pairs(self, pairs: int, timed: bool, matched: bool) -> None:
         """Reserve space for this many more pairs. Times and `match` flags take no space until first needed."""
         most = int(self.totals["pairs"]) + pairs
         self.state = state = self.state._replace(pair_slots=with_slots(self.state.pair_slots, most))
         self.state = state._replace(
-            pairs=with_room(state.pairs, most),
-            pair_times=with_room(state.pair_times, most if timed or len(state.pair_times) else 0),
-            pair_matched=with_room(state.pair_matched, most if matched or len(state.pair_matched) else 0),
+            pairs=with_capacity(state.pairs, most),
+            pair_times=with_capacity(state.pair_times, most if timed or len(state.pair_times) else 0),
+            pair_matched=with_capacity(state.pair_matched, most if matched or len(state.pair_matched) else 0),
         )
 
-    def prepare(self, events: Events) -> Rows:
+    def prepare(self, events: Events) -> EventRows:
         """Convert events for the kernel, and reserve space for every record and pair that they could add."""
         numbered = events if isinstance(events, NumberedEvents) else self.ids.numbered(events)
         left, right = numbered.left_number, numbered.right_number
         self._add_records(int(max(left.max(), right.max())) + 1)
         matched = events.match != NO_MATCH_GIVEN
-        self.reserve(len(events), events.time is not None, bool(matched.any()))
+        self.reserve_pairs(len(events), events.time is not None, bool(matched.any()))
         time = np.zeros(0) if events.time is None else np.nan_to_num(events.time)
         values = self.declared.in_events(events)
         linked = accepted(events, self.settings)
-        return Rows(events.kind.copy(), left, right, linked, events.score.copy(), time, matched, values)
+        return EventRows(events.kind.copy(), left, right, linked, events.score.copy(), time, matched, values)
 
-    def apply(self, rows: Rows, start: int, stop: int) -> int:
+    def apply(self, rows: EventRows, start: int, stop: int) -> int:
         """Apply `rows[start:stop]`, pausing after an event that may change an alert. Return the next row's index."""
         return apply(self.state, rows, start, stop)
 
-    def review(self, clusters: Array) -> None:
+    def evaluate_rules(self, clusters: Array) -> None:
         """Evaluate the rules on clusters that changed other than by an event, such as by new gold.
 
         Afterwards, `clusters_to_check` lists those whose alerts may have to change.
@@ -153,19 +162,19 @@ class Graph:
         self.state.touched[: len(chosen)], self.totals["touched"] = chosen, len(chosen)
         self.apply(NO_ROWS, 0, 0)
 
-    def due(self) -> list[int]:
+    def clusters_to_check(self) -> list[int]:
         """Return the clusters for which the kernel paused, because their alerts may have to change."""
-        return self.state.touched[: self.totals["due"]].tolist() if self.totals["wake"] else []
+        return self.state.touched[: self.totals["due"]].tolist() if self.totals["paused"] else []
 
-    def set_values(self, values: Values) -> Array:
+    def set_values(self, values: FieldDigests) -> Array:
         """Set field values from a records table. Return the clusters to pass to `evaluate_rules`."""
         if not self.declared.columns:
             return np.zeros(0, np.int32)
         records = self.number(values.records)[0]
-        self.declared.give(self.state.records, records, values.digests, lasting=True)
+        self.declared.set_values(self.state.records, records, values.digests, lasting=True)
         return self.state.records["cluster"][records]
 
-    def set_findings(self, findings: Sequence[Finding]) -> Array:
+    def set_findings(self, findings: Sequence[EntityBound]) -> Array:
         """Replace the sets of records that answers show to be several entities. Return the clusters to evaluate."""
         wanted = "many-entities" not in self.settings.disable_rule
         self.findings = [each for each in findings if wanted and each.records and each.entities >= self.settings.max_ec]
@@ -194,7 +203,7 @@ class Graph:
         other, state, rows = copy(self), self.state, self.rows
         other.gold_records = np.zeros(0, np.int32)
         other._reset_state()
-        other.make_room(rows)
+        other.reserve_records(rows)
         records, clusters = other.state.records[:rows], other.state.clusters[:rows]
         records.view(np.uint8)[:] = state.records[:rows].view(np.uint8)
         records["cluster"] = records["next"] = records["previous"] = clusters["member"] = np.arange(rows)
@@ -221,7 +230,7 @@ class Graph:
             NotFound: The record was never seen, or is deleted.
         """
         name = name.strip()
-        for spelling in spellings(name):
+        for spelling in possible_ids(name):
             text = spelling.encode(errors="replace").decode()
             record = self.ids.number(text)
             if 0 <= record < self.rows and text == spelling and self.state.records[record]["status"] == LIVE:
@@ -246,7 +255,7 @@ class Graph:
     @property
     def norms(self) -> np.record:
         """The run's size norms, as a NORMS_ROW. The kernel skips updating them while no cluster is tracked."""
-        if self.totals["census_moved"]:
+        if self.totals["norms_stale"]:
             refresh_norms(self.state.census, self.state.totals, self.state.rules)
         return self.state.census.norms[0]
 

@@ -5,21 +5,21 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from er_monitor.core.compiled.events import Rows
-from er_monitor.core.compiled.predicates import ALERTING
+from er_monitor.core.compiled.apply_events import EventRows
+from er_monitor.core.compiled.black_hole_rules import ALERTING
+from er_monitor.core.engine import Engine
 from er_monitor.core.graph import Graph
-from er_monitor.core.monitor import Monitor
 from er_monitor.core.view import View
-from er_monitor.model import Array, Gold, Values
+from er_monitor.model import Array, FieldDigests, Gold
 from er_monitor.options import Settings
 
 # The counts of clusters by size and shape from which the size norms follow, by the name of their table or total.
 CensusCounts = dict[str, Array]
 _CENSUS_TABLES = ("sizes", "dense_sizes", "octaves")
-_CENSUS_TOTALS = ("matched", "dense", "bare_lead")
+_CENSUS_TOTALS = ("matched", "dense", "tree_majority")
 
 
-class ScratchEngine(Monitor):
+class ScratchEngine(Engine):
     """An engine that applies the black-hole rules, but opens no alerts and so never pauses for one.
 
     Attributes:
@@ -40,7 +40,7 @@ class ScratchEngine(Monitor):
         engine.graph.set_gold(origin.gold if isinstance(origin.gold, Gold) else None)
         return engine
 
-    def apply_pairs(self, rows: Rows, start: int, stop: int) -> None:
+    def apply_pairs(self, rows: EventRows, start: int, stop: int) -> None:
         """Apply `rows[start:stop]`, whose ends are record numbers, to the clusters. No score is tallied."""
         while start < stop:
             start = self.graph.apply(rows, start, stop)
@@ -57,10 +57,10 @@ class ScratchEngine(Monitor):
         for name in _CENSUS_TOTALS:
             graph.totals[name] = census[name]
         graph.totals["largest"] = np.flatnonzero(census["sizes"])[-1]
-        graph.totals["census_moved"] = 1
+        graph.totals["norms_stale"] = 1
         cluster = graph.state.records["cluster"][: graph.rows]
-        graph.review(cluster)
-        return graph.state.tracked["held_signs"][graph.state.clusters["slot"][cluster]] & ALERTING != 0
+        graph.evaluate_rules(cluster)
+        return graph.state.tracked["margin_rules"][graph.state.clusters["slot"][cluster]] & ALERTING != 0
 
 
 def census_counts(view: View, length: int | None = None) -> CensusCounts:
@@ -72,10 +72,10 @@ def census_counts(view: View, length: int | None = None) -> CensusCounts:
     return counts | {"sizes": np.pad(sizes, (0, 1 if length is None else length - len(sizes)))}
 
 
-def constrained_values(view: View, records: Array) -> Values | None:
+def constrained_values(view: View, records: Array) -> FieldDigests | None:
     """Copy the digests that these records have in the fields with a declared limit. None if there are none."""
     declared = view._graph.declared
     if not declared.has_digests:
         return None
     numbers = declared.by_row(declared.limits.values, view._graph.rows)[records]
-    return Values(view.names(records).cast(pa.string()), declared.digests(numbers))
+    return FieldDigests(view.names(records).cast(pa.string()), declared.digests(numbers))

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from er_monitor.core.auc import Curves
+from er_monitor.core.auc import AucSnapshot
 from er_monitor.core.compiled.state import PURITY_BINS
 from er_monitor.core.detector.alerts import BLACK_HOLE, Alert
-from er_monitor.core.detector.findings import LargeClusters, OverMerging
+from er_monitor.core.detector.over_merging import LargeClusters, OverMerging
 from er_monitor.core.graph import Graph
 from er_monitor.model import Array
+from er_monitor.notices import NoticeCode
 from er_monitor.options import Settings
 
 MEASURES = tuple(f"{kind}_{name}" for kind in ("pair", "bcubed") for name in ("precision", "recall", "f1"))
@@ -37,7 +38,7 @@ def histogram(counts: Array) -> Histogram:
 
 
 @dataclass(frozen=True)
-class GoldView:
+class GoldHistograms:
     """The EC and ED histograms, and the accuracy on labelled records, at one position."""
 
     records: int
@@ -49,7 +50,7 @@ class GoldView:
     observed: Accuracy
 
     @classmethod
-    def of(cls, graph: Graph) -> "GoldView":
+    def of(cls, graph: Graph) -> "GoldHistograms":
         """Read the figures from a graph's current overlap with the gold."""
         totals, overlap = graph.totals, graph.state.overlap
         labelled, end = int(totals["labelled"]), int(totals["most_labelled"]) + 1
@@ -63,7 +64,7 @@ class GoldView:
         return cls(
             records=int(totals["gold_records"]),
             entities=int(totals["gold_entities"]),
-            unseen=int(totals["gold_unseen"]),
+            unseen=int(totals[NoticeCode.GOLD_UNSEEN]),
             ec=histogram(composition.reshape(-1, PURITY_BINS).sum(axis=1)),
             ed=histogram(overlap.distribution[:end]),
             ec_purity={
@@ -89,9 +90,9 @@ class Snapshot:
     records: int
     clusters: int
     sizes: Histogram
-    gold: GoldView | None
+    gold: GoldHistograms | None
     gold_unmet: bool  # whether there is gold, of entities or of pairs, and no event has named any of its records
-    curves: Curves
+    curves: AucSnapshot
     alerts: tuple[Alert, ...]
     unlisted_suspects: int  # clusters to which a rule applies, but which have no alert for want of room
     over_merging: OverMerging | None

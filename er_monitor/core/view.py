@@ -5,20 +5,20 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from er_monitor.core.compiled.shapes import collect_members
+from er_monitor.core.compiled.cluster_members import collect_members
 from er_monitor.core.compiled.state import LABEL, LIVE, UNSEEN
 from er_monitor.core.detector.alerts import Alert
-from er_monitor.core.detector.findings import suspects
-from er_monitor.core.judge import EntityJudge, PairJudge
-from er_monitor.core.monitor import Monitor
-from er_monitor.core.segments import Segments
+from er_monitor.core.detector.over_merging import flagged_clusters
+from er_monitor.core.engine import Engine
+from er_monitor.core.gold_judge import EntityJudge, PairJudge
+from er_monitor.core.segment_scores import SegmentScores
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.model import Array, Gold, PairGold
 
 _IDS_AT_ONCE = 2**20
 
 
-class Pairs(NamedTuple):
+class PairColumns(NamedTuple):
     """Columns of the pair table: each pair's latest decision. The right end of an assignment is a cluster label."""
 
     left: Array
@@ -27,7 +27,7 @@ class Pairs(NamedTuple):
     since: Array  # the position at which it was linked, minus that at which it was rejected, or 0 if removed
 
 
-class Clusters(NamedTuple):
+class ClusterColumns(NamedTuple):
     """Columns by cluster number. A number that is not in use has a size of 0."""
 
     size: Array
@@ -48,7 +48,7 @@ class View:
     the engine next changes, so a reader in another thread must hold the writer's lock.
     """
 
-    def __init__(self, engine: Monitor) -> None:
+    def __init__(self, engine: Engine) -> None:
         self._engine, self._graph = engine, engine.graph
         self.settings = engine.settings
 
@@ -111,20 +111,20 @@ class View:
         """The cluster of each record."""
         return self._graph.state.records["cluster"][records]
 
-    def clusters(self) -> Clusters:
+    def clusters(self) -> ClusterColumns:
         """The size, labelled records and EC of every cluster."""
         rows = self._graph.state.clusters[: self._graph.rows]
-        return Clusters(*(_read_only(rows[column]) for column in ("records", "labelled", "entities")))
+        return ClusterColumns(*(_read_only(rows[column]) for column in ("records", "labelled", "entities")))
 
     def hub_of(self, cluster: int) -> int:
         """The cluster's hub, by which it is named: the member with the most links, and of those the smallest id."""
         return self._graph.hub_of(cluster)
 
-    def pairs(self, rows: Array | None = None) -> Pairs:
+    def pairs(self, rows: Array | None = None) -> PairColumns:
         """Every pair that was compared, or those in these rows."""
         table = self._graph.state.pairs[: self._graph.totals["pairs"]]
         table = table if rows is None else table[rows]
-        return Pairs(*(_read_only(table[column]) for column in Pairs._fields))
+        return PairColumns(*(_read_only(table[column]) for column in PairColumns._fields))
 
     def pair_times(self, rows: Array) -> Array:
         """When the pairs in these rows were decided, as float64 seconds since the epoch; NaN where unknown."""
@@ -132,7 +132,7 @@ class View:
         times = times[rows] if len(times) else np.zeros(len(rows))
         return np.where(times == 0, np.nan, times)
 
-    def around(self, record: int, most_records: int, most_pairs: int = 0) -> tuple[Array, Array]:
+    def members_and_pairs(self, record: int, most_records: int, most_pairs: int = 0) -> tuple[Array, Array]:
         """List a record's cluster, up to the given limits.
 
         Returns:
@@ -155,7 +155,7 @@ class View:
         return self._engine.judge
 
     @property
-    def segments(self) -> Segments | None:
+    def segments(self) -> SegmentScores | None:
         """The judged decisions by segment, if the engine keeps them."""
         return self._engine.segments
 
@@ -184,7 +184,7 @@ class View:
 
         A cluster whose alert stays open only by its margin is left out, so the result does not depend on event order.
         """
-        return suspects(self._graph, self._engine.black_holes.acknowledged())["cluster"]
+        return flagged_clusters(self._graph, self._engine.black_holes.acknowledged())["cluster"]
 
     def open_clusters(self) -> dict[str, int]:
         """The cluster of each open black-hole alert, by the alert's id, largest first."""

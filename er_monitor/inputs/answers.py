@@ -14,15 +14,15 @@ import pyarrow as pa
 
 from er_monitor.analysis.questions.tickets import Answers, Pair, Question, unordered
 from er_monitor.errors import InputError, NotFound, UsageError, quoted
-from er_monitor.inputs.any_table import read_rows
-from er_monitor.inputs.catalogue import Catalogue, Known
 from er_monitor.inputs.chunk import as_bytes
-from er_monitor.inputs.formats.text import JSON_SUFFIXES
-from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.sources.files import is_plain_text, kind_of
-from er_monitor.inputs.values import UNDECIDED, booleans
+from er_monitor.inputs.formats.text_parser import JSON_SUFFIXES
+from er_monitor.inputs.layout_matching import Catalogue, KnownLayout
+from er_monitor.inputs.read_context import ReadContext
+from er_monitor.inputs.sources.files import format_suffix, is_plain_text
+from er_monitor.inputs.table_reader import read_rows
+from er_monitor.inputs.value_parsing import UNDECIDED, booleans
 from er_monitor.model import NO_MATCH_GIVEN
-from er_monitor.notices import InputInfo, Notices
+from er_monitor.notices import InputInfo, NoticeCode, Notices
 
 YES, NO, UNSURE, EMPTY = "yes", "no", "unsure", ""
 _WORDS = {1: YES, 0: NO, UNDECIDED: UNSURE, NO_MATCH_GIVEN: EMPTY}
@@ -31,10 +31,10 @@ _NEEDED = ("left", "right", "same")
 _ROLES = (*_NEEDED, "ticket", "question")
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 30
-_LAYOUT = Known("answer sheet", needed={role: role for role in _NEEDED}, optional={"ticket": "ticket"})
+_LAYOUT = KnownLayout("answer sheet", needed={role: role for role in _NEEDED}, optional={"ticket": "ticket"})
 
 
-class Row(NamedTuple):
+class AnswerRow(NamedTuple):
     """A row of a sheet that names a pair, with its answer."""
 
     at: int  # its place among all the rows of the grid
@@ -45,7 +45,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grid:
+class SheetGrid:
     """All the cells of a sheet, with any title and added columns, so that `review` can write them back."""
 
     name: str
@@ -101,7 +101,7 @@ class Grid:
         column = self.columns.get(role)
         return row[column].strip() if column is not None and column < len(row) else ""
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[AnswerRow]:
         """Parse the rows that name a pair. The ticket's ids are used, as a spreadsheet may turn `007` into 7.
 
         Raises:
@@ -119,7 +119,7 @@ class Grid:
                 raise self._error(row.at, "its ticket is that of another row. Were only some of the columns sorted?")
         return rows
 
-    def _row(self, at: int) -> Row | None:
+    def _row(self, at: int) -> AnswerRow | None:
         same, ticket = self.cell(at, "same"), self.cell(at, "ticket")
         if same.lower() == "same" and self.cell(at, "left").lower() == "left":  # two sheets were pasted together
             return None
@@ -136,7 +136,7 @@ class Grid:
             raise self._error(at, f"`same` must be yes, no, unsure or empty, not {quoted(same)}")
         if (left + right).encode(errors="replace").decode() != left + right:
             raise self._error(at, "an id is not UTF-8; save the sheet as CSV UTF-8")
-        return Row(at, left, right, answer, question)
+        return AnswerRow(at, left, right, answer, question)
 
     def _shown_ids(self, at: int) -> Pair:
         left, right = (self.cell(at, end).removeprefix("'" if self.escaped else "") for end in ("left", "right"))
@@ -181,11 +181,11 @@ def read_answers(source: Any, notices: Notices) -> Answers | None:
         header = grid.cells[grid.header]
         columns = {role: header[at] for role, at in grid.columns.items()}
         ignored = tuple(name for name in header if name and name not in columns.values())
-        notices.describe(InputInfo("answers", grid.name, _LAYOUT.name, columns, ignored))
+        notices.describe_input(InputInfo("answers", grid.name, _LAYOUT.name, columns, ignored))
     return answers_in([row for grid in grids for row in grid.rows()], notices)
 
 
-def answers_in(rows: Sequence[Row], notices: Notices) -> Answers:
+def answers_in(rows: Sequence[AnswerRow], notices: Notices) -> Answers:
     """Combine rows into `Answers`. A pair may be in several rows, and counts as unsure if they disagree."""
     said = defaultdict(set)
     for row in rows:
@@ -193,21 +193,21 @@ def answers_in(rows: Sequence[Row], notices: Notices) -> Answers:
             said[unordered(row.left, row.right)].add(row.answer)
     if disputed := [pair for pair, words in said.items() if len(words) > 1]:
         notices.add(
-            "disputed_answers",
+            NoticeCode.DISPUTED_ANSWERS,
             f"{len(disputed):,} pairs are answered both yes and no, and count as unsure. "
             f"The first: {quoted(disputed[0][0])} and {quoted(disputed[0][1])}",
         )
     questions = tuple(dict.fromkeys(row.question for row in rows if row.question))
     if said and not questions:
         notices.add(
-            "answers_without_tickets",
+            NoticeCode.ANSWERS_WITHOUT_TICKETS,
             "the answers lack the column `ticket` that `questions` writes, so they give no estimate. "
             "They still count as labelled pairs",
         )
     return Answers(questions, {pair: YES in words for pair, words in said.items() if len(words) == 1})
 
 
-def _grids(source: Any) -> Iterator[Grid]:
+def _grids(source: Any) -> Iterator[SheetGrid]:
     if isinstance(source, str | PathLike):
         yield _of_file(Path(source))
     elif hasattr(source, "to_dict") and hasattr(source, "iloc"):  # Arrow refuses pandas columns of mixed types
@@ -223,32 +223,32 @@ def _grids(source: Any) -> Iterator[Grid]:
             yield from _grids(item)
 
 
-def _of_rows(name: str, rows: list[Mapping[str, object]]) -> Grid:
+def _of_rows(name: str, rows: list[Mapping[str, object]]) -> SheetGrid:
     header = list(dict.fromkeys(key for row in rows for key in row))
     cells = [_texts(header), *(_texts(map(row.get, header)) for row in rows)]
-    if not (grid := Grid.find(name, cells, escaped=False)):
+    if not (grid := SheetGrid.find(name, cells, escaped=False)):
         raise _no_header(name)
     return grid
 
 
 def is_csv(path: Path) -> bool:
     """Return whether a sheet is of the kind that `SheetGrid.of_csv` reads."""
-    return is_plain_text(path) and kind_of(path) not in JSON_SUFFIXES
+    return is_plain_text(path) and format_suffix(path) not in JSON_SUFFIXES
 
 
-def _of_file(path: Path) -> Grid:
+def _of_file(path: Path) -> SheetGrid:
     if is_csv(path):
         try:
-            return Grid.of_csv(str(path), path.read_bytes())
+            return SheetGrid.of_csv(str(path), path.read_bytes())
         except OSError as error:
             raise NotFound(f"{path}: cannot be read: {error.strerror}") from None
     roles = (*_NEEDED, "ticket")
     cells = [list(roles)]
-    for rows in read_rows(path, Catalogue("", "", [_LAYOUT], role="answers"), Reading()):
+    for rows in read_rows(path, Catalogue("", "", [_LAYOUT], role="answers"), ReadContext()):
         cells += map(list, zip(*(rows.text(role).to_pylist() for role in roles), strict=True))
-        if faults := rows.faults():
+        if faults := rows.errors():
             raise InputError(str(faults[0]))
-    return Grid(str(path), cells, 0, {role: at for at, role in enumerate(roles)})
+    return SheetGrid(str(path), cells, 0, {role: at for at, role in enumerate(roles)})
 
 
 def _texts(cells: Iterable[object]) -> list[str]:

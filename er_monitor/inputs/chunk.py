@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 
 import pyarrow as pa
 
-from er_monitor.inputs.catalogue import Layout
-from er_monitor.model import Invalid
+from er_monitor.inputs.layout_matching import Layout
+from er_monitor.model import InvalidEvent
 
 MAX_LINE_BYTES = 16 * 2**20
 TOO_LONG = "the line is over 16 MiB"
@@ -39,7 +39,7 @@ class Chunk:
     name: str
     columns: dict[str, pa.Array]
     origin: Callable[[int], str]
-    unreadable: Sequence[Invalid] = field(default_factory=list)
+    unreadable: Sequence[InvalidEvent] = field(default_factory=list)
     skipped: int = 0
     decimal_comma: DecimalComma = "never"
     reparse: "Callable[[], Chunk] | None" = None
@@ -82,7 +82,7 @@ class Chunk:
         return max(map(len, self.columns.values()), default=0)
 
 
-def places_read(layout: Layout) -> list[int]:
+def columns_needed(layout: Layout) -> list[int]:
     """List the indexes of the columns that a reader must decode. Those that folders give are left out."""
     indexes = {*layout.columns.values(), *layout.fields.values(), *layout.right_fields.values()}
     return sorted(indexes - layout.constants.keys())

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from er_monitor.inputs.chunk import Chunk, as_bytes
 from er_monitor.inputs.field_text import field_text, field_texts
-from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.values import mask
+from er_monitor.inputs.read_context import ReadContext
+from er_monitor.inputs.value_parsing import mask
 from er_monitor.model import DECISION, DELETE, Array, Events
 
 
@@ -40,7 +40,7 @@ def _table(
     return table.filter(np.logical_or.reduce([mask(column.is_valid()) for column in fields]))
 
 
-def carried_fields(chunk: Chunk, events: Events, kept: Array, context: Reading) -> pa.Table | None:
+def carried_fields(chunk: Chunk, events: Events, kept: Array, context: ReadContext) -> pa.Table | None:
     """Build `Batch.fields` for the events of a chunk. `kept` is a bool mask of the rows that became events."""
     if not chunk.fields and "fields" not in chunk.columns:
         return None

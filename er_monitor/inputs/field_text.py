@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from er_monitor.inputs.chunk import as_bytes
-from er_monitor.inputs.values import texts
+from er_monitor.inputs.value_parsing import texts
 from er_monitor.model import Array
 
 _EXACT_INTEGERS = 2.0**53  # a float holds every integer below this exactly

@@ -9,20 +9,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from er_monitor.errors import InputError, quoted
-from er_monitor.inputs.any_table import read_rows
-from er_monitor.inputs.layouts import GOLD
+from er_monitor.inputs.event_validation import related_rows
+from er_monitor.inputs.known_layouts import GOLD
 from er_monitor.inputs.pair_gold import pair_gold
-from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.rows import Rows
-from er_monitor.inputs.sheet import confirmed_rows, joined_by_records, unescaped
+from er_monitor.inputs.read_context import ReadContext
+from er_monitor.inputs.row_parser import RowParser
+from er_monitor.inputs.sample_sheet import confirmed_rows, merge_entities_sharing_records, unescaped
 from er_monitor.inputs.sources.files import is_frame
-from er_monitor.inputs.sources.stores import shown
-from er_monitor.inputs.validation import related_rows
-from er_monitor.inputs.values import is_missing_word, lengths, mask
+from er_monitor.inputs.sources.object_stores import without_credentials
+from er_monitor.inputs.table_reader import read_rows
+from er_monitor.inputs.value_parsing import is_missing_word, lengths, mask
 from er_monitor.model import Array, Gold, PairGold
+from er_monitor.notices import NoticeCode
 
 
-def read_gold(source: Any, context: Reading) -> Gold | PairGold:
+def read_gold(source: Any, context: ReadContext) -> Gold | PairGold:
     """Read gold from a path, an address or a data frame.
 
     Returns:
@@ -31,7 +32,7 @@ def read_gold(source: Any, context: Reading) -> Gold | PairGold:
     Raises:
         InputError: The gold is empty, has an invalid row, mixes the two kinds or contradicts itself.
     """
-    name = "the gold frame" if is_frame(source) else shown(source)
+    name = "the gold frame" if is_frame(source) else without_credentials(source)
     parts = list(read_rows(source, GOLD, replace(context, any_score=True, fields=None)))
     if not parts:
         raise InputError(f"{name}: the gold holds no labels")
@@ -40,15 +41,15 @@ def read_gold(source: Any, context: Reading) -> Gold | PairGold:
         if not all(each.all() for each in pairs):
             raise InputError(f"{name}: the gold holds both pairs and entities; keep one kind")
         return pair_gold(name, parts, context)
-    table = pa.concat_tables([labels_in(name, rows) for rows in parts], promote_options="default")
+    table = pa.concat_tables([entity_labels(name, rows) for rows in parts], promote_options="default")
     if "same" in table.column_names:
         table = confirmed_rows(name, table, context)
     elif any("set" in rows.columns for rows in parts):
-        table = joined_by_records(table)
+        table = merge_entities_sharing_records(table)
     return _entity_gold(name, table)
 
 
-def labels_in(name: str, rows: Rows) -> pa.Table:
+def entity_labels(name: str, rows: RowParser) -> pa.Table:
     """Parse rows of entity gold into `record` and `entity` columns, with `weight` and `same` if present."""
     columns = {"record": rows.ids("record", "source"), "entity": rows.ids("entity", "set")}
     for role, column in columns.items():
@@ -62,8 +63,12 @@ def labels_in(name: str, rows: Rows) -> pa.Table:
     labels = rows.text("entity")
     unlabelled = is_missing_word(labels) & ~rows.has("same")
     for code, found, meaning in (
-        ("unlabelled_gold", unlabelled, "is read as no label: such records are left out of the gold"),
-        ("noise_cluster", mask(pc.equal(labels, "-1")), "is read as one entity. If it means none, remove those rows"),
+        (NoticeCode.UNLABELLED_GOLD, unlabelled, "is read as no label: such records are left out of the gold"),
+        (
+            NoticeCode.NOISE_CLUSTER,
+            mask(pc.equal(labels, "-1")),
+            "is read as one entity. If it means none, remove those rows",
+        ),
     ):
         if found.any():
             message = f"{name}: the entity {quoted(labels[int(found.argmax())])} {meaning}"
@@ -71,7 +76,7 @@ def labels_in(name: str, rows: Rows) -> pa.Table:
     return pa.table(columns).filter(~(unlabelled | related_rows(rows)))
 
 
-def two_entities(name: str, record: object, one: object, other: object) -> InputError:
+def two_entities_error(name: str, record: object, one: object, other: object) -> InputError:
     """Build the error for gold that lists a record under two entities."""
     return InputError(
         f"{name}: the record {quoted(record)} is under two entities, {quoted(one)} and {quoted(other)}. "
@@ -79,7 +84,7 @@ def two_entities(name: str, record: object, one: object, other: object) -> Input
     )
 
 
-def two_weights(name: str, entity: object) -> InputError:
+def two_weights_error(name: str, entity: object) -> InputError:
     """Build the error for gold in which the rows of one entity differ in weight."""
     return InputError(f"{name}: the entity {quoted(entity)} has two weights")
 
@@ -102,11 +107,13 @@ def _entity_gold(name: str, table: pa.Table) -> Gold:
     first = _first_rows(record)
     if (clash := entity != entity[first][record]).any():
         row = int(clash.argmax())
-        raise two_entities(name, table["record"][row], table["entity"][int(first[record[row]])], table["entity"][row])
+        raise two_entities_error(
+            name, table["record"][row], table["entity"][int(first[record[row]])], table["entity"][row]
+        )
     weight = None
     if "weight" in table.column_names:
         given = table["weight"].fill_null(1.0).to_numpy()
         weight = given[_first_rows(entity)]
         if (clash := given != weight[entity]).any():
-            raise two_weights(name, table["entity"][int(clash.argmax())])
+            raise two_weights_error(name, table["entity"][int(clash.argmax())])
     return Gold(records.dictionary, entity[first], pc.cast(entities.dictionary, pa.string()), weight)

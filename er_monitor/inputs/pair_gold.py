@@ -7,22 +7,23 @@ import numpy as np
 import pyarrow as pa
 
 from er_monitor.errors import InputError, quoted
-from er_monitor.inputs.doubts import TwoTableCheck
-from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.rows import Rows
-from er_monitor.inputs.validation import read_events
-from er_monitor.inputs.values import UNDECIDED, booleans, is_missing_word, lengths, numbers, texts
+from er_monitor.inputs.data_warnings import TwoTableCheck
+from er_monitor.inputs.event_validation import read_events
+from er_monitor.inputs.read_context import ReadContext
+from er_monitor.inputs.row_parser import RowParser
+from er_monitor.inputs.value_parsing import UNDECIDED, booleans, is_missing_word, lengths, numbers, texts
 from er_monitor.model import DECISION, NO_MATCH_GIVEN, Events, PairGold
+from er_monitor.notices import NoticeCode
 
 _ZINGG_UNDECIDED = (2, -1)  # "not sure", and not labelled yet
 _MAX_GROUP = 1000
 
 
-def pair_gold(name: str, parts: list[Rows], context: Reading) -> PairGold:
+def pair_gold(name: str, parts: list[RowParser], context: ReadContext) -> PairGold:
     """Build pair gold. Labelled pairs say nothing of other pairs; a list without labels is taken as all true pairs."""
     grouped = any("pair" in rows.columns for rows in parts)
     labelled = any(rows.columns.keys() & {"match", "grade"} for rows in parts)
-    events = _zingg_pairs(name, parts) if grouped else Events.joined([_pairs(rows) for rows in parts])
+    events = _zingg_pairs(name, parts) if grouped else Events.concatenate([_pairs(rows) for rows in parts])
     if not labelled and not any("predicate" in rows.columns for rows in parts):
         labelled = bool(np.isin(events.score, (0, 1)).all() and (events.score == 0).any())
         if labelled:
@@ -35,14 +36,16 @@ def pair_gold(name: str, parts: list[Rows], context: Reading) -> PairGold:
         TwoTableCheck().check(events, name, context.notices, "--gold-sides")
     pairs = events.kind == DECISION
     if blank := int((pairs & (events.match == NO_MATCH_GIVEN)).sum()):
-        context.notices.add("unlabelled_gold", f"{name}: {blank:,} of the pairs have no label, and are left out")
+        context.notices.add(
+            NoticeCode.UNLABELLED_GOLD, f"{name}: {blank:,} of the pairs have no label, and are left out"
+        )
     events = Events.from_arrow(events.to_arrow().filter(pairs & (events.match >= 0)))
     if labelled and not len(events):
         raise InputError(f"{name}: the gold holds no labels")
     return PairGold(events.left, events.right, events.match == 1, not labelled)
 
 
-def _pairs(rows: Rows) -> Events:
+def _pairs(rows: RowParser) -> Events:
     events, skipped = read_events(rows)
     if "grade" in rows.columns:
         grade = rows.numbers("grade", optional=~skipped)
@@ -55,7 +58,7 @@ def _pairs(rows: Rows) -> Events:
     return Events.from_arrow(events.to_arrow().filter(~(skipped | lone)))
 
 
-def _zingg_pairs(name: str, parts: list[Rows]) -> Events:
+def _zingg_pairs(name: str, parts: list[RowParser]) -> Events:
     """Expand Zingg's labels into pairs. It lists each record of a labelled pair in its own row, under one z_cluster."""
     groups: dict[str, tuple[set[int], dict[str, None]]] = {}
     for rows in parts:
@@ -79,7 +82,7 @@ def _zingg_pairs(name: str, parts: list[Rows]) -> Events:
     return Events(np.full(len(pairs), DECISION, np.uint8), left, right, np.full(len(pairs), np.nan), match)
 
 
-def _warn_unused_labels(name: str, parts: list[Rows], events: Events, context: Reading) -> None:
+def _warn_unused_labels(name: str, parts: list[RowParser], events: Events, context: ReadContext) -> None:
     """Add a notice for each unused column whose values suggest that some pairs are not matches."""
     suspects = ["score"] if (events.score < 0.5).any() else []
     for column in dict.fromkeys(column for rows in parts for column in rows.chunk.fields):
@@ -89,7 +92,7 @@ def _warn_unused_labels(name: str, parts: list[Rows], events: Events, context: R
             suspects += [column] if (marks == 0).any() and not unknown.any() else []
     for column in suspects if "match" not in context.columns else ():
         context.notices.add(
-            "unused_column",
+            NoticeCode.UNUSED_COLUMN,
             f"{name}: every pair is taken as a match, but the values of {quoted(column)} suggest that some are not. "
             "--gold-columns match=NAME reads labels from a column, and --gold-columns match= says that there is none",
         )

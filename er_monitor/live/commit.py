@@ -6,20 +6,20 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from threading import Event
 
-from er_monitor.core.detector.alerts import Change
-from er_monitor.core.monitor import Monitor
+from er_monitor.core.detector.alerts import AlertChange
+from er_monitor.core.engine import Engine
 from er_monitor.errors import InputError, StateError
-from er_monitor.inputs.records.facade import Records
-from er_monitor.inputs.sources.ahead import read_ahead
-from er_monitor.live.board import Board
+from er_monitor.inputs.records.field_lookup import RecordFields
+from er_monitor.inputs.sources.read_ahead import read_ahead
 from er_monitor.live.engine_rebuild import EngineRebuilder, live_segments
 from er_monitor.live.fair_lock import FairLock
 from er_monitor.live.health import HealthTracker
+from er_monitor.live.shared_state import SharedState
 from er_monitor.model import Acknowledgement, Batch, Entry
-from er_monitor.notices import Throttle, log
+from er_monitor.notices import LogThrottle, log
 from er_monitor.options import Settings
 from er_monitor.store.database import WriteFailed
-from er_monitor.store.notes import Notes
+from er_monitor.store.journal_notes import Notes
 from er_monitor.store.post_receipts import RECEIPTS_KEPT, Receipt
 from er_monitor.store.state_folder import StateFolder
 
@@ -42,19 +42,21 @@ class Committer:
         receipts: The receipts of the latest posts, by key, oldest first.
     """
 
-    def __init__(self, settings: Settings, folder: StateFolder | None, records: Records, health: HealthTracker) -> None:
+    def __init__(
+        self, settings: Settings, folder: StateFolder | None, records: RecordFields, health: HealthTracker
+    ) -> None:
         self.settings = settings
         self.folder = folder
-        self.state = Board(Monitor(settings, live_segments(settings)))
+        self.state = SharedState(Engine(settings, live_segments(settings)))
         self.notes = folder.stored.notes if folder else Notes()
         self.receipts: OrderedDict[bytes, Receipt] = OrderedDict()
         self._records = records
         self._health = health
         self._lock = FairLock()
         self._rebuilder = EngineRebuilder()
-        self._alert_lines = Throttle("alert changes")
-        self._invalid_lines = Throttle("invalid events")
-        self._unwritten_changes: list[Change] = []
+        self._alert_lines = LogThrottle("alert changes")
+        self._invalid_lines = LogThrottle("invalid events")
+        self._unwritten_changes: list[AlertChange] = []
         self._failure: BaseException | None = None
 
     @contextmanager
@@ -123,7 +125,7 @@ class Committer:
         """Return the entry in the form to journal, or raise if the engine would not take it."""
         with self.state.locked_engine() as engine:
             try:
-                engine.check_room(entry)
+                engine.check_capacity(entry)
             except InputError as error:
                 raise WriteFailed(str(error)) from None
             return engine.check(entry) if isinstance(entry, Acknowledgement) else entry
@@ -162,7 +164,7 @@ class Committer:
             changes = self.state.apply(Batch())  # the alerts that new settings open or end at the checkpoint
             with closing(read_ahead(stored.entries(start))) as entries:
                 for entry in filter(None, entries):
-                    changes += self.state.apply(self._records.take(entry, self.state.position))
+                    changes += self.state.apply(self._records.ingest(entry, self.state.position))
                     self._free_dead_rows()
                     if stop.is_set():
                         return False
@@ -181,7 +183,7 @@ class Committer:
     def drop_erased(self, deletes: Batch) -> None:
         """Remove erased records from memory outside the engine: their fields, and the notices that quote them."""
         with self.exclusive():
-            self._records.take(deletes, self.state.position)
+            self._records.ingest(deletes, self.state.position)
         self._health.redact(deletes.events.left.to_pylist())
 
     def close(self) -> None:

@@ -3,8 +3,8 @@
 import time
 
 from er_monitor.core.checkpoint import restore, save
-from er_monitor.core.monitor import Monitor
-from er_monitor.core.segments import Segments
+from er_monitor.core.engine import Engine
+from er_monitor.core.segment_scores import SegmentScores
 from er_monitor.options import Settings
 
 # A rebuild takes time in proportion to the live rows. Waiting until this share is dead makes that a constant for each
@@ -14,9 +14,9 @@ EVENTS_BETWEEN = 2**15
 TIME_SHARE = 0.1
 
 
-def live_segments(settings: Settings) -> Segments:
+def live_segments(settings: Settings) -> SegmentScores:
     """Return the empty, bounded store of per-segment scores that a new or restored live engine starts with."""
-    return Segments(settings.window, bounded=True)
+    return SegmentScores(settings.window, bounded=True)
 
 
 class EngineRebuilder:
@@ -26,11 +26,11 @@ class EngineRebuilder:
         self._position = 0
         self._not_before = 0.0
 
-    def rebuild_if_due(self, engine: Monitor) -> Monitor:
+    def rebuild_if_due(self, engine: Engine) -> Engine:
         """Return an equal engine without the dead rows if a rebuild is due, and otherwise the same engine."""
         started = time.monotonic()
         due = engine.position - self._position >= EVENTS_BETWEEN and started >= self._not_before
-        if due and engine.dead_share > DEAD_SHARE:
+        if due and engine.reclaimable_share > DEAD_SHARE:
             engine = restore(save(engine), engine.settings, live_segments(engine.settings))
             self._position = engine.position
             self._not_before = started + (time.monotonic() - started) / TIME_SHARE

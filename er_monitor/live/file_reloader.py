@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from er_monitor.errors import InputError
-from er_monitor.inputs.sources.identity import stamps
-from er_monitor.inputs.sources.stores import is_stored, locate
-from er_monitor.notices import Notices, log
+from er_monitor.inputs.sources.checksums import file_stamps
+from er_monitor.inputs.sources.object_stores import is_in_object_store, locate
+from er_monitor.notices import NoticeCode, Notices, log
 
 SETTLED_SECONDS = 1
 STORE_SECONDS = 60  # between looks at an object store, which hold up ingest while it is away
@@ -35,7 +35,7 @@ class FileReloader(Generic[Content]):
         self._read = read
         several = given if isinstance(given, list) else [given]
         self._paths = [locate(each) for each in several if isinstance(each, str | Path)]
-        self._pause = STORE_SECONDS if any(map(is_stored, self._paths)) else SETTLED_SECONDS
+        self._pause = STORE_SECONDS if any(map(is_in_object_store, self._paths)) else SETTLED_SECONDS
         self._stamp: list[tuple[float, int]] | None = None
         self._checked = 0.0
         self.notices = notices
@@ -55,7 +55,7 @@ class FileReloader(Generic[Content]):
         if not first and (stamp == self._stamp or settling):
             return None
         self._stamp = stamp
-        code = f"{self._what}_not_reloaded"
+        code = NoticeCode(f"{self._what}_not_reloaded")
         try:
             content = self._read(notices := Notices())
         except (InputError, OSError) as error:
@@ -74,6 +74,6 @@ class FileReloader(Generic[Content]):
 
     def _stamps(self) -> list[tuple[float, int]]:
         try:
-            return [stamp for path in self._paths for stamp in stamps(path)]
+            return [stamp for path in self._paths for stamp in file_stamps(path)]
         except (InputError, OSError):
             return []

@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 
-from er_monitor.analysis.status import SourceHealth
+from er_monitor.analysis.overview.status import SourceHealth
 from er_monitor.errors import UsageError, printable
-from er_monitor.inputs.sources.source import Bookmark, Source
+from er_monitor.inputs.sources.interface import Bookmark, Source
 from er_monitor.live.invalid_rate import InvalidRate
 from er_monitor.model import Batch
-from er_monitor.notices import Notices
-from er_monitor.store.notes import Notes
+from er_monitor.notices import NoticeCode, Notices
+from er_monitor.store.journal_notes import Notes
 
 
 @dataclass
@@ -74,7 +74,7 @@ def assign_keys(sources: Sequence[FollowedSource], notes: Notes, notices: Notice
             each.key = f"{kind} at {each.address}"
             if left := [address for address in earlier.values() if address not in addresses]:
                 notices.add(
-                    "source_changed",
+                    NoticeCode.SOURCE_CHANGED,
                     f"{each.name} is read from its start, and {left[0]} is not followed. "
                     "If they are one log that has moved, its events are counted twice",
                 )

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from threading import Event, Lock, Thread
 
-from er_monitor.analysis.status import Health, SourceHealth
-from er_monitor.analysis.verdict import Context
+from er_monitor.analysis.overview.status import MonitorHealth, SourceHealth
+from er_monitor.analysis.overview.verdict import VerdictContext
 from er_monitor.errors import quoted
 from er_monitor.live.invalid_rate import InvalidRate
-from er_monitor.notices import Notices, log
+from er_monitor.notices import NoticeCode, Notices, log
 from er_monitor.store.alert_log import ERASED
 from er_monitor.store.database import WriteFailed
-from er_monitor.store.notes import Notes, StoredNotices
+from er_monitor.store.journal_notes import Notes, StoredNotices
 
 
 class HealthTracker:
@@ -50,12 +50,12 @@ class HealthTracker:
         except WriteFailed as error:
             with self._lock:
                 if not self._blocked:
-                    self._own.add("ingest_stopped", f"{error}. No event is taken until this is mended")
+                    self._own.add(NoticeCode.INGEST_STOPPED, f"{error}. No event is taken until this is mended")
                 self._blocked.add(writer)
             raise
         with self._lock:
             if self._blocked == {writer}:
-                self._own.withdraw("ingest_stopped")
+                self._own.withdraw(NoticeCode.INGEST_STOPPED)
                 log.info("events are taken again")
             self._blocked.discard(writer)
 
@@ -77,20 +77,20 @@ class HealthTracker:
                 if any(name in notice.message for notice in part.all):
                     part.all = tuple(replace(each, message=each.message.replace(name, ERASED)) for each in part.all)
 
-    def report(self, sources: tuple[SourceHealth, ...], notes: Notes) -> Health:
+    def report(self, sources: tuple[SourceHealth, ...], notes: Notes) -> MonitorHealth:
         """Sum up the monitor's health. Its sources are up if all are, and their lag is in the first one's unit."""
         found = self.all_notices()
         up = all(source.up for source in sources)
         unit = next((source.lag_unit for source in sources if source.lag_unit), "")
         lags = [source.lag for source in sources if source.lag_unit == unit and source.lag is not None]
-        return Health(
+        return MonitorHealth(
             source_up=up,
             lag=sum(lags) if lags else None,
             lag_unit=unit,
             last_event=max((source.last_event for source in sources if source.last_event), default=None),
             journal_bytes=None,
             gold_ok=None,
-            context=Context(
+            context=VerdictContext(
                 found.notices, found.inputs, up, InvalidRate(*notes.recent_invalid).share, self._failures()
             ),
             sources=sources,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from er_monitor.analysis.verdict import RECENT_EVENTS
+from er_monitor.analysis.overview.verdict import RECENT_EVENTS
 from er_monitor.model import Batch
 
 
@@ -20,7 +20,7 @@ class InvalidRate:
     def after(self, batch: Batch) -> "InvalidRate":
         """Return a copy with this batch added. Invalid events that are not listed count as its last."""
         valid = len(batch.events)
-        unlisted = min(batch.set_aside, RECENT_EVENTS)
+        unlisted = min(batch.invalid_unlisted, RECENT_EVENTS)
         added = valid + batch.invalid_count
         bits = self.invalid << min(added, RECENT_EVENTS) | (1 << unlisted) - 1
         for later, after in enumerate(sorted((bad.after for bad in batch.invalid), reverse=True)[:RECENT_EVENTS]):

@@ -6,21 +6,21 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
-from er_monitor.analysis.causes.cause_results import RunCauses
-from er_monitor.analysis.questions.audited import audit_clusters
-from er_monitor.analysis.questions.labels import findings
+from er_monitor.analysis.causes.results import RunCauses
+from er_monitor.analysis.overview.summary import Summary
+from er_monitor.analysis.questions.answers_as_labels import confirmed_black_holes
+from er_monitor.analysis.questions.run_estimates import estimate_from_answers
 from er_monitor.analysis.questions.tickets import Answers
-from er_monitor.analysis.summary import Summary
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.errors import InputError, StateError
 from er_monitor.inputs.answers import read_answers
 from er_monitor.inputs.gold import read_gold
-from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.records.facade import Records
+from er_monitor.inputs.read_context import ReadContext
+from er_monitor.inputs.records.field_lookup import RecordFields
 from er_monitor.live.commit import Committer, NotesUpdate
 from er_monitor.live.file_reloader import FileReloader
-from er_monitor.model import Batch, Entry, Findings, Gold, PairGold
-from er_monitor.notices import Notices
+from er_monitor.model import Batch, EntityBounds, Entry, Gold, PairGold
+from er_monitor.notices import NoticeCode, Notices
 from er_monitor.options import Options
 from er_monitor.store.database import WriteFailed
 from er_monitor.store.entry_encoding import encode
@@ -39,14 +39,14 @@ class SideInputs:
     """
 
     def __init__(
-        self, options: Options, committer: Committer, records: Records, new_notices: Callable[[], Notices]
+        self, options: Options, committer: Committer, records: RecordFields, new_notices: Callable[[], Notices]
     ) -> None:
         self._committer = committer
         self._state = committer.state
         self._records = records
         self._sheets = FileReloader("answers", options.answers, partial(read_answers, options.answers), new_notices())
         self.gold = FileReloader(
-            "gold", options.gold, lambda own: read_gold(options.gold, Reading.of_gold(options, own)), new_notices()
+            "gold", options.gold, lambda own: read_gold(options.gold, ReadContext.of_gold(options, own)), new_notices()
         )
         self._table = FileReloader("records", options.records, lambda _: self._table_entries(), new_notices())
         self._lookup_notices = new_notices()
@@ -104,18 +104,18 @@ class SideInputs:
         with self._committer.exclusive():
             standing = self._state.engine.findings.all
             with self._state.locked_view() as view:
-                found = findings(view, answers).all
+                found = confirmed_black_holes(view, answers).all
             kept = standing if self._committer.notes.evidence_digest == digest else ()
             best = {each.records: each for each in sorted((*found, *kept), key=lambda each: each.entities)}
             if set(best.values()) != set(standing):
-                self._committer.commit(Findings(tuple(best.values())), partial(replace, evidence_digest=digest))
+                self._committer.commit(EntityBounds(tuple(best.values())), partial(replace, evidence_digest=digest))
 
     def complete(self, summary: Summary, fresh: bool = True) -> Summary:
         """Add what answers and fields show to a summary. Causes are slow, so unless `fresh` the last ones are used."""
         audited = None
         if answers := self._answers:
             with self._state.locked_view() as view:
-                audited = audit_clusters(view, answers, self._sheets.notices)
+                audited = estimate_from_answers(view, answers, self._sheets.notices)
         if fresh and (latest := self._state.snapshot) is not self._causes_at:
             with self._reading_table():
                 self._causes = self._state.causes(self._records)
@@ -125,11 +125,11 @@ class SideInputs:
     @contextmanager
     def _reading_table(self) -> Iterator[None]:
         """Turn a failure to read the table of records into a notice, unless the reloader has given one already."""
-        self._lookup_notices.withdraw("records_not_reloaded")
+        self._lookup_notices.withdraw(NoticeCode.RECORDS_NOT_RELOADED)
         try:
             yield
         except StateError:
             raise
         except InputError as error:
             if self._table.ok:
-                self._lookup_notices.add("records_not_reloaded", f"causes may be out of date: {error}")
+                self._lookup_notices.add(NoticeCode.RECORDS_NOT_RELOADED, f"causes may be out of date: {error}")

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from er_monitor.errors import UsageError
-from er_monitor.json_form import Json, to_json
-from er_monitor.notices import Notices
+from er_monitor.json_conversion import Json, to_json
+from er_monitor.notices import NoticeCode, Notices
 from er_monitor.options import Options, flag
-from er_monitor.store.journal import JournalReader
+from er_monitor.store.journal_reader import JournalReader
 
 STORED_OPTIONS = ("columns", "sides", "header", "encoding")
 
@@ -40,8 +40,8 @@ def with_stored_options(options: Options, stored: JournalReader | None, notices:
             )
             if name == "sides":
                 raise UsageError(f"{change}. Sides are part of every id: leave the option out, or use a new --state")
-            notices.add("reading_changed", change)
+            notices.add(NoticeCode.READING_CHANGED, change)
     for name, value in before.items():
         if name not in given and value and value != getattr(Options, name):
-            notices.tell(f"reading with {flag(name)} {_as_argument(value)}, as the last run did")
+            notices.log_once(f"reading with {flag(name)} {_as_argument(value)}, as the last run did")
     return replace(options, **before | given)

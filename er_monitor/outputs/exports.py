@@ -8,9 +8,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import IO
 
-from er_monitor.analysis.sample import Candidate
-from er_monitor.analysis.timeline import Point
-from er_monitor.json_form import to_json
+from er_monitor.analysis.overview.timeline import TimelinePoint
+from er_monitor.analysis.questions.record_sample import SampleRow
+from er_monitor.json_conversion import to_json
 
 # What a spreadsheet would run as a formula, or rewrite as a number or a date.
 _AT_RISK = re.compile(r"[=+\-@'\t\r]|0\d|\d{12,}$|\d[\d.,:/\- ]*[.,:/\-eE][\d+]+$|(?i:true|false)$")
@@ -26,19 +26,22 @@ def json_lines(results: Iterable[object]) -> Iterator[str]:
     return (json.dumps(to_json(result)) + "\n" for result in results)
 
 
-def as_text(cell: str) -> str:
+def escape_for_spreadsheet(cell: str) -> str:
     """Prefix a CSV cell with an apostrophe if a spreadsheet would otherwise run it or rewrite it."""
     return f"'{cell}" if _AT_RISK.match(cell) else cell
 
 
-def write_timeline(path: Path, points: list[Point]) -> None:
+def write_timeline(path: Path, points: list[TimelinePoint]) -> None:
     """Write the timeline as CSV, with a row for each point."""
     with path.open("w", newline="") as file:
-        csv.writer(file).writerows([Point._fields, *points])
+        csv.writer(file).writerows([TimelinePoint._fields, *points])
 
 
-def write_sheet(file: IO[str], rows: list[Candidate]) -> None:
+def write_sample_sheet(file: IO[str], rows: list[SampleRow]) -> None:
     """Write the sheet of `sample` as CSV."""
-    writer = csv.DictWriter(file, [column.name for column in fields(Candidate)], lineterminator="\n")
+    writer = csv.DictWriter(file, [column.name for column in fields(SampleRow)], lineterminator="\n")
     writer.writeheader()
-    writer.writerows(vars(row) | {"drawn": as_text(row.drawn), "record": as_text(row.record)} for row in rows)
+    writer.writerows(
+        vars(row) | {"drawn": escape_for_spreadsheet(row.drawn), "record": escape_for_spreadsheet(row.record)}
+        for row in rows
+    )

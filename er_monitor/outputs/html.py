@@ -9,21 +9,21 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from er_monitor import __version__
-from er_monitor.analysis.status import Overview
-from er_monitor.core.detector.alerts import Change
+from er_monitor.analysis.overview.status import Overview
+from er_monitor.core.detector.alerts import AlertChange
 from er_monitor.errors import printable
-from er_monitor.outputs import tables, words
+from er_monitor.outputs import formatting, tables
 from er_monitor.outputs.pages import (
     alerts_page,
-    audit_charts,
-    audit_page,
     causes_page,
     cluster_page,
     diff_page,
     groups_page,
-    live_page,
-    reading_page,
+    live_status,
+    notices_and_inputs,
     stability_page,
+    summary_charts,
+    summary_page,
     sweep_page,
     trend_page,
 )
@@ -42,24 +42,24 @@ _templates = Environment(
 )
 _templates.globals |= {
     "alerts_page": alerts_page,
-    "summary_charts": audit_charts,
-    "summary_page": audit_page,
+    "summary_charts": summary_charts,
+    "summary_page": summary_page,
     "causes_page": causes_page,
     "cluster_page": cluster_page,
     "diff_page": diff_page,
     "groups_page": groups_page,
-    "live_status": live_page,
-    "notices_and_inputs": reading_page,
+    "live_status": live_status,
+    "notices_and_inputs": notices_and_inputs,
     "stability_page": stability_page,
     "sweep_page": sweep_page,
     "trend_page": trend_page,
-    "words": words,
+    "formatting": formatting,
     "version": __version__,
     "asset": lambda name: Markup(ASSETS[name].read_text("utf-8")),
 }
 _templates.filters |= {"printable": printable, "around_code": _CODE.split}
 _templates.tests |= {
-    "record": lambda cell: isinstance(cell, tables.Record),
+    "record": lambda cell: isinstance(cell, tables.RecordId),
     "wordy": lambda table: len(table.header) > 2 and any(len(cell) > 28 for row in table.rows for cell in row),
     "alert": lambda cell: isinstance(cell, tables.AlertId),
 }
@@ -77,8 +77,8 @@ def render(template: str, provenance: Provenance | None = None, **values: object
     return _templates.get_template(f"{template}.html").render(shared | values)
 
 
-def audit_html(overview: Overview, provenance: Provenance, changes: Iterable[Change] = ()) -> str:
+def audit_html(overview: Overview, provenance: Provenance, changes: Iterable[AlertChange] = ()) -> str:
     """Render the audit report. `changes` supplies the time at which each alert opened, if the log has times."""
     explained = [found.alert.id for found in overview.explanations if found.alert]
     opened = {each.alert.id: each.time for each in changes if each.what == "opened" and each.time is not None}
-    return render("audit", provenance, overview=overview, summary=overview.now, explained=explained, opened=opened)
+    return render("audit", provenance, overview=overview, summary=overview.summary, explained=explained, opened=opened)

@@ -22,7 +22,7 @@ class Provenance:
     files: Sequence[str] = ()  # a sentence on each file beside the report that a reader should know of
 
 
-class Record(str):
+class RecordId(str):
     """A record id in a table cell. A live page links it to the record's cluster."""
 
 

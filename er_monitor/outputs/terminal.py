@@ -13,7 +13,7 @@ from rich.text import Text
 from er_monitor.core.snapshot import Histogram
 from er_monitor.errors import printable
 from er_monitor.outputs import tables
-from er_monitor.outputs.bands import BAND_NAMES, banded
+from er_monitor.outputs.histogram_bins import BIN_NAMES, bin_counts
 
 STYLES = {"plain": "bold", "good": "bold green", "warn": "bold yellow", "bad": "bold red"}
 BAR_WIDTH = 30
@@ -58,11 +58,11 @@ def histogram(title: str, values: Histogram, style: str, note: str = "") -> Grou
     """Return a binned histogram. Its bars are on a log scale, so that rare large values stay visible."""
     if not values:
         return Group()
-    counts = banded(values)
+    counts = bin_counts(values)
     grid = RichTable.grid(padding=(0, 1))
     for justify in ("right", "right", "left"):
         grid.add_column(justify=justify)
-    for band, number in zip(BAND_NAMES, counts, strict=True):
+    for band, number in zip(BIN_NAMES, counts, strict=True):
         if number:
             width = max(1, round(BAR_WIDTH * log1p(number) / log1p(max(counts))))
             grid.add_row(f"{band:>8}", f"{number:>9,}", Text("█" * width, style))

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from er_monitor.core.detector.alerts import Change
+from er_monitor.core.detector.alerts import AlertChange
 from er_monitor.errors import quoted
-from er_monitor.json_form import Json, to_json
-from er_monitor.store.lines import LineFile
+from er_monitor.json_conversion import Json, to_json
+from er_monitor.store.line_files import LineFile
 
 ALERT_BYTES = 16 * 2**20
 ERASED = "(erased)"
@@ -24,7 +24,7 @@ def _rows(lines: Iterable[bytes]) -> Iterator[Json]:
             yield json.loads(line)
 
 
-def _key(change: Change) -> tuple[str, int, str]:
+def _key(change: AlertChange) -> tuple[str, int, str]:
     return change.alert.id, change.position, change.what
 
 
@@ -34,13 +34,13 @@ class AlertLog:
     def __init__(self, path: Path) -> None:
         self._file = LineFile(path, ALERT_BYTES)
 
-    def write(self, changes: list[Change]) -> list[Change]:
+    def write(self, changes: list[AlertChange]) -> list[AlertChange]:
         """Append changes, and return them."""
         if changes:
             self._file.append(json.dumps(to_json(change)).encode() for change in changes)
         return changes
 
-    def catch_up(self, changes: list[Change], rejudged: bool = False) -> list[Change]:
+    def catch_up(self, changes: list[AlertChange], rejudged: bool = False) -> list[AlertChange]:
         """Write, and return, those changes of a replayed journal that a crash kept from the file.
 
         Either may have lost its start, the journal to a checkpoint and the file to its limit, so they are lined up at

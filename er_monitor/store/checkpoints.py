@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from er_monitor.analysis.timeline import Timeline
+from er_monitor.analysis.overview.timeline import Timeline
 from er_monitor.core.checkpoint import Checkpoint, restore
-from er_monitor.core.monitor import Monitor
-from er_monitor.core.segments import Segments
+from er_monitor.core.engine import Engine
+from er_monitor.core.segment_scores import SegmentScores
 from er_monitor.core.snapshot import Snapshot
-from er_monitor.json_form import Json
+from er_monitor.json_conversion import Json
 from er_monitor.options import Settings
 from er_monitor.store.entry_encoding import packed, unpacked
 
@@ -28,7 +28,7 @@ class SavedEngine:
     checkpoint: Checkpoint
     timeline: list[list[float | None]]
 
-    def restored(self, settings: Settings, segments: Segments | None, timeline: Timeline | None) -> Monitor:
+    def restored(self, settings: Settings, segments: SegmentScores | None, timeline: Timeline | None) -> Engine:
         """Return the restored engine, and load the points into `timeline`."""
         if timeline:
             timeline.restore(self.timeline)

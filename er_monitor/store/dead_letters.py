@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from er_monitor.model import Array, Invalid
-from er_monitor.store.lines import LineFile
+from er_monitor.model import Array, InvalidEvent
+from er_monitor.store.line_files import LineFile
 
 DEAD_LETTER_BYTES = 4 * 2**20
 
@@ -29,7 +29,7 @@ class DeadLetters:
         self._file = LineFile(path, DEAD_LETTER_BYTES)
 
     @contextmanager
-    def appended(self, invalid: list[Invalid]) -> Iterator[None]:
+    def appended(self, invalid: list[InvalidEvent]) -> Iterator[None]:
         """Append a line for each event, and remove those lines again if the block raises."""
         rows = ({"origin": bad.origin, "cause": bad.cause, "text": bad.text} for bad in invalid)
         with ExitStack() as on_error:

@@ -5,8 +5,18 @@ import json
 import numpy as np
 import pyarrow as pa
 
-from er_monitor.json_form import Json
-from er_monitor.model import Acknowledgement, Batch, Entry, Events, Finding, Findings, Gold, PairGold, Values
+from er_monitor.json_conversion import Json
+from er_monitor.model import (
+    Acknowledgement,
+    Batch,
+    EntityBound,
+    EntityBounds,
+    Entry,
+    Events,
+    FieldDigests,
+    Gold,
+    PairGold,
+)
 
 
 def packed(table: pa.Table) -> bytes:
@@ -37,9 +47,9 @@ def encode(entry: Entry) -> tuple[str, bytes]:
         case PairGold():
             kind, table = "pair_gold", pa.table({"left": entry.left, "right": entry.right, "match": entry.match})
             facts = {"exhaustive": entry.exhaustive}
-        case Values():
+        case FieldDigests():
             kind, table = "values", pa.table({"record": entry.records, "digests": entry.digests})
-        case Findings():
+        case EntityBounds():
             kind, table = "findings", pa.Table.from_pylist([vars(finding) for finding in entry.all])
         case Acknowledgement():
             kind, table = "acknowledgement", pa.table({"record": [entry.record]})
@@ -52,9 +62,9 @@ def decode(kind: str, body: bytes) -> Entry:
     table = unpacked(body)
     facts = json.loads(table.schema.metadata[b"facts"])
     if kind == "events":
-        return Batch(Events.from_arrow(table), skipped=facts["skipped"], set_aside=facts["invalid"])
+        return Batch(Events.from_arrow(table), skipped=facts["skipped"], invalid_unlisted=facts["invalid"])
     if kind == "findings":
-        return Findings(tuple(Finding(**row | {"records": tuple(row["records"])}) for row in table.to_pylist()))
+        return EntityBounds(tuple(EntityBound(**row | {"records": tuple(row["records"])}) for row in table.to_pylist()))
     columns = {name: table[name].combine_chunks() for name in table.column_names}
     if kind == "gold":
         entity, names = columns["entity"].indices.to_numpy(), columns["entity"].dictionary
@@ -66,14 +76,14 @@ def decode(kind: str, body: bytes) -> Entry:
     if kind == "pair_gold":
         return PairGold(columns["left"], columns["right"], np.asarray(columns["match"]), facts["exhaustive"])
     if kind == "values":
-        return Values(columns["record"], columns["digests"])
+        return FieldDigests(columns["record"], columns["digests"])
     return Acknowledgement(columns["record"][0].as_py(), **facts)
 
 
 def joined(batches: list[Batch]) -> Batch:
     """Return these batches as one, with their invalid events counted but not listed."""
     return Batch(
-        Events.joined([batch.events for batch in batches]),
+        Events.concatenate([batch.events for batch in batches]),
         skipped=sum(batch.skipped for batch in batches),
-        set_aside=sum(batch.invalid_count for batch in batches),
+        invalid_unlisted=sum(batch.invalid_count for batch in batches),
     )

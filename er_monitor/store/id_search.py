@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from er_monitor.model import Acknowledgement, Batch, Gold, PairGold, Values
-from er_monitor.store.journal import JournalReader
+from er_monitor.model import Acknowledgement, Batch, FieldDigests, Gold, PairGold
+from er_monitor.store.journal_reader import JournalReader
 
 
 def _texts(value: object) -> Iterator[str]:
@@ -31,7 +31,7 @@ def _id_columns(journal: JournalReader) -> Iterator[pa.Array | pa.ChunkedArray]:
                 yield from (entry.records, entry.names)
             case PairGold():
                 yield from (entry.left, entry.right)
-            case Values():
+            case FieldDigests():
                 yield entry.records
             case Acknowledgement():
                 yield pa.array([entry.record])

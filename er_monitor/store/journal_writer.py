@@ -11,14 +11,14 @@ from threading import RLock
 
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.errors import StateError
-from er_monitor.json_form import Json, to_json
+from er_monitor.json_conversion import Json, to_json
 from er_monitor.model import JOURNAL_FILE, Batch, Entry
 from er_monitor.options import Settings
 from er_monitor.store.checkpoints import CheckpointInfo, SavedEngine, fingerprint, to_parts
 from er_monitor.store.database import BUSY_SECONDS, checksum, create, migrate, open_to_write, pragma, writing
 from er_monitor.store.entry_encoding import encode, joined
-from er_monitor.store.journal import JournalReader
-from er_monitor.store.notes import Notes
+from er_monitor.store.journal_notes import Notes
+from er_monitor.store.journal_reader import JournalReader
 from er_monitor.store.post_receipts import RECEIPTS_KEPT, Receipt
 
 # A slow stream makes many small entries, which would be slow to replay. So many are rewritten as one.

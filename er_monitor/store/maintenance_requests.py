@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from er_monitor.errors import StateError
-from er_monitor.json_form import to_json
+from er_monitor.json_conversion import to_json
 from er_monitor.model import JOURNAL_FILE
 from er_monitor.store.database import FORMAT, open_to_write, pragma, writing
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from er_monitor.store.alert_log import AlertLog
 from er_monitor.store.dead_letters import DeadLetters
-from er_monitor.store.history import History
 from er_monitor.store.journal_writer import JournalWriter
+from er_monitor.store.replay_history import History
 
 
 class StateFolder:

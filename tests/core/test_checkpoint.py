@@ -11,10 +11,10 @@ import pytest
 from er_monitor import InputError
 from er_monitor.core import auc
 from er_monitor.core.checkpoint import VERSION, Checkpoint, freeze, restore, save
-from er_monitor.core.detector import drift, storm
-from er_monitor.core.erasure import erase, heirs_of
-from er_monitor.core.monitor import Monitor
-from er_monitor.core.segments import Segments
+from er_monitor.core.detector import score_drift, storm_limit
+from er_monitor.core.engine import Engine
+from er_monitor.core.id_erasure import erase, replacement_ids
+from er_monitor.core.segment_scores import SegmentScores
 from er_monitor.core.view import View
 from er_monitor.model import Acknowledgement, Batch, PairGold
 from er_monitor.options import Settings
@@ -35,7 +35,7 @@ def restarted(checkpoint, settings):
     parts = stored(checkpoint)
     facts = json.loads(parts.pop("facts"))
     tables = {name: pq.ParquetFile(pa.BufferReader(part)).read() for name, part in parts.items()}
-    return restore(Checkpoint(facts, tables), settings, Segments(settings.window, bounded=True))
+    return restore(Checkpoint(facts, tables), settings, SegmentScores(settings.window, bounded=True))
 
 
 def results(monitor):
@@ -54,7 +54,7 @@ def results(monitor):
 
 
 def started(settings, *entries):
-    monitor = Monitor(settings, Segments(settings.window, bounded=True))
+    monitor = Engine(settings, SegmentScores(settings.window, bounded=True))
     for entry in entries:
         monitor.apply(batch_of(entry) if isinstance(entry, list) else entry)
     return monitor
@@ -63,10 +63,10 @@ def started(settings, *entries):
 @pytest.mark.parametrize("seed", range(24))
 def test_restarts_at_random_positions_change_nothing(seed, monkeypatch):
     for module, name, value in (
-        (storm, "PER_SIZE_CLASS", 3),
+        (storm_limit, "PER_SIZE_CLASS", 3),
         (auc, "DISTINCT_SCORES", 64),
-        (drift, "BLOCK", 4),
-        (drift, "MOST_BLOCKS", 110),
+        (score_drift, "BLOCK", 4),
+        (score_drift, "MOST_BLOCKS", 110),
     ):
         monkeypatch.setattr(module, name, value)
     rng = random.Random(seed)
@@ -86,7 +86,7 @@ def test_restarts_at_random_positions_change_nothing(seed, monkeypatch):
             changes += (told := unbroken.apply(each))
             assert broken.apply(each) == told
         broken = restarted(save(broken), settings)
-        assert broken.dead_share == 0
+        assert broken.reclaimable_share == 0
         assert results(broken) == results(unbroken)
     assert changes
 
@@ -140,7 +140,7 @@ def test_churn_leaves_the_size_of_a_checkpoint_alone():
         events = [{"left": name, "right": "r0", "match": False, "ssn": hash(name) % 2**60} for name in names]
         events += [{"record": name, "cluster": name} for name in names] + [{"op": "delete", "left": n} for n in names]
         monitor.apply(batch_of(events))
-        assert monitor.dead_share > 0.5
+        assert monitor.reclaimable_share > 0.5
         sizes.append(sum(len(table) for table in save(monitor).tables.values()))
     assert set(sizes) == {5 + 4}
     assert restarted(save(monitor), monitor.settings).graph.ids.count == 5
@@ -158,7 +158,7 @@ def test_erased_ids_are_in_no_byte_and_the_figures_are_those_of_a_delete():
     events = star(30, "secret-hub", score=0.9) + chain(40) + links("r0-r39") + star(5, "secret-2", "r", score=0.8)
     events += [{"record": name, "cluster": "secret-2"} for name in "ab"]
     monitor = started(settings, gold, values_of({"secret-2": 987654321}), events, Acknowledgement("secret-2"))
-    heirs = heirs_of(monitor, ids)
+    heirs = replacement_ids(monitor, ids)
     monitor.apply(batch_of([{"op": "delete", "left": name} for name in ids]))
     assert b"secret" in b"".join(stored(save(monitor)).values())
     checkpoint = erase(save(monitor), heirs)

@@ -6,8 +6,8 @@ import pytest
 from river.metrics import RollingROCAUC
 
 from er_monitor import InputError, Monitor, audit
-from er_monitor.core import auc, growth
-from er_monitor.core.detector import drift
+from er_monitor.core import array_growth, auc
+from er_monitor.core.detector import score_drift
 from tests import reference
 from tests.helpers import (
     assert_holds,
@@ -73,7 +73,7 @@ def test_new_gold_gives_the_overlap_that_it_would_have_from_the_start(seed):
 @pytest.mark.uncompiled
 @pytest.mark.parametrize("seed", range(3))
 def test_events_one_by_one_give_what_a_batch_gives(seed, monkeypatch):
-    monkeypatch.setattr(drift, "BLOCK", 7)
+    monkeypatch.setattr(score_drift, "BLOCK", 7)
     rng = random.Random(seed)
     events = random_events(rng, 300, 150, "d" * 30 + "rxa") + chain(500, "c", score=0.9)
     events += chain(400, "d", score=0.1)
@@ -166,7 +166,7 @@ def test_pooling_bounds_the_scores_that_are_kept(monkeypatch):
     scores = rng.normal(verdicts / 2)
     judged.add(scores, verdicts)
     assert len(judged.curves().overall.scores) < 2000
-    assert judged.curves().overall.auc() == pytest.approx(auc.Tally.of(scores, verdicts).auc(), abs=0.002)
+    assert judged.curves().overall.auc() == pytest.approx(auc.ScoreWeights.of(scores, verdicts).auc(), abs=0.002)
 
 
 @pytest.mark.uncompiled
@@ -200,13 +200,13 @@ def test_an_invalid_event_keeps_its_whole_batch_out():
 
 
 def test_the_engine_refuses_past_its_limit(monkeypatch):
-    monkeypatch.setattr(growth, "MAX_ENTRIES", 100)
+    monkeypatch.setattr(array_growth, "MAX_ENTRIES", 100)
     with pytest.raises(InputError, match="at most 100 distinct records"):
         monitor_of(chain(200))
     monitor = applied(chain(30))
-    monitor.check_room(batch_of(chain(30, "fits")))
+    monitor.check_capacity(batch_of(chain(30, "fits")))
     with pytest.raises(InputError, match="at most 100 distinct records"):
-        monitor.check_room(batch_of(chain(80, "more")))
+        monitor.check_capacity(batch_of(chain(80, "more")))
     assert monitor.graph.ids.count == 30
 
 

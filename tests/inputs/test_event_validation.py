@@ -15,10 +15,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from er_monitor import InputError, audit
-from er_monitor.inputs.formats.text import TextParser
-from er_monitor.inputs.layouts import LOGS
-from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.validation import to_batch
+from er_monitor.inputs.event_validation import to_batch
+from er_monitor.inputs.formats.text_parser import TextParser
+from er_monitor.inputs.known_layouts import LOGS
+from er_monitor.inputs.read_context import ReadContext
 from tests import reference
 from tests.helpers import COMMAND, assert_holds, gold_table, random_events, random_gold, write_lines
 
@@ -107,10 +107,10 @@ def test_all_kinds_of_event_read_alike_from_json_csv_and_parquet(tmp_path, seed)
 @pytest.mark.parametrize("seed", range(10))
 def test_where_reads_end_changes_nothing(seed):
     text = 'title\nleft,right,note\na,b,"x\ny"\n\nc,d,e,f\n"é",g,\n,h,\ni,j,"\n\n"\nk,l,m'.encode()
-    rng, parser, at, chunks = random.Random(seed), TextParser("log", LOGS, Reading()), 0, []
+    rng, parser, at, chunks = random.Random(seed), TextParser("log", LOGS, ReadContext()), 0, []
     while at < len(text):
         chunks += parser.feed(text[at : (at := at + rng.randint(1, 12))])
-    batches = [to_batch(chunk, Reading()) for chunk in (*chunks, *parser.feed(b"", final=True))]
+    batches = [to_batch(chunk, ReadContext()) for chunk in (*chunks, *parser.feed(b"", final=True))]
     assert [name for batch in batches for name in batch.events.left.to_pylist()] == ["a", "é", "i", "k"]
     assert [bad.origin for batch in batches for bad in batch.invalid] == ["log, line 6", "log, line 8"]
 

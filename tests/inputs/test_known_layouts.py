@@ -14,8 +14,8 @@ import pytest
 
 from er_monitor import InputError, audit
 from er_monitor.inputs.gold import read_gold
-from er_monitor.inputs.layouts import ALIGNMENT, GOLD, LOGS
-from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.known_layouts import ALIGNMENT, GOLD, LOGS
+from er_monitor.inputs.read_context import ReadContext
 from er_monitor.model import PairGold
 from tests.helpers import ROOT, assert_holds
 
@@ -135,7 +135,7 @@ GOLD_TABLES = [
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(("layout", "table", "expected"), GOLD_TABLES, ids=[case[0] for case in GOLD_TABLES])
 def test_gold_is_read_for_what_it_promises(file, layout, table, expected, seed):
-    reading = Reading()
+    reading = ReadContext()
     assert described(read_gold(file("gold.csv", saved_otherwise(table, seed)), reading)) == expected
     assert ([info.layout for info in reading.notices.inputs], reading.notices.all) == ([layout], ())
 
@@ -193,7 +193,7 @@ def test_a_doubt_is_named_until_the_user_settles_it(cli, file, table, code, word
     ],
 )
 def test_doubts_about_gold(file, table, code, expected):
-    reading = Reading()
+    reading = ReadContext()
     assert described(read_gold(file("gold.csv", lines(table)), reading)) == expected
     assert [notice.code for notice in reading.notices.all] == [code]
 
@@ -218,7 +218,7 @@ def test_columns_sets_only_the_roles_that_it_names(file):
         found = audit(file("log.csv", lines(table)), columns=ends, gold=file("g.csv", "record,entity\na:1,1\nb:2,1\n"))
         assert (found.records, found.accepted, found.gold.ed) == (4, 1, {1: 1})
     glue = file("glue.csv", lines("labeling_set_id,label,key / s1,A,a / s2,A,b"))
-    assert described(read_gold(glue, Reading({"record": "key", "entity": "label"}))) == "a b"
+    assert described(read_gold(glue, ReadContext({"record": "key", "entity": "label"}))) == "a b"
 
 
 def test_splink_is_read_by_the_order_of_its_columns_where_their_names_say_nothing(file):

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from er_monitor import audit
 from er_monitor.live.maintenance.compaction import Compactor, Retention
-from er_monitor.model import Batch, Invalid
+from er_monitor.model import Batch, InvalidEvent
 from er_monitor.store.maintenance_requests import Request
 from tests.helpers import ROOT, chain, random_events
 from tests.watching import SECRET, all_bytes, events_of, gold_of, opened, star
@@ -32,7 +32,7 @@ def script(folder):
     """The steps after the start, each an entry or a piece of upkeep, with the name of its kind."""
     rng = random.Random(0)
     noise = [events_of(random_events(rng, 300, 200), folder) for _ in range(3)]
-    bad = [Invalid("line 1", "unparsable", f"{SECRET},,"), Invalid("line 2", "unparsable", "other")]
+    bad = [InvalidEvent("line 1", "unparsable", f"{SECRET},,"), InvalidEvent("line 2", "unparsable", "other")]
 
     def checkpoint(committer, _):
         Compactor(committer).checkpoint(Retention(0))

@@ -8,21 +8,21 @@ from threading import Event
 import pytest
 
 from er_monitor import InputError, audit
-from er_monitor.core.detector.alerts import Ledger
-from er_monitor.core.monitor import Monitor
+from er_monitor.core.detector.alerts import AlertStore
+from er_monitor.core.engine import Engine
 from er_monitor.errors import SourceUnavailable, StateError
-from er_monitor.inputs.formats.json_lines import JsonLines
-from er_monitor.inputs.layouts import LOGS
-from er_monitor.inputs.records.facade import Records
-from er_monitor.inputs.validation import to_batch
-from er_monitor.live.board import Board
-from er_monitor.live.watch import Watch
-from er_monitor.model import Invalid
+from er_monitor.inputs.event_validation import to_batch
+from er_monitor.inputs.formats.json_lines import JsonLinesParser
+from er_monitor.inputs.known_layouts import LOGS
+from er_monitor.inputs.records.field_lookup import RecordFields
+from er_monitor.live.shared_state import SharedState
+from er_monitor.live.watch_loop import Watch
+from er_monitor.model import InvalidEvent
 from er_monitor.options import Options
 from er_monitor.store.alert_log import AlertLog
 from er_monitor.store.database import WriteFailed
 from er_monitor.store.journal_writer import JournalWriter
-from er_monitor.store.lines import LineFile
+from er_monitor.store.line_files import LineFile
 from er_monitor.store.post_receipts import Receipt
 from tests.watching import in_thread, summary_at
 
@@ -36,15 +36,15 @@ EVENTS = [
 def started(state):
     watch = Watch(Options.of(state=str(state), one_per_entity=["ssn"]))
     watch.committer.recover(Event())
-    watch.board.publish(ready=True)
+    watch.state.publish(ready=True)
     return watch
 
 
 def commit(watch):
     """Commit a batch that has every effect: fields, a rule, an invalid line, an alert, a bookmark and a receipt."""
-    reading = watch.reading()
-    batch = to_batch(JsonLines(LOGS, reading).parse_each(enumerate(EVENTS), str), reading)
-    batch = replace(batch, invalid=[Invalid("line 9", "unparsable", "?")])
+    reading = watch.read_context()
+    batch = to_batch(JsonLinesParser(LOGS, reading).parse_each(enumerate(EVENTS), str), reading)
+    batch = replace(batch, invalid=[InvalidEvent("line 9", "unparsable", "?")])
     watch.committer.commit(batch, partial(replace, bookmarks={"log": {"at": 3}}), Receipt(b"key", 0, 3, 3))
 
 
@@ -54,8 +54,8 @@ def effects(watch, state):
 
     return {
         "journal": audit(state).position,
-        "engine": watch.board.position,
-        "published": watch.board.snapshot.position,
+        "engine": watch.state.position,
+        "published": watch.state.snapshot.position,
         "bookmarks": watch.committer.notes.bookmarks,
         "fields met": list(watch.committer.notes.fields_met),
         "receipts": list(watch.committer.receipts),
@@ -88,8 +88,8 @@ def failing(error):
 @pytest.mark.parametrize(
     ("owner", "method", "error"),
     [
-        (Monitor, "check_room", InputError),
-        (Records, "prepare", InputError),
+        (Engine, "check_capacity", InputError),
+        (RecordFields, "prepare", InputError),
         (LineFile, "append", WriteFailed),
         (JournalWriter, "_write_entry", WriteFailed),
         (JournalWriter, "_write_notes", WriteFailed),  # the last statement of the transaction
@@ -109,13 +109,15 @@ def test_a_failure_before_the_journal_has_the_entry_changes_nothing(owner, metho
     watch.close()
 
 
-@pytest.mark.parametrize(("owner", "method"), [(Records, "keep"), (Ledger, "take_changes"), (Board, "publish")])
+@pytest.mark.parametrize(
+    ("owner", "method"), [(RecordFields, "keep"), (AlertStore, "take_changes"), (SharedState, "publish")]
+)
 def test_a_failure_after_that_stops_all_commits_and_a_restart_applies_the_entry(owner, method, tmp_path, monkeypatch):
     watch = started(tmp_path)
     with monkeypatch.context() as broken, pytest.raises(MemoryError):
         broken.setattr(owner, method, failing(MemoryError))
         commit(watch)
-    assert watch.board.snapshot.position == 0
+    assert watch.state.snapshot.position == 0
     for attempt in (partial(commit, watch), partial(watch.forget, ["a"]), watch.committer.flush_logs):
         with pytest.raises(StateError, match="must be restarted"):
             attempt()
@@ -150,6 +152,6 @@ def test_a_post_that_gets_503_leaves_no_field_value(tmp_path, monkeypatch):
 @pytest.mark.parametrize("error", [InputError, SourceUnavailable, StateError])
 def test_only_a_failed_write_is_retried(error, file, monkeypatch):
     watch = Watch(Options(), [str(file("log.csv", "left,right\na,b\n"))])
-    monkeypatch.setattr(Records, "prepare", failing(error))
+    monkeypatch.setattr(RecordFields, "prepare", failing(error))
     with pytest.raises(error, match="on purpose"):
         watch.run()

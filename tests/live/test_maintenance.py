@@ -16,11 +16,11 @@ from threading import Event
 import pytest
 
 from er_monitor import InputError, audit
-from er_monitor.analysis.summary import summarise
-from er_monitor.core.monitor import Monitor
+from er_monitor.analysis.overview.summary import summarise
+from er_monitor.core.engine import Engine
 from er_monitor.core.view import View
 from er_monitor.errors import NotFound, StateError
-from er_monitor.json_form import to_json
+from er_monitor.json_conversion import to_json
 from er_monitor.live import engine_rebuild
 from er_monitor.live.maintenance import compaction
 from er_monitor.live.maintenance import scheduler as maintenance
@@ -29,8 +29,8 @@ from er_monitor.model import JOURNAL_FILE, Acknowledgement, Batch
 from er_monitor.notices import Notices
 from er_monitor.options import Settings
 from er_monitor.store import journal_writer
-from er_monitor.store.history import History
 from er_monitor.store.maintenance_requests import Request
+from er_monitor.store.replay_history import History
 from tests.helpers import ROOT, chain, fetch, gold_table, links, random_events, random_gold, wait_for, write_lines
 from tests.live.kill_simulation import Lives
 from tests.watching import SECRET, all_bytes, events_of, figures, gold_of, opened, star
@@ -78,7 +78,7 @@ def test_checkpoints_and_restarts_anywhere_change_no_result(seed, tmp_path, monk
     rng, state, options = random.Random(seed), tmp_path / "state", {"window": 50, "max_ec": 3}
     events, gold = events_of(stream(rng, seed == 0), tmp_path), gold_of(random_gold(rng, 150))
     cuts = [0, *sorted(rng.sample(range(1, len(events)), 30)), len(events)]
-    unbroken = Monitor(Settings(**options))
+    unbroken = Engine(Settings(**options))
     changes = unbroken.apply(gold)
     with ExitStack() as running:
         committer, scheduler = running.enter_context(opened(state, **options))
@@ -172,7 +172,7 @@ def test_audits_of_a_compacted_state_work(command, cli, tmp_path):
 
 def test_history_stays_if_its_checkpoint_reads_back_wrong(cli, tmp_path, monkeypatch):
     state, store = state_of(tmp_path, chain(31)), journal_writer.JournalWriter.write_checkpoint
-    before, empty = audit(state).to_dict(), compaction.save(Monitor(Settings()))
+    before, empty = audit(state).to_dict(), compaction.save(Engine(Settings()))
     monkeypatch.setattr(
         journal_writer.JournalWriter,
         "write_checkpoint",

@@ -8,9 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 from er_monitor.errors import printable, quoted
-from er_monitor.live.server import create_app
-from er_monitor.live.serving import Access
-from er_monitor.live.watch import Watch
+from er_monitor.live.flask_app import create_app
+from er_monitor.live.http_server import Access
+from er_monitor.live.watch_loop import Watch
 from er_monitor.options import Options
 from tests.helpers import chain, fetch, links, wait_for, write_lines
 
@@ -164,8 +164,8 @@ def test_pages_do_not_wait_for_the_writer_and_show_when_it_is_stuck():
     watch = Watch(Options())
     http = create_app(watch, Access(True, "")).test_client()
     assert (http.get("/").status_code, http.get("/assets/page.css").status_code) == (503, 200)
-    watch.board.publish(ready=True)
-    watch.board.heartbeat -= 60
-    with watch.board.locked_view():
+    watch.state.publish(ready=True)
+    watch.state.heartbeat -= 60
+    with watch.state.locked_view():
         assert all('data-age="6' in http.get(route).text for route in ("/", "/alerts?page=9"))
     assert {http.get(f"/alerts?{query}").status_code for query in ("state=x", "order=", "page=-1")} == {400}

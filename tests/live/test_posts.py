@@ -13,11 +13,11 @@ from threading import Event, Thread, Timer
 import pytest
 
 from er_monitor import InputError, audit
-from er_monitor.live import commit, posts
-from er_monitor.live import watch as watching
-from er_monitor.live.commands.run_watch import shown
+from er_monitor.live import commit, post_events
+from er_monitor.live import watch_loop as watching
+from er_monitor.live.commands.watch import serve_monitor
 from er_monitor.live.fair_lock import FairLock
-from er_monitor.live.watch import Watch
+from er_monitor.live.watch_loop import Watch
 from er_monitor.options import Options
 from er_monitor.store import journal_writer
 from er_monitor.store.database import WriteFailed
@@ -31,7 +31,7 @@ def lines(rows):
 
 def post(http, body, key=None, **headers):
     headers |= {} if key is None else {"Idempotency-Key": key}
-    return http.post(posts.ROUTE, data=body if isinstance(body, bytes) else lines(body), headers=headers)
+    return http.post(post_events.ROUTE, data=body if isinstance(body, bytes) else lines(body), headers=headers)
 
 
 def test_each_source_keeps_its_place_whatever_the_order_they_are_given_in(file, tmp_path):
@@ -107,7 +107,7 @@ def test_a_post_is_taken_whole_or_not_at_all_and_once_for_a_key(kept, tmp_path):
 
 def test_posts_past_a_limit_or_from_another_site_are_refused():
     with in_thread("http") as (_, http):
-        assert post(http, b" " * (posts.POST_BYTES + 1)).status_code == 413
+        assert post(http, b" " * (post_events.POST_BYTES + 1)).status_code == 413
         assert {post(http, links("a-b"), key).status_code for key in ("", "k" * 256)} == {400}
         assert post(http, links("a-b"), **{"Content-Encoding": "gzip"}).status_code == 415
         assert {post(http, links("a-b"), Origin=site).status_code for site in ("http://a.example", "null")} == {403}
@@ -120,11 +120,11 @@ def test_a_monitor_that_is_busy_or_has_no_room_says_when_to_come_again(tmp_path,
     def full(*_):
         raise WriteFailed("Is the disk full?")
 
-    monkeypatch.setattr(posts, "WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(post_events, "WAIT_SECONDS", 0.01)
     with in_thread("http", state=str(tmp_path / "state")) as (watch, http), ThreadPoolExecutor() as threads:
         with watch.committer.exclusive():
             busy = threads.submit(post, http, links("a-b"), "k").result()
-        monkeypatch.setattr(posts, "WAIT_SECONDS", 60)
+        monkeypatch.setattr(post_events, "WAIT_SECONDS", 60)
         with monkeypatch.context() as meanwhile:
             meanwhile.setattr(journal_writer.JournalWriter, "append", full)
             refused = post(http, links("a-b"), "k")
@@ -157,7 +157,7 @@ def test_posts_under_kills_and_retries_are_each_taken_once(watch, tmp_path):
         for number in range(max(0, sent - 3), len(bodies)):  # as if the last answers had been lost too
             if killed and number == sent + 20:
                 Timer(rng.uniform(0, 0.02), watcher.kill).start()
-            request = urllib.request.Request(watcher.url + posts.ROUTE, lines(bodies[number]))
+            request = urllib.request.Request(watcher.url + post_events.ROUTE, lines(bodies[number]))
             request.add_header("Idempotency-Key", str(number))
             try:
                 opener.open(request, timeout=60).close()
@@ -172,6 +172,6 @@ def test_posts_under_kills_and_retries_are_each_taken_once(watch, tmp_path):
 def test_a_watch_in_this_process_gives_back_its_port_and_its_folder(tmp_path):
     port = free_port()
     for _ in range(2):
-        with shown(Watch(Options.of(state=str(tmp_path)), ["http"]), f"127.0.0.1:{port}"):
+        with serve_monitor(Watch(Options.of(state=str(tmp_path)), ["http"]), f"127.0.0.1:{port}"):
             assert fetch(f"http://127.0.0.1:{port}/healthz")[0] == 200
     socket.create_server(("127.0.0.1", port)).close()

@@ -1,13 +1,13 @@
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
-from er_monitor.live.sharing import SharedPage, SharedResult
+from er_monitor.live.response_cache import CachedPage, CoalescedResult
 from tests.helpers import wait_for
 
 
 def test_a_crowd_shares_one_page_and_a_lone_reader_gets_a_fresh_one():
     numbers = iter(range(1000))
-    page = SharedPage(lambda: str(next(numbers)))
+    page = CachedPage(lambda: str(next(numbers)))
     assert [page.get() for _ in range(4)] == ["0", "1", "2", "3"]
     assert len({page.get() for _ in range(200)}) <= 3
 
@@ -20,7 +20,7 @@ def test_readers_who_wait_share_a_result_that_is_newer_than_their_request():
         go.wait()
         return next(numbers)
 
-    shared = SharedResult(work, lambda: 0)
+    shared = CoalescedResult(work, lambda: 0)
     with ThreadPoolExecutor(11) as pool:
         first = pool.submit(shared.get)
         begun.wait()

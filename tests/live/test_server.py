@@ -8,9 +8,9 @@ from contextlib import ExitStack
 import pytest
 
 from er_monitor.errors import StateError
-from er_monitor.live.server import create_app
-from er_monitor.live.serving import Access
-from er_monitor.live.watch import Watch
+from er_monitor.live.flask_app import create_app
+from er_monitor.live.http_server import Access
+from er_monitor.live.watch_loop import Watch
 from er_monitor.options import Options
 from tests.helpers import ROOT, chain, fetch, links, program, wait_for, write_lines
 
@@ -19,7 +19,7 @@ ID_ROUTES = ("/", "/api/summary", "/explain?record=a", "/api/explain?record=a", 
 
 def client(loopback=True, password="", ready=True):
     watch = Watch(Options())
-    watch.board.publish(ready)
+    watch.state.publish(ready)
     return create_app(watch, Access(loopback, password)).test_client()
 
 
@@ -60,7 +60,7 @@ def test_a_failing_journal_is_the_servers_fault_and_an_unknown_record_is_not():
         raise StateError("cannot write the journal")
 
     watch = Watch(Options())
-    watch.board.publish(ready=True)
+    watch.state.publish(ready=True)
     http = create_app(watch, Access(True, "")).test_client()
     assert http.post("/api/acknowledge", json={"record": "a"}).status_code == 404
     watch.committer.commit = fail

@@ -7,12 +7,12 @@ from functools import partial
 import pytest
 
 from er_monitor import InputError, audit
-from er_monitor.core.monitor import Monitor
-from er_monitor.live.board import Board
+from er_monitor.core.engine import Engine
 from er_monitor.live.invalid_rate import InvalidRate
 from er_monitor.live.maintenance.scheduler import MaintenanceScheduler
-from er_monitor.live.watch import Watch
-from er_monitor.model import Batch, Invalid
+from er_monitor.live.shared_state import SharedState
+from er_monitor.live.watch_loop import Watch
+from er_monitor.model import Batch, InvalidEvent
 from er_monitor.options import Options
 from tests.helpers import chain, fetch, links, random_events, wait_for, write_lines
 from tests.watching import codes, events_of, figures, in_thread, star, summary_at
@@ -166,13 +166,13 @@ def test_the_share_of_invalid_events_does_not_depend_on_batches(seed, tmp_path):
     valid = events_of(chain(2000), tmp_path)
     for _ in range(20):
         flags = [rng.random() < 0.5 for _ in range(rng.choice([0, 1, 30, 1500]))]
-        invalid = [Invalid("", "", after=flags[:at].count(False)) for at, bad in enumerate(flags) if bad]
+        invalid = [InvalidEvent("", "", after=flags[:at].count(False)) for at, bad in enumerate(flags) if bad]
         recent, seen = recent.after(Batch(valid[: flags.count(False)], invalid)), (seen + flags)[-1000:]
         assert recent.share == sum(seen) / max(1, len(seen))
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
-@pytest.mark.parametrize(("owner", "method"), [(Board, "_analyse_once"), (MaintenanceScheduler, "maintain")])
+@pytest.mark.parametrize(("owner", "method"), [(SharedState, "_analyse_once"), (MaintenanceScheduler, "maintain")])
 def test_a_dead_part_fails_health_and_the_verdict(owner, method, file, tmp_path, monkeypatch):
     log = file("log.csv", "left,right,score\na,b,0.9\n")
     with in_thread(log, state=str(tmp_path / "state")) as (_, http):
@@ -185,14 +185,14 @@ def test_a_dead_part_fails_health_and_the_verdict(owner, method, file, tmp_path,
 
 
 def test_a_batch_that_the_engine_cannot_take_is_not_journalled(file, tmp_path, monkeypatch):
-    def check_room(_, entry):
+    def check_capacity(_, entry):
         if isinstance(entry, Batch) and len(entry.events):
             raise InputError("too many records")
 
     log, state = file("log.csv", "left,right,score\na,b,0.9\n"), str(tmp_path / "state")
     with in_thread(log, state=state) as (_, http):
         summary_at(http, 1)
-        monkeypatch.setattr(Monitor, "check_room", check_room)
+        monkeypatch.setattr(Engine, "check_capacity", check_capacity)
         append(log, "c,d,0.9\n")
         wait_for(lambda: http.get("/healthz").status_code == 503)
     monkeypatch.undo()

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from er_monitor.core.detector.alerts import BLACK_HOLE, Alert, Change
+from er_monitor.core.detector.alerts import BLACK_HOLE, Alert, AlertChange
 from er_monitor.errors import StateError, quoted
-from er_monitor.model import Invalid
+from er_monitor.model import InvalidEvent
 from er_monitor.store import alert_log, dead_letters
 from er_monitor.store.alert_log import AlertLog
 from er_monitor.store.dead_letters import DeadLetters
@@ -22,7 +22,7 @@ def append(letters, invalid):
 
 def change(position, what="opened", name=None, hub="h"):
     reasons = ("it's large", f"the hub {quoted(hub)} is linked to 9 of its records")
-    return Change(position, what, Alert(name or f"bh-{position}", BLACK_HOLE, 1, reasons, record=hub, member=hub))
+    return AlertChange(position, what, Alert(name or f"bh-{position}", BLACK_HOLE, 1, reasons, record=hub, member=hub))
 
 
 def rows(path):
@@ -46,18 +46,18 @@ def room_for(size):
 
 def test_a_failed_or_killed_write_leaves_no_half_line(tmp_path):
     letters = DeadLetters(path := tmp_path / "invalid.jsonl")
-    append(letters, [Invalid("first", "bad")])
+    append(letters, [InvalidEvent("first", "bad")])
     with pytest.raises(StateError, match="Is the disk full"), room_for(100):
-        append(letters, [Invalid("second", "bad")] * 5)
+        append(letters, [InvalidEvent("second", "bad")] * 5)
     assert [row["origin"] for row in rows(path)] == ["first"]
     path.write_text(path.read_text() + '{"origin": "kil')
-    append(letters, [Invalid("third", "bad")])
+    append(letters, [InvalidEvent("third", "bad")])
     assert [row["origin"] for row in rows(path)] == ["first", "third"]
 
 
 def test_each_file_keeps_within_its_limit_and_keeps_the_latest(tmp_path, monkeypatch):
     monkeypatch.setattr(dead_letters, "DEAD_LETTER_BYTES", 1000)
-    append(DeadLetters(path := tmp_path / "invalid.jsonl"), [Invalid(str(n), "bad") for n in range(500)])
+    append(DeadLetters(path := tmp_path / "invalid.jsonl"), [InvalidEvent(str(n), "bad") for n in range(500)])
     assert [file.stat().st_size <= 1000 for file in tmp_path.iterdir()] == [True, True]
     kept = [int(row["origin"]) for row in rows(path)]
     assert len(kept) > 20
@@ -116,17 +116,19 @@ def test_an_erased_id_leaves_the_invalid_events_in_any_spelling(tmp_path, record
     in_json = json.dumps({"left": record})
     spellings = [f"a,{record}b,c", '"{}",'.format(record.replace('"', '""')), in_json, in_json.replace("+", r"\u002B")]
     letters = DeadLetters(path := tmp_path / "invalid.jsonl")
-    append(letters, [Invalid("gone", "bad", text) for text in spellings])
-    append(letters, [Invalid("gone", f"score {quoted(record)} is no number"), Invalid("kept", "bad", "web,41")])
+    append(letters, [InvalidEvent("gone", "bad", text) for text in spellings])
+    append(
+        letters, [InvalidEvent("gone", f"score {quoted(record)} is no number"), InvalidEvent("kept", "bad", "web,41")]
+    )
     path.rename(tmp_path / "invalid.jsonl.1")
-    append(letters, [Invalid("gone", "bad", "left=41 left_source=crm"), Invalid("kept", "bad", "crm,5")])
+    append(letters, [InvalidEvent("gone", "bad", "left=41 left_source=crm"), InvalidEvent("kept", "bad", "crm,5")])
     letters.erase([record, "crm:41", *(f"absent{n}" for n in range(1200))])
     assert [row["origin"] for row in rows(path)] == ["kept", "kept"]
 
 
 def test_an_erasure_that_fails_leaves_the_file_whole(tmp_path):
     letters = DeadLetters(path := tmp_path / "invalid.jsonl")
-    append(letters, [Invalid("here", "bad", str(n)) for n in range(50)])
+    append(letters, [InvalidEvent("here", "bad", str(n)) for n in range(50)])
     with pytest.raises(StateError), room_for(100):
         letters.erase(["7"])
     assert (len(rows(path)), list(tmp_path.iterdir())) == (50, [path])

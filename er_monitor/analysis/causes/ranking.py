@@ -10,11 +10,11 @@ from math import log
 
 import numpy as np
 
-from er_monitor.analysis.causes.cause_results import RULE, Cause
-from er_monitor.analysis.causes.resemblance import draw_pairs
-from er_monitor.analysis.causes.suspects import LIFT, MOSTLY, PAIRS_JUDGED, Candidate, candidates_of
-from er_monitor.analysis.cluster_copy import ClusterCopy
-from er_monitor.analysis.repairs import Repair
+from er_monitor.analysis.causes.candidates import LIFT, MOSTLY, PAIRS_JUDGED, Candidate, candidates_of
+from er_monitor.analysis.causes.record_similarity import draw_pairs
+from er_monitor.analysis.causes.results import RULE, Cause
+from er_monitor.analysis.explanation.cluster_copy import ClusterCopy
+from er_monitor.analysis.explanation.repairs import Repair
 from er_monitor.errors import quoted
 from er_monitor.model import Array
 
@@ -28,7 +28,7 @@ MIN_SHARE_OF_BEST = 0.25
 
 
 @dataclass(frozen=True)
-class Assessment:
+class CauseTest:
     """Tests and scores one candidate cause of a cluster."""
 
     cluster: ClusterCopy
@@ -111,7 +111,7 @@ class Assessment:
         around = np.union1d(left[holds[right] & ~holds[left]], right[holds[left] & ~holds[right]])
         return 2 * len(around) >= holds.sum() and self._are_unrelated(*draw_pairs(around, PAIRS_JUDGED))
 
-    def adds_nothing_to(self, better: "Assessment") -> bool:
+    def adds_nothing_to(self, better: "CauseTest") -> bool:
         """Whether this repeats a better cause in its field, or the run is too small to show it is rare."""
         own, other = self.candidate, better.candidate
         if own.kind != RULE and own.lift < LIFT:
@@ -137,11 +137,11 @@ class Assessment:
         )
 
 
-def find_causes(cluster: ClusterCopy) -> list[tuple[float, Assessment]]:
+def find_causes(cluster: ClusterCopy) -> list[tuple[float, CauseTest]]:
     """Return the causes of one cluster with their scores, best first. An acknowledged cluster has none."""
     if cluster.records < 2 or (cluster.alert and not cluster.alert.firing):
         return []
-    assessed = (Assessment(cluster, candidate) for candidate in candidates_of(cluster))
+    assessed = (CauseTest(cluster, candidate) for candidate in candidates_of(cluster))
     causes = [each for each in assessed if each.is_cause()]
     scored = sorted(((_ranked_score(each, causes), each) for each in causes), key=lambda pair: -pair[0])
     kept = scored[:1]
@@ -151,7 +151,7 @@ def find_causes(cluster: ClusterCopy) -> list[tuple[float, Assessment]]:
     return kept[:LISTED]
 
 
-def _ranked_score(cause: Assessment, causes: list[Assessment]) -> float:
+def _ranked_score(cause: CauseTest, causes: list[CauseTest]) -> float:
     """Return a cause's score. That of a rule is capped at that of any value on which most of its links rest."""
     if cause.candidate.kind != RULE:
         return cause.score

@@ -8,11 +8,11 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from er_monitor.analysis.causes.cause_results import RULE, Cause, FieldRates, RunCauses
-from er_monitor.analysis.causes.lookup import Lookup
-from er_monitor.analysis.causes.rates import field_rates
-from er_monitor.analysis.causes.surroundings import RunSample
-from er_monitor.analysis.cluster_copy import MOST_RECORDS, ClusterCopy, with_background
+from er_monitor.analysis.causes.background import RunSample
+from er_monitor.analysis.causes.field_lookup import FieldLookup
+from er_monitor.analysis.causes.field_rates import field_rates
+from er_monitor.analysis.causes.results import RULE, Cause, FieldRates, RunCauses
+from er_monitor.analysis.explanation.cluster_copy import MOST_RECORDS, ClusterCopy, with_background
 from er_monitor.core.view import View
 from er_monitor.model import Array
 
@@ -51,7 +51,7 @@ def _rank_across_clusters(scored: Iterable[tuple[float, Cause]]) -> list[Cause]:
     return [_combined([cause for _, cause in each]) for each in best]
 
 
-def _rates(view: View, lookup: Lookup, lock: AbstractContextManager[object]) -> list[FieldRates]:
+def _rates(view: View, lookup: FieldLookup, lock: AbstractContextManager[object]) -> list[FieldRates]:
     with lock:
         records = view.live_records()
         cluster = np.full(records.max(initial=-1) + 1, -1, np.int32)
@@ -64,7 +64,7 @@ def _rates(view: View, lookup: Lookup, lock: AbstractContextManager[object]) -> 
     return field_rates(lookup.scan(find), cluster)
 
 
-def run_causes(view: View, lookup: Lookup, lock: AbstractContextManager[object] | None = None) -> RunCauses:
+def run_causes(view: View, lookup: FieldLookup, lock: AbstractContextManager[object] | None = None) -> RunCauses:
     """Find what holds a run's unacknowledged black holes together.
 
     Args:

@@ -1,12 +1,12 @@
 """Entry point to the estimators, and the notice for when the post-stratified and plain ratio estimates disagree."""
 
-from er_monitor.analysis.estimates.by_size import post_stratified
+from er_monitor.analysis.estimates.bootstrap_intervals import TAIL, Estimate, change_bounds
 from er_monitor.analysis.estimates.gold_sample import GoldSample
-from er_monitor.analysis.estimates.plain import plain_ratio
-from er_monitor.analysis.estimates.resampled import TAIL, Estimate, change_bounds
-from er_monitor.analysis.labelled import Labelled
+from er_monitor.analysis.estimates.plain_ratio import plain_ratio
+from er_monitor.analysis.estimates.post_stratified import post_stratified
+from er_monitor.analysis.measures.gold_overlap import LabelledRecords
 from er_monitor.core.snapshot import Histogram
-from er_monitor.notices import Notice
+from er_monitor.notices import Notice, NoticeCode
 
 __all__ = ["TAIL", "Estimate", "change_bounds", "disagreement", "estimate", "plain_ratio"]
 
@@ -17,7 +17,7 @@ FAMILIES = {"pair": "pairwise", "bcubed": "B-cubed"}
 COMPARED = {f"{key}_{kind}": f"{name} {kind}" for key, name in FAMILIES.items() for kind in ("precision", "recall")}
 
 
-def estimate(labelled: Labelled, sizes: Histogram, sampling: str) -> Estimate:
+def estimate(labelled: LabelledRecords, sizes: Histogram, sampling: str) -> Estimate:
     """Estimate accuracy over all records from a gold sample.
 
     Args:
@@ -43,7 +43,7 @@ def disagreement(estimated: Estimate, plain: Estimate) -> Notice | None:
         return None
     measure = max(wide, key=gaps.__getitem__)
     return Notice(
-        "estimates_disagree",
+        NoticeCode.ESTIMATES_DISAGREE,
         f"{COMPARED[measure]} is estimated at {estimated.value(measure):.2f}, but the plain ratio gives "
         f"{plain.value(measure):.2f}: the gold is not spread over small and large clusters as a sample of this log "
         "would be. Check --sampling. If the log covers only the gold's own blocks, go by the plain ratio.",

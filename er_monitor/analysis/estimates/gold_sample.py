@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 import pyarrow.compute as pc
 
-from er_monitor.analysis.estimates.tally import cell_sums
-from er_monitor.analysis.labelled import Labelled
+from er_monitor.analysis.estimates.record_sums import cell_sums
+from er_monitor.analysis.measures.gold_overlap import LabelledRecords
 from er_monitor.core.snapshot import Histogram
 from er_monitor.model import Array
 
@@ -48,7 +48,7 @@ class GoldSample:
     log_pairs: int  # within clusters. Here and throughout, a pair counts once from each end
 
     @classmethod
-    def of(cls, labelled: Labelled, sizes: Histogram, sampling: str) -> Self:
+    def of(cls, labelled: LabelledRecords, sizes: Histogram, sampling: str) -> Self:
         """Build the sample.
 
         Args:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from er_monitor.analysis.estimates.gold_sample import GoldSample
-from er_monitor.analysis.estimates.tally import RecordSums, cell_sums
+from er_monitor.analysis.estimates.record_sums import RecordSums, cell_sums
 from er_monitor.model import Array
 
 

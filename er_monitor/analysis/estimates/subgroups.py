@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from er_monitor.analysis.estimates.by_size import CLASS_STEP, measures, remainder_sums
+from er_monitor.analysis.estimates.bootstrap_intervals import Estimate
 from er_monitor.analysis.estimates.gold_sample import DRAWS, GoldSample
-from er_monitor.analysis.estimates.imagined import UnsampledEntityPrior
-from er_monitor.analysis.estimates.resampled import Estimate
+from er_monitor.analysis.estimates.post_stratified import CLASS_STEP, measures, remainder_sums
 from er_monitor.analysis.estimates.size_classes import SizeClasses
+from er_monitor.analysis.estimates.unsampled_entity_prior import UnsampledEntityPrior
 from er_monitor.model import Array
 
 

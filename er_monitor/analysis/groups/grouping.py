@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from er_monitor.analysis.causes.lookup import Lookup
-from er_monitor.analysis.measures.decisions import is_counted
-from er_monitor.core.judge import PairJudge, last_of_each
+from er_monitor.analysis.causes.field_lookup import FieldLookup
+from er_monitor.analysis.measures.decision_accuracy import is_counted
+from er_monitor.core.gold_judge import PairJudge, last_of_each
 from er_monitor.core.view import View
 from er_monitor.errors import UsageError, quoted
 from er_monitor.model import Array
-from er_monitor.notices import Notices
+from er_monitor.notices import NoticeCode, Notices
 
 MOST_VALUES = 50
 NO_VALUE = ""
@@ -32,7 +32,7 @@ class Grouping:
     group: Array  # int8, for each record number an index into `names`; -1 where the record does not count
 
     @classmethod
-    def of(cls, view: View, lookup: Lookup, field: str, notices: Notices) -> Self:
+    def of(cls, view: View, lookup: FieldLookup, field: str, notices: Notices) -> Self:
         """Group the live records, and the gold records that count although the log never mentions them.
 
         Raises:
@@ -45,7 +45,7 @@ class Grouping:
         records, values, listed = _field_values(view, lookup, field, unseen)
         if 2 * listed[live].sum() < len(live):
             notices.add(
-                "groups_unmatched",
+                NoticeCode.GROUPS_UNMATCHED,
                 f"--by: the table of records has no row for {(~listed[live]).sum():,} of the log's {len(live):,} "
                 "records, so they count as having no value. Check that its ids and sources are those of the log",
             )
@@ -63,7 +63,7 @@ class Grouping:
         commonest = ranked[np.asarray(pc.not_equal(distinct, POOLED))[ranked]][:MOST_VALUES]
         if len(ranked) > MOST_VALUES:
             notices.add(
-                "groups_pooled",
+                NoticeCode.GROUPS_POOLED,
                 f"--by: {quoted(field)} has {len(ranked):,} values. The {MOST_VALUES} commonest have a group each, "
                 f"and the rest are pooled as {POOLED}",
             )
@@ -86,7 +86,7 @@ def _unseen_gold(view: View) -> Array:
     return records[view.is_unseen(records) & is_counted(view, records)]
 
 
-def _field_values(view: View, lookup: Lookup, field: str, unseen: Array) -> tuple[Array, pa.StringArray, Array]:
+def _field_values(view: View, lookup: FieldLookup, field: str, unseen: Array) -> tuple[Array, pa.StringArray, Array]:
     """Return the records that have the field, their latest values, and whether each record number has a row."""
     unseen_ids = view.names(unseen).cast(pa.string())
     unseen = np.append(unseen, -1)  # an id that is not among them gets the index -1, and so the number -1

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from er_monitor.analysis.measures.decisions import PAIRS_AT_ONCE, is_counted
+from er_monitor.analysis.measures.decision_accuracy import PAIRS_AT_ONCE, is_counted
 from er_monitor.analysis.measures.true_pairs import pairs_within
-from er_monitor.core.judge import PairJudge, pair_keys
+from er_monitor.core.gold_judge import PairJudge, pair_keys
 from er_monitor.core.view import View
 from er_monitor.model import Array, Gold, PairGold
 

@@ -30,7 +30,7 @@ def unordered(left: str, right: str) -> Pair:
 
 
 @dataclass(frozen=True)
-class Draw:
+class SheetDraw:
     """The description of one drawn sheet, which all its questions share."""
 
     run: int  # the fingerprint of the clusters
@@ -48,7 +48,7 @@ class Draw:
 class Question:
     """A pair to answer, with its sampling weights."""
 
-    draw: Draw
+    draw: SheetDraw
     parted: bool  # whether it is one of the parted pairs, not of the joined ones
     rank: int  # its place in the stratified order
     pair_share: float  # the share of those pairs that it stands for
@@ -84,7 +84,7 @@ class Question:
         if packed[:_CHECK_BYTES] != _check(body):
             return None
         *shared, parted, rank, pair_share, record_share, chance, pool = numbers
-        return cls(Draw(*shared), parted, rank, pair_share, record_share, chance, pool, left, right)
+        return cls(SheetDraw(*shared), parted, rank, pair_share, record_share, chance, pool, left, right)
 
 
 def _check(body: bytes) -> bytes:
@@ -99,7 +99,7 @@ class Answers:
     same: Mapping[Pair, bool]  # every clear answer, also to pairs that someone added
 
     @property
-    def draws(self) -> list[Draw]:
+    def draws(self) -> list[SheetDraw]:
         """The distinct draws of the questions: one for each sheet."""
         return list(dict.fromkeys(question.draw for question in self.questions))
 

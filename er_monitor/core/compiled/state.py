@@ -83,14 +83,14 @@ TRACKED_ROW = _row(
     link_squares="i8",  # the sum of links^2
     repeats="i4",  # records beyond the first of each duplicate-free source
     excess="i4",  # values beyond the declared limits
-    finding="i4",  # the first set of `State.findings` that it holds whole, counted from 1; or 0
-    signs="u2",  # a bit for each rule that applies
-    held_signs="u2",  # the same with the looser limits that keep an open alert open
+    answer_set="i4",  # the first set of `State.findings` that it holds whole, counted from 1; or 0
+    matched_rules="u2",  # a bit for each rule that applies
+    margin_rules="u2",  # the same with the looser limits that keep an open alert open
     # Set by the Python detector:
-    told="u2",  # the rules that its alert cites, or 0 if it has no alert
-    wake_records="u4",  # the kernel pauses when the cluster has this many records,
-    wake_entities="u4",  # or this EC,
-    wake_breaches="u4",  # or this many repeats and excess values
+    alert_rules="u2",  # the rules that its alert cites, or 0 if it has no alert
+    pause_at_records="u4",  # the kernel pauses when the cluster has this many records,
+    pause_at_entities="u4",  # or this EC,
+    pause_at_breaches="u4",  # or this many repeats and excess values
 )
 
 ONE_GROUP = 2**31
@@ -100,11 +100,11 @@ NORMS_ROW = _row(
     limit="i8",  # the size from which a cluster is outsized
     dense_usual="i8",  # that percentile among densely linked clusters
     dense_limit="i8",  # the size from which a cluster is too large beside those
-    bare="i8",  # whether most clusters of three or more have no more links than it takes to join them
+    mostly_trees="i8",  # whether most clusters of three or more have no more links than it takes to join them
     long_tail="i8",  # whether outsized clusters are common
     densest="i8",  # if they are, the size of the largest densely linked cluster that is not far above the usual
-    reach="i8",  # the size at which the run's heavy tail ends, or 0 if it has none
-    held_reach="i8",  # the same with the margin of an open alert
+    tail_end="i8",  # the size at which the run's heavy tail ends, or 0 if it has none
+    margin_tail_end="i8",  # the same with the margin of an open alert
 )
 
 # The rules' parameters, from the settings.
@@ -115,7 +115,7 @@ RULES_ROW = _row(
     complete_gold="i8",
     times_usual="f8",
     times_dense="f8",
-    full="i8",  # a bit for each power of two of cluster size that has no room for another alert
+    full_size_classes="i8",  # a bit for each power of two of cluster size that has no room for another alert
 )
 
 TOTALS_ROW = _row(
@@ -131,12 +131,12 @@ TOTALS_ROW = _row(
     unused_cluster="i8",
     matched="i8",  # clusters of two or more records
     dense="i8",  # those of them that are densely linked
-    bare_lead="i8",  # among clusters of three or more, trees minus clusters that have a cycle
-    census_moved="i8",  # whether the norms must be worked out again
+    tree_majority="i8",  # among clusters of three or more, trees minus clusters that have a cycle
+    norms_stale="i8",  # whether the norms must be worked out again
     tracked="i8",
     touched="i8",
     # What the latest event did, for the Python detector:
-    wake="i8",  # whether the kernel paused because an alert may have to change
+    paused="i8",  # whether the kernel paused because an alert may have to change
     due="i8",  # how many clusters to check, listed in `touched`
     pieces="i8",  # how many of those come first because the event itself changed them
     split_from="i8",  # a cluster with an alert that it split, or NONE
@@ -167,7 +167,7 @@ class Overlap(NamedTuple):
     entity_squares: Array  # the same over entities
 
 
-class Census(NamedTuple):
+class SizeCounts(NamedTuple):
     """Cluster counts by size, and the norms computed from them."""
 
     sizes: Array  # int32: clusters at [records]
@@ -198,7 +198,7 @@ class State(NamedTuple):
     pair_slots: Array  # uint64: the hash table of pairs
     name_offsets: Array  # the ids, which break ties: see `id_interning.Names`
     name_text: Array
-    census: Census
+    census: SizeCounts
     limits: Limits
     overlap: Overlap
     records: Array = np.zeros(0, RECORD_ROW)

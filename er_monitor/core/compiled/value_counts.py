@@ -57,7 +57,7 @@ def breaches(limits: Limits, cluster: int) -> tuple[int, int]:
 
 
 @kernel
-def tally_all(limits: Limits, records: Array, chosen: Array, sign: int) -> None:
+def count_values_of(limits: Limits, records: Array, chosen: Array, sign: int) -> None:
     """Add (+1) or remove (-1) the values of the live records among `chosen`, an int32 (n,) array."""
     for record in chosen:
         if records[record].status == LIVE:

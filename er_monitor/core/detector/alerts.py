@@ -76,7 +76,7 @@ class Alert:
         }
 
 
-class Change(NamedTuple):
+class AlertChange(NamedTuple):
     """One change to an alert, such as "opened" or "resolved", with the alert as it stood afterwards."""
 
     position: int
@@ -96,13 +96,13 @@ class Change(NamedTuple):
         return f"{start}: {'; '.join(alert.reasons if self.what == 'opened' else alert.reasons[:1])}"
 
 
-class Ledger:
+class AlertStore:
     """Holds every open alert and the latest `RESOLVED_KEPT` resolved ones, and collects the changes to them."""
 
     def __init__(self) -> None:
         self.alerts: dict[str, Alert] = {}
         self._resolved: OrderedDict[str, None] = OrderedDict()  # their ids, oldest first
-        self._changes: list[Change] = []
+        self._changes: list[AlertChange] = []
 
     def new_id(self, prefix: str, position: int) -> str:
         """Return an unused alert id that depends only on the prefix and the position, so replays agree on it."""
@@ -127,7 +127,7 @@ class Ledger:
         """
         alert = self.alerts[alert.id] = replace(alert, **changed)
         if what:
-            self.tell(position, what, alert)
+            self.record_change(position, what, alert)
         if alert.is_open:
             self._resolved.pop(alert.id, None)
         else:
@@ -136,15 +136,15 @@ class Ledger:
                 del self.alerts[self._resolved.popitem(last=False)[0]]
         return alert
 
-    def tell(self, position: int, what: str, alert: Alert) -> None:
+    def record_change(self, position: int, what: str, alert: Alert) -> None:
         """Record a change for `take_changes` to return, without storing the alert."""
-        self._changes.append(Change(position, what, alert))
+        self._changes.append(AlertChange(position, what, alert))
 
     def in_order(self) -> list[Alert]:
         """Return all alerts, in an order such that writing them to an empty store rebuilds this one."""
         return [*map(self.alerts.__getitem__, self._resolved), *(each for each in self.alerts.values() if each.is_open)]
 
-    def take_changes(self) -> list[Change]:
+    def take_changes(self) -> list[AlertChange]:
         """Return the changes since the last call, ordered by position."""
         changes, self._changes = self._changes, []
         return sorted(changes, key=lambda change: (change.position, change.alert.kind))

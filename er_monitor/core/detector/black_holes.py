@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 
-from er_monitor.core.compiled.predicates import ALERTING
+from er_monitor.core.compiled.black_hole_rules import ALERTING
 from er_monitor.core.compiled.state import NEVER, NONE
-from er_monitor.core.detector.alerts import BLACK_HOLE, Alert, Ledger
-from er_monitor.core.detector.cases import ACKNOWLEDGED_GROWTH, AcknowledgedEvidence, Case, breaches_of
+from er_monitor.core.detector.alerts import BLACK_HOLE, Alert, AlertStore
 from er_monitor.core.detector.rules import SUSPECTED, fill_rules, reasons_for, status_of
-from er_monitor.core.detector.storm import StormLimit, size_class
+from er_monitor.core.detector.storm_limit import StormLimit, size_class
+from er_monitor.core.detector.tracked_alert import ACKNOWLEDGED_GROWTH, AcknowledgedEvidence, TrackedAlert, breaches_of
 from er_monitor.core.graph import Graph
 from er_monitor.errors import NotFound, UsageError, quoted
 from er_monitor.model import Acknowledgement
@@ -29,7 +29,7 @@ RECENTLY_RESOLVED_KEPT = 100
 LARGEST_REFRESHED = 20
 
 
-class BlackHoles:
+class BlackHoleDetector:
     """Opens, updates, merges and resolves the black-hole alerts of one graph.
 
     Args:
@@ -41,12 +41,12 @@ class BlackHoles:
         storm: Limits how many alerts may be open.
     """
 
-    def __init__(self, graph: Graph, ledger: Ledger) -> None:
+    def __init__(self, graph: Graph, ledger: AlertStore) -> None:
         self._graph = graph
         self._ledger = ledger
         self._max_ec = NEVER if "many-entities" in graph.settings.disable_rule else graph.settings.max_ec
-        self.cases: dict[int, Case] = {}  # by cluster
-        self._recently_resolved: deque[Case] = deque()  # resolved within RELAPSE_EVENTS, oldest first
+        self.cases: dict[int, TrackedAlert] = {}  # by cluster
+        self._recently_resolved: deque[TrackedAlert] = deque()  # resolved within RELAPSE_EVENTS, oldest first
         self.storm = StormLimit(graph)
         fill_rules(graph.state.rules[0], graph.settings)
 
@@ -55,9 +55,9 @@ class BlackHoles:
         """The position at which the oldest recently resolved alert can no longer reopen, if there is one."""
         return (self._recently_resolved[0].alert.resolved_at or 0) + RELAPSE_EVENTS if self._recently_resolved else None
 
-    def keep_up(self) -> None:
+    def handle_pause(self) -> None:
         """Update the alerts after the kernel has returned. The kernel must not have run past `deadline`."""
-        if self._graph.totals["wake"]:
+        if self._graph.totals["paused"]:
             self._follow_merge_or_split()
         while self._recently_resolved and self.deadline == self._graph.position:
             self._expire_oldest()
@@ -65,7 +65,7 @@ class BlackHoles:
     def _follow_merge_or_split(self) -> None:
         """Move alerts as the last event merged or split their clusters, and then update them."""
         totals = self._graph.totals
-        due = self._graph.due()
+        due = self._graph.clusters_to_check()
         split, gone, kept = int(totals["split_from"]), int(totals["merged_from"]), int(totals["merged_into"])
         pieces = due[: totals["pieces"]]
         parted = self.cases.pop(split, None)
@@ -77,18 +77,20 @@ class BlackHoles:
             pieces.append(kept if gone == split else split)
             self._pass_to_piece(parted, pieces)
             due += pieces
-        self.settle(due)
+        self.update_alerts(due)
 
-    def settle(self, clusters: list[int]) -> None:
+    def update_alerts(self, clusters: list[int]) -> None:
         """Bring the alerts of these clusters up to date, and open new ones as far as there is room."""
         for cluster in sorted({*clusters} & self.cases.keys(), key=lambda cluster: _opening_order(self.cases[cluster])):
             self._review(cluster)
-        signs = {cluster: self._graph.evidence(cluster)["signs"] for cluster in clusters if cluster not in self.cases}
+        signs = {
+            cluster: self._graph.evidence(cluster)["matched_rules"] for cluster in clusters if cluster not in self.cases
+        }
         suspects = {cluster for cluster, found in signs.items() if found & ALERTING}
         for cluster in self.storm.largest_first([*suspects.union(self.storm.next_waiting())]):
             self._open(cluster)
 
-    def remembered(self) -> list[tuple[int | None, Case]]:
+    def export_alerts(self) -> list[tuple[int | None, TrackedAlert]]:
         """Copy every tracked alert for a checkpoint, each with its cluster's hub, or None if it is resolved."""
         cases = self._open_cases()
         hubs = self._graph.hubs([cluster for cluster, _ in cases])[0].tolist()
@@ -102,7 +104,7 @@ class BlackHoles:
         yield
         self.storm = StormLimit(self._graph)
 
-    def resume(self, cases: list[tuple[int | None, Case]], same_threshold: bool) -> None:
+    def restore_alerts(self, cases: list[tuple[int | None, TrackedAlert]], same_threshold: bool) -> None:
         """Take over the result of another engine's `export_alerts`, and update it for these clusters.
 
         Acknowledgements are dropped unless that engine had the `same_threshold`.
@@ -116,9 +118,9 @@ class BlackHoles:
             self.storm.admit(case.size_class)
             self._attach(case, self._graph.cluster_of(hub))
         tracked = self._graph.tracked()
-        self.settle([*self.cases, *tracked["cluster"][tracked["signs"] & ALERTING != 0].tolist()])
+        self.update_alerts([*self.cases, *tracked["cluster"][tracked["matched_rules"] & ALERTING != 0].tolist()])
 
-    def _attach(self, case: Case, cluster: int) -> None:
+    def _attach(self, case: TrackedAlert, cluster: int) -> None:
         """Put an alert on a cluster. Of two alerts, an unacknowledged one survives, and otherwise the older."""
         if other := self.cases.get(cluster):
             case, ended = sorted((case, other), key=lambda each: (not each.alert.firing, _opening_order(each)))
@@ -134,7 +136,7 @@ class BlackHoles:
         """List the clusters whose alerts are acknowledged."""
         return [cluster for cluster, case in self.cases.items() if case.seen]
 
-    def refreshed(self, cluster: int, case: Case) -> Alert:
+    def refreshed(self, cluster: int, case: TrackedAlert) -> Alert:
         """Return an open alert with its cluster's current size, hub and reasons. Nothing is stored."""
         return self._current_alert(cluster, case, self._graph.hub_of(cluster), with_reasons=True)
 
@@ -147,7 +149,7 @@ class BlackHoles:
             for rank, ((cluster, case), hub) in enumerate(zip(cases, hubs, strict=True))
         }
 
-    def checked(self, given: Acknowledgement) -> Acknowledgement:
+    def check_acknowledgement(self, given: Acknowledgement) -> Acknowledgement:
         """Validate an acknowledgement, and return it with its size, EC and threshold filled in.
 
         Raises:
@@ -179,38 +181,38 @@ class BlackHoles:
     def acknowledge(self, given: Acknowledgement) -> None:
         """Silence an alert until its cluster changes markedly, or undo that. Raises as `check_acknowledgement`."""
         graph = self._graph
-        covered = self.checked(given)
+        covered = self.check_acknowledgement(given)
         cluster = graph.cluster_of(graph.record(given.record))
         case, evidence = self.cases[cluster], graph.evidence(cluster)
-        seen = AcknowledgedEvidence(covered.ec or 0, breaches_of(evidence), int(evidence["held_signs"]) & ALERTING)
+        seen = AcknowledgedEvidence(covered.ec or 0, breaches_of(evidence), int(evidence["margin_rules"]) & ALERTING)
         if given.withdrawn:
             self._unacknowledge(case, "unacknowledged")
         elif (seen, covered.size) != (case.seen, case.alert.acknowledged_size):  # else it is a repeat
             case.seen = seen
             self._write(case, "acknowledged", acknowledged_size=covered.size, size=graph.size_of(cluster))
-        self.settle([cluster])
+        self.update_alerts([cluster])
 
-    def _unacknowledge(self, case: Case, what: str = "lost its acknowledgement") -> None:
+    def _unacknowledge(self, case: TrackedAlert, what: str = "lost its acknowledgement") -> None:
         case.seen = None
         self._write(case, what, acknowledged_size=None)
 
-    def _open_cases(self) -> list[tuple[int, Case]]:
+    def _open_cases(self) -> list[tuple[int, TrackedAlert]]:
         return sorted(self.cases.items(), key=lambda pair: (-self._graph.size_of(pair[0]), _opening_order(pair[1])))
 
-    def _current_alert(self, cluster: int, case: Case, hub: int, with_reasons: bool) -> Alert:
+    def _current_alert(self, cluster: int, case: TrackedAlert, hub: int, with_reasons: bool) -> Alert:
         graph = self._graph
         reasons = reasons_for(graph, cluster, hub) if with_reasons else case.alert.reasons
         return replace(case.alert, size=graph.size_of(cluster), member=graph.ids.name(hub), reasons=reasons)
 
-    def _write(self, case: Case, what: str | None, **changed: object) -> None:
+    def _write(self, case: TrackedAlert, what: str | None, **changed: object) -> None:
         case.alert = self._ledger.write(self._graph.position, what, case.alert, **changed)
 
-    def _pass_to_piece(self, case: Case, pieces: list[int]) -> None:
+    def _pass_to_piece(self, case: TrackedAlert, pieces: list[int]) -> None:
         """After a split, move the alert to the largest flagged piece that has none, or else resolve it."""
         evidence = {piece: self._graph.evidence(piece) for piece in pieces if piece not in self.cases}
         for row in evidence.values():
-            row["told"] = 0
-        if flagged := [piece for piece, row in evidence.items() if row["held_signs"] & ALERTING]:
+            row["alert_rules"] = 0
+        if flagged := [piece for piece, row in evidence.items() if row["margin_rules"] & ALERTING]:
             self.cases[self.storm.largest_first(flagged)[0]] = case
         else:
             self._resolve(case)
@@ -218,14 +220,16 @@ class BlackHoles:
     def _review(self, cluster: int) -> None:
         """Resolve or update a cluster's open alert, and tell the kernel when to pause for it next."""
         case, evidence = self.cases[cluster], self._graph.evidence(cluster)
-        if not evidence["held_signs"] & ALERTING:
-            evidence["told"] = 0
+        if not evidence["margin_rules"] & ALERTING:
+            evidence["alert_rules"] = 0
             self._resolve(self.cases.pop(cluster))
             return
         if case.is_due(evidence, self._max_ec):
             self._update(cluster, case)
-        evidence["told"] = case.told
-        evidence["wake_records"], evidence["wake_entities"], evidence["wake_breaches"] = case.wake_limits(self._max_ec)
+        evidence["alert_rules"] = case.told
+        evidence["pause_at_records"], evidence["pause_at_entities"], evidence["pause_at_breaches"] = case.wake_limits(
+            self._max_ec
+        )
 
     def _open(self, cluster: int) -> None:
         graph = self._graph
@@ -235,12 +239,12 @@ class BlackHoles:
             self.cases[cluster] = self._new_case(cluster, graph.hub_of(cluster))
             self._review(cluster)
 
-    def _new_case(self, cluster: int, hub: int) -> Case:
+    def _new_case(self, cluster: int, hub: int) -> TrackedAlert:
         graph = self._graph
         size = graph.size_of(cluster)
         reasons = reasons_for(graph, cluster, hub)
         member = graph.ids.name(hub)
-        signs = int(graph.evidence(cluster)["held_signs"]) & ALERTING
+        signs = int(graph.evidence(cluster)["margin_rules"]) & ALERTING
         what: str | None = "opened"
         if earlier := next(
             (case for case in self._recently_resolved if graph.cluster_of(case.anchor) == cluster), None
@@ -252,17 +256,17 @@ class BlackHoles:
             name = self._ledger.new_id("bh", graph.position)
             alert = Alert(name, BLACK_HOLE, graph.position, reasons, record=member, opened_size=size)
         worst = earlier.worst if earlier and earlier.worst[0] > size else (size, reasons)
-        case = Case(alert, size_class(size), hub, worst, signs, relapsed=bool(earlier))
+        case = TrackedAlert(alert, size_class(size), hub, worst, signs, relapsed=bool(earlier))
         now = {"status": status_of(signs), "reasons": reasons, "size": size, "member": member}
         self._write(case, what, resolved_at=None, acknowledged_size=None, **now)
         return case
 
-    def _update(self, cluster: int, case: Case) -> None:
+    def _update(self, cluster: int, case: TrackedAlert) -> None:
         graph = self._graph
         before = case.alert
         evidence = graph.evidence(cluster)
         case.anchor = graph.hub_of(cluster)
-        case.told = int(evidence["held_signs"]) & ALERTING
+        case.told = int(evidence["margin_rules"]) & ALERTING
         size = graph.size_of(cluster)
         reasons = reasons_for(graph, cluster, case.anchor)
         status = status_of(case.told)
@@ -280,7 +284,7 @@ class BlackHoles:
         if doublings > before.doublings:
             self._write(case, "escalated" if case.alert.firing else None, doublings=doublings)
 
-    def _resolve(self, case: Case) -> None:
+    def _resolve(self, case: TrackedAlert) -> None:
         self.storm.release(case.size_class)
         case.relapsed &= not case.seen  # its return would end the acknowledgement, which users must hear of
         what = None if case.relapsed else "resolved"
@@ -291,8 +295,8 @@ class BlackHoles:
 
     def _expire_oldest(self) -> None:
         if (case := self._recently_resolved.popleft()).relapsed:
-            self._ledger.tell(self._graph.position, "resolved", case.alert)
+            self._ledger.record_change(self._graph.position, "resolved", case.alert)
 
 
-def _opening_order(case: Case) -> tuple[int, str]:
+def _opening_order(case: TrackedAlert) -> tuple[int, str]:
     return case.alert.opened_at, case.alert.id

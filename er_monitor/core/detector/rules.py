@@ -1,11 +1,11 @@
-"""The names of the black-hole rules, and the reasons that alerts give. The tests are in `compiled/predicates.py`."""
+"""Names and reasons of the black-hole rules. The rules are in `compiled/black_hole_rules.py`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from er_monitor.core.compiled import predicates as sign
+from er_monitor.core.compiled import black_hole_rules
 from er_monitor.core.compiled.state import NEVER, ONE_GROUP
 from er_monitor.core.graph import Graph
 from er_monitor.errors import quoted
@@ -15,16 +15,16 @@ SUSPECTED, CONFIRMED = "suspected", "confirmed"
 
 # The bit (the *sign*) of each rule, by the name that --disable-rule or its own option has. Checkpoints store names.
 SIGNS = {
-    "many-entities": sign.MANY_ENTITIES,
-    "answers": sign.ANSWERED,
-    "max-size": sign.OVER_MAX_SIZE,
-    "duplicate-free": sign.REPEATED_SOURCE,
-    "one-per-entity": sign.OVER_LIMIT,
-    "hub": sign.HUB,
-    "never-compared": sign.NEVER_COMPARED,
-    "known-foreign": sign.FOREIGN,
-    "far-off-tail": sign.OFF_TAIL,
-    "contradicted": sign.CONTRADICTED,
+    "many-entities": black_hole_rules.MANY_ENTITIES,
+    "answers": black_hole_rules.ANSWERED,
+    "max-size": black_hole_rules.OVER_MAX_SIZE,
+    "duplicate-free": black_hole_rules.REPEATED_SOURCE,
+    "one-per-entity": black_hole_rules.OVER_LIMIT,
+    "hub": black_hole_rules.HUB,
+    "never-compared": black_hole_rules.NEVER_COMPARED,
+    "known-foreign": black_hole_rules.FOREIGN,
+    "far-off-tail": black_hole_rules.OFF_TAIL,
+    "contradicted": black_hole_rules.CONTRADICTED,
 }
 
 # A cluster is outsized from TIMES_USUAL times the 90th-percentile size of matched clusters. The rule "contradicted"
@@ -65,7 +65,7 @@ def fill_rules(rules: np.record, settings: Settings) -> None:
 
 def status_of(signs: int) -> str:
     """Return CONFIRMED if gold or answers are among the signs, and otherwise SUSPECTED."""
-    return CONFIRMED if signs & (sign.MANY_ENTITIES | sign.ANSWERED) else SUSPECTED
+    return CONFIRMED if signs & (black_hole_rules.MANY_ENTITIES | black_hole_rules.ANSWERED) else SUSPECTED
 
 
 def reasons_for(graph: Graph, cluster: int, hub: int) -> tuple[str, ...]:
@@ -77,7 +77,7 @@ def reasons_for(graph: Graph, cluster: int, hub: int) -> tuple[str, ...]:
         hub_links=int(graph.state.records[hub]["links"]),
         repeated_source=declared.repeated_source(cluster) if evidence["repeats"] else "",
         broken_fields=declared.broken_fields(cluster) if evidence["excess"] else (),
-        answers_reason=graph.findings[evidence["finding"] - 1].reason if evidence["finding"] else "",
+        answers_reason=graph.findings[evidence["answer_set"] - 1].reason if evidence["answer_set"] else "",
     )
     return describe_reasons(evidence, graph.norms, graph.settings, details)
 
@@ -86,24 +86,24 @@ def describe_reasons(
     evidence: np.record, norms: np.record, settings: Settings, details: ReasonDetails
 ) -> tuple[str, ...]:
     """Put an evidence row's `held_signs` into words, most certain first. No reason holds a field's value."""
-    signs = int(evidence["held_signs"])
+    signs = int(evidence["margin_rules"])
     return (*_declared_reasons(evidence, signs, settings, details), *_size_reasons(evidence, signs, norms, details))
 
 
 def _declared_reasons(evidence: np.record, signs: int, settings: Settings, details: ReasonDetails) -> Iterator[str]:
     size = int(evidence["records"])
-    if signs & sign.MANY_ENTITIES:
+    if signs & black_hole_rules.MANY_ENTITIES:
         yield (
             f"gold shows at least {evidence['entities']:,} entities in it "
             f"({evidence['labelled']:,} of its {size:,} records are labelled)"
         )
-    if signs & sign.ANSWERED:
+    if signs & black_hole_rules.ANSWERED:
         yield details.answers_reason
-    if signs & sign.OVER_MAX_SIZE:
+    if signs & black_hole_rules.OVER_MAX_SIZE:
         yield f"it holds {size:,} records, over the declared maximum of {settings.max_size:,}"
-    if signs & sign.REPEATED_SOURCE:
+    if signs & black_hole_rules.REPEATED_SOURCE:
         yield f"it holds two or more records of {quoted(details.repeated_source)}, a source declared duplicate-free"
-    if signs & sign.OVER_LIMIT:
+    if signs & black_hole_rules.OVER_LIMIT:
         for field, count in details.broken_fields:
             most = settings.limits[field]
             yield f"it holds {count:,} distinct values of {quoted(field)}, over the declared limit of {most:,}"
@@ -111,21 +111,23 @@ def _declared_reasons(evidence: np.record, signs: int, settings: Settings, detai
 
 def _size_reasons(evidence: np.record, signs: int, norms: np.record, details: ReasonDetails) -> Iterator[str]:
     size = int(evidence["records"])
-    if signs & (sign.HUB | sign.NEVER_COMPARED | sign.FOREIGN | sign.OFF_TAIL):
+    if signs & (
+        black_hole_rules.HUB | black_hole_rules.NEVER_COMPARED | black_hole_rules.FOREIGN | black_hole_rules.OFF_TAIL
+    ):
         yield _size_comparison(size, int(norms["usual"]), "matched")
-    elif signs & sign.CONTRADICTED:
+    elif signs & black_hole_rules.CONTRADICTED:
         yield _size_comparison(size, int(norms["dense_usual"]), "densely linked")
-    if signs & sign.HUB:
+    if signs & black_hole_rules.HUB:
         yield f"{HUB_NAMED.format(quoted(details.hub))} is linked to {details.hub_links:,} of its records"
-    if signs & (sign.NEVER_COMPARED | sign.CONTRADICTED):
+    if signs & (black_hole_rules.NEVER_COMPARED | black_hole_rules.CONTRADICTED):
         groups = evidence["groups"] / ONE_GROUP
         yield f"it chains about {groups:,.0f} or more groups of records that were never compared with each other"
-    if signs & sign.CONTRADICTED:
+    if signs & black_hole_rules.CONTRADICTED:
         rejected, links = int(evidence["rejected"]), int(evidence["links"])
         yield f"the matcher itself rejected {rejected:,} of the {rejected + links:,} pairs that it compared inside it"
-    if signs & sign.FOREIGN:
+    if signs & black_hole_rules.FOREIGN:
         yield f"{size - evidence['labelled']:,} of its records are known to be foreign to the gold entities in it"
-    if signs & sign.OFF_TAIL and norms["reach"]:
+    if signs & black_hole_rules.OFF_TAIL and norms["tail_end"]:
         yield "it lies far off the tail that this run's other large clusters form"
 
 

@@ -10,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from er_monitor.inputs.catalogue import Catalogue, Layout
-from er_monitor.inputs.chunk import MAX_LINE_BYTES, Chunk, DecimalComma, as_bytes, places_read
+from er_monitor.inputs.chunk import MAX_LINE_BYTES, Chunk, DecimalComma, as_bytes, columns_needed
 from er_monitor.inputs.column_names import normalised
-from er_monitor.inputs.formats.quoting import Quoting, Span, line_end
-from er_monitor.inputs.reading import Reading
-from er_monitor.model import Invalid
+from er_monitor.inputs.formats.csv_quoting import Quoting, Span, line_end
+from er_monitor.inputs.layout_matching import Catalogue, Layout
+from er_monitor.inputs.read_context import ReadContext
+from er_monitor.model import InvalidEvent
+from er_monitor.notices import NoticeCode
 
 DELIMITERS = ",\t;|"
 TITLE_LINES = 30  # how many lines are tried as the header
@@ -31,19 +32,21 @@ def _split(row: str, delimiter: str, escape: str | None = None) -> list[str]:
     return next(csv.reader([row], delimiter=delimiter, skipinitialspace=True, escapechar=escape))
 
 
-class Delimited:
+class DelimitedParser:
     """Parses the delimited rows under one header: in bulk with Arrow where that is safe, or else line by line."""
 
-    def __init__(self, name: str, delimiter: str, layout: Layout, context: Reading, header_line: bytes = b"") -> None:
+    def __init__(
+        self, name: str, delimiter: str, layout: Layout, context: ReadContext, header_line: bytes = b""
+    ) -> None:
         self._name = name
         self.delimiter = delimiter
         self.layout = layout
         self._context = context
         self._header_line = header_line  # it recurs in files that were concatenated
-        self._heading = pa.scalar("".join(layout.header[at] for at in places_read(layout)[:1]).encode())
+        self._heading = pa.scalar("".join(layout.header[at] for at in columns_needed(layout)[:1]).encode())
         self._width = len(layout.header) - len(layout.constants)
         named = [at for at in range(self._width) if layout.header[at].strip()]
-        self._named_width = max(named + places_read(layout), default=-1) + 1
+        self._named_width = max(named + columns_needed(layout), default=-1) + 1
         self._decimal_comma: DecimalComma = "if unambiguous" if delimiter == "," else "always"
         self._quoting = Quoting(delimiter)
         self._last_simple = b""  # the last text that passed `Quoting.is_simple`, so that it is not tested twice
@@ -61,7 +64,7 @@ class Delimited:
         simple = text == self._last_simple or self._quoting.is_simple(text)
         if not (simple or self._is_regular(text)):
             return reparse()
-        names = [str(at) for at in places_read(self.layout)]
+        names = [str(at) for at in columns_needed(self.layout)]
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(text),
@@ -98,7 +101,7 @@ class Delimited:
         shaped = [line.count(self.delimiter.encode()) == self._width - 1 for line in lines]
         return sum(shaped[1:]) if shaped[0] and 2 * sum(shaped[1:]) > len(lines) - 1 else 0
 
-    def _warn(self, code: str, message: str) -> None:
+    def _warn(self, code: NoticeCode, message: str) -> None:
         self._context.notices.add(code, message, about=self._context.source or self._name, revise=False)
 
     def _rows(self, text: bytes, origin: Callable[[int], str]) -> Iterator[tuple[int, bytes, bool]]:
@@ -111,7 +114,7 @@ class Delimited:
                 span, end = Span.STRAY, line_end(text, start)
             elif swallowed:
                 self._warn(
-                    "rows_in_field",
+                    NoticeCode.ROWS_IN_FIELD,
                     f"{origin(number)}: a quoted field runs over lines that look like rows. They are read as its "
                     "text; if they are rows, remove the stray quotes",
                 )
@@ -145,11 +148,11 @@ class Delimited:
                 continue
             row = raw.decode(errors="surrogateescape")
             if isinstance(fields := self._fields(row, stray), str):
-                unreadable.append(Invalid(origin(number), fields, row[:shown], len(rows)))
+                unreadable.append(InvalidEvent(origin(number), fields, row[:shown], len(rows)))
                 continue
             if stray:
                 self._warn(
-                    "stray_quote",
+                    NoticeCode.STRAY_QUOTE,
                     f"{origin(number)}: a field opens a quote that is not closed. Each such line is read as one row",
                 )
             rows.append(fields)
@@ -180,28 +183,30 @@ def is_header(row: Sequence[str], header: Sequence[str]) -> bool:
     return list(map(normalised, row)) == list(map(normalised, header))
 
 
-def given_layout(name: str, catalogue: Catalogue, context: Reading) -> Layout:
+def given_layout(name: str, catalogue: Catalogue, context: ReadContext) -> Layout:
     """Match the names that --header gives to a layout, or raise InputError."""
-    if layout := context.find(catalogue, context.header):
+    if layout := context.find_layout(catalogue, context.header):
         return layout
     raise catalogue.refusal(f"{name} with {catalogue.header_flag.split()[0]}", context.header, context.columns)
 
 
-def _under_given_header(name: str, text: bytes, catalogue: Catalogue, context: Reading) -> tuple[Delimited, int] | None:
+def _under_given_header(
+    name: str, text: bytes, catalogue: Catalogue, context: ReadContext
+) -> tuple[DelimitedParser, int] | None:
     layout = given_layout(name, catalogue, context)
     for start, end, line in _content_lines(text, r"#([ #]|$)"):  # #7 would be an id
         splits = {delimiter: _split(line, delimiter) for delimiter in DELIMITERS + " "}
         delimiter = next((d for d, row in splits.items() if len(row) == len(context.header)), None)
         delimiter = delimiter or max(DELIMITERS, key=lambda d: len(splits[d]))
-        context.report(name, catalogue, layout)
+        context.report_layout(name, catalogue, layout)
         rows_start = end if is_header(splits[delimiter], context.header) else start
-        return Delimited(name, delimiter, layout, context), rows_start
+        return DelimitedParser(name, delimiter, layout, context), rows_start
     return None
 
 
 def find_header(
-    name: str, text: bytes, catalogue: Catalogue, context: Reading, final: bool
-) -> tuple[Delimited, int] | None:
+    name: str, text: bytes, catalogue: Catalogue, context: ReadContext, final: bool
+) -> tuple[DelimitedParser, int] | None:
     """Find the header and the delimiter in the first lines of a text, which is complete if `final`.
 
     Returns:
@@ -217,9 +222,9 @@ def find_header(
     for start, end, line in _content_lines(text, rf'"?#(?!"?[{DELIMITERS}])'):  # a lone # would name a column
         splits = {delimiter: _split(line, delimiter) for delimiter in DELIMITERS}
         for delimiter, header in sorted(splits.items(), key=lambda split: -len(split[1])):
-            if layout := context.find(catalogue, header):
-                context.report(name, catalogue, layout)
-                return Delimited(name, delimiter, layout, context, text[start:end].rstrip(b"\r\n")), end
+            if layout := context.find_layout(catalogue, header):
+                context.report_layout(name, catalogue, layout)
+                return DelimitedParser(name, delimiter, layout, context, text[start:end].rstrip(b"\r\n")), end
         widest = max(widest, *([field for field in header if field] for header in splits.values()), key=len)
         if (tried := tried + 1) == TITLE_LINES:
             break

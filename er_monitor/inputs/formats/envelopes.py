@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import Any
 
 from er_monitor.errors import InputError
-from er_monitor.inputs.formats.nested import flattened
+from er_monitor.inputs.formats.dotted_paths import flattened
 
 # An object with none of these keys is not an envelope.
 WRAPPING_KEYS = frozenset(("RESOLVED_ENTITY", "resolved_entity", "payload", "after", "before", "__deleted"))
@@ -15,7 +15,7 @@ WRAPPING_KEYS = frozenset(("RESOLVED_ENTITY", "resolved_entity", "payload", "aft
 _OPERATIONS = ("c", "r", "u", "d", "t", "m")  # create, read in a snapshot, update, delete, truncate, message
 
 
-class State(Enum):
+class RowState(Enum):
     """What a change event says happened to a table row."""
 
     PLAIN = auto()  # an ordinary event, not a change to a table
@@ -45,18 +45,18 @@ def _row(change: Mapping[str, Any], image: str, chosen: Mapping[str, str]) -> Ma
     return {key: value for key, value in flattened(row, chosen).items() if key not in moved} | named
 
 
-def _rows(change: Mapping[str, Any], chosen: Mapping[str, str]) -> Iterator[tuple[Any, State]]:
+def _rows(change: Mapping[str, Any], chosen: Mapping[str, str]) -> Iterator[tuple[Any, RowState]]:
     if change["op"] == "t":
         raise InputError("the table was truncated, which cannot be followed; start afresh from a new snapshot")
     if change["op"] == "u" and (before := _row(change, "before", chosen)):
-        yield before, State.REPLACED
+        yield before, RowState.REPLACED
     if change["op"] == "d":
-        yield _row(change, "before", chosen) or {}, State.DELETED
+        yield _row(change, "before", chosen) or {}, RowState.DELETED
     elif change["op"] != "m":
-        yield _row(change, "after", chosen) or {}, State.WRITTEN
+        yield _row(change, "after", chosen) or {}, RowState.WRITTEN
 
 
-def unwrapped(item: Mapping[str, Any], chosen: Mapping[str, str]) -> Iterator[tuple[Any, State]]:
+def unwrapped(item: Mapping[str, Any], chosen: Mapping[str, str]) -> Iterator[tuple[Any, RowState]]:
     """Yield the rows in a JSON object, each with its state. `chosen` maps roles to the column paths of --columns."""
     payload = item.get("payload")
     entity = item.get("RESOLVED_ENTITY", item.get("resolved_entity"))
@@ -70,12 +70,12 @@ def unwrapped(item: Mapping[str, Any], chosen: Mapping[str, str]) -> Iterator[tu
     elif isinstance(entity.get("RECORDS"), list):
         for record in entity["RECORDS"]:
             own = {"RESOLVED_ENTITY_ID": entity.get("ENTITY_ID"), **record} if isinstance(record, Mapping) else record
-            yield own, State.PLAIN
+            yield own, RowState.PLAIN
     elif "__deleted" in item:  # a change that Debezium's ExtractNewRecordState has flattened
         row = {key: value for key, value in flattened(item, chosen).items() if key != "__deleted"}
-        yield row, State.DELETED if str(item["__deleted"]).lower() == "true" else State.WRITTEN
+        yield row, RowState.DELETED if str(item["__deleted"]).lower() == "true" else RowState.WRITTEN
     else:
-        yield flattened(item, chosen), State.PLAIN
+        yield flattened(item, chosen), RowState.PLAIN
 
 
 _IDS = ("left", "right", "left_source", "right_source", "record", "source")

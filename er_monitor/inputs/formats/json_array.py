@@ -8,10 +8,10 @@ from itertools import islice
 from typing import Any
 
 from er_monitor.errors import InputError
-from er_monitor.inputs.catalogue import Catalogue
 from er_monitor.inputs.chunk import MAX_LINE_BYTES, ROWS, Chunk
-from er_monitor.inputs.formats.json_lines import DECODER, JsonLines
-from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.formats.json_lines import DECODER, JsonLinesParser
+from er_monitor.inputs.layout_matching import Catalogue
+from er_monitor.inputs.read_context import ReadContext
 
 _START = re.compile(rb'\s*(\[\s*[{\]]|\{[ \t]*\r?\n\s*")')
 _BETWEEN = re.compile(r"[\s,\[\]]*")
@@ -47,9 +47,9 @@ def _values(name: str, blocks: Iterable[bytes]) -> Iterator[Any]:
             yield value
 
 
-def read_document(name: str, blocks: Iterable[bytes], catalogue: Catalogue, context: Reading) -> Iterator[Chunk]:
+def read_document(name: str, blocks: Iterable[bytes], catalogue: Catalogue, context: ReadContext) -> Iterator[Chunk]:
     """Read blocks of UTF-8 that hold a JSON document as chunks."""
-    objects = JsonLines(catalogue, context, name)
+    objects = JsonLinesParser(catalogue, context, name)
     numbered = enumerate(_values(name, blocks), 1)
     while some := list(islice(numbered, ROWS)):
         yield objects.parse_each(some, lambda number: f"{name}, object {number}", from_json=True)

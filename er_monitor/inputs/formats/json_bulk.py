@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.json
 
 from er_monitor.errors import InputError
-from er_monitor.inputs.catalogue import Layout
-from er_monitor.inputs.chunk import places_read
+from er_monitor.inputs.chunk import columns_needed
+from er_monitor.inputs.layout_matching import Layout
 
 # Longer lines could nest deeply enough to trouble the bulk parser.
 _LONGEST_IN_BULK = 8192
@@ -58,7 +58,7 @@ def _needs_unwrapping(table: pa.Table, dotted: bool) -> bool:
 def _keeps_values(layout: Layout, table: pa.Table, text: bytes) -> bool:
     """Whether the table holds the needed values exactly as the text has them."""
     roles = {at: role for role, at in layout.columns.items()}
-    if not all(_read_as_written(roles.get(at, ""), table.column(at).type) for at in places_read(layout)):
+    if not all(_read_as_written(roles.get(at, ""), table.column(at).type) for at in columns_needed(layout)):
         return False
     score = layout.columns.get("score")
     if score is None or score in layout.constants or not table.column(score).null_count:

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.json
 
 from er_monitor.errors import InputError, quoted
-from er_monitor.inputs.catalogue import Catalogue, Layout
 from er_monitor.inputs.chunk import MAX_LINE_BYTES, TOO_LONG, Chunk, as_bytes
 from er_monitor.inputs.field_text import field_text
-from er_monitor.inputs.formats.envelopes import WRAPPING_KEYS, State, ids_of, retraction, unwrapped
+from er_monitor.inputs.formats.envelopes import WRAPPING_KEYS, RowState, ids_of, retraction, unwrapped
 from er_monitor.inputs.formats.json_bulk import read_in_bulk
-from er_monitor.inputs.reading import Reading
-from er_monitor.model import Invalid
+from er_monitor.inputs.layout_matching import Catalogue, Layout
+from er_monitor.inputs.read_context import ReadContext
+from er_monitor.model import InvalidEvent
 
 # Numbers are kept as they were written, so that an id loses no digit.
 DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
@@ -39,21 +39,21 @@ def without_fields(line: bytes) -> str:
     return text.strip()[: found.end() if found else None]
 
 
-class JsonLines:
+class JsonLinesParser:
     """Parses JSON objects into chunks. Each object is matched to a layout by its own keys."""
 
-    def __init__(self, catalogue: Catalogue, context: Reading, name: str = "the events") -> None:
+    def __init__(self, catalogue: Catalogue, context: ReadContext, name: str = "the events") -> None:
         self._catalogue = catalogue
         self._context = context
         self._name = name
         self._dotted = any("." in column for column in context.columns.values())
         self._changed_roles: set[str] | None = None  # the roles seen in Debezium's changes; None before the first
-        self._find = lru_cache(1024)(partial(context.find, catalogue, fixed=False))
+        self._find = lru_cache(1024)(partial(context.find_layout, catalogue, fixed=False))
         self._find_and_report = lru_cache(1024)(self._report)
 
     def _report(self, keys: tuple[str, ...]) -> Layout | None:
         if layout := self._find(keys):
-            self._context.report(self._name, self._catalogue, layout, fixed=False)
+            self._context.report_layout(self._name, self._catalogue, layout, fixed=False)
         return layout
 
     def whole_rows(self, text: bytes) -> int:
@@ -101,7 +101,7 @@ class JsonLines:
                 found = self._rows(_decode_line(item) if is_line else item, is_line or from_json)
             except InputError as error:
                 start = without_fields(item) if is_line else ""
-                unreadable.append(Invalid(origin(number), str(error), start, len(rows)))
+                unreadable.append(InvalidEvent(origin(number), str(error), start, len(rows)))
             else:
                 rows += found
                 numbers += [number] * len(found)
@@ -126,13 +126,13 @@ class JsonLines:
             return [self._row(item, from_json)]
         rows, earlier = [], None
         for each, state in unwrapped(item, self._context.columns):
-            if state is State.PLAIN:
+            if state is RowState.PLAIN:
                 rows.append(self._row(each, from_json))
                 continue
             self._changed_roles = self._changed_roles or set()
-            if state is State.REPLACED:
+            if state is RowState.REPLACED:
                 earlier = self._previous_roles(each)
-            elif state is State.DELETED:
+            elif state is RowState.DELETED:
                 rows.append(_Row(retraction(self._previous_roles(each)), {}, {}, False))
             else:
                 row = self._row(each, from_json)._replace(lists_once=False)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from er_monitor.analysis.causes.lookup import folded
+from er_monitor.analysis.causes.field_lookup import normalise_values
 from er_monitor.errors import StateError
 
 KEY_FILE = "digest.key"
@@ -72,7 +72,7 @@ def digests(values: pa.StringArray, key: bytes) -> pa.UInt64Array:
     >>> one == same != 0, empty, unknown
     (True, 0, None)
     """
-    coded = folded(values).dictionary_encode()
+    coded = normalise_values(values).dictionary_encode()
     keyed = hashlib.blake2b(key=key, digest_size=8)
 
     def digest(value: bytes) -> bytes:

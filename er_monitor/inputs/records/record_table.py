@@ -9,18 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from er_monitor.analysis.causes.lookup import Find
+from er_monitor.analysis.causes.field_lookup import IdFinder
 from er_monitor.errors import InputError, quoted
-from er_monitor.inputs.any_table import read_rows
-from er_monitor.inputs.catalogue import Catalogue, Known
 from er_monitor.inputs.field_text import field_texts
-from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.sources.ahead import read_ahead
-from er_monitor.inputs.sources.identity import stamps
-from er_monitor.inputs.sources.stores import locate, shown
-from er_monitor.inputs.values import lengths
+from er_monitor.inputs.layout_matching import Catalogue, KnownLayout
+from er_monitor.inputs.read_context import ReadContext
+from er_monitor.inputs.sources.checksums import file_stamps
+from er_monitor.inputs.sources.object_stores import locate, without_credentials
+from er_monitor.inputs.sources.read_ahead import read_ahead
+from er_monitor.inputs.table_reader import read_rows
+from er_monitor.inputs.value_parsing import lengths
 from er_monitor.model import Array
-from er_monitor.notices import Notices
+from er_monitor.notices import NoticeCode, Notices
 from er_monitor.options import Options
 
 # Looking ids up starts by hashing those that are wanted, which pays only over many rows at once.
@@ -31,7 +31,7 @@ _NAMES = {"record": "record|unique_id|record_id|rec_id|recid|id"}, {"source": "s
 RECORDS = Catalogue(
     "--record-columns",
     "record=NAME,source=NAME",
-    [Known("fields", *_NAMES, fields="rest")],
+    [KnownLayout("fields", *_NAMES, fields="rest")],
     role="records",
     private=True,
 )
@@ -64,7 +64,7 @@ class TablePiece:
         sourced = pc.binary_join_element_wise(self.sources, self.ids, ":")
         return [self.ids, pc.if_else(lengths(self.sources) > 0, sourced, self.ids)]
 
-    def numbers(self, find: Find) -> Array:
+    def numbers(self, find: IdFinder) -> Array:
         """Return each row's record number from `find`, or -1. `source:id` is preferred to the bare id."""
         found = [find(ids) for ids in self.spellings()]
         return np.where(found[-1] >= 0, found[-1], found[0])
@@ -89,9 +89,9 @@ class RecordTable:
         self._source = source = options.records
         self._notices = notices
         self._columns = options.record_columns or {}
-        self._context = partial(Reading, self._columns, options.encoding, notices=notices, fields=None)
+        self._context = partial(ReadContext, self._columns, options.encoding, notices=notices, fields=None)
         self._path = locate(source) if isinstance(source, str | os.PathLike) else None
-        self.name = shown(source) if self._path else "the records frame"
+        self.name = without_credentials(source) if self._path else "the records frame"
         single_pass = isinstance(source, pa.RecordBatchReader) or (
             self._path and not (self._path.is_file() or self._path.is_dir())
         )
@@ -106,7 +106,7 @@ class RecordTable:
         """Return a fingerprint of the files and the chosen columns; or None for a frame or a pipe."""
         if not self._path or self._cached is not None:
             return None
-        return repr((stamps(self._path), sorted(self._columns.items())))
+        return repr((file_stamps(self._path), sorted(self._columns.items())))
 
     def pieces(self, least_bytes: int = PIECE_BYTES) -> Generator[TablePiece, None, None]:
         """Yield the whole table in order, in pieces of at least `least_bytes` where the schemas allow."""
@@ -133,7 +133,7 @@ class RecordTable:
                     rows.raise_if_invalid()
                 rows.refuse(lengths(columns[_ID]) == 0, "it has no id")
                 table = pa.table(columns | {name: _selectable(values) for name, values in rows.chunk.fields.items()})
-                if faults := rows.faults():
+                if faults := rows.errors():
                     table = table.filter(~rows.invalid)
                     left_out += len(faults)
                     first = first or str(faults[0])
@@ -141,4 +141,4 @@ class RecordTable:
                     yield table
         if left_out:
             message = f"{left_out:,} of the records' rows cannot be read, and count for nothing. The first: {first}"
-            self._notices.add("records_unreadable", message, about=self.name)
+            self._notices.add(NoticeCode.RECORDS_UNREADABLE, message, about=self.name)

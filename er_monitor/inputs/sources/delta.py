@@ -16,8 +16,8 @@ import pyarrow as pa
 
 from er_monitor.errors import InputError, UsageError
 from er_monitor.inputs.chunk import ROWS
-from er_monitor.inputs.sources.partitioned import DELTA_LOG, natural_order
-from er_monitor.inputs.sources.stores import Location, StorePath
+from er_monitor.inputs.sources.object_stores import Location, StorePath
+from er_monitor.inputs.sources.part_listing import DELTA_LOG, natural_order
 from er_monitor.model import Array
 
 _OF_A_FILE = ("path", "modification_time")

@@ -15,15 +15,15 @@ from typing import IO, Any
 import pyarrow as pa
 
 from er_monitor.errors import InputError, NotFound, UsageError
-from er_monitor.inputs.catalogue import Catalogue
 from er_monitor.inputs.chunk import Chunk
 from er_monitor.inputs.formats.json_array import is_json_document, read_document
-from er_monitor.inputs.formats.pandas_index import is_series
-from er_monitor.inputs.formats.text import JSON_SUFFIXES, READ_BYTES, TextParser
-from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.formats.pandas_series import is_series
+from er_monitor.inputs.formats.text_parser import JSON_SUFFIXES, READ_BYTES, TextParser
+from er_monitor.inputs.layout_matching import Catalogue
+from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.sources.delta import DeltaPart, DeltaVersion, is_delta
-from er_monitor.inputs.sources.partitioned import folder_columns, parts_of, pure
-from er_monitor.inputs.sources.stores import Location, StoreError, StorePath, locate, prefetch
+from er_monitor.inputs.sources.object_stores import Location, StoreError, StorePath, locate, prefetch
+from er_monitor.inputs.sources.part_listing import folder_columns, parts_of, pure_path
 from er_monitor.notices import InputInfo
 
 CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
@@ -36,9 +36,9 @@ _PARQUET_MAGIC = b"PAR1\x15"  # Hive and Athena give their parts no suffix
 Progress = Callable[[int], None]
 
 
-def kind_of(path: Location) -> str:
+def format_suffix(path: Location) -> str:
     """Return the lower-case suffix that names a file's format: `.csv` for both `a.csv` and `a.csv.gz`."""
-    name = pure(path)
+    name = pure_path(path)
     return (name.with_suffix("") if name.suffix.lower() in CODECS else name).suffix.lower()
 
 
@@ -60,7 +60,7 @@ def is_frame(source: Any) -> bool:
 
 
 def read_chunks(
-    source: Any, catalogue: Catalogue, reading: Reading, progress: Progress | None = None
+    source: Any, catalogue: Catalogue, reading: ReadContext, progress: Progress | None = None
 ) -> Iterator[Chunk]:
     """Yield all rows of a source in chunks.
 
@@ -77,7 +77,7 @@ def read_chunks(
     """
     catalogue.check(reading.columns)
     if is_frame(source):
-        from er_monitor.inputs.formats.columnar import read_frame
+        from er_monitor.inputs.formats.typed_tables import read_frame
 
         yield from read_frame(source, catalogue, reading)
     elif not isinstance(source, str | os.PathLike | StorePath):
@@ -92,7 +92,7 @@ def read_chunks(
             for part in prefetch(current_parts(root)):
                 yield from read_part(root, part, catalogue, reading, progress)
         if not any(info.path == str(root) for info in reading.notices.inputs):
-            reading.notices.describe(InputInfo(reading.role or catalogue.role, str(root), "none", {}))
+            reading.notices.describe_input(InputInfo(reading.role or catalogue.role, str(root), "none", {}))
 
 
 def current_parts(root: Location) -> Sequence[Location | DeltaPart]:
@@ -118,7 +118,11 @@ def _naming_errors(path: Location) -> Iterator[None]:
 
 
 def read_part(
-    root: Location, part: Location | DeltaPart, catalogue: Catalogue, reading: Reading, progress: Progress | None = None
+    root: Location,
+    part: Location | DeltaPart,
+    catalogue: Catalogue,
+    reading: ReadContext,
+    progress: Progress | None = None,
 ) -> Iterator[Chunk]:
     """Yield the rows of one of the `current_parts` of the source at `root`. See `read_chunks`."""
     path = part.path if isinstance(part, DeltaPart) else part
@@ -133,32 +137,32 @@ def read_part(
 
 
 def _read_format(
-    part: Location | DeltaPart, file: BufferedReader, catalogue: Catalogue, reading: Reading
+    part: Location | DeltaPart, file: BufferedReader, catalogue: Catalogue, reading: ReadContext
 ) -> Iterator[Chunk]:
     if isinstance(part, DeltaPart):
-        from er_monitor.inputs.formats.columnar import read_batches
+        from er_monitor.inputs.formats.typed_tables import read_batches
 
         yield from read_batches(str(part.path), part.schema, partial(part.batches, file), catalogue, reading)
         return
-    name, kind, codec = str(part), kind_of(part), CODECS.get(pure(part).suffix.lower())
+    name, kind, codec = str(part), format_suffix(part), CODECS.get(pure_path(part).suffix.lower())
     stream = pa.CompressedInputStream(file, codec) if codec else file
     if kind in _PARQUET or (not codec and file.peek().startswith(_PARQUET_MAGIC)):
-        from er_monitor.inputs.formats.columnar import read_parquet
+        from er_monitor.inputs.formats.typed_tables import read_parquet
 
         yield from read_parquet(name, file, catalogue, reading)
     elif kind in _EXCEL:
-        from er_monitor.inputs.formats.columnar import read_workbook
+        from er_monitor.inputs.formats.typed_tables import read_workbook
 
         yield read_workbook(name, file, catalogue, reading)
     elif kind in _XML:
-        from er_monitor.inputs.formats.alignment import read_alignment
+        from er_monitor.inputs.formats.alignment_rdf import read_alignment
 
         yield read_alignment(name, stream, catalogue, reading)
     else:
         yield from _read_text(name, stream, kind in JSON_SUFFIXES, catalogue, reading)
 
 
-def _utf8_blocks(name: str, stream: IO[bytes], reading: Reading) -> Iterator[bytes]:
+def _utf8_blocks(name: str, stream: IO[bytes], reading: ReadContext) -> Iterator[bytes]:
     blocks = iter(partial(stream.read, READ_BYTES), b"")
     try:
         yield from blocks if reading.is_utf8 else map(str.encode, codecs.iterdecode(blocks, reading.encoding))
@@ -166,7 +170,9 @@ def _utf8_blocks(name: str, stream: IO[bytes], reading: Reading) -> Iterator[byt
         raise InputError(f"{name}: this is not {reading.encoding} text ({error}); check --encoding") from None
 
 
-def _read_text(name: str, stream: IO[bytes], is_json: bool, catalogue: Catalogue, reading: Reading) -> Iterator[Chunk]:
+def _read_text(
+    name: str, stream: IO[bytes], is_json: bool, catalogue: Catalogue, reading: ReadContext
+) -> Iterator[Chunk]:
     rest = _utf8_blocks(name, stream, reading)
     start = next(rest, b"")
     if is_json_document(start):

@@ -7,15 +7,15 @@ from dataclasses import replace
 import pyarrow as pa
 from flask import Blueprint, Response, abort, request
 
-from er_monitor.analysis.explain import Explanation
-from er_monitor.analysis.repairs import rejections
-from er_monitor.analysis.subject import ClusterRef, members_of, still_joined
+from er_monitor.analysis.explanation.cluster_lookup import ClusterRef, members_of, still_joined
+from er_monitor.analysis.explanation.explain import Explanation
+from er_monitor.analysis.explanation.repairs import rejections
 from er_monitor.core.detector.alerts import Alert
 from er_monitor.errors import NotFound, quoted
 from er_monitor.live.explaining.explainer import AnalysedCluster, Explainer
-from er_monitor.live.explaining.ways import RepairInstructions
-from er_monitor.live.interface import LiveMonitor
-from er_monitor.live.serving import json_response
+from er_monitor.live.explaining.repair_instructions import RepairInstructions
+from er_monitor.live.http_server import json_response
+from er_monitor.live.route_interface import LiveMonitor
 from er_monitor.outputs import html
 from er_monitor.outputs.exports import json_lines
 from er_monitor.outputs.pages import members_page
@@ -31,8 +31,8 @@ CHANGED = "The cluster has changed since this repair was previewed. Load its pag
 class _Routes:
     def __init__(self, watch: LiveMonitor) -> None:
         self._watch = watch
-        self._board = watch.board
-        self._explainer = Explainer(watch.board, watch.records)
+        self._board = watch.state
+        self._explainer = Explainer(watch.state, watch.records)
         self._instructions = RepairInstructions(watch)
 
     def _alerts_asked_for(self) -> list[Alert]:

@@ -17,12 +17,12 @@ from threading import Event, Lock, Thread
 import pyarrow as pa
 from cachetools import LRUCache, TTLCache
 
-from er_monitor.analysis.causes.lookup import Lookup
-from er_monitor.analysis.cluster_copy import MOST_RECORDS, ClusterCopy
-from er_monitor.analysis.explain import Explanation, Study
-from er_monitor.analysis.subject import ClusterRef
+from er_monitor.analysis.causes.field_lookup import FieldLookup
+from er_monitor.analysis.explanation.cluster_copy import MOST_RECORDS, ClusterCopy
+from er_monitor.analysis.explanation.cluster_lookup import ClusterRef
+from er_monitor.analysis.explanation.explain import ClusterAnalysis, Explanation
 from er_monitor.errors import InputError
-from er_monitor.live.board import Board
+from er_monitor.live.shared_state import SharedState
 
 # The largest cluster size that each queue takes. A last queue takes the rest.
 QUEUES = (60, 10_000)
@@ -54,7 +54,7 @@ class AnalysedCluster:
 
 
 def _analyse(cluster: ClusterCopy) -> AnalysedCluster:
-    analysis = Study(cluster)
+    analysis = ClusterAnalysis(cluster)
     return AnalysedCluster(
         analysis.explanation(drawn=True), {repair.id: repair.pairs() for repair in analysis.repairs[0]}
     )
@@ -127,7 +127,7 @@ class Job:
 class Explainer:
     """Runs and caches the analyses of a live monitor's clusters. It is thread-safe."""
 
-    def __init__(self, board: Board, lookup: Lookup) -> None:
+    def __init__(self, board: SharedState, lookup: FieldLookup) -> None:
         self._board = board
         self._lookup = lookup
         self._lock = Lock()  # guards the three tables below

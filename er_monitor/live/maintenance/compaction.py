@@ -5,15 +5,15 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from er_monitor.analysis.timeline import Timeline
+from er_monitor.analysis.overview.timeline import Timeline
 from er_monitor.core.checkpoint import freeze, save
-from er_monitor.core.monitor import Monitor
+from er_monitor.core.engine import Engine
 from er_monitor.errors import StateError, UsageError
 from er_monitor.live.commit import Committer
 from er_monitor.live.engine_rebuild import EngineRebuilder, live_segments
 from er_monitor.model import Batch
 from er_monitor.store.checkpoints import CheckpointInfo, SavedEngine, fingerprint
-from er_monitor.store.journal import JournalReader
+from er_monitor.store.journal_reader import JournalReader
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Compactor:
         self._journal.delete_unused()
         return info
 
-    def read_back(self, info: CheckpointInfo) -> Monitor:
+    def read_back(self, info: CheckpointInfo) -> Engine:
         """Read a checkpoint back, and return its engine.
 
         Raises:
@@ -130,7 +130,7 @@ class Compactor:
         segments, timeline, rebuilder = live_segments(settings), Timeline(), EngineRebuilder()
         with closing(JournalReader(self._journal.folder)) as stored:
             engine = stored.read_checkpoint(start).restored(settings, segments, timeline) if start else None
-            engine = engine or Monitor(settings, segments)
+            engine = engine or Engine(settings, segments)
             engine.apply(Batch())
             for number, each in stored.numbered(start):
                 if give_up(left := cut - engine.position):

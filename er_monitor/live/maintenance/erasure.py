@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from er_monitor.core.checkpoint import restore, save
-from er_monitor.core.detector.alerts import Change
-from er_monitor.core.erasure import erase, heirs_of
+from er_monitor.core.detector.alerts import AlertChange
+from er_monitor.core.id_erasure import erase, replacement_ids
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.errors import UsageError
 from er_monitor.live.commit import Committer
@@ -20,7 +20,7 @@ from er_monitor.model import DELETE, NO_MATCH_GIVEN, Batch, Events
 from er_monitor.notices import log
 from er_monitor.store.checkpoints import SavedEngine
 from er_monitor.store.id_search import ids_in_journal
-from er_monitor.store.journal import JournalReader
+from er_monitor.store.journal_reader import JournalReader
 from er_monitor.store.state_folder import StateFolder
 
 
@@ -53,7 +53,7 @@ def _delete_events(ids: list[str]) -> Batch:
     return Batch(Events(kind, left, right, np.full(len(ids), np.nan), match))
 
 
-def _erase_from_logs(folder: StateFolder, ids: list[str], now: Snapshot, changes: Sequence[Change] = ()) -> None:
+def _erase_from_logs(folder: StateFolder, ids: list[str], now: Snapshot, changes: Sequence[AlertChange] = ()) -> None:
     members = {alert.id: alert.member for alert in now.alerts}
     folder.alerts.catch_up(list(changes))  # an attempt that crashed may have written them
     folder.alerts.erase(ids, lambda alert: members.get(alert, ""))
@@ -93,7 +93,7 @@ def _replace_history(committer: Committer, ids: list[str], live: list[str]) -> N
     """
     state, settings = committer.state, committer.settings
     with state.locked_engine() as engine:
-        heirs = heirs_of(engine, ids)
+        heirs = replacement_ids(engine, ids)
         checkpoint = save(engine)
         points = state.timeline.saved()
     engine = restore(checkpoint, settings, live_segments(settings))

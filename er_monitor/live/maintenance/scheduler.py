@@ -6,13 +6,13 @@ from pathlib import Path
 from threading import Event, RLock
 
 from er_monitor.errors import NotFound, StateError
-from er_monitor.inputs.records.facade import Records
+from er_monitor.inputs.records.field_lookup import RecordFields
 from er_monitor.live.commit import Committer
 from er_monitor.live.health import HealthTracker
 from er_monitor.live.maintenance.compaction import Compactor, Retention
 from er_monitor.live.maintenance.erasure import forget
 from er_monitor.model import JOURNAL_FILE
-from er_monitor.notices import Notices, log
+from er_monitor.notices import NoticeCode, Notices, log
 from er_monitor.options import Options
 from er_monitor.store.journal_writer import StateInUse
 from er_monitor.store.maintenance_requests import Reply, Request, RequestQueue
@@ -69,9 +69,9 @@ class MaintenanceScheduler:
                 if started >= retry_at:
                     self.serve_requests()
                     self.maintain(stop, quiet=stopping or started - busy_at > 1, rested=started >= rested_at)
-                    self._notices.withdraw("checkpoint_failed")
+                    self._notices.withdraw(NoticeCode.CHECKPOINT_FAILED)
             except StateError as error:
-                self._notices.add("checkpoint_failed", str(error))
+                self._notices.add(NoticeCode.CHECKPOINT_FAILED, str(error))
                 retry_at = time.monotonic() + RETRY_SECONDS
             if stopping:
                 return
@@ -155,7 +155,7 @@ def offline_committer(options: Options) -> Committer:
     folder = StateFolder(Path(str(options.state)))
     settings = options.settings(folder.stored.settings)
     return Committer(
-        settings, folder, Records(options, settings, Notices()), HealthTracker(folder.stored.notes, Event())
+        settings, folder, RecordFields(options, settings, Notices()), HealthTracker(folder.stored.notes, Event())
     )
 
 

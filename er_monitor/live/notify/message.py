@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from er_monitor.core.detector.alerts import BLACK_HOLE, Alert
 from er_monitor.errors import quoted
-from er_monitor.live.notify.news import PendingChanges
-from er_monitor.outputs.words import counted, moment
+from er_monitor.live.notify.pending_changes import PendingChanges
+from er_monitor.outputs.formatting import counted, timestamp
 
 ALERTS_NAMED = 5
 
@@ -44,7 +44,7 @@ class Wording:
 
     def _describe(self, alert: Alert, what: str, noticed: Mapping[str, float]) -> str:
         since = f"since position {alert.opened_at:,}"
-        since += f" ({moment(noticed[alert.id])})" if alert.id in noticed else ""
+        since += f" ({timestamp(noticed[alert.id])})" if alert.id in noticed else ""
         if alert.kind != BLACK_HOLE:
             return f"Score drift {alert.id} {what}: the scores have shifted, {since}."
         named = f" It holds {quoted(alert.member)}: {'; '.join(alert.reasons[:2])}." if self.with_ids else ""

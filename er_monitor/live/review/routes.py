@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from flask import Flask, Response, abort, request
 
 from er_monitor.analysis.questions.tickets import unordered
-from er_monitor.inputs.answers import EMPTY, NO, UNSURE, YES, Grid, Row, answers_in
+from er_monitor.inputs.answers import EMPTY, NO, UNSURE, YES, AnswerRow, SheetGrid, answers_in
+from er_monitor.live.http_server import Access, guarded_app, json_response
 from er_monitor.live.review.sheet_file import SheetFile
-from er_monitor.live.serving import Access, guarded_app, json_response
 from er_monitor.notices import Notices
 from er_monitor.outputs import html
 from er_monitor.outputs.pages.review_page import outcomes
@@ -24,7 +24,7 @@ class Card:
     fields: list[tuple[str, str, str]]  # the name, and its value in each record
 
 
-def _card(row: Row, answer: str, grid: Grid, records: Fields) -> Card:
+def _card(row: AnswerRow, answer: str, grid: SheetGrid, records: Fields) -> Card:
     """Build a question's card. The fields of --records take precedence over those in the sheet."""
     cells = [cell.removeprefix("'") for cell in grid.cells[row.at]]
     in_sheet = dict(zip((name.removeprefix("'") for name in grid.cells[grid.header]), cells, strict=False))

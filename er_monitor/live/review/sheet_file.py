@@ -16,7 +16,7 @@ from typing import Self
 
 from er_monitor.analysis.questions.tickets import Pair, unordered
 from er_monitor.errors import InputError, UsageError
-from er_monitor.inputs.answers import EMPTY, UNSURE, Grid, Row, is_csv
+from er_monitor.inputs.answers import EMPTY, UNSURE, AnswerRow, SheetGrid, is_csv
 
 
 class EditConflict(InputError):
@@ -30,13 +30,13 @@ class SheetContents:
     """One version of a sheet: its bytes, its cells, and the rows of each pair."""
 
     raw: bytes
-    grid: Grid
-    rows: dict[Pair, list[Row]]  # in the file's order
+    grid: SheetGrid
+    rows: dict[Pair, list[AnswerRow]]  # in the file's order
 
     @classmethod
     def of(cls, name: str, raw: bytes) -> Self:
         """Parse the bytes of a sheet."""
-        grid, rows = Grid.of_csv(name, raw), defaultdict(list)
+        grid, rows = SheetGrid.of_csv(name, raw), defaultdict(list)
         for row in grid.rows():
             rows[unordered(row.left, row.right)].append(row)
         return cls(raw, grid, dict(rows))

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Self
 from urllib.parse import urlencode
 
-from er_monitor.analysis.summary import Summary
+from er_monitor.analysis.overview.summary import Summary
 from er_monitor.core.detector.alerts import Alert
 from er_monitor.errors import UsageError, quoted
+from er_monitor.outputs.formatting import NOTHING, count, timestamp
 from er_monitor.outputs.pages import causes_page
-from er_monitor.outputs.tables import AlertId, Record, Table
-from er_monitor.outputs.words import NOTHING, count, moment
+from er_monitor.outputs.tables import AlertId, RecordId, Table
 
 PAGE_SIZE = 50
 
@@ -28,7 +28,7 @@ ORDERS: dict[str, Callable[[Alert], tuple[int, ...]]] = {
 }
 
 
-class Choice(NamedTuple):
+class AlertQuery(NamedTuple):
     """The filter, order and page of the list of alerts."""
 
     state: str = "open"
@@ -58,7 +58,7 @@ class Choice(NamedTuple):
         return f"alerts?{urlencode(self._replace(page=page)._asdict())}"
 
 
-class Listing(NamedTuple):
+class AlertListPage(NamedTuple):
     """One page of the matching alerts, with the numbers of pages and of matches."""
 
     table: Table
@@ -77,7 +77,7 @@ def _state(alert: Alert) -> str:
 
 def opening_time(alert: Alert, opened: Mapping[str, float]) -> str:
     """Format the position at which an alert opened, with its time if known. Empty if the audit has no history."""
-    at = f" ({moment(opened[alert.id])})" if alert.id in opened else ""
+    at = f" ({timestamp(opened[alert.id])})" if alert.id in opened else ""
     return f"event {alert.opened_at:,}{at}" if alert.opened_at else ""
 
 
@@ -93,7 +93,7 @@ def _table(alerts: Sequence[Alert], summary: Summary, opened: Mapping[str, float
             _state(alert),
             count(alert.size or None),
             opening_time(alert, opened) or NOTHING,
-            Record(alert.member) if alert.member else NOTHING,
+            RecordId(alert.member) if alert.member else NOTHING,
             _cause_and_reasons(alert, summary),
         ]
         for alert in alerts
@@ -106,7 +106,7 @@ def top_alerts(summary: Summary, opened: Mapping[str, float], most: int, skip: i
     return _table(sorted(summary.alerts, key=ORDERS["largest"])[skip:most], summary, opened)
 
 
-def listing(summary: Summary, opened: Mapping[str, float], query: Choice) -> Listing:
+def listing(summary: Summary, opened: Mapping[str, float], query: AlertQuery) -> AlertListPage:
     """Return the requested page of alerts. A page past the end gives the last one, as the list may have shrunk."""
     found = list(filter(STATES[query.state], summary.alerts))
     if text := query.text.casefold():
@@ -116,7 +116,9 @@ def listing(summary: Summary, opened: Mapping[str, float], query: Choice) -> Lis
     found.sort(key=ORDERS[query.order])
     pages = max(1, -(-len(found) // PAGE_SIZE))
     page = min(max(1, query.page), pages)
-    return Listing(_table(found[(page - 1) * PAGE_SIZE : page * PAGE_SIZE], summary, opened), page, pages, len(found))
+    return AlertListPage(
+        _table(found[(page - 1) * PAGE_SIZE : page * PAGE_SIZE], summary, opened), page, pages, len(found)
+    )
 
 
 def count_by_state(summary: Summary) -> dict[str, int]:

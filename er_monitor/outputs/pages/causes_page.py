@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from er_monitor.analysis.causes.cause_results import RULE, WORD, Cause, Conflict, FieldRates, Part, RunCauses
-from er_monitor.outputs.tables import Record, Table
-from er_monitor.outputs.words import NOTHING, count, counted, sizes
+from er_monitor.analysis.causes.results import RULE, WORD, Cause, Conflict, FieldRates, Part, RunCauses
+from er_monitor.outputs.formatting import NOTHING, count, counted, sizes
+from er_monitor.outputs.tables import RecordId, Table
 
 CHARACTERS_SHOWN = 120
 
@@ -102,7 +102,7 @@ def members(
     rows: list[Sequence[str]] = [
         [
             *(["" if at else f"{number} ({counted(part.size, 'record')})"] if split else []),
-            Record(member.record),
+            RecordId(member.record),
             *(_short(member.fields[name], width) for name in names),
         ]
         for number, (part, some) in enumerate(zip(parts, shown, strict=True), 1)

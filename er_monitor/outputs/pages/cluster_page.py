@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from rich.console import Group
 
-from er_monitor.analysis.explain import Drawing, Explanation, Step
-from er_monitor.analysis.repairs import Preview
+from er_monitor.analysis.explanation.explain import Drawing, Explanation, Step
+from er_monitor.analysis.explanation.repairs import Preview
 from er_monitor.core.detector.alerts import Alert
-from er_monitor.outputs.figures import PALETTE, RED, Chart, figure, line, literal
+from er_monitor.outputs.charts import PALETTE, RED, Chart, escape_label, figure, line
+from er_monitor.outputs.formatting import NOTHING, count, counted, highest, score, sizes, timestamp
 from er_monitor.outputs.pages import causes_page
 from er_monitor.outputs.tables import Table
 from er_monitor.outputs.terminal import sentences, sparkline, table
-from er_monitor.outputs.words import NOTHING, count, counted, highest, moment, score, sizes
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def story(explanation: Explanation) -> str:
     if runaway and alert and alert.opened_at:  # so that no page gives two answers to "when"
         runaway = Step(alert.opened_at, explanation.opened_time, alert.opened_size)
     if runaway:
-        when = f" ({moment(runaway.time)})" if runaway.time is not None else ""
+        when = f" ({timestamp(runaway.time)})" if runaway.time is not None else ""
         text += f" It began to run away at event {runaway.position:,}{when}, on reaching {runaway.size:,} records."
     return text
 
@@ -142,7 +142,7 @@ def evidence(found: Explanation, most: int = 5) -> list[Table]:
     merges: list[Sequence[str]] = [
         [
             count(m.position),
-            *([moment(m.time)] if timed else []),
+            *([timestamp(m.time)] if timed else []),
             m.left,
             m.right,
             score(m.score),
@@ -201,7 +201,7 @@ def _links(drawing: Drawing, size: int) -> Chart:
     members = {
         "x": [point[0] for point in points],
         "y": [point[1] for point in points],
-        "text": list(map(literal, drawing.names)),
+        "text": list(map(escape_label, drawing.names)),
         "hoverinfo": "text",
         "mode": "markers",
         "marker": {

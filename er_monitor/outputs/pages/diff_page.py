@@ -4,17 +4,27 @@ from collections.abc import Sequence
 
 from rich.console import Group
 
-from er_monitor.analysis.diff import Diff
-from er_monitor.analysis.partitions import ChangedGroups
-from er_monitor.analysis.questions.changes import AuditedChange
-from er_monitor.analysis.summary import Summary
-from er_monitor.analysis.verdict import OK, UNKNOWN
+from er_monitor.analysis.comparison.cluster_overlap import ChangedGroups
+from er_monitor.analysis.comparison.diff import Diff
+from er_monitor.analysis.overview.summary import Summary
+from er_monitor.analysis.overview.verdict import OK, UNKNOWN
+from er_monitor.analysis.questions.change_estimates import ChangeEstimates
 from er_monitor.outputs import terminal
-from er_monitor.outputs.figures import Chart, bars
-from er_monitor.outputs.pages import reading_page
-from er_monitor.outputs.pages.audit_page import clusters, fragmented
+from er_monitor.outputs.charts import Chart, bars
+from er_monitor.outputs.formatting import (
+    MEASURE_NAMES,
+    count,
+    counted,
+    highest,
+    interval,
+    sentence,
+    share,
+    signed,
+    sizes,
+)
+from er_monitor.outputs.pages import notices_and_inputs
+from er_monitor.outputs.pages.summary_page import clusters, fragmented
 from er_monitor.outputs.tables import Table
-from er_monitor.outputs.words import MEASURE_NAMES, count, counted, highest, interval, sentence, share, signed, sizes
 
 
 def _groups_by_shape(diff: Diff) -> dict[str, ChangedGroups]:
@@ -63,7 +73,7 @@ def _accuracy_table(diff: Diff) -> Table:
     return Table("Accuracy", ["Measure", ">Before", ">After", ">Change", ">95% interval", ""], rows)
 
 
-def _answers_table(audited: AuditedChange | None) -> Table:
+def _answers_table(audited: ChangeEstimates | None) -> Table:
     if not audited:
         return Table("", [], [])
     found = {
@@ -128,5 +138,5 @@ def charts(diff: Diff) -> list[Chart]:
 def text(diff: Diff) -> Group:
     """Render what `diff` prints on a terminal."""
     changes = tables(diff) if diff.changed else []
-    shown = [reading_page.notices(diff.notices), *changes, reading_page.inputs(diff.inputs)]
+    shown = [notices_and_inputs.notices(diff.notices), *changes, notices_and_inputs.inputs(diff.inputs)]
     return Group(terminal.sentences(sentences(diff), tone(diff)), *map(terminal.table, shown))

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from er_monitor.analysis.groups.group_measures import FEW_LABELS, Group, Groups
+from er_monitor.analysis.groups.accuracy_by_group import FEW_LABELS, AccuracyByGroup, GroupAccuracy
 from er_monitor.analysis.groups.grouping import NO_VALUE
 from er_monitor.analysis.intervals import Interval
-from er_monitor.outputs.figures import BLUE, GREY, RED, Chart, Plotly, figure, literal
+from er_monitor.outputs.charts import BLUE, GREY, RED, Chart, PlotlyJson, escape_label, figure
+from er_monitor.outputs.formatting import MEASURE_NAMES, NOTHING, count, interval, share
 from er_monitor.outputs.tables import Table
-from er_monitor.outputs.words import MEASURE_NAMES, NOTHING, count, interval, share
 
 SHOWN = ("pair_precision", "pair_recall", "bcubed_precision", "bcubed_recall")
 GROUPS_CHARTED = 12
@@ -20,7 +20,7 @@ def _name(value: str) -> str:
     return "(no value)" if value == NO_VALUE else value
 
 
-def _figures(groups: Groups) -> tuple[dict[str, dict[str, Interval]], str]:
+def _figures(groups: AccuracyByGroup) -> tuple[dict[str, dict[str, Interval]], str]:
     """Return the figures by measure and group, from the best evidence, and a sentence that names that evidence."""
     each = groups.by_value.items()
     if any(group.estimated for _, group in each):
@@ -33,7 +33,7 @@ def _figures(groups: Groups) -> tuple[dict[str, dict[str, Interval]], str]:
     return found, "Observed on the labelled records alone."
 
 
-def _measures(groups: Groups) -> dict[str, dict[str, Interval]]:
+def _measures(groups: AccuracyByGroup) -> dict[str, dict[str, Interval]]:
     figures = _figures(groups)[0]
     return {name: row for name, row in figures.items() if any(each.value is not None for each in row.values())}
 
@@ -42,11 +42,11 @@ def _cell(found: Interval) -> str:
     return share(found.value) + (f" ({interval(found.low, found.high)})" if found.low != found.high else "")
 
 
-def _labels(group: Group) -> str:
+def _labels(group: GroupAccuracy) -> str:
     return f"{count(group.labels)} (too few)" if group.too_few_labels else count(group.labels)
 
 
-def table(groups: Groups | None) -> Table:
+def table(groups: AccuracyByGroup | None) -> Table:
     """Build the table with one row for each group."""
     if not groups:
         return Table("", [], [])
@@ -70,16 +70,16 @@ def table(groups: Groups | None) -> Table:
     return Table(f"By {groups.field}", header, rows, note)
 
 
-def _by_group(trace: Plotly, values: list[str], title: str, **xaxis: object) -> Plotly:
+def _by_group(trace: PlotlyJson, values: list[str], title: str, **xaxis: object) -> PlotlyJson:
     """Build a chart with one row per group. Rows are numbered, so two names that shorten alike stay apart."""
     names = [_name(value) for value in values]
     short = [name if len(name) <= NAME_WIDTH else name[: NAME_WIDTH - 1] + "\N{HORIZONTAL ELLIPSIS}" for name in names]
     rows = list(range(len(values)))
-    yaxis = {"tickvals": rows, "ticktext": list(map(literal, short)), "range": [len(rows) - 0.5, -0.5]}
+    yaxis = {"tickvals": rows, "ticktext": list(map(escape_label, short)), "range": [len(rows) - 0.5, -0.5]}
     return figure([trace | {"y": rows, "hoverinfo": "x"}], title, "", xaxis=xaxis, yaxis=yaxis)
 
 
-def _dots(found: list[Interval], groups: list[Group]) -> Plotly:
+def _dots(found: list[Interval], groups: list[GroupAccuracy]) -> PlotlyJson:
     def reach(end: str) -> list[float]:
         return [0 if each[end] is None else abs((each[end] or 0) - (each.value or 0)) for each in found]
 
@@ -92,7 +92,7 @@ def _dots(found: list[Interval], groups: list[Group]) -> Plotly:
     }
 
 
-def charts(groups: Groups) -> list[Chart]:
+def charts(groups: AccuracyByGroup) -> list[Chart]:
     """Chart each measure, and the share of records in black holes, for the largest groups."""
     values = sorted(groups.by_value, key=lambda value: -groups.by_value[value].records)[:GROUPS_CHARTED]
     shown = [groups.by_value[value] for value in values]

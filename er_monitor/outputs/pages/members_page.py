@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from er_monitor.outputs.tables import Record
+from er_monitor.outputs.tables import RecordId
 
 PAGE = 500
 
@@ -17,7 +17,7 @@ class Members(NamedTuple):
     record: str
     size: int
     text: str
-    shown: list[Record]
+    shown: list[RecordId]
     page: int
     pages: int
     matching: int
@@ -33,4 +33,4 @@ def listing(record: str, names: pa.Array, text: str, page: int) -> Members:
     pages = max(1, -(-len(found) // PAGE))
     page = min(max(1, page), pages)
     shown = found.sort()[(page - 1) * PAGE : page * PAGE].to_pylist()
-    return Members(record, len(names), text, list(map(Record, shown)), page, pages, len(found))
+    return Members(record, len(names), text, list(map(RecordId, shown)), page, pages, len(found))

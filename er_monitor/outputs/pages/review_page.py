@@ -5,10 +5,10 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from er_monitor.analysis.intervals import Interval
-from er_monitor.analysis.questions.audited import precision_of
-from er_monitor.analysis.questions.changes import change_of
-from er_monitor.analysis.questions.tickets import Answers, Draw
-from er_monitor.outputs.words import MEASURE_NAMES
+from er_monitor.analysis.questions.change_estimates import change_of
+from er_monitor.analysis.questions.run_estimates import precision_of
+from er_monitor.analysis.questions.tickets import Answers, SheetDraw
+from er_monitor.outputs.formatting import MEASURE_NAMES
 
 _VERDICTS = {
     "worse": "The later run is worse: it gets more pairs wrong than the earlier one",
@@ -38,7 +38,7 @@ def outcomes(answers: Answers, sheet: str) -> list[Outcome]:
     return [outcome for outcome in found if outcome]
 
 
-def _of_run(answers: Answers, draws: list[Draw], option: str) -> Outcome | None:
+def _of_run(answers: Answers, draws: list[SheetDraw], option: str) -> Outcome | None:
     if not (audited := precision_of(answers, draws)):
         return None
     figures = [(MEASURE_NAMES[name], getattr(audited, name)) for name in ("pair_precision", "bcubed_precision")]
@@ -46,7 +46,7 @@ def _of_run(answers: Answers, draws: list[Draw], option: str) -> Outcome | None:
     return Outcome(f"Precision over all {draws[0].records:,} records", figures, note, f"er-monitor replay LOG {option}")
 
 
-def _of_change(answers: Answers, draws: list[Draw], option: str) -> Outcome | None:
+def _of_change(answers: Answers, draws: list[SheetDraw], option: str) -> Outcome | None:
     if not (change := change_of(answers, draws)):
         return None
     shares = {

@@ -5,15 +5,15 @@ from itertools import starmap
 
 from rich.console import Group
 
-from er_monitor.analysis.stability import DataSetScores, Stability, Unit, best_units
+from er_monitor.analysis.thresholds.stability import DataSetScores, Stability, UnitScores, best_units
 from er_monitor.outputs import terminal
-from er_monitor.outputs.figures import PALETTE, Chart, figure, literal
-from er_monitor.outputs.pages import reading_page
+from er_monitor.outputs.charts import PALETTE, Chart, escape_label, figure
+from er_monitor.outputs.formatting import STABILITY_NAMES, score, share
+from er_monitor.outputs.pages import notices_and_inputs
 from er_monitor.outputs.tables import Table, first_rows
-from er_monitor.outputs.words import STABILITY_NAMES, score, share
 
 
-def sentences(units: dict[str, Unit]) -> list[str]:
+def sentences(units: dict[str, UnitScores]) -> list[str]:
     """Say which matcher does best, and how well."""
     names = best_units(units)
     best = units[names[0]]
@@ -32,7 +32,7 @@ def _data_set_row(name: str, scores: DataSetScores) -> Sequence[str]:
     return [name, share(scores.max_f), score(scores.max_f_ct), share(scores.auc), counts]
 
 
-def tables(units: dict[str, Unit]) -> list[Table]:
+def tables(units: dict[str, UnitScores]) -> list[Table]:
     """Build an overview table, and then a table of each unit's data sets."""
     header = ["Test unit", *(f">{name}" for name in STABILITY_NAMES.values())]
     rows = [[name, *(share(getattr(unit, key)) for key in STABILITY_NAMES)] for name, unit in units.items()]
@@ -47,13 +47,13 @@ def tables(units: dict[str, Unit]) -> list[Table]:
     return shown
 
 
-def radar_chart(units: dict[str, Unit]) -> Chart:
+def radar_chart(units: dict[str, UnitScores]) -> Chart:
     """Build a radar chart of the five measures of each unit."""
     keys = [*STABILITY_NAMES, "max_f"]
     traces = [
         {
             "type": "scatterpolar",
-            "name": literal(name),
+            "name": escape_label(name),
             "r": [getattr(unit, key) for key in keys],
             "theta": [STABILITY_NAMES[key] for key in keys],
             "line": {"color": PALETTE[index % len(PALETTE)]},
@@ -71,5 +71,5 @@ def radar_chart(units: dict[str, Unit]) -> Chart:
 
 def text(result: Stability) -> Group:
     """Render what `stability` prints on a terminal."""
-    shown = reading_page.notices(result.notices), *tables(result.units)[: 2 if len(result.units) == 1 else 1]
+    shown = notices_and_inputs.notices(result.notices), *tables(result.units)[: 2 if len(result.units) == 1 else 1]
     return Group(terminal.sentences(sentences(result.units)), *map(terminal.table, shown))

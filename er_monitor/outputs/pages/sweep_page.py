@@ -6,15 +6,15 @@ from math import ceil
 import numpy as np
 from rich.console import Group
 
-from er_monitor.analysis.sweep import Outcome, Sweep
+from er_monitor.analysis.thresholds.sweep import Sweep, ThresholdOutcome
 from er_monitor.outputs import terminal
-from er_monitor.outputs.figures import AMBER, BLUE, GREEN, GREY, RED, Chart, Plotly, figure, line, rule
-from er_monitor.outputs.pages import reading_page
+from er_monitor.outputs.charts import AMBER, BLUE, GREEN, GREY, RED, Chart, PlotlyJson, figure, line, vertical_line
+from er_monitor.outputs.formatting import count, counted, highest, score, share, signed
+from er_monitor.outputs.pages import notices_and_inputs
 from er_monitor.outputs.tables import Table
-from er_monitor.outputs.words import count, counted, highest, score, share, signed
 
 
-def _advice(sweep: Sweep, best: Outcome) -> list[str]:
+def _advice(sweep: Sweep, best: ThresholdOutcome) -> list[str]:
     basis = "on the labelled pairs" if sweep.recommended_by == "labelled pairs" else sweep.recommended_by
     found = f"a pairwise F1 after closure of {share(best.closure_f1)} ({basis})"
     gain = sweep.gain
@@ -53,7 +53,7 @@ def sentences(sweep: Sweep) -> list[str]:
     return lines
 
 
-def _accuracy(outcome: Outcome) -> list[str]:
+def _accuracy(outcome: ThresholdOutcome) -> list[str]:
     after = {name: each.value for name, each in outcome.estimated.items()} if outcome.estimated else outcome.observed
     return [
         share(outcome.decision_accuracy.f1 if outcome.decision_accuracy else None),
@@ -85,7 +85,7 @@ def table(result: Sweep, most: int = 20) -> Table:
     return Table("Thresholds", [">Threshold", ">Largest cluster", ">Black holes", *gold], rows, note)
 
 
-def _axis(result: Sweep) -> Plotly:
+def _axis(result: Sweep) -> PlotlyJson:
     """Build the threshold axis. Each tried threshold gets an equal step, since probabilities crowd near 1."""
     thresholds = [outcome.threshold for outcome in result.thresholds]
     ticks = sorted({round(step * (len(thresholds) - 1) / 6) for step in range(7)})
@@ -108,12 +108,12 @@ def charts(result: Sweep) -> list[Chart]:
         (result.black_holes_from, RED, "Black holes set in"),
     )
     rules = [
-        rule(float(np.interp(at, thresholds, range(len(outcomes)))), colour, label)
+        vertical_line(float(np.interp(at, thresholds, range(len(outcomes)))), colour, label)
         for at, colour, label in marks
         if at is not None and thresholds[0] <= at <= thresholds[-1]
     ]
 
-    def along(values: Sequence[float | None], colour: str, name: str) -> Plotly:
+    def along(values: Sequence[float | None], colour: str, name: str) -> PlotlyJson:
         hover = {"text": list(map(score, thresholds)), "hovertemplate": "%{y} at %{text}"}
         return line(range(len(outcomes)), values, colour, name) | hover
 
@@ -141,5 +141,5 @@ def charts(result: Sweep) -> list[Chart]:
 
 def text(result: Sweep) -> Group:
     """Build the terminal output of `sweep`."""
-    shown = reading_page.notices(result.notices), table(result), reading_page.inputs(result.inputs)
+    shown = notices_and_inputs.notices(result.notices), table(result), notices_and_inputs.inputs(result.inputs)
     return Group(terminal.sentences(sentences(result)), *map(terminal.table, shown))

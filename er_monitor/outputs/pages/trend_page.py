@@ -4,15 +4,26 @@ from collections.abc import Sequence
 
 from rich.console import Group
 
-from er_monitor.analysis.gate import SAME, UNKNOWN, WORSE
+from er_monitor.analysis.comparison.release_verdict import SAME, UNKNOWN, WORSE
+from er_monitor.analysis.comparison.trend import Trend, TrendRow
 from er_monitor.analysis.intervals import Interval
-from er_monitor.analysis.trend import Trend, TrendRow
-from er_monitor.analysis.verdict import OK
+from er_monitor.analysis.overview.verdict import OK
 from er_monitor.outputs import terminal
-from er_monitor.outputs.figures import AMBER, BLUE, GREEN, RED, Chart, Plotly, figure, line, literal, rule
-from er_monitor.outputs.pages import reading_page
+from er_monitor.outputs.charts import (
+    AMBER,
+    BLUE,
+    GREEN,
+    RED,
+    Chart,
+    PlotlyJson,
+    escape_label,
+    figure,
+    line,
+    vertical_line,
+)
+from er_monitor.outputs.formatting import NOTHING, count, counted, highest, sentence, share
+from er_monitor.outputs.pages import notices_and_inputs
 from er_monitor.outputs.tables import Table
-from er_monitor.outputs.words import NOTHING, count, counted, highest, sentence, share
 
 
 def step_folder(number: int) -> str:
@@ -77,7 +88,7 @@ def steps(trend: Trend) -> list[tuple[str, str, TrendRow]]:
     ]
 
 
-def _measure_trace(runs: list[TrendRow], measure: str, colour: str, name: str) -> Plotly:
+def _measure_trace(runs: list[TrendRow], measure: str, colour: str, name: str) -> PlotlyJson:
     found = [run.best_estimate(measure) for run in runs]
     above = [each.high - each.value if each.high is not None and each.value is not None else 0 for each in found]
     below = [each.value - each.low if each.low is not None and each.value is not None else 0 for each in found]
@@ -89,18 +100,18 @@ def charts(trend: Trend) -> list[Chart]:
     """Build the charts of accuracy, EC, ED, size and moved records, with a mark at each `worse` step."""
     runs = trend.runs
     worse = [at for at, run in enumerate(runs) if run.change == WORSE]
-    marks = [rule(at, RED, "Worse" if at == worse[0] else "") for at in worse]
-    names = [literal(run.name if len(run.name) < 23 else f"{run.name[:8]}…{run.name[-13:]}") for run in runs]
+    marks = [vertical_line(at, RED, "Worse" if at == worse[0] else "") for at in worse]
+    names = [escape_label(run.name if len(run.name) < 23 else f"{run.name[:8]}…{run.name[-13:]}") for run in runs]
     x = list(range(len(runs)))
     axis = {"tickvals": x, "ticktext": names, "tickangle": -30, "ticklabeloverflow": "allow"}
 
-    def chart(title: str, caption: str, unit: str, traces: list[Plotly]) -> list[Chart]:
+    def chart(title: str, caption: str, unit: str, traces: list[PlotlyJson]) -> list[Chart]:
         traces = [trace | {"mode": "lines+markers"} for trace in traces if any(y is not None for y in trace["y"])]
         scale = {"rangemode": "tozero"} if unit != "Share" else {"autorangeoptions": {"include": [0.9, 1]}}
         drawn = figure(traces, "", unit, xaxis=axis, yaxis=scale, shapes=marks, showlegend=True)
         return [Chart(title, caption, drawn)] if traces else []
 
-    def accuracy(kind: str) -> list[Plotly]:
+    def accuracy(kind: str) -> list[PlotlyJson]:
         parts = (("precision", BLUE, "Precision"), ("recall", AMBER, "Recall"), ("f1", GREEN, "F1"))
         return [_measure_trace(runs, f"{kind}_{part}", colour, name) for part, colour, name in parts]
 
@@ -119,5 +130,5 @@ def charts(trend: Trend) -> list[Chart]:
 
 def text(trend: Trend) -> Group:
     """Render what `trend` prints on a terminal."""
-    shown = reading_page.notices(trend.notices), table(trend)
+    shown = notices_and_inputs.notices(trend.notices), table(trend)
     return Group(terminal.sentences(sentences(trend), tone(trend)), *map(terminal.table, shown))

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.causes import TABLES, plant
 from er_monitor import Monitor, audit, explain
-from er_monitor.analysis.causes import surroundings
+from er_monitor.analysis.causes import background
 from tests.helpers import chain, clique, links, monitor_of, table_of, write_lines
 
 PLACEHOLDER = "000-000-0000"
@@ -205,7 +205,7 @@ def test_with_one_field_a_value_is_a_cause_only_if_its_holders_are_seldom_linked
 
 
 def test_a_sample_of_a_large_run_finds_the_same_cause(monkeypatch):
-    monkeypatch.setattr(surroundings, "RECORDS_SAMPLED", 200)
+    monkeypatch.setattr(background, "RECORDS_SAMPLED", 200)
     monitor = monitor_with(*town(**DECOYS))
     found = monitor.explain("e0.0")
     assert (named(found["causes"]), found["fields"]) == ([("phone", PLACEHOLDER)], [])

@@ -7,8 +7,8 @@ import pyarrow.csv
 import pytest
 
 from er_monitor import UsageError, audit, diff, trend
-from er_monitor.audit import replay as replays
-from er_monitor.core.monitor import Monitor
+from er_monitor.core.engine import Engine
+from er_monitor.offline import replay as replays
 from tests.helpers import assert_holds, gold_table, random_events, random_gold, table_of, write_lines
 
 ENTITIES = [[f"e{entity}-{n}" for n in range(6)] for entity in range(400)]
@@ -74,10 +74,10 @@ def test_the_step_that_hurt_is_marked_and_leads_to_its_diff(cli, visit, tmp_path
 def test_two_runs_are_held_at_most_and_the_gold_is_read_once(monkeypatch):
     def monitors():
         gc.collect()
-        return sum(isinstance(each, Monitor) for each in gc.get_objects())
+        return sum(isinstance(each, Engine) for each in gc.get_objects())
 
     held, reads, others = [], [], monitors()
-    start, read_gold = replays.start, replays.read_gold
+    start, read_gold = replays.start_run, replays.read_gold
     monkeypatch.setattr(replays, "start", lambda *given: held.append(monitors() - others) or start(*given))
     monkeypatch.setattr(replays, "read_gold", lambda *given: reads.append(1) or read_gold(*given))
     trend([table_of("a,b c")] * 4, gold=gold_table("a,b c"))

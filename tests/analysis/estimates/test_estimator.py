@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.estimates import Run, trial
 from er_monitor.analysis.estimates.estimator import change_bounds, disagreement, estimate, plain_ratio
-from er_monitor.analysis.labelled import Labelled
+from er_monitor.analysis.measures.gold_overlap import LabelledRecords
 from er_monitor.core.snapshot import MEASURES
 from tests import reference
 from tests.helpers import (
@@ -106,7 +106,7 @@ def test_estimates_are_sane_on_any_stream(seed):
 
 def estimate_of(events, gold, sampling="entities"):
     view = monitor_of(events, gold, sampling=sampling)._run.view
-    return estimate(Labelled.of(view), view.snapshot().sizes, sampling)
+    return estimate(LabelledRecords.of(view), view.snapshot().sizes, sampling)
 
 
 def triples(count):

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from er_monitor import InputError, audit
-from er_monitor.analysis.arrays import components
-from er_monitor.analysis.cluster_copy import ClusterCopy
-from er_monitor.analysis.explain import Study
-from er_monitor.json_form import to_json
+from er_monitor.analysis.arrays import connected_components
+from er_monitor.analysis.explanation.cluster_copy import ClusterCopy
+from er_monitor.analysis.explanation.explain import ClusterAnalysis
+from er_monitor.json_conversion import to_json
 from tests import reference
 from tests.helpers import chain, clique, links, monitor_of, random_events, random_gold, write_lines
 
@@ -55,7 +55,7 @@ def test_each_preview_is_what_its_events_would_leave(seed):
     rng = random.Random(seed)
     events, gold = random_events(rng, 250, 40, "ddddddddddddxa"), random_gold(rng, 40)
     members = max(reference.clusters(events)[0], key=len)
-    explanation = Study(ClusterCopy.of(monitor_of(events, gold)._run.view, min(members)))
+    explanation = ClusterAnalysis(ClusterCopy.of(monitor_of(events, gold)._run.view, min(members)))
     assert explanation.explanation().members == sorted(members)
     assert explanation.repairs[0]
     for repair in explanation.repairs[0]:
@@ -69,11 +69,13 @@ def test_each_preview_is_what_its_events_would_leave(seed):
 def test_components_match_networkx(seed):
     graph = nx.gnm_random_graph(200, 40 + 20 * seed, seed)
     expected = [min(nx.node_connected_component(graph, node)) for node in graph]
-    assert components(200, *np.array(graph.edges).T).tolist() == expected
+    assert connected_components(200, *np.array(graph.edges).T).tolist() == expected
 
 
 def test_a_cluster_past_the_cap_is_explained_in_part():
-    found = to_json(Study(ClusterCopy.of(monitor_of(chain(500))._run.view, "r250", most_records=100)).explanation())
+    found = to_json(
+        ClusterAnalysis(ClusterCopy.of(monitor_of(chain(500))._run.view, "r250", most_records=100)).explanation()
+    )
     assert (found["size"], len(found["members"])) == (500, 100)
     assert "Only the 100 records nearest" in found["limit"]
     assert found["repairs"]

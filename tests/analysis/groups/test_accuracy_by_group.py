@@ -7,16 +7,16 @@ import pyarrow as pa
 import pytest
 
 import er_monitor
-from er_monitor.analysis.groups.group_measures import measure_groups
+from er_monitor.analysis.groups.accuracy_by_group import measure_groups
 from er_monitor.analysis.groups.grouping import MOST_VALUES, POOLED, Grouping
-from er_monitor.analysis.summary import summarise
-from er_monitor.audit.replay import replay
+from er_monitor.analysis.overview.summary import summarise
 from er_monitor.config import from_python
 from er_monitor.core.snapshot import MEASURES
 from er_monitor.errors import UsageError
-from er_monitor.inputs.records.facade import Records
-from er_monitor.json_form import to_json
+from er_monitor.inputs.records.field_lookup import RecordFields
+from er_monitor.json_conversion import to_json
 from er_monitor.notices import Notices
+from er_monitor.offline.replay import replay
 from er_monitor.options import Options
 from er_monitor.outputs.pages import groups_page
 from tests.analysis.estimates.test_estimator import only, population
@@ -30,7 +30,7 @@ def records_table(value_of):
 
 def groups_in(view, value_of, notices=None, field="kind"):
     notices = notices or Notices()
-    lookup = Records(from_python("replay", {"records": records_table(value_of)}), view.settings, notices)
+    lookup = RecordFields(from_python("replay", {"records": records_table(value_of)}), view.settings, notices)
     return measure_groups(view, Grouping.of(view, lookup, field, notices))
 
 
@@ -170,6 +170,6 @@ def test_a_wrong_field_is_refused_and_a_table_of_other_ids_is_noticed():
     with pytest.raises(UsageError, match="no field 'sex'; they have 'Kind'"):
         groups_in(view, {"a": "x"}, field="sex")
     with pytest.raises(UsageError, match="--records"):
-        Grouping.of(view, Records(Options(), view.settings, Notices()), "kind", Notices())
+        Grouping.of(view, RecordFields(Options(), view.settings, Notices()), "kind", Notices())
     assert list(groups_in(view, {"other": "x"}, notices := Notices()).by_value) == [""]
     assert [notice.code for notice in notices.all] == ["groups_unmatched"]

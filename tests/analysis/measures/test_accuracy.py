@@ -13,17 +13,17 @@ import pytest
 from sklearn.metrics import adjusted_rand_score, v_measure_score
 
 from benchmarks.real import events_of, truth_of
-from er_monitor.analysis.labelled import Labelled
 from er_monitor.analysis.measures.contingency import OBSERVED, Contingency
-from er_monitor.analysis.measures.decisions import StandingLinks
-from er_monitor.analysis.measures.observed import PairEnds, observed
+from er_monitor.analysis.measures.decision_accuracy import StandingLinks
+from er_monitor.analysis.measures.gold_overlap import LabelledRecords
+from er_monitor.analysis.measures.observed_accuracy import PairGoldClusters, observed_accuracy
 from er_monitor.analysis.measures.wrong_links import wrong_links
-from er_monitor.audit.replay import replay
-from er_monitor.core.monitor import Monitor
+from er_monitor.core.engine import Engine
 from er_monitor.core.view import View
 from er_monitor.model import Batch, PairGold
+from er_monitor.offline.replay import replay
 from er_monitor.options import Options, Settings
-from er_monitor.outputs.link_lists import describe_link_lists, write_link_lists
+from er_monitor.outputs.wrong_link_files import describe_link_lists, write_link_lists
 from tests import reference
 from tests.helpers import assert_holds, chain, links, monitor_of, random_events, random_gold
 
@@ -37,12 +37,12 @@ def pair_gold(labels, exhaustive=False):
 def view_of(events, gold=None, **options):
     run = monitor_of(events, None if isinstance(gold, PairGold) else gold, **options)._run
     if isinstance(gold, PairGold):
-        run.monitor.apply(gold)
+        run.engine.apply(gold)
     return run.view
 
 
 def observed_in(view):
-    return observed(view.snapshot(), Labelled.of(view), PairEnds.of(view))
+    return observed_accuracy(view.snapshot(), LabelledRecords.of(view), PairGoldClusters.of(view))
 
 
 def decisions_in(view):
@@ -195,7 +195,7 @@ def test_adjusted_rand_does_not_overflow():
     ],
 )
 def test_real_logs_equal_scikit_learn_and_er_evaluation(data, log, threshold, precision, recall):
-    monitor, truth = Monitor(Settings(threshold)), truth_of(log)
+    monitor, truth = Engine(Settings(threshold)), truth_of(log)
     monitor.apply(truth)
     monitor.apply(Batch(events_of(log)))
     view = View(monitor)

@@ -10,14 +10,14 @@ import pyarrow as pa
 import pytest
 from scipy.stats import binom
 
-from er_monitor.analysis.questions.audited import audit_clusters
-from er_monitor.analysis.questions.changes import audit_change
-from er_monitor.analysis.questions.design import ask_about_changes, ask_about_clusters, one_per_block
-from er_monitor.analysis.questions.fingerprint import fingerprint
-from er_monitor.analysis.questions.shares import WeightedAnswers, share_of_yes
+from er_monitor.analysis.questions.change_estimates import estimate_change
+from er_monitor.analysis.questions.pair_sampling import ask_about_changes, ask_about_clusters, one_per_block
+from er_monitor.analysis.questions.partition_hash import fingerprint
+from er_monitor.analysis.questions.proportions import WeightedAnswers, share_of_yes
+from er_monitor.analysis.questions.run_estimates import estimate_from_answers
 from er_monitor.analysis.questions.tickets import Answers, Question, unordered
-from er_monitor.audit.replay import replay
 from er_monitor.notices import Notices
+from er_monitor.offline.replay import replay
 from er_monitor.options import Options
 
 
@@ -76,8 +76,8 @@ def test_a_sheet_with_room_for_every_pair_gives_the_exact_figures(seed):
     assert sorted(unordered(row.left, row.right) for row in own.rows) == sorted(pairs_of(now))
     assert sorted(unordered(row.left, row.right) for row in change.rows) == sorted(joined | parted)
 
-    audited = audit_clusters(after, answered(entity, own), Notices())
-    changed = audit_change(before, after, answered(entity, own, change), notices := Notices())
+    audited = estimate_from_answers(after, answered(entity, own), Notices())
+    changed = estimate_change(before, after, answered(entity, own, change), notices := Notices())
     for interval, expected in [
         (audited.pair_precision, precision(now, entity)),
         (audited.bcubed_precision, bcubed(now, entity)),
@@ -110,7 +110,9 @@ def test_estimates_are_centred_on_the_truth_and_their_intervals_hold(size):
     cluster = blurred(entity, 0, wrong=0.3)
     view = view_of(cluster)
     assert 20 * 100 < len(pairs_of(cluster)) < 60 * 100
-    found = [audit_clusters(view, answered(entity, ask_about_clusters(view, size, s)), Notices()) for s in range(200)]
+    found = [
+        estimate_from_answers(view, answered(entity, ask_about_clusters(view, size, s)), Notices()) for s in range(200)
+    ]
     for name, expected in (
         ("pair_precision", precision(cluster, entity)),
         ("bcubed_precision", bcubed(cluster, entity)),
@@ -137,7 +139,7 @@ def test_a_cluster_of_billions_of_pairs_is_sampled_evenly():
     sheet = ask_about_clusters(view, 1000)
     assert (sheet.pairs, len({unordered(row.left, row.right) for row in sheet.rows})) == (4_999_950_000, 1000)
     thirds = {name: at * 3 // len(ids) for at, name in enumerate(ids)}
-    assert holds(audit_clusters(view, answered(thirds, sheet), Notices()).pair_precision, 1 / 3)
+    assert holds(estimate_from_answers(view, answered(thirds, sheet), Notices()).pair_precision, 1 / 3)
 
 
 def test_a_seed_fixes_the_sheet_and_its_order_gives_no_hint():
@@ -158,19 +160,19 @@ def test_open_questions_widen_the_interval_to_whatever_their_answers_might_be():
     only_yes = replace(whole, same={pair: True for pair, same in whole.same.items() if same})
     deleted = replace(only_yes, questions=tuple(each for each in whole.questions if each.pair in only_yes.same))
     for answers in (only_yes, deleted):  # dropping the hard pairs as if at random would give a precision of 1
-        audited = audit_clusters(view, answers, notices := Notices())
+        audited = estimate_from_answers(view, answers, notices := Notices())
         assert holds(audited.pair_precision, precision(cluster, entity))
         assert holds(audited.bcubed_precision, bcubed(cluster, entity))
         assert (audited.pair_precision.high, audited.asked, audited.answered) == (1, 200, len(only_yes.same))
         assert codes(notices) == ["open_questions"]
-    assert audit_clusters(view, replace(whole, same={}), Notices()) is None
+    assert estimate_from_answers(view, replace(whole, same={}), Notices()) is None
 
 
 def test_two_sheets_narrow_the_interval():
     entity = truth(400)
     view = view_of(blurred(entity, 0))
     sheets = [ask_about_clusters(view, 60, seed) for seed in (1, 2)]
-    one, both = (audit_clusters(view, answered(entity, *some), Notices()) for some in (sheets[:1], sheets))
+    one, both = (estimate_from_answers(view, answered(entity, *some), Notices()) for some in (sheets[:1], sheets))
     assert both.asked == 120
     assert both.pair_precision.high - both.pair_precision.low < one.pair_precision.high - one.pair_precision.low
 
@@ -180,9 +182,13 @@ def test_a_sheet_belongs_to_its_clusters_however_they_came_about():
     view = view_of(entity)
     answers = answered(entity, ask_about_clusters(view, 30))
     assigned = replay([pa.table({"record": [*entity][::-1], "cluster": [*entity.values()][::-1]})], Options()).view
-    assert audit_clusters(assigned, answers, Notices()) == audit_clusters(view, answers, Notices()) is not None
+    assert (
+        estimate_from_answers(assigned, answers, Notices())
+        == estimate_from_answers(view, answers, Notices())
+        is not None
+    )
     swapped = view_of(entity | {"r0": 1, "r4": 0})  # the sizes are all as they were
-    assert audit_clusters(swapped, answers, notices := Notices()) is None
+    assert estimate_from_answers(swapped, answers, notices := Notices()) is None
     assert codes(notices) == ["answers_for_other_clusters"]
 
 
@@ -201,20 +207,20 @@ def test_runs_that_mirror_each_other_are_seldom_called_worse_or_better():
 
     before, after, both = view_of(copies(sound, blurry)), view_of(copies(blurry, sound)), copies(entity, entity)
     sheets = (answered(both, ask_about_changes(before, after, 100, seed)) for seed in range(100))
-    assert Counter(audit_change(before, after, answers, Notices()).verdict for answers in sheets)["same"] >= 93
+    assert Counter(estimate_change(before, after, answers, Notices()).verdict for answers in sheets)["same"] >= 93
 
 
 def test_a_change_is_judged_only_by_its_own_sheet_and_by_enough_of_it():
     entity = truth(400)
     before, after = view_of(entity), view_of({name: label // 2 for name, label in entity.items()})
     answers = answered(entity, ask_about_changes(before, after, 100))
-    found = audit_change(before, after, answers, Notices())
+    found = estimate_change(before, after, answers, Notices())
     assert (found.verdict, found.good_merges.value, found.good_splits, found.asked) == ("worse", 0, None, 100)
     assert holds(found.pair_precision_change, 12 / 28 - 1)
     assert found.pair_precision_change.high < 0
     few = replace(answers, same=dict(list(answers.same.items())[:10]))
-    assert audit_change(before, after, few, Notices()).verdict == "unknown"
-    assert audit_change(after, before, answers, notices := Notices()) is None
+    assert estimate_change(before, after, few, Notices()).verdict == "unknown"
+    assert estimate_change(after, before, answers, notices := Notices()) is None
     assert "in the other order" in notices.all[0].message
 
 
@@ -232,6 +238,6 @@ def test_with_groups_a_small_one_gets_its_share_of_the_questions_and_nothing_is_
     plain, spread = [ask_about_clusters(view, 60)], [ask_about_clusters(view, 60, seed, group) for seed in range(30)]
     asked = [np.mean([sum(bool(rare & {row.left, row.right}) for row in s.rows) for s in x]) for x in (plain, spread)]
     assert asked[0] < 5 < 20 < asked[1]
-    found = [audit_clusters(view, answered(entity, sheet), Notices()).pair_precision for sheet in spread]
+    found = [estimate_from_answers(view, answered(entity, sheet), Notices()).pair_precision for sheet in spread]
     assert np.mean([each.value for each in found]) == pytest.approx(precision(cluster, entity), abs=0.01)
     assert np.mean([holds(each, precision(cluster, entity)) for each in found]) >= 0.92

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from er_monitor import audit, sweep
-from er_monitor.analysis import sweep as sweeps
+from er_monitor.analysis.thresholds import sweep as sweeps
 from tests.clusterings import DOUBLED, ENTITIES, HALVED, LABELS, codes, gold_of, linked
 from tests.helpers import (
     assert_holds,

@@ -4,10 +4,10 @@ import pyarrow.csv
 import pytest
 
 from er_monitor import InputError, Monitor, audit
-from er_monitor.core.detector.drift import BLOCK, REFERENCE_BLOCKS
-from er_monitor.core.detector.storm import PER_SIZE_CLASS
+from er_monitor.core.detector.score_drift import BLOCK, REFERENCE_BLOCKS
+from er_monitor.core.detector.storm_limit import PER_SIZE_CLASS
 from er_monitor.errors import NotFound, UsageError
-from er_monitor.model import Acknowledgement, Finding, Findings
+from er_monitor.model import Acknowledgement, EntityBound, EntityBounds
 from tests.helpers import chain, clique, links, monitor_of, summary_of
 from tests.streams import applied, gold_of, values_of
 
@@ -94,7 +94,7 @@ def test_an_acknowledgement_covers_only_what_was_seen():
     [
         gold_of({f"r{n}": str(n) for n in range(100)}),
         values_of({"r1": 1, "r2": 2}),
-        Findings((Finding(("r1", "r2"), 9, "answers show nine entities"),)),
+        EntityBounds((EntityBound(("r1", "r2"), 9, "answers show nine entities"),)),
     ],
 )
 def test_new_evidence_ends_an_acknowledgement(news):

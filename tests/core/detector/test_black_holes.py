@@ -10,13 +10,13 @@ import pytest
 from benchmarks.detection_scores import Run
 from benchmarks.detection_streams import cluster_table, simulated
 from er_monitor.core.checkpoint import restore, save
-from er_monitor.core.detector import storm
+from er_monitor.core.detector import storm_limit
 from er_monitor.core.detector.rules import SIGNS, names_of
-from er_monitor.core.ladder import Ladder
+from er_monitor.core.threshold_sweep import ThresholdSweep
 from er_monitor.core.view import View
-from er_monitor.model import Batch, Finding, Findings, Values
+from er_monitor.model import Batch, EntityBound, EntityBounds, FieldDigests
 from er_monitor.options import RULES
-from er_monitor.outputs.pages import audit_page
+from er_monitor.outputs.pages import summary_page
 from tests import reference_rules
 from tests.helpers import chain, clique, links, random_gold
 from tests.streams import applied, batch_of, gold_of, restless_events, star, values_of
@@ -58,13 +58,13 @@ def check_stream(seed):
         waiting = must.keys() - found.keys()
         assert now.unlisted_suspects == len(waiting)
         assert len(View(monitor).suspects()) == len(must)
-        assert not any(monitor.black_holes.storm.has_room(storm.size_class(len(members))) for members in waiting)
+        assert not any(monitor.black_holes.storm.has_room(storm_limit.size_class(len(members))) for members in waiting)
         shown.update([*(rule for rules in found.values() for rule in rules), *["storm"] * len(waiting)])
     return shown
 
 
 def test_the_open_alerts_at_any_position_are_those_of_the_stateless_rules(monkeypatch):
-    monkeypatch.setattr(storm, "PER_SIZE_CLASS", 3)
+    monkeypatch.setattr(storm_limit, "PER_SIZE_CLASS", 3)
     shown = sum(map(check_stream, range(40)), Counter())
     assert shown.keys() == SIGNS.keys() - {"answers"} | {"storm"}
 
@@ -79,9 +79,9 @@ def test_each_threshold_of_a_sweep_has_the_black_holes_of_a_replay(seed):
     rng = random.Random(seed)
     entries = gold_of(random_gold(rng, 100)), restless_events(rng, 700, 900)
     limits = {"one_per_entity": ["ssn"], "duplicate_free": ["A"]} if seed % 2 else {}
-    sweep, counts = Ladder(View(applied(*entries, **limits))), []
+    sweep, counts = ThresholdSweep(View(applied(*entries, **limits))), []
     for threshold in (0.9, 0.7, 0.5, 0.2):
-        sweep.descend(threshold)
+        sweep.lower_threshold(threshold)
         counts.append(len(View(applied(*entries, threshold=threshold, **limits)).suspects()))
         assert sweep.black_holes() == counts[-1]
     assert any(counts)
@@ -159,7 +159,7 @@ def test_a_heavy_tail_that_cannot_be_judged_is_listed_and_only_what_is_far_off_i
     now = monitor.snapshot()
     assert now.black_holes == []
     assert (now.large_clusters.kind, now.large_clusters.largest[0].size) == (kind, now.largest_cluster)
-    assert audit_page.tone(now) == "warn" and "cannot be judged" in audit_page.headline(now)
+    assert summary_page.tone(now) == "warn" and "cannot be judged" in summary_page.headline(now)
     size = 10 * now.largest_cluster
     monitor.apply(batch_of(table([size]) if kind == "cluster_table" else chain(size)))
     assert [alert.size for alert in monitor.snapshot().black_holes] == [size]
@@ -195,7 +195,7 @@ def test_a_delete_forgets_a_value_from_an_event_but_not_one_from_the_table():
 @pytest.mark.parametrize("free", ["A", "*"])
 def test_a_source_that_only_the_table_gives_is_a_limit_across_a_restart(free):
     column = pa.StructArray.from_arrays([pa.array([7, 0, 8], pa.uint64())], ["source:A"])
-    monitor = applied(Values(pa.array(list("abc")), column), links("a-b"), duplicate_free=[free])
+    monitor = applied(FieldDigests(pa.array(list("abc")), column), links("a-b"), duplicate_free=[free])
     (opened,) = restore(save(monitor), monitor.settings).apply(batch_of(links("b-c")))
     assert "two or more records of 'A'" in opened.alert.reasons[0]
 
@@ -203,7 +203,9 @@ def test_a_source_that_only_the_table_gives_is_a_limit_across_a_restart(free):
 @pytest.mark.uncompiled
 def test_answers_confirm_a_cluster_for_as_long_as_it_holds_their_records():
     monitor = applied(chain(7))
-    findings = Findings((Finding(("r0", "r1"), 4, "too few"), Finding(("r0", "r6"), 5, "answers show five")))
+    findings = EntityBounds(
+        (EntityBound(("r0", "r1"), 4, "too few"), EntityBound(("r0", "r6"), 5, "answers show five"))
+    )
     (opened,) = monitor.apply(findings)
     assert (opened.alert.status, opened.alert.reasons) == ("confirmed", ("answers show five",))
     monitor = restore(save(monitor), monitor.settings)

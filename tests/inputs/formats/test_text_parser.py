@@ -10,13 +10,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from er_monitor import InputError, Monitor, audit
-from er_monitor.inputs.doubts import RepeatedRecordCheck
-from er_monitor.inputs.formats.quoting import Quoting
-from er_monitor.inputs.formats.text import TextParser
-from er_monitor.inputs.layouts import LOGS
-from er_monitor.inputs.reading import Reading
+from er_monitor.inputs.data_warnings import RepeatedRecordCheck
+from er_monitor.inputs.event_validation import to_batch
+from er_monitor.inputs.formats.csv_quoting import Quoting
+from er_monitor.inputs.formats.text_parser import TextParser
+from er_monitor.inputs.known_layouts import LOGS
+from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.sources.files import read_chunks
-from er_monitor.inputs.validation import to_batch
 from er_monitor.notices import Notices
 from tests.helpers import assert_holds
 
@@ -38,7 +38,7 @@ def outcome(batches):
 
 
 def read_in_pieces(text, sizes):
-    reading = Reading(fields=None)
+    reading = ReadContext(fields=None)
     parser, stream = TextParser("log", LOGS, reading), io.BytesIO(text.encode())
     batches = []
     while data := stream.read(sizes()):
@@ -199,7 +199,7 @@ def test_records_in_several_clusters_are_counted_across_batches(seed):
 
 
 def batches_of(source, fields):
-    reading = Reading(fields=fields)
+    reading = ReadContext(fields=fields)
     return [to_batch(chunk, reading) for chunk in read_chunks(source, LOGS, reading)]
 
 

@@ -16,10 +16,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from er_monitor import InputError, Monitor, audit, explain
-from er_monitor.inputs.records import carried_fields, rule_history
+from er_monitor.inputs.records import event_field_store, rule_history
 from er_monitor.inputs.records.digests import SECRET_VARIABLE, digests, key_of
-from er_monitor.inputs.records.gathering import ReservoirSample
-from er_monitor.store.journal import read_state
+from er_monitor.inputs.records.reservoir_sample import ReservoirSample
+from er_monitor.store.journal_reader import read_state
 from tests.helpers import chain, fetch, links, monitor_of, write_lines
 
 LOG = pa.table({"left": ["1", "2"], "right": ["2", "3"], "score": [1, 1]})
@@ -177,8 +177,8 @@ def test_a_number_in_a_table_equals_its_text_in_an_event():
 
 @pytest.mark.parametrize("seed", range(6))
 def test_fields_in_events_lie_over_the_table_until_the_record_is_deleted(seed, monkeypatch):
-    monkeypatch.setattr(carried_fields, "ROWS_WAITING", 8)
-    monkeypatch.setattr(carried_fields, "TABLES_WAITING", 2)
+    monkeypatch.setattr(event_field_store, "ROWS_WAITING", 8)
+    monkeypatch.setattr(event_field_store, "TABLES_WAITING", 2)
     draw, ids = random.Random(seed), [f"r{n}" for n in range(8)]
     table = {record: {"x": "t", "y": "", "z": ""} for record in ids}
     expected, monitor = dict(table), Monitor(records=pa.Table.from_pylist([{"record": r} | table[r] for r in ids]))

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 
 from er_monitor import InputError, audit
-from er_monitor.inputs.sources import stores
+from er_monitor.inputs.sources import object_stores
 from tests.helpers import assert_holds, fetch, require, wait_for
 from tests.object_store import KEY, SECRET, seaweed
 
@@ -53,7 +53,7 @@ def test_each_format_reads_as_it_does_from_a_disk(s3, file, tmp_path, monkeypatc
         address = s3.put(f"formats/{path.name}", path.read_bytes())
         assert result_of(address, gold=gold) == expected
         with monkeypatch.context() as patch:
-            patch.setattr(stores, "WHOLE_BYTES", path.stat().st_size // 3)  # in ranges
+            patch.setattr(object_stores, "WHOLE_BYTES", path.stat().st_size // 3)  # in ranges
             assert result_of(address.replace("s3:", "s3a:"), gold=gold) == expected
 
 
@@ -109,8 +109,8 @@ def test_what_a_store_refuses_is_named(s3, cli, arguments, cause):
 
 def test_an_outage_midway_is_waited_out_or_else_ends_the_run(s3, monkeypatch):
     log = s3.put("outage/log.csv", "left,right,score\n" + "".join(f"a{n},b{n},0.9\n" for n in range(40_000)))
-    monkeypatch.setattr(stores, "WHOLE_BYTES", 100_000)
-    monkeypatch.setattr(stores, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(object_stores, "WHOLE_BYTES", 100_000)
+    monkeypatch.setattr(object_stores, "RETRY_SECONDS", 0)
     s3.relay.allowance = 300_000
     with pytest.raises(InputError, match=log):
         audit(log)
@@ -120,20 +120,20 @@ def test_an_outage_midway_is_waited_out_or_else_ends_the_run(s3, monkeypatch):
         s3.relay.allowance = float("inf")
 
     waits, s3.relay.allowance = [], 300_000
-    monkeypatch.setattr(stores, "RETRY_SECONDS", 300)
-    monkeypatch.setattr(stores, "sleep", restored)
+    monkeypatch.setattr(object_stores, "RETRY_SECONDS", 300)
+    monkeypatch.setattr(object_stores, "sleep", restored)
     assert (audit(log).decisions, len(waits)) == (40_000, 1)
 
 
 def test_a_server_that_never_answers_is_given_up(s3, monkeypatch):
-    monkeypatch.setattr(stores, "SILENCE_SECONDS", 1)
+    monkeypatch.setattr(object_stores, "SILENCE_SECONDS", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(InputError, match="Timeout"):
         audit(f"s3://logs/log.csv?scheme=http&endpoint_override=127.0.0.1:{silent.getsockname()[1]}")
 
 
 def test_ranges_of_two_versions_of_an_object_are_not_put_together(s3, monkeypatch):
-    monkeypatch.setattr(stores, "WHOLE_BYTES", 10)
-    with stores.locate(s3.put("changing.csv", LOG)).open() as file:
+    monkeypatch.setattr(object_stores, "WHOLE_BYTES", 10)
+    with object_stores.locate(s3.put("changing.csv", LOG)).open() as file:
         file.read(10)
         s3.put("changing.csv", LOG * 2)
         with pytest.raises(InputError, match="changed while"):
@@ -169,7 +169,7 @@ def test_watch_follows_a_prefix_through_an_outage_and_a_restart(s3, watch, tmp_p
     ],
 )
 def test_an_address_is_shown_without_credentials(address, shown):
-    assert stores.shown(address) == shown
+    assert object_stores.without_credentials(address) == shown
 
 
 @pytest.fixture
@@ -226,6 +226,8 @@ def test_delta_without_its_extra_or_under_watch(delta, cli, tmp_path, monkeypatc
 
 
 def test_pyarrow_still_pickles_an_s3_file_system_as_one_dict_of_options():
-    system, _ = stores._connect("s3://me:secret@bucket/?region=us-east-1&endpoint_override=127.0.0.1:1&scheme=http")
+    system, _ = object_stores._connect(
+        "s3://me:secret@bucket/?region=us-east-1&endpoint_override=127.0.0.1:1&scheme=http"
+    )
     _, (options,) = system.__reduce__()
-    assert (options["request_timeout"], options["access_key"]) == (stores.SILENCE_SECONDS, "me")
+    assert (options["request_timeout"], options["access_key"]) == (object_stores.SILENCE_SECONDS, "me")

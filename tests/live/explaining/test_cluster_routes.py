@@ -11,11 +11,11 @@ from threading import Event
 import pytest
 from playwright.sync_api import expect
 
-from er_monitor.analysis.subject import ClusterRef
+from er_monitor.analysis.explanation.cluster_lookup import ClusterRef
 from er_monitor.live.explaining import explainer
-from er_monitor.live.server import create_app
-from er_monitor.live.serving import Access
-from er_monitor.live.watch import Watch
+from er_monitor.live.flask_app import create_app
+from er_monitor.live.http_server import Access
+from er_monitor.live.watch_loop import Watch
 from er_monitor.options import Options
 from tests.helpers import chain, clique, fetch, links, program, wait_for, write_lines
 
@@ -39,7 +39,7 @@ def write_table(path, events, delimiter):
 def monitor_with(events, **options):
     """A live monitor in this process, and a client for it."""
     watch = Watch(Options(**options))
-    watch.board.publish(ready=True)
+    watch.state.publish(ready=True)
     http = create_app(watch, Access(True, "")).test_client()
     post(http, events)
     return watch, http
@@ -179,10 +179,10 @@ def test_readers_share_a_study_that_starves_nothing_and_ends_when_they_have_left
 
 def test_a_result_is_not_given_again_once_an_event_has_come():
     watch, http = monitor_with(links("a-b", score=0.9))
-    studies = explainer.Explainer(watch.board, watch.records)
+    studies = explainer.Explainer(watch.state, watch.records)
 
     def studied():
-        return studies.job_for(ClusterRef.of(watch.board._view, "a")).wait(lambda: True)
+        return studies.job_for(ClusterRef.of(watch.state._view, "a")).wait(lambda: True)
 
     assert studied() is studied()
     post(http, links("b-c", score=0.9))

@@ -8,8 +8,8 @@ from threading import Thread
 
 import pytest
 
-from er_monitor.live.notify.courier import STORM_SECONDS, Sender
 from er_monitor.live.notify.message import ALERTS_NAMED, Wording
+from er_monitor.live.notify.sender import STORM_SECONDS, Sender
 from er_monitor.notices import Notices
 from tests.helpers import chain, fetch, free_port, monitor_of, wait_for, write_lines
 

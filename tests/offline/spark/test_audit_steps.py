@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from er_monitor import InputError, audit
-from er_monitor.core.summed import SUMS, Bench, terms
+from er_monitor.core.aggregate_rules import SUMS, AggregateRules, member_terms
 from tests.helpers import (
     assert_holds,
     chain,
@@ -210,31 +210,38 @@ def test_one_machine_does_without_pyspark_and_spark_names_the_extra(file):
 @pytest.mark.parametrize("seed", range(12))
 def test_summed_evidence_is_judged_as_the_engine_judges_its_own(seed):
     rng = random.Random(seed)
-    monitor = monitor_of(story(rng), random_gold(rng, 150), sampling="entities")._run.monitor
+    monitor = monitor_of(story(rng), random_gold(rng, 150), sampling="entities")._run.engine
     graph, live = monitor.graph, monitor.graph.live_records()
     records, pairs = graph.state.records, graph.state.pairs[: graph.totals["pairs"]]
     inside = pairs[(pairs["since"] < 0) & (records["cluster"][pairs["left"]] == records["cluster"][pairs["right"]])]
     rejections = np.bincount(np.append(inside["left"], inside["right"]), minlength=len(records))
-    members = terms(records["links"][live], rejections[live], records["assignment"][live] >= 0)
+    members = member_terms(records["links"][live], rejections[live], records["assignment"][live] >= 0)
     sums = {name: np.zeros(graph.rows, np.int64) for name in SUMS}
     for name, values in members.items():
         np.add.at(sums[name], records["cluster"][live], values)
     sums |= {name: graph.state.clusters[name][: graph.rows] for name in ("labelled", "entities")}
 
     used, tracked = sums["records"] > 0, graph.tracked()
-    bench = Bench.of(monitor.settings, sums["records"][used], sums["link_ends"][used], np.ones(used.sum()))
+    bench = AggregateRules.of(monitor.settings, sums["records"][used], sums["link_ends"][used], np.ones(used.sum()))
     assert bench.norms[0].tolist() == graph.norms.tolist()
     evidence = bench._judged({name: column[tracked["cluster"]] for name, column in sums.items()})
-    assert tracked["signs"].any()
-    for name in {*tracked.dtype.names} - {"cluster", "hub", "told", "wake_records", "wake_entities", "wake_breaches"}:
+    assert tracked["matched_rules"].any()
+    for name in {*tracked.dtype.names} - {
+        "cluster",
+        "hub",
+        "alert_rules",
+        "pause_at_records",
+        "pause_at_entities",
+        "pause_at_breaches",
+    }:
         assert evidence[name].tolist() == tracked[name].tolist(), name
 
 
 def test_the_private_parts_of_pyspark_still_cache_a_frame_without_its_plan_and_release_it(spark):
-    from er_monitor.audit.spark.work import Work
+    from er_monitor.offline.spark.job import SparkJob
 
-    job, original = Work(spark), spark.range(10).where("id > 6")
-    cached = job.keep(original)
+    job, original = SparkJob(spark), spark.range(10).where("id > 6")
+    cached = job.cache(original)
     assert [row.id for row in cached.collect()] == [7, 8, 9]
     assert "Filter" not in cached._jdf.queryExecution().logical().toString()
     assert original.storageLevel.useDisk

@@ -5,6 +5,6 @@ positions (`rotation`, `position`), and reads a block of the oldest file that ha
 `incremental_parser`).
 """
 
-from er_monitor.inputs.sources.follow.finished import Finished, finished_file
+from er_monitor.inputs.sources.follow.finished_log import FinishedLog, finished_file
 
-__all__ = ["Finished", "finished_file"]
+__all__ = ["FinishedLog", "finished_file"]

@@ -28,10 +28,10 @@ def joined(batches: Iterable[Batch]) -> Batch:
     placed = list(zip(parts, accumulate((len(part.events) for part in parts), initial=0), strict=False))
     fields = [_renumbered(part.fields, start) for part, start in placed if part.fields is not None]
     return Batch(
-        Events.joined([part.events for part in parts]),
+        Events.concatenate([part.events for part in parts]),
         [replace(bad, after=bad.after + start) for part, start in placed for bad in part.invalid],
         sum(part.skipped for part in parts),
-        sum(part.set_aside for part in parts),
+        sum(part.invalid_unlisted for part in parts),
         pa.concat_tables(fields, promote_options="permissive") if fields else None,
     )
 
@@ -45,6 +45,6 @@ def without_first(batch: Batch, events: int, invalid: int, skipped: int) -> Batc
         batch.events[events:],
         [replace(bad, after=max(0, bad.after - events)) for bad in batch.invalid[invalid:]],
         max(0, batch.skipped - skipped),
-        max(0, batch.set_aside - max(0, invalid - len(batch.invalid))),
+        max(0, batch.invalid_unlisted - max(0, invalid - len(batch.invalid))),
         None if fields is None else _renumbered(fields.filter(pc.field("row") >= events), -events),
     )

@@ -9,10 +9,17 @@
 
 from contextlib import suppress
 
-from er_monitor.inputs.sources.follow.family import HEAD_BYTES, DecompressionError, LogFile, LogListing, oldest_first
-from er_monitor.inputs.sources.follow.marks import FilePosition, opening_of
+from er_monitor.inputs.sources.follow.position import FilePosition, opening_of
+from er_monitor.inputs.sources.follow.rotated_files import (
+    HEAD_BYTES,
+    DecompressionError,
+    LogFile,
+    LogListing,
+    oldest_first,
+)
 from er_monitor.inputs.sources.follow.tail import LogContext, Tail
-from er_monitor.inputs.sources.source import Bookmark
+from er_monitor.inputs.sources.interface import Bookmark
+from er_monitor.notices import NoticeCode
 
 # Positions are kept for this many rotated files. Older files are ignored by their modification time.
 FILES_REMEMBERED = 100
@@ -34,7 +41,7 @@ def initial_positions(listing: LogListing, format_1: Bookmark, log: LogContext) 
     positions = ((file, FilePosition.of_format_1(format_1, file)) for file in listing.files if format_1)
     matched, current = next(((file, position) for file, position in positions if position), (None, FilePosition()))
     if format_1 and not matched:
-        log.keep_notice("source_gap", _truncated(listing, format_1["line"]))
+        log.keep_notice(NoticeCode.SOURCE_GAP, _truncated(listing, format_1["line"]))
     past = [file for file in listing.others if file.numbers and file is not matched]
     if matched and matched is not listing.live:
         past = [file for file in past if file.changed < matched.changed]
@@ -68,7 +75,7 @@ class RotationMatch:
         self._current = tails[-1]
         self._unmatched = list(listing.files)
         self._file_of: dict[Tail, LogFile] = {}
-        self._notices: list[tuple[str, str]] = []
+        self._notices: list[tuple[NoticeCode, str]] = []
         self._tails = tails
         for find in (self._by_identity, self._by_content):
             for tail in reversed(tails):
@@ -222,12 +229,14 @@ class RotationMatch:
                     f"{path} was replaced by other content after its line {position.line:,}. The file is read from its "
                     "start, so events that it repeats are counted twice, and those that it lacks stay in force"
                 )
-                self._notices.append(("source_repeats", message))
+                self._notices.append((NoticeCode.SOURCE_REPEATS, message))
             return True
         if position.opening:
             if not position.done:
                 gone = f"a rotated copy of {path} has gone, and its events after line {position.line:,} are missing"
-                self._notices.append(("source_gap", _truncated(self._listing, position.line) if is_current else gone))
+                self._notices.append(
+                    (NoticeCode.SOURCE_GAP, _truncated(self._listing, position.line) if is_current else gone)
+                )
             return False
         others = [file for file in self._unmatched if file is not self._live]
         if any(file.inode == position.inode and not self._has_rows(file.head) for file in others):
@@ -237,7 +246,7 @@ class RotationMatch:
         accounted = any(file.has_rotated_name and (file.compressed or truncated) for file in others)
         if is_current and position.inode is not None and not tail.broken and not accounted:
             message = f"{path} had no rows when the monitor stopped, and is another file now. Any between are missing"
-            self._notices.append(("source_gap", message))
+            self._notices.append((NoticeCode.SOURCE_GAP, message))
         return False
 
     def _is_to_be_read(self, file: LogFile, new_files: list[LogFile]) -> bool:
@@ -260,7 +269,9 @@ class RotationMatch:
         return True
 
     def _ignore(self, file: LogFile, why: str) -> bool:
-        self._notices.append(("source_gap", f"{file.path} {why}, so it is not read, and its events may be missing"))
+        self._notices.append(
+            (NoticeCode.SOURCE_GAP, f"{file.path} {why}, so it is not read, and its events may be missing")
+        )
         return False
 
     def _notice_gaps(self, new_files: list[LogFile]) -> None:
@@ -274,7 +285,7 @@ class RotationMatch:
             )
             if absent := set(between) - {file.counter for file in self._listing.others}:
                 message = f"rotated copy number {min(absent)} of {self._listing.path} has gone; its events are missing"
-                self._notices.append(("source_gap", message))
+                self._notices.append((NoticeCode.SOURCE_GAP, message))
         if not matched.numbers:  # names such as log.csv.old tell no order
             for file in self._unmatched:
                 related = file is not self._live and file.path.name.startswith(self._listing.path.name)

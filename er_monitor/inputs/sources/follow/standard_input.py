@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from er_monitor.errors import SourceUnavailable
-from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.sources.ahead import read_ahead
+from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.sources.follow.batches import is_empty
-from er_monitor.inputs.sources.follow.family import READ_BYTES
-from er_monitor.inputs.sources.follow.feed import IncrementalParser
-from er_monitor.inputs.sources.source import IDLE_SECONDS, Bookmark, Source
-from er_monitor.inputs.sources.trouble import TransientNotice
+from er_monitor.inputs.sources.follow.incremental_parser import IncrementalParser
+from er_monitor.inputs.sources.follow.rotated_files import READ_BYTES
+from er_monitor.inputs.sources.interface import IDLE_SECONDS, Bookmark, Source
+from er_monitor.inputs.sources.read_ahead import read_ahead
+from er_monitor.inputs.sources.transient_notices import TransientNotice
 from er_monitor.model import Batch
+from er_monitor.notices import NoticeCode
 
 
 class StandardInput(Source):
@@ -21,14 +22,14 @@ class StandardInput(Source):
 
     name = "standard input"
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: ReadContext) -> None:
         super().__init__()
         self._reading = reading
 
     def read(self, bookmark: Bookmark) -> Iterator[tuple[Batch, Bookmark]]:
         notices = self._reading.notices
         parser = IncrementalParser(self.name, self._reading, False, time.monotonic)
-        stalled = TransientNotice(notices, "source_stalled", self.name)
+        stalled = TransientNotice(notices, NoticeCode.SOURCE_STALLED, self.name)
         self.up = True
         try:
             with closing(read_ahead(iter(lambda: os.read(0, READ_BYTES), b""), IDLE_SECONDS)) as blocks:
@@ -48,4 +49,4 @@ class StandardInput(Source):
         finally:
             self.up, self.lag = False, None
         stalled.set("")
-        notices.add("source_down", "standard input has ended; still serving until stopped")
+        notices.add(NoticeCode.SOURCE_DOWN, "standard input has ended; still serving until stopped")

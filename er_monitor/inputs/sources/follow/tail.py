@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from er_monitor.inputs.formats.delimited import DELIMITERS
-from er_monitor.inputs.sources.follow import family
+from er_monitor.inputs.sources.follow import rotated_files
 from er_monitor.inputs.sources.follow.batches import is_empty, joined
-from er_monitor.inputs.sources.follow.family import HEAD_BYTES, LogFile
-from er_monitor.inputs.sources.follow.feed import IncrementalParser
-from er_monitor.inputs.sources.follow.marks import FilePosition, ends_of, opening_of
-from er_monitor.inputs.sources.follow.polled import PATIENCE_SECONDS, Clock, UnchangedTimer
-from er_monitor.model import Batch, Invalid
+from er_monitor.inputs.sources.follow.incremental_parser import IncrementalParser
+from er_monitor.inputs.sources.follow.polling import PATIENCE_SECONDS, Clock, UnchangedTimer
+from er_monitor.inputs.sources.follow.position import FilePosition, ends_of, opening_of
+from er_monitor.inputs.sources.follow.rotated_files import HEAD_BYTES, LogFile
+from er_monitor.model import Batch, InvalidEvent
+from er_monitor.notices import NoticeCode
 
 # A rotated file stays open for so long after its last write, in case it has been deleted or moved away.
 LINGER_SECONDS = 60
@@ -24,7 +25,7 @@ class LogContext:
     """The state that the tails of one log share."""
 
     new_parser: Callable[[], IncrementalParser]
-    keep_notice: Callable[[str, str], None]  # adds a notice that survives restarts, from a code and a message
+    keep_notice: Callable[[NoticeCode, str], None]  # adds a notice that survives restarts
     clock: Clock
     header: bytes = b""  # the latest header line
 
@@ -132,7 +133,7 @@ class Tail:
 
     def _open(self, file: LogFile) -> None:
         position, parser = self.position, self._log.new_parser()
-        start = file.read(0, min(position.offset, family.READ_BYTES + HEAD_BYTES)).lstrip(b"\0")
+        start = file.read(0, min(position.offset, rotated_files.READ_BYTES + HEAD_BYTES)).lstrip(b"\0")
         parser.learn_format(position.header.encode(errors="surrogateescape") + start)
         parser.start_at(position.offset, position.line)
         self._first, self._last = ends_of(file, position.offset)
@@ -155,10 +156,10 @@ class Tail:
 
     def _fill(self, file: LogFile) -> None:
         if file.compressed:
-            data = file.read(self._read_to, family.READ_BYTES)
-            self._ended = len(data) < family.READ_BYTES
+            data = file.read(self._read_to, rotated_files.READ_BYTES)
+            self._ended = len(data) < rotated_files.READ_BYTES
         else:
-            data = file.read(self._read_to, min(family.READ_BYTES, self._size - self._read_to))
+            data = file.read(self._read_to, min(rotated_files.READ_BYTES, self._size - self._read_to))
             self._verify(file)  # after the read, so that nothing is taken from a file that was truncated under it
         if self.broken:
             return
@@ -186,7 +187,7 @@ class Tail:
         as_wide = len(_SEPARATORS.findall(lines.partition(b"\n")[0])) >= len(_SEPARATORS.findall(header))
         if trial.invalid and trial.invalid[0].after == 0 and as_wide:
             self._log.keep_notice(
-                "header_assumed",
+                NoticeCode.HEADER_ASSUMED,
                 f"{parser.name} begins anew with a line that is neither a known header nor an event. "
                 "Its rows are read under the header that it had before",
             )
@@ -228,11 +229,11 @@ class Tail:
         self._advance_position(batch)
         self.position = replace(self.position, cut=True)
         self._log.keep_notice(
-            "source_gap",
+            NoticeCode.SOURCE_GAP,
             f"{parser.origin}: the file was rotated in the middle of this line. The half line is counted as invalid, "
             "so its event may be missing, and the first line of the next file may be its other half",
         )
-        cut = Invalid(parser.origin, "the file was rotated before the line ended")
+        cut = InvalidEvent(parser.origin, "the file was rotated before the line ended")
         return joined([batch, Batch(invalid=[cut])])
 
     def _advance_position(self, batch: Batch) -> None:

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from kafka import KafkaConsumer, TopicPartition, errors
 
 from er_monitor.errors import SourceUnavailable
-from er_monitor.inputs.sources.kafka.client import TIMEOUT_MS, Address
 from er_monitor.inputs.sources.kafka.library_internals import WRONG_CREDENTIALS, LogListener, new_network_client
+from er_monitor.inputs.sources.kafka.settings import TIMEOUT_MS, TopicAddress
 
 METADATA_MS = 3000
 # The fallback for Kafka-compatible brokers whose answer to the newest ApiVersions request is malformed.
@@ -35,7 +35,7 @@ class Connection:
         listener: Collects the failures and quotas that kafka-python only logs.
     """
 
-    def __init__(self, address: Address, settings: Mapping[str, Any], group: str | None) -> None:
+    def __init__(self, address: TopicAddress, settings: Mapping[str, Any], group: str | None) -> None:
         self._address = address
         self._settings = dict(settings)
         self._clients: list[Any] = []

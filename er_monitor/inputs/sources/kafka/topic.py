@@ -9,16 +9,22 @@ from typing import Any
 from kafka import KafkaConsumer, TopicPartition, errors
 
 from er_monitor.errors import InputError, NotFound, SourceUnavailable, UsageError
-from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.sources.carried import BookmarkState
-from er_monitor.inputs.sources.kafka.chores import Housekeeping, open_transaction
-from er_monitor.inputs.sources.kafka.client import DEFAULT_GROUP, TIMEOUT_MS, Address, all_settings, client_settings
+from er_monitor.inputs.read_context import ReadContext
+from er_monitor.inputs.sources.bookmark_state import BookmarkState
+from er_monitor.inputs.sources.interface import Bookmark, Source
 from er_monitor.inputs.sources.kafka.connection import AuthenticationFailed, Connection
-from er_monitor.inputs.sources.kafka.messages import MessageDecoder
-from er_monitor.inputs.sources.source import Bookmark, Source
-from er_monitor.inputs.sources.trouble import TransientNotice
+from er_monitor.inputs.sources.kafka.decoding import MessageDecoder
+from er_monitor.inputs.sources.kafka.housekeeping import Housekeeping, open_transaction
+from er_monitor.inputs.sources.kafka.settings import (
+    DEFAULT_GROUP,
+    TIMEOUT_MS,
+    TopicAddress,
+    all_settings,
+    client_settings,
+)
+from er_monitor.inputs.sources.transient_notices import TransientNotice
 from er_monitor.model import Batch
-from er_monitor.notices import log
+from er_monitor.notices import NoticeCode, log
 
 BATCH_SECONDS = 0.2
 PROBE_SECONDS = 2
@@ -47,9 +53,9 @@ class KafkaTopic(Source):
 
     lag_unit = "messages"
 
-    def __init__(self, url: str, reading: Reading, follow: bool, accept_loss: bool = False) -> None:
+    def __init__(self, url: str, reading: ReadContext, follow: bool, accept_loss: bool = False) -> None:
         super().__init__()
-        self._address = Address.parse(url)
+        self._address = TopicAddress.parse(url)
         self._notices = reading.notices
         self._follow = follow
         self._accept_loss = accept_loss
@@ -59,7 +65,7 @@ class KafkaTopic(Source):
         self._decoder = MessageDecoder(self.name, url, reading, all_settings(reading.kafka))
         self._housekeeping = Housekeeping(self.name, url, self._group, reading.notices)
         self._state = BookmarkState(reading, accept_loss)
-        self._down = TransientNotice(reading.notices, "source_down", url)
+        self._down = TransientNotice(reading.notices, NoticeCode.SOURCE_DOWN, url)
         self._positions: Bookmark = {}
         self._ends: dict[TopicPartition, int] = {}
         self._has_connected = False
@@ -142,7 +148,9 @@ class KafkaTopic(Source):
             raise _MessagesLost(
                 f"{self.name}: {cause}. To go on from the oldest message there is, add --accept-data-loss"
             )
-        self._state.keep_notice("source_gap", f"{self.name}: {cause}; going on from the oldest message there is")
+        self._state.keep_notice(
+            NoticeCode.SOURCE_GAP, f"{self.name}: {cause}; going on from the oldest message there is"
+        )
 
     def _assign(self, connection: Connection, partitions: list[TopicPartition]) -> None:
         """Assign the partitions, check that no unread message has gone, and seek to the stored positions."""
@@ -155,7 +163,7 @@ class KafkaTopic(Source):
             self._ends = consumer.end_offsets(partitions, timeout_ms=TIMEOUT_MS)
             for partition, end in self._ends.items():
                 if end < ends[partition]:
-                    self._notices.add("source_stalled", open_transaction(self.name, partition, end))
+                    self._notices.add(NoticeCode.SOURCE_STALLED, open_transaction(self.name, partition, end))
         if len(self._positions) > len(partitions) or any(
             self._positions.get(str(p.partition), {}).get("next", 0) > ends[p] for p in partitions
         ):

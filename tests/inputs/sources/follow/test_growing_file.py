@@ -9,8 +9,8 @@ import zlib
 import pytest
 
 from er_monitor import InputError, audit
-from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.sources.follow import family, rotation
+from er_monitor.inputs.read_context import ReadContext
+from er_monitor.inputs.sources.follow import rotated_files, rotation
 from tests.helpers import wait_for
 from tests.logs import (
     HEADER,
@@ -382,10 +382,10 @@ def test_a_line_that_is_too_long_is_one_invalid_event_over_restarts(log, followe
     ],
 )
 def test_events_notices_inputs_and_fields_are_those_of_a_replay(tmp_path, monkeypatch, name, text, options):
-    monkeypatch.setattr(family, "READ_BYTES", 41)
+    monkeypatch.setattr(rotated_files, "READ_BYTES", 41)
     (log := tmp_path / name).write_bytes(text.encode())
     expected, follower = (
-        replayed(log, reading := Reading(fields=None, **options)),
+        replayed(log, reading := ReadContext(fields=None, **options)),
         Follower(log, fields=None, **options),
     )
     while follower.restart().step() and (follower.step() or True) and follower.source.lag:

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from er_monitor import InputError
-from er_monitor.inputs.reading import Reading
-from er_monitor.inputs.sources.follow.parts import PartFolder
+from er_monitor.inputs.read_context import ReadContext
+from er_monitor.inputs.sources.follow.part_folder import PartFolder
 from tests.logs import HEADER, Follower, append, events_of, replayed, rows
 
 
@@ -107,7 +107,7 @@ def test_a_restart_at_every_step_ends_as_a_replay(tmp_path):
     (folder := tmp_path / "parts").mkdir()
     write(folder / "segment=north/part-0.parquet", 0, 140_000)
     shutil.copytree(folder / "segment=north", folder / "segment=south")
-    follower, expected = follow(folder), replayed(folder, reading := Reading())
+    follower, expected = follow(folder), replayed(folder, reading := ReadContext())
     while follower.restart().step():
         pass
     assert events_of(follower.all) == events_of(expected)

@@ -7,7 +7,7 @@ from itertools import count
 
 import pytest
 
-from er_monitor.inputs.sources.follow import family
+from er_monitor.inputs.sources.follow import rotated_files
 from tests.logs import (
     HEADER,
     PACKERS,
@@ -130,7 +130,7 @@ class Writer:
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_any_mix_of_writes_rotations_and_restarts_ends_as_a_replay(tmp_path, monkeypatch, suffix, seed):
     rng = random.Random(seed)
-    monkeypatch.setattr(family, "READ_BYTES", rng.choice([50, 300, 2**20]))
+    monkeypatch.setattr(rotated_files, "READ_BYTES", rng.choice([50, 300, 2**20]))
     (folder := tmp_path / "logs").mkdir()
     writer = Writer(folder / f"log{suffix}", rng)
     follower, eagerness, replacements = Follower(writer.path).drain(), rng.choice([0.1, 0.5, 0.9]), 0

@@ -13,10 +13,10 @@ from kafka.errors import KafkaConnectionError, KafkaTimeoutError, RequestTimedOu
 from kafka.net.transport import KafkaSSLTransport
 
 from er_monitor import InputError, audit
-from er_monitor.inputs.sources.kafka import client
-from er_monitor.inputs.sources.kafka.client import Address, client_settings
+from er_monitor.inputs.sources.kafka import settings as client
 from er_monitor.inputs.sources.kafka.connection import Connection
 from er_monitor.inputs.sources.kafka.library_internals import LogListener
+from er_monitor.inputs.sources.kafka.settings import TopicAddress, client_settings
 from tests.helpers import links, wait_for
 from tests.servers import GUEST, SASL_PASSWORD, SASL_USER, Topic, json_service
 
@@ -122,11 +122,11 @@ def test_oauthbearer_gets_its_token_from_the_provider(apache_kafka, filled):
 def test_settings_that_cannot_work_are_refused_by_name(monkeypatch, settings, words):
     monkeypatch.setattr(client, "find_spec", lambda _: None)
     with pytest.raises(InputError, match=words):
-        client_settings(Address("127.0.0.1:1", "t"), {"security_protocol": "SASL_SSL"} | settings)
+        client_settings(TopicAddress("127.0.0.1:1", "t"), {"security_protocol": "SASL_SSL"} | settings)
 
 
 def test_the_variables_of_a_kubernetes_service_are_no_settings_but_a_misspelling_is_refused(monkeypatch):
-    address = Address("127.0.0.1:1", "t")
+    address = TopicAddress("127.0.0.1:1", "t")
     before = client_settings(address, {})
     for name in ("SERVICE_HOST", "SERVICE_PORT", "SERVICE_PORT_TLS", "PORT", "PORT_9092_TCP_ADDR", "BOOTSTRAP_PORT"):
         monkeypatch.setenv(f"ER_MONITOR_KAFKA_{name}", "1")
@@ -137,7 +137,7 @@ def test_the_variables_of_a_kubernetes_service_are_no_settings_but_a_misspelling
 
 
 def test_the_protocol_is_agreed_with_the_broker(filled):
-    address = Address.parse(filled.url)
+    address = TopicAddress.parse(filled.url)
     with closing(Connection(address, client_settings(address, {}), None)) as connection:
         assert connection.fetcher.config["api_version"] >= (4,)
 

@@ -151,7 +151,7 @@ def test_framed_messages_are_not_skipped_for_want_of_a_setting_or_the_extra(apac
     registry.schemas.clear()
     with pytest.raises(InputError, match="does not know its schema"):
         audit(topic.url, kafka=registry.settings, on_invalid="skip")
-    monkeypatch.delitem(sys.modules, "er_monitor.inputs.sources.kafka.registry")
+    monkeypatch.delitem(sys.modules, "er_monitor.inputs.sources.kafka.schema_registry")
     monkeypatch.setitem(sys.modules, "confluent_kafka.schema_registry", None)
     with pytest.raises(InputError, match=r"er-monitor\[registry\]"):
         audit(topic.url, kafka=registry.settings)

@@ -1,0 +1,1 @@
+"""What changed between runs, and is the later one worse?"""

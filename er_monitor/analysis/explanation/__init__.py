@@ -1,0 +1,1 @@
+"""Why is this cluster as it is, and what would repair it?"""

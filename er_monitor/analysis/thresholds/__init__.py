@@ -1,0 +1,1 @@
+"""Which threshold is best, and is it stable across data sets?"""

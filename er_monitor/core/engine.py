@@ -1,0 +1,235 @@
+"""The engine's entry point: entries go in, and snapshots and alert changes come out."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from er_monitor.core.array_growth import check_entries
+from er_monitor.core.auc import JudgedScores
+from er_monitor.core.compiled.apply_events import EventRows
+from er_monitor.core.compiled.cluster_members import collect_members
+from er_monitor.core.compiled.state import UNSEEN
+from er_monitor.core.detector.adwin import adwin_class
+from er_monitor.core.detector.alerts import AlertChange, AlertStore
+from er_monitor.core.detector.black_holes import BlackHoleDetector
+from er_monitor.core.detector.over_merging import large_clusters, over_merging, unlisted_suspects
+from er_monitor.core.detector.score_drift import Drift
+from er_monitor.core.gold_judge import EntityJudge, PairJudge, pair_keys
+from er_monitor.core.graph import Graph
+from er_monitor.core.id_table import NumberedEvents
+from er_monitor.core.segment_scores import JUDGED_ROW, SegmentScores
+from er_monitor.core.snapshot import GoldHistograms, Snapshot, histogram
+from er_monitor.errors import NotFound, UsageError
+from er_monitor.model import (
+    DECISION,
+    Acknowledgement,
+    Array,
+    Batch,
+    EntityBounds,
+    Entry,
+    Events,
+    FieldDigests,
+    Gold,
+    PairGold,
+)
+from er_monitor.notices import NoticeCode
+from er_monitor.options import Settings
+
+
+@dataclass
+class EventCounts:
+    """Running totals over all events. Deleting a record does not reduce them."""
+
+    decisions: int = 0
+    accepted: int = 0
+    unscored: int = 0
+    invalid: int = 0
+    skipped: int = 0
+    time: float | None = None  # the latest that an event gave
+
+
+class Engine:
+    """Maintains clusters, accuracy figures and alerts over a sequence of entries.
+
+    It is not thread-safe. Code outside the core changes it through `apply`, and reads it through a `View`.
+
+    Args:
+        settings: The settings that affect results.
+        segments: Where to keep judged decisions for the stability measures, if those are wanted.
+        graph: A graph to take over. By default it starts empty.
+    """
+
+    def __init__(self, settings: Settings, segments: SegmentScores | None = None, graph: Graph | None = None) -> None:
+        self.settings, self.segments = settings, segments
+        self.graph = graph or Graph(settings)
+        self.gold: Gold | PairGold | None = None
+        self.judge: EntityJudge | PairJudge | None = None
+        self.ledger = AlertStore()
+        self.black_holes = BlackHoleDetector(self.graph, self.ledger)
+        self.drift = Drift(self.ledger)
+        self.judged = JudgedScores(settings.window)
+        self.counts, self.findings = EventCounts(), EntityBounds()
+        self.applied_early = 0  # events of the next batch that `SingleDecisions` has already applied to the clusters
+        self._gold_met = False
+
+    @property
+    def position(self) -> int:
+        """How many valid events have been applied."""
+        return self.graph.position
+
+    def numbered(self, batch: Batch) -> Batch:
+        """Return the batch with its ids interned. Another thread may do this while the previous batch is applied."""
+        return replace(batch, events=self.graph.ids.numbered(batch.events))
+
+    def check(self, acknowledgement: Acknowledgement) -> Acknowledgement:
+        """Validate an acknowledgement, without applying it.
+
+        Returns:
+            The acknowledgement with its size, EC and threshold filled in. This is the form to journal.
+
+        Raises:
+            NotFound: There is no such open alert.
+            UsageError: The cluster or the threshold has changed since the person saw it.
+        """
+        return self.black_holes.check_acknowledgement(acknowledgement)
+
+    def check_capacity(self, entry: Entry) -> None:
+        """Raise `InputError` if an entry could take the engine past its limit of records or pairs. Changes nothing."""
+        ids = pairs = 0
+        if isinstance(entry, Batch):
+            pairs = len(entry.events)
+            ids = 0 if isinstance(entry.events, NumberedEvents) else 2 * pairs
+        elif isinstance(entry, Gold | FieldDigests):
+            ids = len(entry.records)
+        elif isinstance(entry, PairGold):
+            ids = 2 * len(entry.left)
+        check_entries(max(self.graph.ids.count + ids, int(self.graph.totals["pairs"]) + pairs))
+
+    @property
+    def reclaimable_share(self) -> float:
+        """The approximate share of rows held by deleted records and their pairs. Restoring a checkpoint frees them."""
+        totals = self.graph.totals
+        return int(max(0, totals["deleted"]) + totals["gone_pairs"]) / max(1, int(totals["rows"] + totals["pairs"]))
+
+    def apply(self, entry: Entry) -> list[AlertChange]:
+        """Apply one entry: a batch of events, gold, field values, an acknowledgement, or what answers show.
+
+        Returns:
+            The alert changes that it caused, in order, each with its event's time where there is one.
+
+        Raises:
+            InputError: The entry does not fit in the engine. Nothing was changed.
+        """
+        self.check_capacity(entry)
+        start = self.position - self.applied_early
+        if isinstance(entry, Batch):
+            self.counts.invalid += entry.invalid_count
+            self.counts.skipped += entry.skipped
+            if len(entry.events):
+                self._apply_events(entry.events)
+        elif isinstance(entry, Acknowledgement):
+            with suppress(NotFound, UsageError):  # a journal may be replayed under other settings
+                self.black_holes.acknowledge(entry)
+        elif isinstance(entry, FieldDigests):
+            self._evaluate_rules(self.graph.set_values(entry))
+        elif isinstance(entry, EntityBounds):
+            self.findings = entry
+            self._evaluate_rules(self.graph.set_findings(entry.all))
+        else:
+            self._set_gold(entry)
+        changes = self.ledger.take_changes()
+        if isinstance(entry, Batch) and entry.events.time is not None:
+            return [_with_time(change, entry.events.time, start) for change in changes]
+        return changes
+
+    def snapshot(self) -> Snapshot:
+        """Return the current counts, histograms and alerts."""
+        graph = self.graph
+        alerts = self.ledger.alerts | self.black_holes.current()
+        return Snapshot(
+            settings=self.settings,
+            position=self.position,
+            **vars(self.counts),
+            records=int(graph.totals["records"]),
+            clusters=int(graph.totals["clusters"]),
+            sizes=histogram(graph.state.census.sizes[: graph.totals["largest"] + 1]),
+            gold=GoldHistograms.of(graph) if isinstance(self.gold, Gold) else None,
+            gold_unmet=self._gold_unmet(),
+            curves=self.judged.curves(),
+            alerts=tuple(sorted(alerts.values(), key=lambda alert: (alert.opened_at, alert.id))),
+            unlisted_suspects=unlisted_suspects(graph),
+            over_merging=over_merging(graph, self.black_holes.acknowledged()),
+            large_clusters=large_clusters(graph),
+        )
+
+    def _gold_unmet(self) -> bool:
+        if isinstance(self.judge, PairJudge):
+            self._gold_met = self._gold_met or (self.graph.state.records["status"][self.judge.listed] != UNSEEN).any()
+            return not self._gold_met
+        return isinstance(self.gold, Gold) and int(self.graph.totals[NoticeCode.GOLD_UNSEEN]) == len(self.gold.records)
+
+    def _set_gold(self, gold: Gold | PairGold) -> None:
+        earlier = self.graph.gold_records
+        self.gold = gold
+        self._gold_met = False
+        if isinstance(gold, Gold):
+            self.graph.set_gold(gold)
+            self.judge = EntityJudge(gold, self.graph.gold_records, self.settings)
+        else:
+            self.graph.set_gold(None)
+            self.judge = PairJudge(gold, *self.graph.number(gold.left, gold.right))
+        self._evaluate_rules(self.graph.state.records["cluster"][np.append(earlier, self.graph.gold_records)])
+
+    def _evaluate_rules(self, clusters: Array) -> None:
+        self.graph.evaluate_rules(clusters)
+        self.black_holes.update_alerts(self.graph.clusters_to_check())
+
+    def _apply_events(self, events: Events) -> None:
+        graph, holes = self.graph, self.black_holes
+        rows = graph.prepare(events)
+        done = self.applied_early
+        start = self.position - done
+        self.applied_early = 0
+        while done < len(events):
+            done = graph.apply(rows, done, min(len(events), (holes.deadline or start + len(events)) - start))
+            holes.handle_pause()
+        self._count_and_judge(events, rows, start)
+
+    def _count_and_judge(self, events: Events, rows: EventRows, start: int) -> None:
+        decided = events.kind == DECISION
+        self.counts.decisions += int(np.count_nonzero(decided))
+        self.counts.accepted += int(np.count_nonzero(rows.accepted))
+        if events.time is not None and not np.isnan(latest := np.fmax.reduce(events.time)):
+            self.counts.time = float(latest if self.counts.time is None else max(latest, self.counts.time))
+        scored = decided & ~np.isnan(events.score)
+        self.counts.unscored += int(np.count_nonzero(decided & ~scored & ~rows.matched))
+        if "score-drift" not in self.settings.disable_rule:
+            self.drift.add(events.score[scored], np.flatnonzero(scored) + (start + 1))
+        if not self.judge:
+            return
+        signed_weights = self.judge(rows.left, rows.right)
+        judged = np.flatnonzero(scored & (signed_weights != 0))
+        self.judged.add(events.score[judged], signed_weights[judged])
+        if self.segments and len(judged):
+            table = np.empty(len(judged), JUDGED_ROW)
+            table["pair"] = pair_keys(rows.left[judged], rows.right[judged])
+            table["score"], table["verdict"] = events.score[judged], signed_weights[judged]
+            self.segments.add(None if events.segment is None else events.segment.take(judged), table)
+
+
+def _with_time(change: AlertChange, times: Array, start: int) -> AlertChange:
+    """Give a change the time of its event. `times` belong to the events after position `start`."""
+    time = float(times[change.position - start - 1]) if change.position > start else np.nan
+    return change if np.isnan(time) else change._replace(time=time)
+
+
+def warm_up() -> None:
+    """Compile or load all that the engine needs, so that a live engine does not stall on first use."""
+    engine = Engine(Settings(max_size=1, duplicate_free=("a",)))
+    one, other = pa.array(["a"]), pa.array(["b"])
+    engine.apply(Gold(one, np.zeros(1, np.int32), one))
+    engine.apply(Batch(Events(np.zeros(1, np.uint8), one, other, np.ones(1), np.ones(1, np.int8))))
+    collect_members(engine.graph.state, 0, np.empty(2, np.int32), np.empty(2, np.int32))
+    adwin_class()

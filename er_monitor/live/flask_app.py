@@ -1,0 +1,118 @@
+"""The Flask app of a live monitor: its routes, and the limits on how many slow requests run at once."""
+
+from collections.abc import Iterator
+from threading import Semaphore
+
+from flask import Flask, Response, abort, request
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from prometheus_client.exposition import choose_encoder
+from prometheus_client.registry import Collector
+
+from er_monitor.live import post_events
+from er_monitor.live.explaining.cluster_routes import BLUEPRINT, cluster_routes
+from er_monitor.live.http_server import THREADS, Access, guarded_app, json_response
+from er_monitor.live.maintenance.erasure import checked_ids
+from er_monitor.live.page_routes import QUICK_ROUTES, add_pages
+from er_monitor.live.response_cache import CoalescedResult
+from er_monitor.live.route_interface import LiveMonitor
+from er_monitor.model import Acknowledgement
+from er_monitor.outputs.prometheus_metrics import live_metrics
+
+PUBLIC_ROUTES = ("/metrics", "/healthz", "/readyz")
+
+# Other requests may take seconds. They get only some of the threads, so scrapes and the quick pages never wait.
+# Those about a cluster have as many again of their own, so they never crowd out the summary or an acknowledgement.
+SLOW_THREADS = (THREADS - post_events.POSTS_AT_ONCE - 8) // 2
+
+
+class _LiveCollector(Collector):
+    def __init__(self, monitor: LiveMonitor) -> None:
+        self._monitor = monitor
+
+    def collect(self) -> Iterator[Metric]:
+        state = self._monitor.state
+        return live_metrics(state.snapshot, self._monitor.health(), state.analysis)
+
+
+def create_app(monitor: LiveMonitor, access: Access) -> Flask:
+    """Build the app. Metrics and health are open to anyone, and routes that show ids need `access`."""
+    app = guarded_app(access, PUBLIC_ROUTES, post_events.POST_BYTES)
+    state = monitor.state
+    registry = CollectorRegistry()
+    registry.register(_LiveCollector(monitor))
+    ProcessCollector(registry=registry)
+    post_events.register(app, monitor)
+    slow, explaining = Semaphore(SLOW_THREADS), Semaphore(SLOW_THREADS)
+
+    @app.before_request
+    def admit() -> None:
+        if request.path in (*PUBLIC_ROUTES, post_events.ROUTE) or request.endpoint == "asset":
+            return
+        if not state.snapshot:
+            abort(503, "The journal is being replayed. Try again in a moment.")
+        if request.path in QUICK_ROUTES:
+            return
+        threads = explaining if request.blueprint == BLUEPRINT else slow
+        if not threads.acquire(blocking=False):
+            abort(503, "The monitor is busy with other pages. Try again in a moment.")
+        request.environ["er_monitor.threads"] = threads
+
+    @app.teardown_request
+    def release(_: BaseException | None) -> None:
+        if threads := request.environ.pop("er_monitor.threads", None):
+            threads.release()
+
+    @app.get("/metrics")
+    def metrics() -> Response:
+        encode, content_type = choose_encoder(request.headers.get("Accept", ""))
+        return Response(encode(registry), content_type=content_type)
+
+    @app.get("/healthz")
+    def healthz() -> Response:
+        failures = monitor.health().context.failures
+        return Response("\n".join(failures or ["ok"]) + "\n", 503 if failures else 200, mimetype="text/plain")
+
+    @app.get("/readyz")
+    def readyz() -> Response:
+        text, status = ("ready\n", 200) if state.snapshot else ("replaying the journal\n", 503)
+        return Response(text, status, mimetype="text/plain")
+
+    summaries = CoalescedResult(lambda: json_response(monitor.summary()).get_data(), lambda: state.position)
+
+    @app.get("/api/summary")
+    def summary() -> Response:
+        return Response(summaries.get(), mimetype="application/json")
+
+    add_pages(app, monitor)
+    app.register_blueprint(cluster_routes(monitor))
+
+    @app.post("/api/acknowledge")
+    def acknowledge() -> Response:
+        body = request.get_json()
+        fits = isinstance(body, dict) and isinstance(body.get("record"), str)
+        if not fits or not all(_is_count(body.get(name)) for name in ("size", "ec")):
+            abort(400, 'Send {"record": "ID"}, and perhaps the "size" and "ec" that you saw.')
+        monitor.acknowledge(Acknowledgement(body["record"], body.get("size"), body.get("ec")))
+        return json_response({"acknowledged": body["record"]})
+
+    @app.post("/api/unacknowledge")
+    def unacknowledge() -> Response:
+        body = request.get_json()
+        if not isinstance(body, dict) or not isinstance(body.get("record"), str):
+            abort(400, 'Send {"record": "ID"}.')
+        monitor.acknowledge(Acknowledgement(body["record"], withdrawn=True))
+        return json_response({"unacknowledged": body["record"]})
+
+    @app.post("/api/forget")
+    def forget() -> Response:
+        body = request.get_json()
+        if not isinstance(body, dict) or "record" not in body:
+            abort(400, 'Send {"record": "ID"}, or {"record": ["ID", ...]}.')
+        ids = checked_ids(body["record"] if isinstance(body["record"], list) else [body["record"]])
+        return json_response(monitor.forget(ids))
+
+    return app
+
+
+def _is_count(value: object) -> bool:
+    return value is None or (type(value) is int and 0 <= value < 2**31)

@@ -1,0 +1,178 @@
+"""The state that the writer of a live monitor shares with its readers: the engine, and what is published of it."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from threading import Event, Lock
+from typing import NamedTuple
+
+from er_monitor.analysis.causes.field_lookup import FieldLookup
+from er_monitor.analysis.causes.results import RunCauses
+from er_monitor.analysis.causes.run_causes import run_causes
+from er_monitor.analysis.explanation.cluster_copy import ClusterCopy, copy_clusters
+from er_monitor.analysis.measures.gold_overlap import FragmentedEntity
+from er_monitor.analysis.overview.cluster_lists import ListedCluster, worst_clusters
+from er_monitor.analysis.overview.derived_notices import GoldCoverage
+from er_monitor.analysis.overview.status import BackgroundAnalysis, MonitorHealth, Overview
+from er_monitor.analysis.overview.summary import Summary, SummaryInputs
+from er_monitor.analysis.overview.timeline import Timeline, TimelinePoint
+from er_monitor.analysis.thresholds.stability import measure_segments
+from er_monitor.core.detector.alerts import RESOLVED_KEPT, AlertChange
+from er_monitor.core.engine import Engine
+from er_monitor.core.snapshot import Snapshot
+from er_monitor.core.view import View
+from er_monitor.inputs.records.field_lookup import RecordFields
+from er_monitor.model import Batch, Entry, InvalidEvent
+
+ANALYSIS_SHARE = 0.05  # of the time, at most, goes to the estimates and the stability measures
+INVALID_SHOWN = 3
+
+
+class _Details(NamedTuple):
+    """The latest analysis, with the lists that only pages show."""
+
+    analysis: BackgroundAnalysis | None = None
+    worst: Sequence[ListedCluster] = ()
+    fragmented: Sequence[FragmentedEntity] = ()
+
+
+class SharedState:
+    """Guards the engine with a lock, and publishes results that any thread may read without it.
+
+    A published value is replaced, and never changed. Only `Committer` and erasure call `apply`, `swap` and `publish`.
+
+    Attributes:
+        engine: The engine. Any thread but the writer must use `locked_view` or `locked_engine`.
+        timeline: The points of the charts, guarded like the engine.
+        snapshot: The engine after the last commit. None until the monitor is ready.
+        analysis: The latest results of the analysis thread.
+        heartbeat: When the writer last showed that it is not stuck, by `time.monotonic`.
+        opened: When each alert opened, by its id: the time of its event, or else that of the clock.
+        invalid: The latest few invalid events.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.timeline = Timeline()
+        self.snapshot: Snapshot | None = None
+        self.analysis: BackgroundAnalysis | None = None
+        self.heartbeat = time.monotonic()
+        self.opened_times: dict[str, float] = {}
+        self.latest_invalid: tuple[InvalidEvent, ...] = ()
+        self._view = View(engine)
+        self._lock = Lock()
+        self._points: list[TimelinePoint] = []
+        self._details = _Details()
+
+    # Writing
+
+    def apply(self, entry: Entry) -> list[AlertChange]:
+        """Apply an entry to the engine, and return what it did to the alerts."""
+        with self._lock:
+            changes = self.timeline.apply(self.engine, entry)
+        clock = time.time() if self.snapshot else None  # events that are being replayed happened earlier
+        if opened := {each.alert.id: at for each in changes if each.what == "opened" and (at := each.time or clock)}:
+            self.opened_times = dict([*self.opened_times.items(), *opened.items()][-2 * RESOLVED_KEPT :])
+        if isinstance(entry, Batch):
+            self.latest_invalid = (*self.latest_invalid, *entry.invalid[-INVALID_SHOWN:])[-INVALID_SHOWN:]
+        return changes
+
+    def swap(self, engine: Engine) -> None:
+        """Replace the engine by one that was restored from a checkpoint. Results that may name an erased id go."""
+        with self._lock:
+            self.engine = engine
+            self._view = View(engine)
+            self.latest_invalid = ()
+            self._details = _Details()
+
+    def publish(self, ready: bool = False) -> None:
+        """Publish a snapshot of the engine. Nothing is published until the first call with `ready`."""
+        if ready or self.snapshot:
+            with self._lock:
+                snapshot = self._view.snapshot()
+                self._points = self.timeline.up_to(snapshot)
+                self.snapshot = snapshot
+                self.heartbeat = time.monotonic()
+
+    # Reading
+
+    @property
+    def position(self) -> int:
+        """The number of valid events that have been applied."""
+        return self.engine.position
+
+    @contextmanager
+    def locked_view(self) -> Iterator[View]:
+        """Give a view of the engine. Ingest waits until the block ends, so only copy what is needed."""
+        with self._lock:
+            yield self._view
+
+    @contextmanager
+    def locked_engine(self) -> Iterator[Engine]:
+        """Give the engine itself, to check an entry against it or to save it."""
+        with self._lock:
+            yield self.engine
+
+    def copy_cluster(self, record: str, lookup: FieldLookup) -> ClusterCopy:
+        """Copy a record's cluster, with its fields. The lock is released while the fields are read."""
+        return copy_clusters(self._view, [record], lookup, self._lock)[0]
+
+    def causes(self, lookup: FieldLookup) -> RunCauses:
+        """Find the causes that the black holes share. The lock is released while fields are read."""
+        return run_causes(self._view, lookup, self._lock)
+
+    def check_record_ids(self, records: RecordFields) -> None:
+        """Have `records` give a notice if its table has none of the engine's records."""
+        records.check_ids(self._view, self._lock)
+
+    def summary(self) -> Summary:
+        """Return the summary at this moment, without what the side inputs and the health add to it."""
+        with self._lock:
+            capture = SummaryInputs.of(self._view)
+        return capture.summary()
+
+    def overview(self, health: MonitorHealth) -> Overview:
+        """Combine the published verdict and counts with the latest analysis. This takes no lock."""
+        now = self.snapshot
+        assert now
+        analysis, worst, fragmented = self._details
+        earlier = analysis.summary if analysis else SummaryInputs(now, None, None, None, GoldCoverage(), None).summary()
+        observed = (earlier.observed or {}) | now.gold.observed if now.gold else earlier.observed
+        summary = replace(earlier, **vars(now), observed=observed, context=health.context)
+        stability = {f"{analysis.stability_by}s": analysis.stability} if analysis and analysis.stability else None
+        return Overview(summary, self._points, [*worst], [*fragmented], stability=stability, health=health)
+
+    # The analysis thread
+
+    def run_analysis(self, before: Callable[[], None], complete: Callable[[Summary], Summary], stop: Event) -> None:
+        """Keep `analysis` up to date until `stop` is set.
+
+        Args:
+            before: Is called at the start of each round.
+            complete: Adds what the side inputs show to each summary.
+            stop: Ends the loop.
+        """
+        analysed = None
+        pause = 0.0
+        while not stop.wait(pause):
+            started = time.monotonic()
+            if (latest := self.snapshot) is not analysed or not self._details.analysis:
+                before()
+                analysed = latest
+                self._analyse_once(complete)
+            pause = min(60, max(0.5, (time.monotonic() - started) / ANALYSIS_SHARE))
+
+    def _analyse_once(self, complete: Callable[[Summary], Summary]) -> None:
+        with self.locked_view() as view:
+            capture = SummaryInputs.of(view)
+            segments = view.segments
+            assert segments
+            named, windows = segments.named(), segments.windows()
+        stability = measure_segments(named or windows) if named or windows else None
+        fragmented = capture.labelled.most_fragmented() if capture.labelled else []
+        summary = complete(capture.summary())
+        self.analysis = BackgroundAnalysis(summary, stability, "segment" if named else "window", segments.left_out)
+        with self._lock:
+            if view is self._view:  # after a swap, these results may name an erased id
+                self._details = _Details(self.analysis, worst_clusters(view), fragmented)

@@ -1,0 +1,252 @@
+"""The sentences and tables of a summary, shared by the audit report, the live page and the terminal."""
+
+from collections.abc import Mapping, Sequence
+
+from er_monitor.analysis.comparison.diff import ShatteredEntity
+from er_monitor.analysis.intervals import Interval
+from er_monitor.analysis.measures.gold_overlap import FragmentedEntity
+from er_monitor.analysis.overview.cluster_lists import ListedCluster
+from er_monitor.analysis.overview.summary import Summary
+from er_monitor.analysis.overview.verdict import ALERT, UNKNOWN, VerdictContext, decide_verdict, reasons_for_unknown
+from er_monitor.core.detector.rules import CONFIRMED
+from er_monitor.core.snapshot import Snapshot
+from er_monitor.outputs.formatting import (
+    MEASURE_NAMES,
+    NOTHING,
+    OBSERVED_NAMES,
+    count,
+    counted,
+    interval,
+    sentence,
+    share,
+)
+from er_monitor.outputs.pages import alerts_page, causes_page
+from er_monitor.outputs.tables import AlertId, RecordId, Table, first_rows, not_shown
+
+
+def tone(snapshot: Snapshot, context: VerdictContext = VerdictContext()) -> str:
+    """Return the verdict's colour: "bad", "warn" or "good". Only `ok` is ever "good"."""
+    verdict = decide_verdict(snapshot, context).value
+    return (
+        "bad"
+        if verdict == ALERT
+        else "warn"
+        if verdict == UNKNOWN or snapshot.drifting or snapshot.large_clusters
+        else "good"
+    )
+
+
+def headline(snapshot: Snapshot, context: VerdictContext = VerdictContext()) -> str:
+    """Return the verdict as one short sentence."""
+    verdict = decide_verdict(snapshot, context)
+    if snapshot.over_merging:
+        return f"Alert: the run is over-merged, with {snapshot.over_merging.suspects:,} black holes."
+    if holes := snapshot.black_holes:
+        confirmed = sum(hole.status == CONFIRMED for hole in holes)
+        found = counted(len(holes), "black hole" if confirmed else "suspected black hole")
+        mixed = f", {confirmed:,} of them confirmed" if 0 < confirmed < len(holes) else ""
+        return f"Alert: {'at least ' if snapshot.storm else ''}{found}{mixed}."
+    if verdict.reasons:
+        return f"{verdict.value.title()}: {verdict.reasons[0]}."
+    but = " beyond those acknowledged" if any(alert.is_open and not alert.firing for alert in snapshot.alerts) else ""
+    if snapshot.drifting:
+        return f"No black hole{but}, but the scores have drifted."
+    if large := snapshot.large_clusters:
+        return f"No alert{but}, but {counted(large.count, 'large cluster')} cannot be judged from this log."
+    return f"OK: no black hole found{but}."
+
+
+def unlisted(snapshot: Snapshot) -> list[str]:
+    """Return sentences on what the headline does not count: acknowledged alerts, and suspects with no alert."""
+    lines = []
+    if known := sum(alert.is_open and not alert.firing for alert in snapshot.alerts):
+        lines.append(f"{counted(known, 'alert is', 'alerts are')} acknowledged, and not counted.")
+    if snapshot.storm:
+        lines.append(f"The list is full, and leaves out {counted(snapshot.unlisted_suspects, 'suspect cluster')}.")
+    return lines
+
+
+def sentences(summary: Summary, opened: Mapping[str, float] | None = None) -> list[str]:
+    """Return the sentences that follow the headline. `opened` maps alert ids to the times at which they opened."""
+    in_headline = 1 if summary.verdict == UNKNOWN else 0
+    unsure = list(reasons_for_unknown(summary, summary.context))[in_headline:]
+    lines = [sentence(f"also, {doubt}") for doubt in unsure]
+    if summary.context.until:
+        lines.append(f"This is the state at --until {summary.context.until}. Later events were not read.")
+    if notices := len(summary.notices):
+        lines.append(f"Read the {counted(notices, 'notice')} below before you rely on this.")
+    if holes := summary.black_holes:
+        when = alerts_page.opening_time(holes[0], opened or {})
+        lines.append(
+            "A black hole is a cluster that has swallowed many different entities. "
+            f"The largest here holds {holes[0].size:,} records{when and ', and its alert opened at '}{when}."
+        )
+    lines += causes_page.run_sentences(summary.causes)
+    lines += unlisted(summary)
+    if resolved := sum(alert.status != "" and not alert.is_open and not alert.merged_into for alert in summary.alerts):
+        lines.append(f"{counted(resolved, 'earlier black-hole alert')} resolved.")
+    if drift := next((alert for alert in reversed(summary.alerts) if not alert.status), None):
+        settled = "have not settled" if drift.is_open else f"settled by event {drift.resolved_at:,}"
+        lines.append(
+            f"The scores had shifted by event {drift.opened_at:,}, and {settled}: the model or its data changed."
+        )
+    lines.append(
+        f"{counted(summary.position, 'event')} put {counted(summary.records, 'record')} into "
+        f"{counted(summary.clusters, 'cluster')}; the largest holds {summary.largest_cluster:,}."
+    )
+    return lines + _accuracy(summary)
+
+
+_MEASURE_MEANINGS = {
+    "pair_precision": ("the pairs of records that share a cluster", "are the same entity"),
+    "pair_recall": ("the pairs that are the same entity", "share a cluster"),
+}
+
+
+def _accuracy_sentence(measure: str, found: Interval) -> str:
+    subject, claim = _MEASURE_MEANINGS[measure]
+    spread = f" (95% interval: {found.low:.1%} to {found.high:.1%})" if found.low != found.high else ""
+    about = "about " if spread else ""
+    return "" if found.value is None else f"Of {subject}, {about}{found.value:.1%} {claim}{spread}."
+
+
+def _accuracy(summary: Summary) -> list[str]:
+    if summary.audited:
+        return [_accuracy_sentence("pair_precision", summary.audited.pair_precision)]
+    if (pairs := summary.pair_gold) and (summary.observed or {}).get("bcubed_f1") is None:
+        return [
+            f"Of {counted(pairs.non_matches, 'labelled non-match', 'labelled non-matches')}, "
+            f"{pairs.non_matches_together:,} share a "
+            f"cluster. Of {counted(pairs.matches, 'labelled match', 'labelled matches')}, "
+            f"{pairs.matches_together:,} do. "
+            "Labelled pairs cannot give EC or ED."
+        ]
+    if not summary.observed:
+        return [
+            "There is no gold (records whose real entity is known), so accuracy is unknown. "
+            "`er-monitor questions` draws a few pairs that measure it."
+        ]
+    if summary.gold_unmet:
+        return []
+    if summary.sampled and not summary.estimated:
+        found_true = summary.observed["pair_precision"]
+        return [
+            "" if found_true is None else f"Among the labelled records, pairwise precision is {found_true:.3f}.",
+            "Precision on a partial sample is optimistic, as most false pairs involve an unlabelled record. For an "
+            "estimate, list whole entities and give --sampling entities or by-record; `er-monitor sample` helps.",
+        ]
+    exact = {measure: Interval(value, None, None) for measure, value in summary.observed.items()}
+    found = summary.estimated if summary.sampled and summary.estimated else exact
+    return [" ".join(_accuracy_sentence(measure, found[measure]) for measure in _MEASURE_MEANINGS).strip()]
+
+
+def ec_caveat(snapshot: Snapshot) -> str:
+    """Return the warning that EC is a lower bound, or nothing if every record is labelled."""
+    if not snapshot.gold or not snapshot.sampled:
+        return ""
+    labelled = snapshot.gold.records - snapshot.gold.unseen
+    return f"EC is a lower bound: {labelled:,} of {snapshot.records:,} records are labelled."
+
+
+def alerts(summary: Summary, most: int) -> Table:
+    """Return a table of the first `most` alerts, without the column of opening times, to fit a terminal."""
+    title, header, rows, _ = alerts_page.top_alerts(summary, {}, most + 1)
+    kept = [at for at, name in enumerate(header) if name != "Opened"]
+    note = not_shown(len(summary.alerts) - most)
+    return Table(title, [header[at] for at in kept], [[row[at] for at in kept] for row in rows[:most]], note)
+
+
+def accuracy(summary: Summary) -> Table:
+    """Return a table of the measures on the labelled records, beside any estimates for all records."""
+    estimated = (summary.estimated if summary.sampled else None) or {}
+    observed = summary.observed or {}
+    rows: list[Sequence[str]] = []
+    for key, name in OBSERVED_NAMES.items():
+        if key in estimated or observed.get(key) is not None:
+            found = estimated.get(key, Interval(None, None, None))
+            plain = (summary.plain_ratio or {}).get(key, found).value
+            for_all = [share(found.value), interval(found.low, found.high), share(plain)]
+            rows.append([name, *(for_all if estimated else []), share(observed[key])])
+    header = [
+        *([">Estimated", ">95% interval", ">Plain ratio"] if estimated else []),
+        ">In the sample" if summary.sampled else ">Value",
+    ]
+    note = "Precision in the sample is optimistic." if summary.sampled else ""
+    return Table("Accuracy", ["Measure", *header], rows, note)
+
+
+def decisions(summary: Summary) -> Table:
+    """Return a table of the decisions' accuracy before transitive closure."""
+    found = summary.decision_accuracy
+    rows: list[Sequence[str]] = []
+    if found:
+        rows = [[*map(count, (found.tp, found.fp, found.fn)), *map(share, (found.precision, found.recall, found.f1))]]
+    header = [">True links", ">False links", ">True pairs not linked", ">Precision", ">Recall", ">F1"]
+    return Table("The decisions themselves, with no closure", header, rows)
+
+
+def audited(summary: Summary) -> Table:
+    """Return a table of the accuracy that is estimated from answers to questions."""
+    if not (found := summary.audited):
+        return Table("", [], [])
+    measures = {"pair_precision": found.pair_precision, "bcubed_precision": found.bcubed_precision}
+    rows: list[Sequence[str]] = [
+        [MEASURE_NAMES[key], share(each.value), interval(each.low, each.high)] for key, each in measures.items()
+    ]
+    note = f"{found.answered:,} of {counted(found.asked, 'question')} answered. Questions say nothing of recall."
+    return Table("From the answers, for all records", ["Measure", ">Estimate", ">95% interval"], rows, note)
+
+
+def accuracy_tables(summary: Summary) -> list[Table]:
+    """Return every table of accuracy that has rows."""
+    return [each for each in (audited(summary), accuracy(summary), decisions(summary)) if each.rows]
+
+
+def _ec(ec: int | None, labelled: int, size: int) -> str:
+    return NOTHING if ec is None else f"{'at least ' if labelled < size else ''}{ec:,}"
+
+
+def clusters(title: str, listed: list[ListedCluster], most: int = 10) -> Table:
+    """Return a table of clusters, each with its size, EC and alert."""
+    rows = (
+        [
+            RecordId(c.record),
+            count(c.size),
+            _ec(c.ec, c.labelled, c.size),
+            count(c.labelled),
+            AlertId(c.alert) if c.alert else NOTHING,
+        ]
+        for c in listed
+    )
+    return first_rows(title, ["Cluster of", ">Records", ">EC", ">Labelled", "Alert"], rows, most)
+
+
+def large_clusters(snapshot: Snapshot) -> Table:
+    """Return a table of the outsized clusters that cannot be judged from this kind of log."""
+    found = snapshot.large_clusters
+    rows: list[Sequence[str]] = [[RecordId(each.record), count(each.size)] for each in (found.largest if found else ())]
+    note = not_shown(found.count - 10 if found else 0)
+    return Table("Large clusters, with no alert", ["Cluster of", ">Records"], rows[:10], note)
+
+
+def fragmented(entities: Sequence[FragmentedEntity], title: str = "Most fragmented entities") -> Table:
+    """Return a table of gold entities, each with its largest fragments."""
+    rows: list[Sequence[str]] = [
+        [
+            entity.entity,
+            (f"{entity.ed_before:,} to " if isinstance(entity, ShatteredEntity) else "") + count(entity.ed),
+            count(entity.records),
+            ", ".join(f"{part.record} ({part.labelled:,})" for part in entity.fragments[:4])
+            + (", ..." if entity.ed > 4 else ""),
+        ]
+        for entity in entities
+    ]
+    return Table(title, ["Entity", ">ED", ">Records", "Largest pieces: a record, and how many"], rows)
+
+
+def non_matches(summary: Summary) -> Table:
+    """Return a table of labelled non-matches that share a cluster."""
+    pairs = summary.pair_gold.examples if summary.pair_gold else []
+    return Table(
+        "Labelled non-matches that share a cluster", ["Record", "Record"], [list(map(RecordId, pair)) for pair in pairs]
+    )

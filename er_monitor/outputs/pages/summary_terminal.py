@@ -1,0 +1,74 @@
+"""The terminal output of `replay` and of the demo."""
+
+from rich.console import Group
+from rich.text import Text
+
+from er_monitor.analysis.measures.gold_overlap import FragmentedEntity
+from er_monitor.analysis.overview.cluster_lists import ListedCluster
+from er_monitor.analysis.overview.summary import Summary
+from er_monitor.core.snapshot import Snapshot
+from er_monitor.outputs.formatting import share
+from er_monitor.outputs.pages import causes_page, groups_page, notices_and_inputs
+from er_monitor.outputs.pages import summary_page as page
+from er_monitor.outputs.pages.summary_page import ec_caveat
+from er_monitor.outputs.terminal import histogram, sentences, sparkline, table
+
+
+def _composition(snapshot: Snapshot) -> Group:
+    return histogram(
+        "Entity Composition: clusters, by the entities in them",
+        snapshot.gold.ec if snapshot.gold else {},
+        "blue",
+        ec_caveat(snapshot),
+    )
+
+
+def summary(result: Summary, worst: list[ListedCluster], entities: list[FragmentedEntity]) -> Group:
+    """Return everything that `replay` prints, given the summary, the worst clusters and the most fragmented
+    entities.
+    """
+    auc = result.curves.overall.auc()
+    scores = (
+        f"AUC is {auc:.3f} over {result.curves.judged:,} judged decisions, and "
+        f"{share(result.curves.rolling_auc)} over the latest {min(result.curves.judged, result.curves.window):,}."
+        if auc is not None
+        else ""
+    )
+    return Group(
+        sentences(
+            [page.headline(result, result.context), *page.sentences(result), scores], page.tone(result, result.context)
+        ),
+        table(notices_and_inputs.notices(result.notices)),
+        table(page.alerts(result, 8)),
+        *map(table, causes_page.run_tables(result.causes)),
+        _composition(result),
+        histogram(
+            "Entity Distribution: entities, by the clusters they are spread over",
+            result.gold.ed if result.gold else {},
+            "magenta",
+        ),
+        Group() if result.gold else histogram("Clusters, by their records", result.sizes, "blue"),
+        *map(table, page.accuracy_tables(result)),
+        table(groups_page.table(result.groups)),
+        table(page.non_matches(result)),
+        table(page.clusters("Worst clusters", worst)),
+        table(page.large_clusters(result)),
+        table(page.fragmented(entities[:3])),
+        table(notices_and_inputs.inputs(result.inputs)),
+    )
+
+
+def live(snapshot: Snapshot, story: str, largest: list[int]) -> Group:
+    """Return one frame of the demo. `story` is its caption, and `largest` the history of the largest cluster's size."""
+    figures = (
+        f"{snapshot.position:,} events   {snapshot.records:,} records   {snapshot.clusters:,} clusters   rolling AUC "
+        f"{share(snapshot.curves.rolling_auc)}"
+    )
+    return Group(
+        sentences([page.headline(snapshot), story, figures], page.tone(snapshot)),
+        Text.assemble(
+            f"Largest cluster {snapshot.largest_cluster:>5,}  ",
+            (sparkline(largest), "red" if snapshot.black_holes else "green"),
+        ),
+        _composition(snapshot),
+    )
