@@ -75,7 +75,8 @@ def printable(text: object) -> str:
 def possible_ids(copied: str) -> list[str]:
     r"""List the ids that a text copied from a page or a terminal may stand for, starting with the text itself.
 
-    It may have kept its quotes or its escapes, and a browser copies a no-break space as a plain one.
+    It may have kept its quotes, its escapes, or the apostrophe that protects it in a CSV file. A browser also copies
+    a no-break space as a plain one.
 
     >>> spellings(r"'a\tb'")[-1]
     'a\tb'
@@ -84,5 +85,7 @@ def possible_ids(copied: str) -> list[str]:
     found = [text]
     if len(text) > 2 and text[0] == text[-1] and text[0] in "'\"":
         found.append(text[1:-1])
+    if len(text) > 1 and text[0] == "'":
+        found.append(text[1:])
     found += [_ESCAPE.sub(lambda escape: escape[0].encode().decode("unicode_escape"), each) for each in found]
     return list(dict.fromkeys(found + [each.replace(" ", "\N{NO-BREAK SPACE}") for each in found]))

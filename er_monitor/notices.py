@@ -24,6 +24,7 @@ class NoticeCode(StrEnum):
     # The events
     NO_EVENTS = auto()
     INVALID_EVENTS = auto()
+    NO_MATCHES = auto()
     NO_SCORES = auto()
     MATCH_IGNORED = auto()
 

@@ -32,6 +32,9 @@ LOG, GOLD, RECORDS, BLACK_HOLES = "the log", "the gold", "the records", "black h
 # The options of `replay` that need the end of a log, and which a Monitor therefore refuses.
 NEED_AN_END = frozenset(("until", "acknowledge", "answers", "out", "openmetrics", "fail_on_alert", "json", "spark"))
 
+MEASURES = tuple(f"{kind}_{name}" for kind in ("pair", "bcubed") for name in ("precision", "recall", "f1"))
+MINIMUM_MEASURES = (*MEASURES, "match_rate")
+
 # The rules that --disable-rule can switch off.
 RULES = ("many-entities", "never-compared", "hub", "known-foreign", "far-off-tail", "contradicted", "score-drift")
 
@@ -99,6 +102,20 @@ def _names(text: str) -> list[str]:
     return text.split(",")
 
 
+def _minimum(text: str) -> tuple[str, float]:
+    measure, _, number = text.lower().partition("=")
+    measure = measure.strip().replace("-", "_")
+    if measure not in MINIMUM_MEASURES:
+        raise UsageError(f"--min takes MEASURE=VALUE, for one of {', '.join(MINIMUM_MEASURES)}; not {quoted(text)}")
+    try:
+        value = float(number)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value <= 1:
+        raise UsageError(f"--min takes a value from 0 to 1, such as {measure}=0.8; not {quoted(text)}")
+    return measure, value
+
+
 def _one(text: str) -> list[str]:
     return [text]
 
@@ -115,6 +132,18 @@ class Settings:
         "singleton", "what to do with gold records that the log lacks", choices=("singleton", "ignore"), group=GOLD
     )
     window: int = _option(10_000, "the number of judged decisions in the rolling AUC", "N", int, group=GOLD)
+    min: tuple[str, ...] = _option(
+        (),
+        "alert while a measure is under this value: pair_recall=0.8, match_rate=0.3",
+        "MEASURE=VALUE",
+        _names,
+        commands=("watch", "replay"),
+        group=GOLD,
+        repeatable=True,
+    )
+    max_ed: int | None = _option(
+        None, "alert while a gold entity lies in N or more clusters", "N", int, commands=("watch", "replay"), group=GOLD
+    )
     max_ec: int = _option(5, "confirm a cluster with N or more gold entities", "N", int, group=BLACK_HOLES)
     max_size: int | None = _option(None, "suspect any cluster of more than N records", "N", int, group=BLACK_HOLES)
     duplicate_free: tuple[str, ...] = _option(
@@ -142,6 +171,8 @@ class Settings:
         for name, declared in declarations(type(self)).items():
             value = getattr(self, name)
             if declared.repeatable:
+                if isinstance(value, Mapping):
+                    value = [f"{key}={each}" for key, each in value.items()]
                 many = isinstance(value, Iterable) and not isinstance(value, str)
                 value = tuple(declared.checked(name, each) for each in (value if many else [value]))
             elif declared.parse is _names and isinstance(value, str):
@@ -161,6 +192,15 @@ class Settings:
             raise UsageError(f"--duplicate-free takes at most {MAX_DUPLICATE_FREE_SOURCES} sources")
         if len(self.limits) > MAX_LIMITED_FIELDS:
             raise UsageError(f"--one-per-entity takes at most {MAX_LIMITED_FIELDS} fields")
+        if self.max_ed is not None and self.max_ed < 2:
+            raise UsageError("--max-ed must be 2 or more")
+        for minimum in self.min:
+            _minimum(minimum)
+
+    @property
+    def minimums(self) -> dict[str, float]:
+        """The values of --min, by measure. A minimum of 0 asks for nothing, and is left out."""
+        return {measure: value for measure, value in dict(map(_minimum, self.min)).items() if value}
 
     @property
     def limits(self) -> dict[str, int]:

@@ -11,9 +11,7 @@ from er_monitor.core.detector.over_merging import LargeClusters, OverMerging
 from er_monitor.core.graph import Graph
 from er_monitor.model import Array
 from er_monitor.notices import NoticeCode
-from er_monitor.options import Settings
-
-MEASURES = tuple(f"{kind}_{name}" for kind in ("pair", "bcubed") for name in ("precision", "recall", "f1"))
+from er_monitor.options import MEASURES, Settings
 
 Histogram = dict[int, int]
 Accuracy = dict[str, float | None]

@@ -63,6 +63,18 @@ def score(value: float | None) -> str:
     return np.format_float_positional(value, trim="-") if value < 0 else repr(float(value)).removesuffix(".0")
 
 
+def pair_score(value: float | None) -> str:
+    """Format the score of a pair for reading, to four significant digits. Thresholds need `score`, which is exact.
+
+    >>> pair_score(2 / 3), pair_score(0.9), pair_score(0.99999), pair_score(-12.3456), pair_score(1.0)
+    ('0.6667', '0.9', '>0.9999', '-12.35', '1')
+    """
+    if value is None:
+        return NOTHING
+    text = f"{value:.4g}"
+    return ">0.9999" if text == "1" and value < 1 else text
+
+
 def interval(low: float | None, high: float | None) -> str:
     """Format an interval as "low to high", or as "exact" if its ends are equal."""
     return NOTHING if low is None else "exact" if low == high else f"{low:z.3f} to {high:z.3f}"

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
+from jinja2 import Environment, FunctionLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from er_monitor import __version__
 from er_monitor.analysis.overview.status import Overview
@@ -35,10 +35,34 @@ _PLOTLY = Path(find_spec("plotly").origin).with_name("package_data")  # type: ig
 ASSETS = {"plotly.js": _PLOTLY / "plotly.min.js"} | {p.name: p for p in _WEB.iterdir() if p.suffix in (".js", ".css")}
 
 # A command or an option between backticks. An id may hold backticks too, and must keep them.
-_CODE = re.compile(r"(?<!\S)`([a-z-][a-z -]*)`(?!\w)")
+_CODE = re.compile(r"(?<!\S)`([a-z-][\w =.-]*)`(?!\w)")
+
+_PARAGRAPH = re.compile(r"<(p|li)[ >].*?</\1>", re.DOTALL)
+
+
+def _template_source(name: str) -> str:
+    """Read a template, with the lines of each paragraph joined. Paragraphs keep their white space, for ids' sake."""
+    return _PARAGRAPH.sub(lambda found: re.sub(r"\n\s*", " ", found[0]), (_WEB / name).read_text("utf-8"))
+
+
+def _prose(text: str) -> Markup:
+    """Escape a sentence for HTML, and show the commands between its backticks as code."""
+    return Markup(_CODE.sub(r"<code>\1</code>", str(escape(printable(text)))))
+
+
+def _cell_class(text: str) -> str:
+    """Classify a table cell by how it may wrap. Only a word that is too long for any column may be broken."""
+    if max(map(len, text.split()), default=0) > 16:
+        return "long breakable" if len(text) > 28 else "short breakable"
+    return "long" if len(text) > 28 else "short"
+
 
 _templates = Environment(
-    loader=FileSystemLoader(_WEB), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    loader=FunctionLoader(_template_source),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
 )
 _templates.globals |= {
     "alerts_page": alerts_page,
@@ -57,7 +81,7 @@ _templates.globals |= {
     "version": __version__,
     "asset": lambda name: Markup(ASSETS[name].read_text("utf-8")),
 }
-_templates.filters |= {"printable": printable, "around_code": _CODE.split}
+_templates.filters |= {"printable": printable, "prose": _prose, "cell_class": _cell_class}
 _templates.tests |= {
     "record": lambda cell: isinstance(cell, tables.RecordId),
     "wordy": lambda table: len(table.header) > 2 and any(len(cell) > 28 for row in table.rows for cell in row),

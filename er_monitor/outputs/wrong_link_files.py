@@ -16,7 +16,7 @@ def write_link_lists(folder: Path, links: WrongLinks | None) -> None:
             (folder / name).unlink(missing_ok=True)  # left by an earlier run
         return
     for name, listed in _by_file(links).items():
-        with (folder / name).open("w", newline="", encoding="utf-8") as file:
+        with (folder / name).open("w", newline="", encoding="utf-8-sig") as file:  # Excel needs the mark
             writer = csv.writer(file)
             writer.writerow(WrongLink._fields)
             writer.writerows(map(_cell, row) for row in listed.rows)

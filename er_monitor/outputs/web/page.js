@@ -19,6 +19,13 @@ matchMedia("print").addEventListener("change", () => {
   document.querySelectorAll(".chart").forEach((chart) => Plotly.relayout(chart, { autosize: true }));
 });
 
+// A closed <details> is not printed, and not every browser lets a style sheet open it.
+addEventListener("beforeprint", () => {
+  const closed = document.querySelectorAll("details:not([open])");
+  closed.forEach((each) => (each.open = true));
+  addEventListener("afterprint", () => closed.forEach((each) => (each.open = false)), { once: true });
+});
+
 // After a failed search, put its text back in the box so that it can be corrected.
 const searched = new URLSearchParams(location.search).get("record");
 if (searched && document.querySelector(".verdict.refused")) document.querySelector("[role=search] input").value = searched;

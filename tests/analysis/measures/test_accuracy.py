@@ -316,7 +316,7 @@ def test_an_entity_with_a_billion_pairs_is_counted_and_cut_short():
 def test_the_files_keep_ids_as_text_and_are_removed_when_no_label_is_left(tmp_path):
     events = [{"left": "=1+1", "right": "007", "score": -1.5, "match": True}]
     write_link_lists(tmp_path, wrong_links(view_of(events, {"=1+1": "@e", "007": "é", 'a,"b': "é"})))
-    header = "left,right,score,position,cluster_size,decision,same_cluster,left_entity,right_entity"
+    header = "\ufeffleft,right,score,position,cluster_size,decision,same_cluster,left_entity,right_entity"
     assert [path.read_text("utf-8").splitlines() for path in sorted(tmp_path.iterdir())] == [
         [header, "'=1+1,'007,-1.5,1,2,accepted,yes,'@e,é"],
         [header, '\'007,"a,""b",,,2,none,no,é,é'],
