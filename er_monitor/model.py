@@ -35,6 +35,8 @@ class Events:
     left_values: pa.StructArray | None = None
     right_values: pa.StructArray | None = None
     position: Array | None = None  # float64: the order that --columns position=NAME gives; NaN where there is none
+    levels: pa.StructArray | None = None  # int8 by field: Splink's level of agreement, -1 if a value is empty
+    unordered: Array | None = None  # bool: whether the row's place in the log says nothing of when it arrived
 
     def __len__(self) -> int:
         return len(self.kind)
@@ -52,7 +54,9 @@ class Events:
         columns = {name: table[name].combine_chunks() for name in table.column_names}
         for name in columns.keys() & {"time", "position"}:
             columns[name] = columns[name].fill_null(np.nan)
-        return cls(**{k: v.to_numpy() if pa.types.is_primitive(v.type) else v for k, v in columns.items()})
+        if "unordered" in columns:
+            columns["unordered"] = columns["unordered"].fill_null(False)
+        return cls(**{k: np.asarray(v) if pa.types.is_primitive(v.type) else v for k, v in columns.items()})
 
     @classmethod
     def concatenate(cls, parts: "list[Events]") -> Self:
@@ -124,14 +128,15 @@ class PairGold:
 
 @dataclass(frozen=True)
 class Acknowledgement:
-    """A user's statement that the cluster of this record is one true entity."""
+    """A user's statement that the cluster of this record is one true entity, or that an alert needs no action."""
 
     record: str
     # The cluster as the user saw it. None stands for the cluster as it is when this is applied.
     size: int | None = None
     ec: int | None = None
     threshold: float | None = None
-    withdrawn: bool = False  # if so, this undoes the cluster's acknowledgement
+    withdrawn: bool = False  # if so, this undoes the acknowledgement
+    alert: str = ""  # the id of an alert of any kind, in place of `record`
 
 
 @dataclass(frozen=True)

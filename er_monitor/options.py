@@ -66,7 +66,7 @@ class OptionDeclaration:
 
     def checked(self, name: str, value: Any) -> Any:
         """Return the value, normalised to one of `choices` if there are any. Raise `UsageError` if it is none."""
-        if not self.choices:
+        if not self.choices or (value is None and name == "row_order"):
             return value
         if (spelled := str(value).strip().lower().replace("_", "-")) not in self.choices:
             raise UsageError(f"{flag(name)} must be one of {', '.join(self.choices)}, not {quoted(value)}")
@@ -156,6 +156,13 @@ class Settings:
         _names,
         group=BLACK_HOLES,
         repeatable=True,
+    )
+    row_order: str | None = _option(
+        None,
+        "whether rows are in order of time; with none, no drift or lost matches are sought "
+        "(default: arrival, but none for a finished table from a batch tool that has no times)",
+        choices=("arrival", "none"),
+        group=LOG,
     )
     disable_rule: tuple[str, ...] = _option(
         (),

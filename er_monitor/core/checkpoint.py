@@ -22,6 +22,7 @@ import pyarrow as pa
 
 from er_monitor.core.auc import AucSnapshot, JudgedScores, ScoreWeights
 from er_monitor.core.detector.alerts import Alert
+from er_monitor.core.detector.loss_causes import LossCause
 from er_monitor.core.detector.tracked_alert import TrackedAlert
 from er_monitor.core.engine import Engine, EventCounts
 from er_monitor.core.gold_judge import PairJudge, pair_ends, pair_keys
@@ -92,7 +93,7 @@ def freeze(engine: Engine) -> Callable[[], Checkpoint]:
         left, right = (row_of[end] for end in pair_ends(judged["pair"]))
         scores, signed_weights = (np.ascontiguousarray(judged[column]) for column in ("score", "verdict"))
         tables["segments"] = pa.table({"left": left, "right": right, "score": scores, "verdict": signed_weights})
-        tables["alerts"] = pa.Table.from_pylist([vars(alert) for alert in alerts])
+        tables["alerts"] = pa.Table.from_pylist([asdict(alert) for alert in alerts])
         tables |= _gold_tables(gold, row_of[gold_records], row_of[ends]) | _score_tables(curves)
         remembered = [
             case.to_json() | {"anchor": ids.name(case.anchor), "hub": None if hub is None else ids.name(hub)}
@@ -133,7 +134,8 @@ def restore(checkpoint: Checkpoint, settings: Settings, segments: SegmentScores 
     if segments:
         segments.resume(_segments_in(checkpoint), facts["left_out_of_segments"])
     for alert in tables["alerts"].to_pylist():
-        engine.ledger.write(checkpoint.position, None, Alert(**alert), reasons=tuple(alert["reasons"]))
+        causes = tuple(LossCause(**cause) for cause in alert.get("causes", ()))
+        engine.ledger.write(checkpoint.position, None, Alert(**alert), reasons=tuple(alert["reasons"]), causes=causes)
     engine.drift.resume(facts["drift"])
     if "score-drift" in settings.disable_rule:
         engine.drift.resolve(checkpoint.position)

@@ -12,7 +12,7 @@ from er_monitor.core.compiled.apply_events import EventRows
 from er_monitor.core.compiled.cluster_members import collect_members
 from er_monitor.core.compiled.state import UNSEEN
 from er_monitor.core.detector.adwin import adwin_class
-from er_monitor.core.detector.alerts import AlertChange, AlertStore
+from er_monitor.core.detector.alerts import BLACK_HOLE, AlertChange, AlertStore
 from er_monitor.core.detector.black_holes import BlackHoleDetector
 from er_monitor.core.detector.over_merging import large_clusters, over_merging, unlisted_suspects
 from er_monitor.core.detector.score_drift import Drift
@@ -21,7 +21,7 @@ from er_monitor.core.graph import Graph
 from er_monitor.core.id_table import NumberedEvents
 from er_monitor.core.segment_scores import JUDGED_ROW, SegmentScores
 from er_monitor.core.snapshot import GoldHistograms, Snapshot, histogram
-from er_monitor.errors import NotFound, UsageError
+from er_monitor.errors import NotFound, UsageError, quoted
 from er_monitor.model import (
     DECISION,
     Acknowledgement,
@@ -34,7 +34,6 @@ from er_monitor.model import (
     Gold,
     PairGold,
 )
-from er_monitor.notices import NoticeCode
 from er_monitor.options import Settings
 
 
@@ -87,13 +86,22 @@ class Engine:
         """Validate an acknowledgement, without applying it.
 
         Returns:
-            The acknowledgement with its size, EC and threshold filled in. This is the form to journal.
+            The form to journal. For a black hole it has the record, size, EC and threshold filled in.
 
         Raises:
             NotFound: There is no such open alert.
             UsageError: The cluster or the threshold has changed since the person saw it.
         """
-        return self.black_holes.check_acknowledgement(acknowledgement)
+        if not acknowledgement.alert:
+            return self.black_holes.check_acknowledgement(acknowledgement)
+        alert = self.ledger.alerts.get(acknowledgement.alert)
+        if acknowledgement.withdrawn and alert and not alert.is_acknowledged:
+            raise NotFound(f"the alert {quoted(alert.id)} has no acknowledgement to undo")
+        if not alert or not alert.is_open:
+            raise NotFound(f"there is no open alert {quoted(acknowledgement.alert)}")
+        if alert.kind != BLACK_HOLE:
+            return acknowledgement
+        return self.check(replace(acknowledgement, record=self.black_holes.current()[alert.id].member, alert=""))
 
     def check_capacity(self, entry: Entry) -> None:
         """Raise `InputError` if an entry could take the engine past its limit of records or pairs. Changes nothing."""
@@ -131,7 +139,7 @@ class Engine:
                 self._apply_events(entry.events)
         elif isinstance(entry, Acknowledgement):
             with suppress(NotFound, UsageError):  # a journal may be replayed under other settings
-                self.black_holes.acknowledge(entry)
+                self._acknowledge(self.check(entry) if entry.alert else entry)
         elif isinstance(entry, FieldDigests):
             self._evaluate_rules(self.graph.set_values(entry))
         elif isinstance(entry, EntityBounds):
@@ -164,11 +172,18 @@ class Engine:
             large_clusters=large_clusters(graph),
         )
 
+    def _acknowledge(self, given: Acknowledgement) -> None:
+        if not given.alert:
+            self.black_holes.acknowledge(given)
+        elif (alert := self.ledger.alerts[given.alert]).acknowledged == given.withdrawn:  # or it is a second click
+            what = "unacknowledged" if given.withdrawn else "acknowledged"
+            self.ledger.write(self.position, what, alert, acknowledged=not given.withdrawn)
+
     def _gold_unmet(self) -> bool:
         if isinstance(self.judge, PairJudge):
             self._gold_met = self._gold_met or (self.graph.state.records["status"][self.judge.listed] != UNSEEN).any()
             return not self._gold_met
-        return isinstance(self.gold, Gold) and int(self.graph.totals[NoticeCode.GOLD_UNSEEN]) == len(self.gold.records)
+        return isinstance(self.gold, Gold) and int(self.graph.totals["gold_unseen"]) == len(self.gold.records)
 
     def _set_gold(self, gold: Gold | PairGold) -> None:
         earlier = self.graph.gold_records

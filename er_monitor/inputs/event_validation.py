@@ -10,6 +10,7 @@ from er_monitor.errors import quoted
 from er_monitor.inputs.chunk import Chunk
 from er_monitor.inputs.data_warnings import warn_unscored
 from er_monitor.inputs.event_fields import carried_fields
+from er_monitor.inputs.match_signals import agreement_levels, unordered_rows
 from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.row_parser import MAX_ID_BYTES, RowParser
 from er_monitor.inputs.value_parsing import UNDECIDED, empty_to_null, is_missing_word, lengths, mask, texts
@@ -84,7 +85,9 @@ def read_events(rows: RowParser) -> tuple[Events, Array]:
         rule = texts(rows.columns["rule"])[0]
         rule = empty_to_null(pc.if_else(lengths(rule) > MAX_ID_BYTES, "", rule))
     position = rows.numbers("position") if "position" in rows.columns else None
-    return Events(kind, left, right, score, match, rows.times(), segment, rule, position=position), skipped
+    events = Events(kind, left, right, score, match, rows.times(), segment, rule, position=position)
+    unordered = unordered_rows(rows.chunk, events.time, rows.context)
+    return replace(events, levels=agreement_levels(rows.chunk), unordered=unordered), skipped
 
 
 def _side_ids(rows: RowParser, role: str) -> pa.StringArray:

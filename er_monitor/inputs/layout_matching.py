@@ -21,6 +21,9 @@ from er_monitor.inputs.column_names import (
 _DEPENDS_ON = {"source": "record", "cluster": "record", "left_source": "left", "right_source": "right"}
 _UNNAMED = ("", "level_0", "level_1")
 
+# Splink's columns of agreement levels begin with this. In a log of pairs, each is a role of its own name.
+LEVEL_PREFIX = "gamma_"
+
 
 @dataclass(frozen=True)
 class KnownLayout:
@@ -173,6 +176,9 @@ class Catalogue:
             if names.count(name) > 1:
                 raise InputError(f"two columns are called {quoted(name)}; rename one")
         columns = {role: names.index(name) for role, name in found.items()}
+        if self.role == "log" and "right" in columns:
+            levels = [at for at, name in enumerate(names) if name.startswith(LEVEL_PREFIX)]
+            columns |= {names[at]: at for at in levels if at not in columns.values()}
         return Layout(known, header, columns, *_fields(known, header, names, found), guessed, constants)
 
     def refusal(self, origin: str, header: Sequence[str], chosen: Mapping[str, str], text: bool = False) -> InputError:

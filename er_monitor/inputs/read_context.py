@@ -40,6 +40,7 @@ class ReadContext:
         sides: The names of the two tables that `left` and `right` refer to.
         fields: The records' fields to read, in lower case; None for all.
         stop_on_invalid: Whether the first invalid event ends the run.
+        infers_row_order: Whether a batch tool's rows are unordered unless they have times: the default in a replay.
         role: The kind of input for `inputs`, if it differs from the catalogue's.
         source: The folder to name in `inputs` and notices, when the file is one of its parts.
         folders: The columns that `name=value` folders in the part's path give.
@@ -55,6 +56,7 @@ class ReadContext:
     sides: tuple[str, ...] = ()
     fields: Collection[str] | None = ()
     stop_on_invalid: bool = False
+    infers_row_order: bool = False
     role: str = ""
     source: str = ""
     folders: Mapping[str, str] = field(default_factory=dict)

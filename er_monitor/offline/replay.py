@@ -127,6 +127,7 @@ def feed(
         InputError: An event is invalid and --on-invalid is not `skip`, or --until names a time and no event has one.
     """
     until = ReplayCutoff(options.until)
+    reading = replace(reading, infers_row_order=run.view.settings.row_order is None)
     stored = any(map(is_state_folder, sources))  # then the table that is given now must outrank the stored one
     for values in () if stored else run.records.table_values():
         run.apply(values)

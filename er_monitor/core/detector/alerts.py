@@ -4,14 +4,17 @@ from collections import OrderedDict
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-BLACK_HOLE, SCORE_DRIFT = "black_hole", "score_drift"
+from er_monitor.core.detector.loss_causes import LossCause
+
+BLACK_HOLE, SCORE_DRIFT, LOST_MATCHES = "black_hole", "score_drift", "lost_matches"
+BELOW_MINIMUM, FRAGMENTED, REGRESSION = "below_minimum", "fragmented", "regression"
 
 RESOLVED_KEPT = 10_000
 
 
 @dataclass(frozen=True)
 class Alert:
-    """One alert, as an immutable value. The fields from `record` on apply to black holes only.
+    """One alert, as an immutable value. The fields from `record` to `merged_into` apply to black holes only.
 
     Attributes:
         id: A name that every replay of the same log gives to the same alert.
@@ -27,6 +30,11 @@ class Alert:
         doublings: How many times it has doubled since.
         acknowledged_size: Its size when a person acknowledged the alert, or None.
         merged_into: The id of the alert that took this one over when their clusters merged.
+        acknowledged: Whether a person has acknowledged it, if it is of another kind.
+        causes: The likely causes of lost matches, best first.
+        since: The position at which the trouble began, if that is known.
+        since_time: The time of the event at that position, if it had one.
+        severity: How bad it is, for comparison with alerts of its kind.
     """
 
     id: str
@@ -42,6 +50,16 @@ class Alert:
     doublings: int = 0
     acknowledged_size: int | None = None
     merged_into: str | None = None
+    acknowledged: bool = False
+    causes: tuple[LossCause, ...] = ()
+    since: int | None = None
+    since_time: float | None = None
+    severity: float = 0.0
+
+    @property
+    def is_acknowledged(self) -> bool:
+        """Whether a person has acknowledged the alert, whatever its kind."""
+        return self.acknowledged or self.acknowledged_size is not None
 
     @property
     def is_open(self) -> bool:
@@ -51,7 +69,7 @@ class Alert:
     @property
     def firing(self) -> bool:
         """Whether the alert is open and unacknowledged."""
-        return self.is_open and self.acknowledged_size is None
+        return self.is_open and not self.is_acknowledged
 
     def json_fields(self) -> dict[str, object]:
         """Return the alert's public JSON fields, which depend on its kind."""
@@ -63,7 +81,7 @@ class Alert:
             "reasons": self.reasons,
         }
         if self.kind != BLACK_HOLE:
-            return shared
+            return shared | {name: getattr(self, name) for name in ("acknowledged", "causes", "since", "since_time")}
         return shared | {
             "record": self.record,
             "member": self.member,

@@ -137,7 +137,7 @@ class Drift:
     def resolve(self, position: int) -> None:
         """End the alert, if one is open."""
         if self._alert:
-            self._ledger.write(position, "resolved", self._alert, resolved_at=position)
+            self._ledger.write(position, "resolved", self._ledger.alerts[self._alert.id], resolved_at=position)
             self._alert = None
 
     def to_json(self) -> Json:
