@@ -10,7 +10,6 @@ from er_monitor.core.detector.alerts import BLACK_HOLE, Alert
 from er_monitor.core.detector.over_merging import LargeClusters, OverMerging
 from er_monitor.core.graph import Graph
 from er_monitor.model import Array
-from er_monitor.notices import NoticeCode
 from er_monitor.options import MEASURES, Settings
 
 Histogram = dict[int, int]
@@ -62,7 +61,7 @@ class GoldHistograms:
         return cls(
             records=int(totals["gold_records"]),
             entities=int(totals["gold_entities"]),
-            unseen=int(totals[NoticeCode.GOLD_UNSEEN]),
+            unseen=int(totals["gold_unseen"]),
             ec=histogram(composition.reshape(-1, PURITY_BINS).sum(axis=1)),
             ed=histogram(overlap.distribution[:end]),
             ec_purity={
