@@ -19,7 +19,6 @@ from er_monitor.core.gold_judge import accepted
 from er_monitor.core.id_table import IdTable, NumberedEvents
 from er_monitor.errors import NotFound, possible_ids, quoted
 from er_monitor.model import NO_MATCH_GIVEN, Array, EntityBound, Events, FieldDigests, Gold
-from er_monitor.notices import NoticeCode
 from er_monitor.options import Settings
 
 NO_ROWS = EventRows(np.zeros(0, np.uint8), np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, bool), np.zeros(0))
@@ -27,7 +26,7 @@ NO_ROWS = EventRows(np.zeros(0, np.uint8), np.zeros(0, np.int32), np.zeros(0, np
 _OF_GOLD = (
     "gold_records",
     "gold_entities",
-    NoticeCode.GOLD_UNSEEN,
+    "gold_unseen",
     "labelled",
     "most_labelled",
     "clustered_pairs",
