@@ -20,7 +20,7 @@ from benchmarks import workloads
 from benchmarks.real import events_of, runs, truth_of
 from er_monitor.analysis.questions.change_estimates import estimate_change
 from er_monitor.analysis.questions.pair_sampling import ask_about_changes, ask_about_clusters
-from er_monitor.analysis.questions.run_estimates import precision_of
+from er_monitor.analysis.questions.run_estimates import estimates_of
 from er_monitor.analysis.questions.tickets import Answers, Question
 from er_monitor.core.engine import Engine
 from er_monitor.core.view import View
@@ -79,7 +79,7 @@ def precision(draws=200):
     for log, threshold in [*runs(), *((log, each) for log, thresholds in OTHER_RUNS.items() for each in thresholds)]:
         run = Run(log, threshold)
         sheets = (run.answered(ask_about_clusters(run.view, SIZE, seed)) for seed in range(int(draws)))
-        found = [precision_of(answers, answers.draws) for answers in sheets]
+        found = [estimates_of(answers, answers.draws) for answers in sheets]
         pairwise, (uniform_error, wilson) = [each.pair_precision for each in found], uniform(run)
         error = np.sqrt(np.mean([(each.value - run.precision) ** 2 for each in pairwise]))
         ratios.append(error / uniform_error)

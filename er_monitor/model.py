@@ -124,6 +124,7 @@ class PairGold:
     right: pa.StringArray
     match: Array  # bool
     exhaustive: bool = False  # whether every pair that is not listed is a non-match
+    from_answers: bool = False  # whether they are answers to questions, which label pairs but measure nothing as gold
 
 
 @dataclass(frozen=True)

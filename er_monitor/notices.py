@@ -51,6 +51,7 @@ class NoticeCode(StrEnum):
     UNSEEN_GOLD_COUNTS = auto()
     UNLABELLED_GOLD = auto()
     UNCHECKED_LABELS = auto()
+    RECALL_UPPER_BOUND = auto()
     ESTIMATES_DISAGREE = auto()
     GOLD_NOT_RELOADED = auto()
 
@@ -63,6 +64,7 @@ class NoticeCode(StrEnum):
 
     # Answers
     OPEN_QUESTIONS = auto()
+    RECALL_NEEDS_PRECISION = auto()
     DISPUTED_ANSWERS = auto()
     ANSWERS_FOR_OTHER_CLUSTERS = auto()
     ANSWERS_WITHOUT_TICKETS = auto()

@@ -287,7 +287,7 @@ class Options(Settings):
         "a sheet from `questions`, filled in",
         "FILE.csv",
         _one,
-        commands=("watch", "replay", "explain", "diff"),
+        commands=("watch", "replay", "explain", "diff", "sweep", "questions"),
         group=GOLD,
         appends=True,
         path=True,
@@ -415,6 +415,12 @@ class Options(Settings):
         appends=True,
     )
 
+    about: str = _option(
+        "precision",
+        "what the answers are to show",
+        choices=("precision", "suspects", "recall"),
+        commands=("questions",),
+    )
     against: Any = _option(None, "ask about what changed since this run", "BEFORE", commands=("questions",), path=True)
     against_threshold: float | None = _option(
         None, "the threshold of BEFORE, where it differs", "T", float, commands=("questions",)

@@ -82,6 +82,7 @@ def freeze(engine: Engine) -> Callable[[], Checkpoint]:
         "drift": engine.drift.to_json(),
         "findings": [{name: _plain(value) for name, value in vars(each).items()} for each in engine.findings.all],
         "exhaustive": isinstance(gold, PairGold) and gold.exhaustive,
+        "from_answers": isinstance(gold, PairGold) and gold.from_answers,
         "segments": [{"name": each.name, "rows": len(each.rows), "total": each.total} for each in kept],
         "left_out_of_segments": engine.segments.left_out if engine.segments else 0,
     }
@@ -183,7 +184,8 @@ def _gold_in(checkpoint: Checkpoint) -> Gold | PairGold | None:
         return Gold(named(gold["record"]), gold["entity"].to_numpy(), entities["name"].combine_chunks(), weight)
     if "gold_pairs" in tables:
         left, right, match = tables["gold_pairs"].columns
-        return PairGold(named(left), named(right), match.to_numpy(), checkpoint.facts["exhaustive"])
+        flags = checkpoint.facts["exhaustive"], checkpoint.facts.get("from_answers", False)
+        return PairGold(named(left), named(right), match.to_numpy(), *flags)
     return None
 
 

@@ -150,6 +150,11 @@ class View:
         return self._engine.gold
 
     @property
+    def gold_is_answers(self) -> bool:
+        """Whether the only labels are answers to questions. No measure is taken on those as on gold."""
+        return isinstance(self.gold, PairGold) and self.gold.from_answers
+
+    @property
     def judge(self) -> EntityJudge | PairJudge | None:
         """The function that judges pairs of records by the current gold."""
         return self._engine.judge

@@ -3,9 +3,21 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from er_monitor.analysis.groups.grouping import Grouping
-from er_monitor.analysis.questions.pair_sampling import QuestionSheet, ask_about_changes, ask_about_clusters, check_size
+from er_monitor.analysis.questions.pair_sampling import (
+    QuestionSheet,
+    ask_about_changes,
+    ask_about_clusters,
+    check_size,
+    shuffled_sheet,
+)
+from er_monitor.analysis.questions.run_estimates import matching_draws
+from er_monitor.analysis.questions.tickets import PRECISION, RECALL
 from er_monitor.errors import UsageError
+from er_monitor.notices import log
 from er_monitor.offline.replay import replay
 from er_monitor.offline.replayed_run import Run
 from er_monitor.options import Options
@@ -31,12 +43,43 @@ def draw_questions(
     if options.against is None:
         if options.against_threshold is not None:
             raise UsageError("--against-threshold needs --against; to compare two thresholds, name the same log there")
+        if options.group_by is not None and options.about != PRECISION:
+            raise UsageError(
+                f"--by goes only with --about precision; `replay --by` takes a sheet about {options.about} too"
+            )
         run = replayed(sources, options)
-        by = options.group_by
-        group = None if by is None else Grouping.of(run.view, run.records, by, run.notices).group
-        return ask_about_clusters(run.view, options.size, options.seed, group), [run]
+        return _TOPICS[options.about](run, options), [run]
+    if options.about != PRECISION:
+        raise UsageError("--about does not go with --against, which asks about all the pairs that changed")
     if options.group_by is not None:
         raise UsageError("--by does not go with --against, as `diff` gives no figures by group")
     earlier = options.against if isinstance(options.against, list | tuple) else [options.against]
     runs = [replayed(earlier, options.with_values(threshold=options.against_threshold)), replayed(sources, options)]
     return ask_about_changes(runs[0].view, runs[1].view, options.size, options.seed), runs
+
+
+def _about_precision(run: Run, options: Options) -> QuestionSheet:
+    by = options.group_by
+    group = None if by is None else Grouping.of(run.view, run.records, by, run.notices).group
+    return ask_about_clusters(run.view, options.size, options.seed, group)
+
+
+def _about_recall(run: Run, options: Options) -> QuestionSheet:
+    from er_monitor.analysis.questions.recall_sampling import RecallPool, ask_about_recall  # scipy is slow to load
+
+    if not run.records.has_fields:
+        log.warning("with no --records to search, this sheet can give only an upper bound on recall")
+    rng = np.random.default_rng(options.seed)
+    pool = RecallPool.of(run.view, run.records, uncompared_ids(run), rng)
+    if run.answers and any(draw.about == PRECISION for draw in matching_draws(run.view, run.answers)):
+        questions = pool.questions(options.size, rng)
+    else:
+        questions = ask_about_recall(run.view, pool, options.size, rng)
+    return shuffled_sheet(questions, options.seed, rng)
+
+
+def uncompared_ids(run: Run) -> pa.StringArray:
+    return pa.array([], pa.string())
+
+
+_TOPICS = {PRECISION: _about_precision, RECALL: _about_recall}

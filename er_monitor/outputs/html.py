@@ -14,6 +14,7 @@ from er_monitor.core.detector.alerts import AlertChange
 from er_monitor.errors import printable
 from er_monitor.outputs import formatting, tables
 from er_monitor.outputs.pages import (
+    accuracy_page,
     alerts_page,
     causes_page,
     cluster_page,
@@ -65,6 +66,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {
+    "accuracy_page": accuracy_page,
     "alerts_page": alerts_page,
     "summary_charts": summary_charts,
     "summary_page": summary_page,

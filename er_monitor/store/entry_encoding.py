@@ -46,7 +46,7 @@ def encode(entry: Entry) -> tuple[str, bytes]:
                 table = table.append_column("weight", pa.array(entry.weight[entry.entity]))
         case PairGold():
             kind, table = "pair_gold", pa.table({"left": entry.left, "right": entry.right, "match": entry.match})
-            facts = {"exhaustive": entry.exhaustive}
+            facts = {"exhaustive": entry.exhaustive} | ({"from_answers": True} if entry.from_answers else {})
         case FieldDigests():
             kind, table = "values", pa.table({"record": entry.records, "digests": entry.digests})
         case EntityBounds():
@@ -74,7 +74,7 @@ def decode(kind: str, body: bytes) -> Entry:
             weight[entity] = columns["weight"]
         return Gold(columns["record"], entity, names, weight)
     if kind == "pair_gold":
-        return PairGold(columns["left"], columns["right"], np.asarray(columns["match"]), facts["exhaustive"])
+        return PairGold(columns["left"], columns["right"], np.asarray(columns["match"]), **facts)
     if kind == "values":
         return FieldDigests(columns["record"], columns["digests"])
     return Acknowledgement(columns["record"][0].as_py(), **facts)

@@ -4,7 +4,7 @@ Every measure is a ratio of sums over records, so a group's is that ratio over i
 each of its ends, and so counts half for the group of each.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from er_monitor.analysis.estimates.subgroups import Subgroup, for_subgroups
 from er_monitor.analysis.groups.accuracy_from_answers import estimate_by_group
 from er_monitor.analysis.groups.grouping import Grouping
 from er_monitor.analysis.intervals import Interval
+from er_monitor.analysis.measures.best_evidence import Figure, choose_figures
 from er_monitor.analysis.measures.gold_overlap import LabelledRecords
 from er_monitor.analysis.measures.observed_accuracy import PairGoldClusters
 from er_monitor.analysis.questions.run_estimates import AnswerEstimates
@@ -23,6 +24,7 @@ from er_monitor.analysis.questions.tickets import Answers
 from er_monitor.core.snapshot import MEASURES, Accuracy, ratio, with_f1
 from er_monitor.core.view import View
 from er_monitor.model import Array
+from er_monitor.notices import Notice
 
 # With fewer, even flawless labels leave a quarter of the group in doubt (Wilson's bound for 10 of 10 is 0.72).
 FEW_LABELS = 10
@@ -39,6 +41,7 @@ class GroupAccuracy:
     observed: Accuracy | None
     estimated: Mapping[str, Interval] | None
     audited: AnswerEstimates | None
+    accuracy: Mapping[str, Figure]  # the best of those three, for each measure
 
 
 @dataclass(frozen=True)
@@ -52,13 +55,16 @@ class AccuracyByGroup:
         return self.by_value
 
 
-def measure_groups(view: View, grouping: Grouping, answers: Answers | None = None) -> AccuracyByGroup:
+def measure_groups(
+    view: View, grouping: Grouping, answers: Answers | None = None, notices: Sequence[Notice] = ()
+) -> AccuracyByGroup:
     """Measure each group with all the evidence that there is.
 
     Args:
         view: The run, with its gold if it has one.
         grouping: The group of each record.
         answers: Answered question sheets, if any.
+        notices: Those from reading the gold, for `choose_figures`.
     """
     live = view.live_records()
     nothing = [None] * len(grouping.names)
@@ -79,6 +85,7 @@ def measure_groups(view: View, grouping: Grouping, answers: Answers | None = Non
         observed = _observed_on_pairs(ends, grouping)
     estimated = _estimated(view, grouping, labelled) if labelled and view.settings.complete_gold else nothing
     audited = estimate_by_group(view, grouping, answers) if answers else nothing
+    full_gold = not view.snapshot().sampled if labelled else bool(ends and ends.exhaustive)
     groups = {}
     for at, name in enumerate(grouping.names):
         own = observed[at] if observed else None
@@ -90,6 +97,7 @@ def measure_groups(view: View, grouping: Grouping, answers: Answers | None = Non
             observed=own.accuracy if own else None,
             estimated=estimated[at],
             audited=audited[at],
+            accuracy=choose_figures(own.accuracy if own else None, full_gold, estimated[at], audited[at], notices),
         )
     return AccuracyByGroup(grouping.field, groups)
 

@@ -1,5 +1,6 @@
 """The assignment of records to groups by the value of one field."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from er_monitor.analysis.causes.field_lookup import FieldLookup
+from er_monitor.analysis.causes.field_lookup import FieldLookup, normalise_values
 from er_monitor.analysis.measures.decision_accuracy import is_counted
 from er_monitor.core.gold_judge import PairJudge, last_of_each
 from er_monitor.core.view import View
@@ -30,6 +31,7 @@ class Grouping:
     field: str
     names: list[str]
     group: Array  # int8, for each record number an index into `names`; -1 where the record does not count
+    lookup: FieldLookup
 
     @classmethod
     def of(cls, view: View, lookup: FieldLookup, field: str, notices: Notices) -> Self:
@@ -51,7 +53,7 @@ class Grouping:
             )
 
         # Until the values are ranked, each record has its code in the dictionary, or the code after it for no value.
-        encoded = values.dictionary_encode()
+        encoded = _commonest_spellings(values).dictionary_encode()
         distinct = pa.concat_arrays([encoded.dictionary, pa.array([NO_VALUE])])
         counted = np.append(live, unseen)
         code = np.full(len(listed), len(distinct) - 1)
@@ -73,14 +75,37 @@ class Grouping:
         group = np.full(len(listed), -1, np.int8)
         group[counted] = index
         names = [*distinct.take(commonest).to_pylist(), POOLED, NO_VALUE]
-        return cls(field, [names[each] for each in used], group)
+        return cls(field, [names[each] for each in used], group, lookup)
+
+    def group_of(self, view: View, ids: Sequence[str]) -> list[int]:
+        """Return the group of each id, also of one that only `--records` names. -1 if its value has no group."""
+        numbers = view.find(pa.array(ids, pa.string()))
+        groups = self.group[numbers]
+        if len(unknown := np.flatnonzero(numbers < 0)):
+            fields = self.lookup.fields_of([ids[at] for at in unknown.tolist()])
+            column = next(name for name in fields.column_names if name.lower() == self.field.strip().lower())
+            found = pc.index_in(
+                normalise_values(fields[column].combine_chunks()), normalise_values(pa.array(self.names))
+            )
+            groups[unknown] = found.fill_null(self.names.index(POOLED) if POOLED in self.names else -1).to_numpy()
+        return groups.tolist()
 
     def totals(self, records: Array, amounts: Array | None = None) -> Array:
         """Count these records in each group, or sum their `amounts`. The result has shape (groups,)."""
         return np.bincount(self.group[records], amounts, len(self.names))
 
 
+def _commonest_spellings(values: pa.StringArray) -> pa.StringArray:
+    """Replace each value by the commonest of those that differ from it only in letter case or Unicode form."""
+    encoded = values.dictionary_encode()
+    codes = encoded.indices.to_numpy()
+    ranked = encoded.dictionary.take(np.argsort(-np.bincount(codes), kind="stable"))
+    return ranked.take(pc.index_in(normalise_values(encoded.dictionary), normalise_values(ranked))).take(codes)
+
+
 def _unseen_gold(view: View) -> Array:
+    if view.gold_is_answers:
+        return np.zeros(0, np.int64)
     judge = view.judge
     records = np.union1d(judge.left, judge.right) if isinstance(judge, PairJudge) else view.gold_records
     return records[view.is_unseen(records) & is_counted(view, records)]

@@ -50,7 +50,7 @@ class StandingLinks:
     @classmethod
     def of(cls, view: View) -> Self | None:
         """Copy the links from a view. Return None without gold, or if the log holds only cluster assignments."""
-        if view.judge is None:
+        if view.judge is None or view.gold_is_answers:
             return None
         pairs = view.pairs()
         linked = pairs.since > 0

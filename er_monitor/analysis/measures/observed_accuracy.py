@@ -44,7 +44,7 @@ class PairGoldClusters:
     def of(cls, view: View) -> Self | None:
         """Copy the data from a view. Return None unless it has a gold of pairs."""
         judge, gold = view.judge, view.gold
-        if not isinstance(judge, PairJudge) or not isinstance(gold, PairGold):
+        if not isinstance(judge, PairJudge) or not isinstance(gold, PairGold) or gold.from_answers:
             return None
         record = np.stack([judge.left, judge.right])
         cluster = view.cluster_of(record)

@@ -74,7 +74,7 @@ class GoldCoverage:
     @classmethod
     def of(cls, view: View) -> Self:
         """Measure the coverage of the view's gold."""
-        if not view.judge or not view.position:
+        if not view.judge or not view.position or view.gold_is_answers:
             return cls()
         records = gold_records(view)
         unseen = records[view.is_unseen(records)]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from er_monitor.analysis.arrays import connected_components
 from er_monitor.analysis.questions.proportions import WeightedAnswers, share_of_yes
 from er_monitor.analysis.questions.run_estimates import matching_draws
-from er_monitor.analysis.questions.tickets import Answers, Question
+from er_monitor.analysis.questions.tickets import PRECISION, Answers, Question
 from er_monitor.core.view import View
 from er_monitor.model import EntityBound, EntityBounds, PairGold
 
@@ -72,7 +72,7 @@ def _entity_lower_bounds(view: View, answers: Answers) -> dict[int, int]:
     clusters they came.
     """
     present = Counter(question.draw for question in answers.questions)
-    draws = [draw for draw in matching_draws(view, answers) if present[draw] == draw.asked]
+    draws = [draw for draw in matching_draws(view, answers) if draw.about == PRECISION and present[draw] == draw.asked]
     questions = [question for question in answers.questions if question.draw in draws]
     clusters = view.cluster_of(view.find(pa.array([question.left for question in questions], pa.string())))
     by_cluster: dict[int, list[Question]] = defaultdict(list)

@@ -11,8 +11,9 @@ from er_monitor.analysis.questions.run_estimates import (
     USED_AS_LABELS,
     count_answered,
     note_open_questions,
+    threshold_hint,
 )
-from er_monitor.analysis.questions.tickets import Answers, Question, SheetDraw
+from er_monitor.analysis.questions.tickets import PRECISION, SUSPECTS, Answers, Question, SheetDraw
 from er_monitor.core.view import View
 from er_monitor.notices import Notices
 
@@ -64,8 +65,12 @@ def estimate_change(before: View, after: View, answers: Answers, notices: Notice
     runs = fingerprint(after), fingerprint(before)
     draws = [draw for draw in answers.draws if (draw.run, draw.against) == runs]
     for draw in answers.draws:
-        if draw not in draws and not (draws and _is_about_either(draw, draws[0])):
-            notices.add(OTHER_CLUSTERS, f"a sheet of answers was drawn from {_origin(draw, runs)}, {USED_AS_LABELS}")
+        if draw not in draws and draw.about != SUSPECTS and not (draws and _is_about_either(draw, draws[0])):
+            differs = (draw.threshold, draw.against_threshold) != (after.settings.threshold, before.settings.threshold)
+            hint = threshold_hint(draw, differs) if draw.against and (draw.against, draw.run) != runs else ""
+            notices.add(
+                OTHER_CLUSTERS, f"a sheet of answers was drawn from {_origin(draw, runs)}, {USED_AS_LABELS}{hint}"
+            )
     note_open_questions(answers, draws, notices)
     if runs[0] == runs[1]:
         return ChangeEstimates(None, None, None, None, "same", 0, 0, 0, 0, False)
@@ -173,6 +178,7 @@ def _precision_change(answers: Answers, draws: list[SheetDraw], black_hole_pairs
     ways = [(Bounds(1, kept_at_least, 1).scaled(kept / after - kept / before), joined / after, parted / before)]
     for run, other_pairs in ((change.run, before), (change.against, after)):
         own = [draw for draw in answers.draws if _is_about_either(draw, change) and draw.run == run]
+        own = [draw for draw in own if draw.about == PRECISION]
         if precision := share_of_yes(WeightedAnswers.of(answers, own, lambda question: question.pair_share)):
             ways.append((precision.scaled((parted - joined) / other_pairs), joined / other_pairs, parted / other_pairs))
     unchanged, of_joined, of_parted = min(ways, key=lambda way: way[0].high - way[0].low)

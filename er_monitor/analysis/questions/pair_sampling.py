@@ -5,14 +5,16 @@ block, with a known chance. So the estimates are unbiased whatever the order is 
 """
 
 import zlib
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from er_monitor.analysis.questions.joined_pairs import JoinedPairs
 from er_monitor.analysis.questions.partition_hash import fingerprint
 from er_monitor.analysis.questions.stratification import stratified_order
-from er_monitor.analysis.questions.tickets import Question, SheetDraw
+from er_monitor.analysis.questions.tickets import PRECISION, RECALL, SUSPECTS, Pair, Question, SheetDraw
 from er_monitor.core.view import View
 from er_monitor.errors import UsageError
 from er_monitor.model import Array
@@ -38,15 +40,11 @@ class QuestionRow:
 
 @dataclass(frozen=True)
 class QuestionSheet:
-    """A drawn sheet of questions, in random order."""
+    """A drawn sheet of questions."""
 
     pairs: int  # how many they were drawn from
     seed: int
     rows: list[QuestionRow]
-
-
-# The fields of a `Question` after its `draw`, which is not known until all are drawn.
-_Drawn = tuple[bool, int, float, float, float, int, str, str]
 
 
 def check_size(size: int, seed: int) -> None:
@@ -75,6 +73,19 @@ def ask_about_clusters(view: View, size: int, seed: int = 0, group: Array | None
     """
     check_size(size, seed)
     rng = np.random.default_rng(seed)
+    return shuffled_sheet(draw_joined(view, size, rng, group), seed, rng)
+
+
+def clusters_draw(view: View, about: str) -> SheetDraw:
+    """Describe a draw from this run. `sealed` completes the description."""
+    now = view.snapshot()
+    joined = sum(size * (size - 1) // 2 * clusters for size, clusters in now.sizes.items())
+    threshold = view.settings.threshold
+    return SheetDraw(fingerprint(view), 0, now.records, now.clusters, joined, about=about, threshold=threshold)
+
+
+def draw_joined(view: View, size: int, rng: np.random.Generator, group: Array | None = None) -> list[Question]:
+    """Draw the questions of `ask_about_clusters`."""
     records = view.live_records()
     if group is not None:  # A pair has the importance of its earlier record, so the smaller groups go first.
         records = records[np.argsort(np.bincount(group[records])[group[records]], kind="stable")]
@@ -82,12 +93,18 @@ def ask_about_clusters(view: View, size: int, seed: int = 0, group: Array | None
     importance = _importance(space.cluster_size, np.zeros(len(records), np.int8))
     if group is not None:
         importance = np.maximum(importance, _importance(space.cluster_size, group[space.records]))
-    drawn = _draw(view, space, importance, size, rng, parted=False, group=group)
-    clusters = view.snapshot().clusters
-    draw = SheetDraw(
-        fingerprint(view), 0, len(records), clusters, space.pairs, 0, 0, len(drawn), _sheet_checksum(drawn)
-    )
-    return _shuffled(draw, drawn, seed, rng)
+    return sealed(_draw(view, clusters_draw(view, PRECISION), space, importance, size, rng, group=group))
+
+
+def sheet_of_pairs(view: View, pairs: Sequence[Pair], seed: int = 0) -> QuestionSheet:
+    """Build a sheet about suspects from chosen pairs of cluster-mates, in their order. They carry no weights."""
+    draw = clusters_draw(view, SUSPECTS)
+    sizes = view.clusters().size[view.cluster_of(view.find(pa.array([left for left, _ in pairs], pa.string())))]
+    questions = [
+        Question(draw, left, right, rank=rank, cluster_size=int(sizes[rank]))
+        for rank, (left, right) in enumerate(pairs)
+    ]
+    return QuestionSheet(len(pairs), int(seed), _rows(sealed(questions)))
 
 
 def _importance(cluster_size: Array, group: Array) -> Array:
@@ -111,26 +128,33 @@ def ask_about_changes(before: View, after: View, size: int, seed: int = 0) -> Qu
     was, now = before.cluster_of(old), after.cluster_of(new)
     joined, parted = JoinedPairs(new, now, piece=was), JoinedPairs(old, was, piece=now)
     for_parted = min(parted.pairs, max(size // 2, size - joined.pairs))
-    alike = np.ones(len(old))
-    drawn = _draw(after, joined, alike, size - for_parted, rng, parted=False)
-    drawn += _draw(before, parted, alike, for_parted, rng, parted=True)
     sizes = np.bincount(now)
-    kept = int((sizes * (sizes - 1) // 2).sum()) - joined.pairs
-    runs = fingerprint(after), fingerprint(before)
-    clusters = int(np.count_nonzero(sizes))
-    draw = SheetDraw(*runs, len(old), clusters, joined.pairs, parted.pairs, kept, len(drawn), _sheet_checksum(drawn))
-    return _shuffled(draw, drawn, seed, rng)
+    draw = SheetDraw(
+        run=fingerprint(after),
+        against=fingerprint(before),
+        records=len(old),
+        clusters=int(np.count_nonzero(sizes)),
+        joined=joined.pairs,
+        parted=parted.pairs,
+        kept=int((sizes * (sizes - 1) // 2).sum()) - joined.pairs,
+        threshold=after.settings.threshold,
+        against_threshold=before.settings.threshold,
+    )
+    alike = np.ones(len(old))
+    questions = _draw(after, draw, joined, alike, size - for_parted, rng)
+    questions += [replace(each, parted=True) for each in _draw(before, draw, parted, alike, for_parted, rng)]
+    return shuffled_sheet(sealed(questions), seed, rng)
 
 
 def _draw(
     view: View,
+    draw: SheetDraw,
     space: JoinedPairs,
     importance: Array,
     size: int,
     rng: np.random.Generator,
-    parted: bool,
     group: Array | None = None,
-) -> list[_Drawn]:
+) -> list[Question]:
     if not size or not space.pairs:
         return []
     pool = space.pool(min(POOL_PER_QUESTION * size, MAX_POOLED), importance, rng)
@@ -144,7 +168,7 @@ def _draw(
     figures = pairs / pairs.sum(), by_record / by_record.sum(), np.where(pool.draws, 0, chance)
     ids = (view.names(end[chosen]).to_pylist() for end in (pool.left, pool.right))
     return [
-        (parted, rank, pair_share, record_share, chance, pool.draws, left, right)
+        Question(draw, left, right, False, rank, pair_share, record_share, chance, pool.draws)
         for rank, (pair_share, record_share, chance, left, right) in enumerate(zip(*figures, *ids, strict=True))
     ]
 
@@ -177,11 +201,18 @@ def one_per_block(mass: Array, blocks: int, rng: np.random.Generator) -> tuple[A
     return places, np.where(np.diff(first) == 1, 1, mass[places] / width)
 
 
-def _sheet_checksum(drawn: list[_Drawn]) -> int:
-    return zlib.crc32("\n".join(f"{left}\t{right}" for *_, left, right in drawn).encode())
+def sealed(questions: list[Question]) -> list[Question]:
+    """Complete the draw that these questions share, with their number and their checksum."""
+    mark = zlib.crc32("\n".join(f"{each.left}\t{each.right}" for each in questions).encode())
+    return [replace(each, draw=replace(each.draw, asked=len(questions), mark=mark)) for each in questions]
 
 
-def _shuffled(draw: SheetDraw, drawn: list[_Drawn], seed: int, rng: np.random.Generator) -> QuestionSheet:
-    questions = (Question(draw, *drawn[at]) for at in rng.permutation(len(drawn)))
-    rows = [QuestionRow(number, each.left, each.right, "", each.ticket()) for number, each in enumerate(questions, 1)]
-    return QuestionSheet(draw.joined + draw.parted, int(seed), rows)
+def shuffled_sheet(questions: list[Question], seed: int, rng: np.random.Generator) -> QuestionSheet:
+    """Build a sheet in random order, so that a row's place gives no hint of its answer."""
+    draws = {question.draw for question in questions}
+    pairs = sum(draw.parted + (0 if draw.about == RECALL else draw.joined) for draw in draws)
+    return QuestionSheet(pairs, int(seed), _rows(questions[at] for at in rng.permutation(len(questions))))
+
+
+def _rows(questions: Iterable[Question]) -> list[QuestionRow]:
+    return [QuestionRow(number, each.left, each.right, "", each.ticket()) for number, each in enumerate(questions, 1)]

@@ -114,7 +114,7 @@ def _outcomes(
     if thresholds is None:
         thresholds = _default_thresholds(ladder.scores[np.isfinite(ladder.scores)])
     if not len(thresholds):
-        raise InputError("best_side is nothing to sweep: the log has no scored decisions")
+        raise InputError("there is nothing to sweep: the log has no scored decisions")
     if len(thresholds) > MOST_THRESHOLDS or not np.isfinite(thresholds).all():
         raise UsageError(f"--at takes up to {MOST_THRESHOLDS:,} finite numbers")
 

@@ -1,45 +1,45 @@
 """The table and charts of accuracy by group (`--by`)."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from er_monitor.analysis.groups.accuracy_by_group import FEW_LABELS, AccuracyByGroup, GroupAccuracy
 from er_monitor.analysis.groups.grouping import NO_VALUE
-from er_monitor.analysis.intervals import Interval
+from er_monitor.analysis.measures.best_evidence import ESTIMATE, EXACT, LABELLED_ONLY, UPPER_BOUND, Figure
 from er_monitor.outputs.charts import BLUE, GREY, RED, Chart, PlotlyJson, escape_label, figure
-from er_monitor.outputs.formatting import MEASURE_NAMES, NOTHING, count, interval, share
+from er_monitor.outputs.formatting import MEASURE_NAMES, NOTHING, count
+from er_monitor.outputs.pages.accuracy_page import figure_text
 from er_monitor.outputs.tables import Table
 
 SHOWN = ("pair_precision", "pair_recall", "bcubed_precision", "bcubed_recall")
 GROUPS_CHARTED = 12
 NAME_WIDTH = 18
 
-_UNKNOWN = Interval(None, None, None)
+_CLAIMS = {
+    EXACT: "Exact, from {}",
+    ESTIMATE: "Estimated for all the group's records from {}, with 95% intervals",
+    UPPER_BOUND: "Upper bounds, from {}",
+    LABELLED_ONLY: "Observed on {} alone",
+}
 
 
 def _name(value: str) -> str:
     return "(no value)" if value == NO_VALUE else value
 
 
-def _figures(groups: AccuracyByGroup) -> tuple[dict[str, dict[str, Interval]], str]:
-    """Return the figures by measure and group, from the best evidence, and a sentence that names that evidence."""
-    each = groups.by_value.items()
-    if any(group.estimated for _, group in each):
-        found = {name: {value: g.estimated[name] if g.estimated else _UNKNOWN for value, g in each} for name in SHOWN}
-        return found, "Estimated for all the group's records from the gold, with 95% intervals."
-    if any(group.audited for _, group in each):
-        found = {name: {value: getattr(g.audited, name, _UNKNOWN) for value, g in each} for name in SHOWN}
-        return found, "From the answers, with 95% intervals."
-    found = {name: {value: Interval((g.observed or {}).get(name), None, None) for value, g in each} for name in SHOWN}
-    return found, "Observed on the labelled records alone."
+def _measures(groups: AccuracyByGroup) -> list[str]:
+    return [name for name in SHOWN if any(name in group.accuracy for group in groups.by_value.values())]
 
 
-def _measures(groups: AccuracyByGroup) -> dict[str, dict[str, Interval]]:
-    figures = _figures(groups)[0]
-    return {name: row for name, row in figures.items() if any(each.value is not None for each in row.values())}
-
-
-def _cell(found: Interval) -> str:
-    return share(found.value) + (f" ({interval(found.low, found.high)})" if found.low != found.high else "")
+def _evidence(groups: AccuracyByGroup, measures: Sequence[str]) -> str:
+    """Say where the figures of these measures come from."""
+    by_claim: dict[str, dict[str, None]] = defaultdict(dict)
+    for name in measures:
+        for found in filter(None, (group.accuracy.get(name) for group in groups.by_value.values())):
+            by_claim[_CLAIMS[found.kind].format(found.source)][MEASURE_NAMES[name]] = None
+    if len(by_claim) == 1:
+        return f"{next(iter(by_claim))}."
+    return " ".join(f"{claim}: {', '.join(names)}." for claim, names in by_claim.items())
 
 
 def _labels(group: GroupAccuracy) -> str:
@@ -58,13 +58,13 @@ def table(groups: AccuracyByGroup | None) -> Table:
             count(group.records),
             NOTHING if group.in_black_holes is None else f"{group.in_black_holes:.1%}",
             *([_labels(group)] if labelled else []),
-            *(_cell(row[value]) for row in measures.values()),
+            *(figure_text(group.accuracy.get(name)) for name in measures),
         ]
         for value, group in groups.by_value.items()
     ]
     header = ["Value", ">Records", ">In black holes", *([">Labels"] if labelled else [])]
     header += [MEASURE_NAMES[name] for name in measures]
-    note = _figures(groups)[1] if measures else "Accuracy needs gold or answers."
+    note = _evidence(groups, measures) if measures else "Accuracy needs gold or answers."
     if any(group.too_few_labels for group in groups.by_value.values()):
         note += f" A group with under {FEW_LABELS} labelled entities or pairs has too few to be judged by."
     return Table(f"By {groups.field}", header, rows, note)
@@ -79,16 +79,21 @@ def _by_group(trace: PlotlyJson, values: list[str], title: str, **xaxis: object)
     return figure([trace | {"y": rows, "hoverinfo": "x"}], title, "", xaxis=xaxis, yaxis=yaxis)
 
 
-def _dots(found: list[Interval], groups: list[GroupAccuracy]) -> PlotlyJson:
-    def reach(end: str) -> list[float]:
-        return [0 if each[end] is None else abs((each[end] or 0) - (each.value or 0)) for each in found]
-
+def _dots(measure: str, groups: list[GroupAccuracy]) -> PlotlyJson:
+    """Draw each group's figure with its interval. An upper bound is an arrow that points down the scale."""
+    points, below, above, symbols = [], [], [], []
+    for found in (group.accuracy.get(measure, Figure(None, None, None, LABELLED_ONLY, "")) for group in groups):
+        point = found.high if found.kind == UPPER_BOUND else found.value
+        points.append(point)
+        below.append(0 if point is None or found.low is None else point - found.low)
+        above.append(0 if point is None or found.high is None else found.high - point)
+        symbols.append("triangle-left" if found.kind == UPPER_BOUND else "circle")
     return {
-        "x": [each.value for each in found],
+        "x": points,
         "mode": "markers",
         "cliponaxis": False,
-        "marker": {"size": 9, "color": [GREY if group.too_few_labels else BLUE for group in groups]},
-        "error_x": {"array": reach("high"), "arrayminus": reach("low"), "color": GREY, "width": 0},
+        "marker": {"size": 9, "symbol": symbols, "color": [GREY if group.too_few_labels else BLUE for group in groups]},
+        "error_x": {"array": above, "arrayminus": below, "color": GREY, "width": 0},
     }
 
 
@@ -101,10 +106,10 @@ def charts(groups: AccuracyByGroup) -> list[Chart]:
     drawn = [
         Chart(
             MEASURE_NAMES[measure],
-            _figures(groups)[1] + few + cut,
-            _by_group(_dots([row[value] for value in values], shown), values, MEASURE_NAMES[measure], range=[0, 1.02]),
+            _evidence(groups, [measure]) + few + cut,
+            _by_group(_dots(measure, shown), values, MEASURE_NAMES[measure], range=[0, 1.02]),
         )
-        for measure, row in _measures(groups).items()
+        for measure in _measures(groups)
     ]
     if any(group.in_black_holes for group in shown):
         bars = {"type": "bar", "orientation": "h", "x": [g.in_black_holes for g in shown], "marker": {"color": RED}}

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.questions.change_estimates import change_of
-from er_monitor.analysis.questions.run_estimates import precision_of
+from er_monitor.analysis.questions.run_estimates import estimates_of
 from er_monitor.analysis.questions.tickets import Answers, SheetDraw
-from er_monitor.outputs.formatting import MEASURE_NAMES
+from er_monitor.outputs.pages.accuracy_page import answer_figures
 
 _VERDICTS = {
     "worse": "The later run is worse: it gets more pairs wrong than the earlier one",
@@ -39,11 +39,10 @@ def outcomes(answers: Answers, sheet: str) -> list[Outcome]:
 
 
 def _of_run(answers: Answers, draws: list[SheetDraw], option: str) -> Outcome | None:
-    if not (audited := precision_of(answers, draws)):
+    if not (audited := estimates_of(answers, draws)):
         return None
-    figures = [(MEASURE_NAMES[name], getattr(audited, name)) for name in ("pair_precision", "bcubed_precision")]
-    note = "These say nothing of recall: no question was about a pair that the run keeps apart."
-    return Outcome(f"Precision over all {draws[0].records:,} records", figures, note, f"er-monitor replay LOG {option}")
+    command = f"er-monitor replay LOG{draws[0].options()} {option}"
+    return Outcome(f"Accuracy over all {draws[0].records:,} records", *answer_figures(audited), command)
 
 
 def _of_change(answers: Answers, draws: list[SheetDraw], option: str) -> Outcome | None:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 from er_monitor.analysis.comparison.diff import ShatteredEntity
-from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.measures.gold_overlap import FragmentedEntity
 from er_monitor.analysis.overview.cluster_lists import ListedCluster
 from er_monitor.analysis.overview.summary import Summary
@@ -11,16 +10,12 @@ from er_monitor.analysis.overview.verdict import ALERT, UNKNOWN, VerdictContext,
 from er_monitor.core.detector.rules import CONFIRMED
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.outputs.formatting import (
-    MEASURE_NAMES,
     NOTHING,
-    OBSERVED_NAMES,
     count,
     counted,
-    interval,
     sentence,
-    share,
 )
-from er_monitor.outputs.pages import alerts_page, causes_page
+from er_monitor.outputs.pages import accuracy_page, alerts_page, causes_page
 from er_monitor.outputs.tables import AlertId, RecordId, Table, first_rows, not_shown
 
 
@@ -94,50 +89,7 @@ def sentences(summary: Summary, opened: Mapping[str, float] | None = None) -> li
         f"{counted(summary.position, 'event')} put {counted(summary.records, 'record')} into "
         f"{counted(summary.clusters, 'cluster')}; the largest holds {summary.largest_cluster:,}."
     )
-    return lines + _accuracy(summary)
-
-
-_MEASURE_MEANINGS = {
-    "pair_precision": ("the pairs of records that share a cluster", "are the same entity"),
-    "pair_recall": ("the pairs that are the same entity", "share a cluster"),
-}
-
-
-def _accuracy_sentence(measure: str, found: Interval) -> str:
-    subject, claim = _MEASURE_MEANINGS[measure]
-    spread = f" (95% interval: {found.low:.1%} to {found.high:.1%})" if found.low != found.high else ""
-    about = "about " if spread else ""
-    return "" if found.value is None else f"Of {subject}, {about}{found.value:.1%} {claim}{spread}."
-
-
-def _accuracy(summary: Summary) -> list[str]:
-    if summary.audited:
-        return [_accuracy_sentence("pair_precision", summary.audited.pair_precision)]
-    if (pairs := summary.pair_gold) and (summary.observed or {}).get("bcubed_f1") is None:
-        return [
-            f"Of {counted(pairs.non_matches, 'labelled non-match', 'labelled non-matches')}, "
-            f"{pairs.non_matches_together:,} share a "
-            f"cluster. Of {counted(pairs.matches, 'labelled match', 'labelled matches')}, "
-            f"{pairs.matches_together:,} do. "
-            "Labelled pairs cannot give EC or ED."
-        ]
-    if not summary.observed:
-        return [
-            "There is no gold (records whose real entity is known), so accuracy is unknown. "
-            "`er-monitor questions` draws a few pairs that measure it."
-        ]
-    if summary.gold_unmet:
-        return []
-    if summary.sampled and not summary.estimated:
-        found_true = summary.observed["pair_precision"]
-        return [
-            "" if found_true is None else f"Among the labelled records, pairwise precision is {found_true:.3f}.",
-            "Precision on a partial sample is optimistic, as most false pairs involve an unlabelled record. For an "
-            "estimate, list whole entities and give --sampling entities or by-record; `er-monitor sample` helps.",
-        ]
-    exact = {measure: Interval(value, None, None) for measure, value in summary.observed.items()}
-    found = summary.estimated if summary.sampled and summary.estimated else exact
-    return [" ".join(_accuracy_sentence(measure, found[measure]) for measure in _MEASURE_MEANINGS).strip()]
+    return lines + accuracy_page.sentences(summary)
 
 
 def ec_caveat(snapshot: Snapshot) -> str:
@@ -154,52 +106,6 @@ def alerts(summary: Summary, most: int) -> Table:
     kept = [at for at, name in enumerate(header) if name != "Opened"]
     note = not_shown(len(summary.alerts) - most)
     return Table(title, [header[at] for at in kept], [[row[at] for at in kept] for row in rows[:most]], note)
-
-
-def accuracy(summary: Summary) -> Table:
-    """Return a table of the measures on the labelled records, beside any estimates for all records."""
-    estimated = (summary.estimated if summary.sampled else None) or {}
-    observed = summary.observed or {}
-    rows: list[Sequence[str]] = []
-    for key, name in OBSERVED_NAMES.items():
-        if key in estimated or observed.get(key) is not None:
-            found = estimated.get(key, Interval(None, None, None))
-            plain = (summary.plain_ratio or {}).get(key, found).value
-            for_all = [share(found.value), interval(found.low, found.high), share(plain)]
-            rows.append([name, *(for_all if estimated else []), share(observed[key])])
-    header = [
-        *([">Estimated", ">95% interval", ">Plain ratio"] if estimated else []),
-        ">In the sample" if summary.sampled else ">Value",
-    ]
-    note = "Precision in the sample is optimistic." if summary.sampled else ""
-    return Table("Accuracy", ["Measure", *header], rows, note)
-
-
-def decisions(summary: Summary) -> Table:
-    """Return a table of the decisions' accuracy before transitive closure."""
-    found = summary.decision_accuracy
-    rows: list[Sequence[str]] = []
-    if found:
-        rows = [[*map(count, (found.tp, found.fp, found.fn)), *map(share, (found.precision, found.recall, found.f1))]]
-    header = [">True links", ">False links", ">True pairs not linked", ">Precision", ">Recall", ">F1"]
-    return Table("The decisions themselves, with no closure", header, rows)
-
-
-def audited(summary: Summary) -> Table:
-    """Return a table of the accuracy that is estimated from answers to questions."""
-    if not (found := summary.audited):
-        return Table("", [], [])
-    measures = {"pair_precision": found.pair_precision, "bcubed_precision": found.bcubed_precision}
-    rows: list[Sequence[str]] = [
-        [MEASURE_NAMES[key], share(each.value), interval(each.low, each.high)] for key, each in measures.items()
-    ]
-    note = f"{found.answered:,} of {counted(found.asked, 'question')} answered. Questions say nothing of recall."
-    return Table("From the answers, for all records", ["Measure", ">Estimate", ">95% interval"], rows, note)
-
-
-def accuracy_tables(summary: Summary) -> list[Table]:
-    """Return every table of accuracy that has rows."""
-    return [each for each in (audited(summary), accuracy(summary), decisions(summary)) if each.rows]
 
 
 def _ec(ec: int | None, labelled: int, size: int) -> str:

@@ -8,7 +8,7 @@ from er_monitor.analysis.overview.cluster_lists import ListedCluster
 from er_monitor.analysis.overview.summary import Summary
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.outputs.formatting import share
-from er_monitor.outputs.pages import causes_page, groups_page, notices_and_inputs
+from er_monitor.outputs.pages import accuracy_page, causes_page, groups_page, notices_and_inputs
 from er_monitor.outputs.pages import summary_page as page
 from er_monitor.outputs.pages.summary_page import ec_caveat
 from er_monitor.outputs.terminal import histogram, sentences, sparkline, table
@@ -48,7 +48,7 @@ def summary(result: Summary, worst: list[ListedCluster], entities: list[Fragment
             "magenta",
         ),
         Group() if result.gold else histogram("Clusters, by their records", result.sizes, "blue"),
-        *map(table, page.accuracy_tables(result)),
+        *map(table, accuracy_page.tables(result)),
         table(groups_page.table(result.groups)),
         table(page.non_matches(result)),
         table(page.clusters("Worst clusters", worst)),
