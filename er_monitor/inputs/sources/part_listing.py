@@ -1,7 +1,7 @@
 """List the part files of a folder, as Spark and Hive write them, and read columns from its NAME=VALUE subfolders."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from pathlib import Path, PurePath
 from typing import Any, TypeVar
@@ -76,5 +76,10 @@ def folder_columns(part: Location, root: Location) -> dict[str, str]:
     """Return the column values that a part gets from NAME=VALUE folders, below the root or directly above it."""
     folders, depth = pure_path(part).parent.parts, len(pure_path(root).parts)
     above = list(takewhile(_PARTITION.fullmatch, reversed(folders[:depth])))[::-1]
-    found = filter(None, map(_PARTITION.fullmatch, (*above, *folders[depth:])))
+    return partition_values([*above, *folders[depth:]])
+
+
+def partition_values(folders: Iterable[str]) -> dict[str, str]:
+    """Parse those of these folder names that have the form NAME=VALUE."""
+    found = filter(None, map(_PARTITION.fullmatch, folders))
     return {unquote(each[1]): unquote(each[2]).replace("__HIVE_DEFAULT_PARTITION__", "") for each in found}

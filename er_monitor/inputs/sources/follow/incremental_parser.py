@@ -62,6 +62,11 @@ class IncrementalParser:
         return self._parser.format is not None
 
     @property
+    def lacks_header(self) -> bool:
+        """Whether there are complete lines, but no header among them."""
+        return not self.has_format and bool(self.whole_lines.strip())
+
+    @property
     def is_json(self) -> bool:
         """Whether the format is JSON Lines, where a row can be seen to be complete without its line break."""
         return isinstance(self._parser.format, JsonLinesParser)
@@ -134,7 +139,7 @@ class IncrementalParser:
         """A message that says why parsing is overdue, or "" if it is not."""
         if not self.overdue:
             return ""
-        if not self.has_format and self.whole_lines.strip():
+        if self.lacks_header:
             return f"{self.name}: no header that names the ids has come, so nothing is read; other names need --columns"
         if self._parser.open_quote:
             return f"{self.origin}: a quoted field is still open, so the lines from there on are not read yet"

@@ -2,8 +2,7 @@
 
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass, fields
-from functools import reduce
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 from er_monitor.inputs.sources.follow.rotated_files import HEAD_BYTES, DecompressionError, LogFile
@@ -21,10 +20,6 @@ def ends_of(file: LogFile, offset: int, most: int = HEAD_BYTES) -> tuple[bytes, 
 def opening_of(text: bytes) -> tuple[int, int]:
     """Return the length and CRC-32 of a file's first bytes."""
     return len(text), zlib.crc32(text)
-
-
-def _checksum(file: LogFile, offset: int) -> int:
-    return reduce(lambda checksum, block: zlib.crc32(block, checksum), file.blocks(offset), 0)
 
 
 @dataclass(frozen=True)
@@ -73,14 +68,23 @@ class FilePosition:
         return cls(file.inode, file.stamp, opening=opening_of(file.head or b""), done=True, passed=True)
 
     @classmethod
+    def after(cls, file: LogFile, offset: int) -> Self:
+        """Return the position that reading a file up to `offset` reaches. A non-zero offset must follow a row."""
+        lines = checksum = 0
+        for block in file.blocks(offset):
+            lines += block.count(b"\n")
+            checksum = zlib.crc32(block, checksum)
+        ends = zlib.crc32(b"".join(ends_of(file, offset)))
+        return cls(file.inode, None, offset, lines, checksum, ends, has_rows=offset > 0)
+
+    @classmethod
     def of_format_1(cls, bookmark: Bookmark, file: LogFile) -> Self | None:
         """Convert a bookmark of journal format 1, or return None if it does not refer to this file."""
         offset = bookmark["offset"]
         with suppress(DecompressionError, PermissionError):
             first, last = ends_of(file, offset, _FORMAT_1_BYTES)
             if zlib.crc32(first + last) == bookmark["fingerprint"]:
-                checksum, ends = _checksum(file, offset), zlib.crc32(b"".join(ends_of(file, offset)))
-                return cls(file.inode, None, offset, bookmark["line"], checksum, ends, opening_of(first), True)
+                return replace(cls.after(file, offset), opening=opening_of(first), has_rows=True)
         return None
 
     @classmethod
@@ -110,4 +114,4 @@ class FilePosition:
 
     def matches_all(self, file: LogFile) -> bool:
         """Return whether `file` holds the bytes that were read, checking all of them."""
-        return self.matches_ends(file) and _checksum(file, self.offset) == self.checksum
+        return self.matches_ends(file) and self.after(file, self.offset).checksum == self.checksum

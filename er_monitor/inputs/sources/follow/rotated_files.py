@@ -4,14 +4,15 @@ import lzma
 import os
 import re
 from collections.abc import Collection, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePath
 from stat import S_ISREG
 from typing import IO
 
 import pyarrow as pa
 
+from er_monitor.errors import SourceUnavailable
 from er_monitor.inputs.sources.files import CODECS
 
 # A file's head, by which it is told from other files, is its first HEAD_BYTES.
@@ -27,6 +28,29 @@ class DecompressionError(OSError):
     """A compressed file is damaged, incomplete, or in an unsupported format."""
 
 
+def is_compressed(name: PurePath) -> bool:
+    """Return whether a name has the suffix of a compressed file, even of a kind that cannot be read."""
+    return name.suffix.lower() in _COMPRESSED_SUFFIXES
+
+
+def decompressed(file: IO[bytes], name: PurePath) -> IO[bytes]:
+    """Wrap a file in the decompressor that its name calls for. Closing the result may close the file."""
+    if not (codec := _CODECS.get(name.suffix.lower())):
+        raise OSError(f"only {', '.join(_CODECS)} are read")
+    return lzma.open(file) if codec == "xz" else pa.CompressedInputStream(file, codec)
+
+
+@contextmanager
+def decompressing(path: object) -> Iterator[None]:
+    """Turn the errors of every decompressor into a `DecompressionError` that names the file."""
+    try:
+        yield
+    except SourceUnavailable:
+        raise
+    except (OSError, EOFError, lzma.LZMAError, pa.ArrowException) as error:
+        raise DecompressionError(f"{path} cannot be unpacked ({error})") from None
+
+
 class LogFile:
     """One file of a log, opened on first use.
 
@@ -38,7 +62,7 @@ class LogFile:
         self.inode = status.st_ino
         self.size = status.st_size
         self.changed = status.st_mtime_ns
-        self.compressed = path.suffix.lower() in _COMPRESSED_SUFFIXES
+        self.compressed = is_compressed(path)
         self.plain_name = path.stem if self.compressed else path.name
         name, stem, suffix = map(re.escape, (followed.name, followed.stem, followed.suffix))
         # log.csv.1, log.csv-20260131, log.1.csv and log-2026-01-31.csv; but log-2.csv may be another writer's log
@@ -81,15 +105,16 @@ class LogFile:
         if not self.compressed:
             file.seek(offset)
             return file.read(count)
-        try:
-            if not self._decompressed or offset < self._offset:
-                self._decompressed, self._offset = self._decompress(file), 0
-            while self._offset < offset and (passed := self._decompressed.read(min(offset - self._offset, READ_BYTES))):
+        stream, self._decompressed = self._decompressed, None  # after an error it must start again
+        with decompressing(self.path):
+            if not stream or offset < self._offset:
+                file.seek(0)
+                stream = decompressed(open(file.fileno(), "rb", closefd=False), self.path)  # noqa: SIM115
+                self._offset = 0
+            while self._offset < offset and (passed := stream.read(min(offset - self._offset, READ_BYTES))):
                 self._offset += len(passed)
-            data = self._decompressed.read(count)
-        except (OSError, EOFError, lzma.LZMAError, pa.ArrowException) as error:
-            self._decompressed = None
-            raise DecompressionError(f"{self.path} cannot be unpacked ({error})") from None
+            data = stream.read(count)
+        self._decompressed = stream
         self._offset += len(data)
         return data
 
@@ -110,13 +135,6 @@ class LogFile:
                 self.close()
                 raise FileNotFoundError(self.path)
         return self._file
-
-    def _decompress(self, file: IO[bytes]) -> IO[bytes]:
-        if not (codec := _CODECS.get(self.path.suffix.lower())):
-            raise OSError(f"only {', '.join(_CODECS)} are read")
-        file.seek(0)
-        duplicate = open(file.fileno(), "rb", closefd=False)  # noqa: SIM115  # Arrow closes what it is given
-        return lzma.open(duplicate) if codec == "xz" else pa.CompressedInputStream(duplicate, codec)
 
 
 class LogListing:

@@ -62,16 +62,28 @@ class Tail:
         """The number of bytes not yet parsed. A compressed file counts in full until its end is reached."""
         if not self.file or self.broken or (self.position.done and not self.has_more):
             return 0
-        return (
-            self._size
-            if self.file.compressed and self.has_more
-            else max(self._size, self._read_to) - self.position.offset
-        )
+        if self.file.compressed:
+            return self._size if self.has_more else self._read_to - self.position.offset
+        return max(self._size, self._read_to) - self.position.offset
 
     @property
     def stall(self) -> str:
         """A message that says why reading is overdue, or "" if it is not."""
         return self._parser.stall if self.is_open and not self.position.done else ""
+
+    @property
+    def lacks_header(self) -> bool:
+        """Whether complete lines are held back because no header has been found."""
+        return self._parser.lacks_header
+
+    def take_last_line(self, is_complete: bool) -> Batch:
+        """Read a last line that has no line break, if the file `is_complete` or the line is a whole JSON event."""
+        if self._parser.is_json:
+            batch = self._take_json_line()
+        else:
+            batch = self._parser.parse(final=True) if is_complete else Batch()
+        self._advance_position(batch)
+        return batch
 
     def move_to(self, file: LogFile, is_live: bool) -> None:
         """Continue in `file`, which has been found to hold this tail's content."""
@@ -214,12 +226,18 @@ class Tail:
     def _half_line(self) -> bytes:
         return b"" if not self.is_open or self.has_more or self._parser.whole_lines else self._parser.unparsed
 
+    def _take_json_line(self) -> Batch:
+        """Parse the remaining text if it is an event that lacks only its line break."""
+        text = self._parser.unparsed
+        if not len(self._parser.parse_separately(text).events):
+            return Batch()
+        self._parser.skip(len(text))
+        return self._parser.parse_separately(text, quietly=False)
+
     def _resolve_incomplete_end(self, abandoned: bool) -> Batch:
         """Resolve the incomplete text at the end of a file that its writer has left."""
         parser = self._parser
-        if parser.is_json and len(parser.parse_separately(parser.unparsed).events):  # it lacks only its line end
-            batch = parser.parse_separately(parser.unparsed, quietly=False)
-            parser.skip(len(parser.unparsed))
+        if parser.is_json and not is_empty(batch := self._take_json_line()):
             return batch
         if not abandoned or self.position.cut:
             return Batch()

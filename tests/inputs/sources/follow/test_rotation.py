@@ -3,11 +3,14 @@
 import json
 import os
 import random
+import time
 from itertools import count
+from pathlib import Path
 
 import pytest
 
 from er_monitor.inputs.sources.follow import rotated_files
+from er_monitor.inputs.sources.follow.part_folder import PartFolder
 from tests.logs import (
     HEADER,
     PACKERS,
@@ -169,3 +172,100 @@ def test_any_mix_of_writes_rotations_and_restarts_ends_as_a_replay(tmp_path, mon
     # A file with no rows that is replaced while the monitor is stopped leaves nothing to know it by.
     due = ("was replaced by other content", "had no rows when the monitor stopped")
     assert [line for line in follower.messages.splitlines() if not any(words in line for words in due)] == []
+
+
+class PartWriter(Writer):
+    """A pipeline that writes a folder of parts, and a job that tidies the folder. Only the newest part grows."""
+
+    def __init__(self, folder, suffix, rng, clock):
+        super().__init__(folder / f"part-0{suffix}", rng)
+        self.folder, self.clock, self.older = folder, clock, []
+
+    def _write(self, path, data):
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(data)
+        os.utime(path, (self.clock(),) * 2)
+
+    def _finish_part(self):
+        append(self.path, self.text(1))
+        self.older.append(self.path)
+        return self.folder / f"part-{next(self._rotations)}{self.path.suffix}"
+
+    def new_part(self, look):
+        self.path = self._finish_part()
+        self.path.write_bytes(b"")
+        look()
+        append(self.path, self.header)
+
+    def compressed_part(self, look):
+        """A whole part arrives compressed, and may be seen half written."""
+        packed = Path(f"{self._finish_part()}.gz")
+        data = PACKERS[".gz"](self.header + self.text(3))
+        self._write(packed, data[:15])
+        look()
+        self._write(packed, data)
+        self.older.append(packed)
+        self.path = self.folder / f"part-{next(self._rotations)}{self.path.suffix}"
+        self.path.write_bytes(self.header)
+
+    def compress(self, look):
+        if plain := [part for part in self.older if part.suffix not in PACKERS]:
+            part, suffix = self.rng.choice(plain), self.rng.choice([".gz", ".bz2", ".zst"])
+            self._write(Path(f"{part}{suffix}"), PACKERS[suffix](part.read_bytes())[:15])
+            look()
+            self.older[self.older.index(part)] = compress(part, suffix)
+
+    def move(self, look):
+        """The oldest first, so that the names still give the order. It is a rename, or a copy and a deletion."""
+        for at, part in [(at, part) for at, part in enumerate(self.older) if part.parent == self.folder][:1]:
+            (target := self.folder / "archive" / part.name).parent.mkdir(exist_ok=True)
+            if self.rng.random() < 0.5 and self.was_read(part):
+                self._write(target, (data := part.read_bytes())[: self.rng.randrange(len(data))])
+                look()
+                self._write(target, data)
+                look()
+            self.older[at] = part.replace(target)
+
+    def rewrite_in_place(self, look):
+        data = self.path.read_bytes() + self.text(self.rng.randint(0, 3))
+        self._write(self.path, data[: (cut := self.rng.randint(0, len(data)))])
+        look()
+        append(self.path, data[cut:])
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_any_mix_of_growing_compressed_and_moved_parts_and_kills_ends_as_a_replay(tmp_path, monkeypatch, suffix, seed):
+    rng = random.Random(seed)
+    monkeypatch.setattr(rotated_files, "READ_BYTES", rng.choice([50, 300, 2**20]))
+    (folder := tmp_path / "parts").mkdir()
+    follower, eagerness = Follower(folder, PartFolder, now=time.time() + 1000), rng.choice([0.1, 0.5, 0.9])
+    writer = PartWriter(folder, suffix, rng, lambda: follower.now)
+    writer.was_read = lambda part: part.name in json.loads(follower.stored)
+
+    def look():
+        if rng.random() < 0.1:  # a kill, before the journal has the batch that was read last
+            follower.source.step()
+            follower.restart()
+        if rng.random() < 0.1:
+            follower.restart()
+        if rng.random() < eagerness:
+            for _ in range(rng.choice([1, 2, 50])):
+                if not follower.step():
+                    break
+
+    actions = [writer.write] * 3 + [writer.half_line, writer.new_part, writer.compress, writer.move] * 2
+    actions += [writer.compressed_part, writer.longer_copy, writer.rewrite_in_place]
+    for _ in range(30):
+        rng.choice(actions)(look)
+        if rng.random() < 0.3:
+            follower.wait(20).wait(20) if rng.random() < 0.5 else follower.restart()
+        look()
+    writer.write(look)
+    follower.wait(100).wait(100).restart().wait(100).stop()
+
+    (whole := tmp_path / f"whole{suffix}").write_bytes(writer.whole)
+    expected = replayed(whole)
+    assert events_of(follower.all) == events_of(expected) == events_of(replayed(folder)), follower.messages
+    assert follower.all.invalid_count == expected.invalid_count
+    assert (follower.source.up, follower.source.lag, follower.messages) == (True, 0, "")
