@@ -18,6 +18,7 @@ class Message(NamedTuple):
     title: str
     body: str
     level: str  # "failure", "warning", "info" or "success"
+    all_ended: bool  # whether no alert is firing any more
 
 
 @dataclass(frozen=True)
@@ -27,20 +28,26 @@ class Wording:
     page_url: str
     with_ids: bool
 
-    def message(self, changes: PendingChanges, noticed: Mapping[str, float]) -> Message:
-        """Describe the changes. `noticed` maps each alert's id to the Unix time at which this monitor first saw it."""
+    def message(self, changes: PendingChanges, noticed: Mapping[str, float], limit: int) -> Message:
+        """Describe the changes, naming as many alerts as fit in `limit` characters together with the title.
+
+        `noticed` maps each alert's id to the Unix time at which this monitor first saw it.
+        """
         items = [
             *(self._describe(alert, "opened", noticed) for alert in changes.opened),
             *(self._describe(alert, "has got worse", noticed) for alert in changes.worse),
             *(self._describe(alert, "opened, and is resolved again", noticed) for alert in changes.passed),
             *(_ended(name, alert) for name, alert in changes.ended.items()),
         ]
-        more = len(items) - ALERTS_NAMED
-        body = items[:ALERTS_NAMED]
-        if more > 0:
-            body.append(f"And {counted(more, 'more change')}.")
-        body.append(f"Open and unacknowledged: {changes.count:,}. {self.page_url}/")
-        return Message(f"er-monitor: {_headline(changes)}", "\n".join(body), _level(changes))
+        title = f"er-monitor: {_headline(changes)}"
+        for named in range(min(len(items), ALERTS_NAMED), -1, -1):
+            lines = items[:named]
+            if named < len(items):
+                lines.append(f"And {counted(len(items) - named, 'more change')}.")
+            body = "\n".join([*lines, f"Open and unacknowledged: {changes.count:,}. {self.page_url}/"])
+            if len(f"{title}\r\n{body}") <= limit:  # a service that has no titles gets both in the body
+                break
+        return Message(title, body, _level(changes), not changes.count)
 
     def _describe(self, alert: Alert, what: str, noticed: Mapping[str, float]) -> str:
         since = f"since position {alert.opened_at:,}"

@@ -8,8 +8,9 @@ from threading import Thread
 
 import pytest
 
+from er_monitor.live.notify.destination import Outcome
 from er_monitor.live.notify.message import ALERTS_NAMED, Wording
-from er_monitor.live.notify.sender import STORM_SECONDS, Sender
+from er_monitor.live.notify.sender import GIVE_UP_SECONDS, STORM_SECONDS, Sender
 from er_monitor.notices import Notices
 from tests.helpers import chain, fetch, free_port, monitor_of, wait_for, write_lines
 
@@ -17,14 +18,14 @@ from tests.helpers import chain, fetch, free_port, monitor_of, wait_for, write_l
 class Inbox:
     """Stands in for a destination."""
 
-    name, key = "the inbox", "inbox"
+    name, key, limit = "the inbox", "inbox", 10_000
 
     def __init__(self):
         self.up, self.messages = True, []
 
-    def send(self, message):
+    def send(self, message, incident, is_repeat):
         self.messages += [message] * self.up
-        return self.up
+        return Outcome.SENT if self.up else Outcome.UNAVAILABLE
 
 
 class Scene:
@@ -121,6 +122,18 @@ def test_what_came_and_went_during_an_outage_is_told_after_a_restart(tmp_path):
     (message,) = scene.after(seconds=40)
     assert "bh-9 opened, and is resolved again" in message.body
     assert (scene.notices.all, scene.after()) == ((), [])
+
+
+def test_a_service_that_never_answers_is_given_up_until_the_next_alert():
+    scene = Scene()
+    scene.inbox.up = False
+    scene.after(chain(12))
+    scene.clock += GIVE_UP_SECONDS
+    scene.after()
+    attempts, scene.inbox.up = scene.sender.failed, True
+    assert (scene.after(seconds=100), scene.sender.failed) == ([], attempts)
+    assert "when an alert opens or ends" in scene.notices.all[0].message
+    assert "2 black holes" in scene.after(chain(12, "other"))[0].title
 
 
 @contextmanager

@@ -229,7 +229,8 @@ class PartFolder(PolledSource):
 
     def _follow(self, part: PartFile) -> Iterator[Batch]:
         """Read a text part as far as its rows are complete."""
-        tail = self._tails[part.key] = self._tails.pop(part.key, None) or self._open_tail(part)
+        tail = self._tails.pop(part.key) if part.key in self._tails else self._open_tail(part)
+        self._tails[part.key] = tail
         assert tail.file
         with closing(tail.file):  # the tail keeps its place, and a folder can have more parts than we may hold open
             while tail.is_open:

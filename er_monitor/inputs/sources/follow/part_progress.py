@@ -84,9 +84,9 @@ class PartProgress:
         for same_name in (True, False):
             for part in unknown:
                 candidates = unplaced & by_name.get(plain_name(part.key), set()) if same_name else unplaced
-                if part.key in displaced and (key := self._match(part, candidates)):
-                    found[key] = part.key
-                    unplaced.remove(key)
+                if part.key in displaced and (old_key := self._match(part, candidates)):
+                    found[old_key] = part.key
+                    unplaced.remove(old_key)
                     displaced.remove(part.key)
         recognised = set(found.values())
         replaced = {key for key in unplaced & recognised if "removed" not in self.positions[key]}
