@@ -17,6 +17,7 @@ LABEL_PREFIX = " "
 
 # The file that makes a folder a state folder.
 JOURNAL_FILE = "journal.sqlite"
+KEY_FILE = "digest.key"
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,8 @@ class Acknowledgement:
     threshold: float | None = None
     withdrawn: bool = False  # if so, this undoes the acknowledgement
     alert: str = ""  # the id of an alert of any kind, in place of `record`
+    by: str = ""  # the name that the person gave
+    at: float | None = None  # when, in seconds since the epoch
 
 
 @dataclass(frozen=True)

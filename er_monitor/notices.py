@@ -98,6 +98,9 @@ class NoticeCode(StrEnum):
     READING_CHANGED = auto()
     HISTORY_FOLDED = auto()
     CHECKPOINT_FAILED = auto()
+    INGEST_STALLED = auto()
+    POSTS_REFUSED = auto()
+    NOT_JOURNALLED = auto()
     INGEST_STOPPED = auto()
     NOTIFY_FAILED = auto()
 

@@ -10,8 +10,8 @@ from er_monitor import InputError
 from er_monitor.inputs.gold import read_gold
 from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.sources.open_source import read_finished
+from er_monitor.live.access import Access
 from er_monitor.live.flask_app import create_app
-from er_monitor.live.http_server import Access
 from er_monitor.live.maintenance.compaction import Retention
 from er_monitor.live.maintenance.scheduler import MaintenanceScheduler, offline_committer
 from er_monitor.live.watch_loop import Watch

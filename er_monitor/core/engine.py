@@ -138,6 +138,7 @@ class Engine:
             if len(entry.events):
                 self._apply_events(entry.events)
         elif isinstance(entry, Acknowledgement):
+            self.ledger.signature = entry.by, entry.at
             with suppress(NotFound, UsageError):  # a journal may be replayed under other settings
                 self._acknowledge(self.check(entry) if entry.alert else entry)
         elif isinstance(entry, FieldDigests):

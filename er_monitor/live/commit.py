@@ -1,5 +1,6 @@
 """The commit path: the one way by which an entry reaches the journal, the engine and the readers of a live monitor."""
 
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -49,6 +50,7 @@ class Committer:
         self.folder = folder
         self.state = SharedState(Engine(settings, live_segments(settings)))
         self.notes = folder.stored.notes if folder else Notes()
+        self.state.opened_times = self.notes.opened_times
         self.receipts: OrderedDict[bytes, Receipt] = OrderedDict()
         self._records = records
         self._health = health
@@ -91,9 +93,8 @@ class Committer:
             InputError: The entry is refused, as is an acknowledgement with no open alert. Nothing has changed.
         """
         with self.exclusive():
-            self.flush_logs()
-
             # 1. Check. An entry that the engine cannot take would stop every restart.
+            self.check_folder()
             prepared = self._records.prepare(self._checked(entry))
             entry = prepared.entry
             invalid = entry.invalid if isinstance(entry, Batch) else []
@@ -109,11 +110,12 @@ class Committer:
                 self.notes = notes
                 self._keep_receipt(receipt)
                 self._records.keep(prepared, self.state.position)
-                self._unwritten_changes = self.state.apply(entry)
+                self._unwritten_changes = self.state.apply(entry, time.time())
 
                 # 4. Publish.
                 self._invalid_lines.log(invalid, "skipped ")
-                with suppress(WriteFailed):  # the next commit writes these changes first, or fails
+                with suppress(WriteFailed):  # the next commit writes these first, or fails
+                    self._store_opened_times()
                     self.flush_logs()
                 self.state.publish()
                 self._free_dead_rows()
@@ -128,13 +130,28 @@ class Committer:
                 engine.check_capacity(entry)
             except InputError as error:
                 raise WriteFailed(str(error)) from None
-            return engine.check(entry) if isinstance(entry, Acknowledgement) else entry
+            if isinstance(entry, Acknowledgement):
+                return replace(engine.check(entry), by=entry.by, at=entry.at)
+            return entry
 
     def _keep_receipt(self, receipt: Receipt | None) -> None:
         if receipt:
             self.receipts[receipt.key] = receipt
             if len(self.receipts) > RECEIPTS_KEPT:
                 self.receipts.popitem(last=False)
+
+    def _store_opened_times(self) -> None:
+        """Journal the times of alerts that the last entry opened. They are known only once it has been applied."""
+        if self.state.opened_times is not self.notes.opened_times:
+            self.notes = replace(self.notes, opened_times=self.state.opened_times)
+            if self.folder:
+                self.folder.journal.append(Batch(), self.notes)
+
+    def check_folder(self) -> None:
+        """Raise `WriteFailed` if the journal is gone, or pending alert changes still cannot be written."""
+        if self.folder:
+            self.folder.journal.check_files()
+        self.flush_logs()
 
     def flush_logs(self) -> None:
         """Write pending alert changes to `alerts.jsonl` and to the log, or raise `WriteFailed`."""
@@ -184,6 +201,7 @@ class Committer:
         """Remove erased records from memory outside the engine: their fields, and the notices that quote them."""
         with self.exclusive():
             self._records.ingest(deletes, self.state.position)
+            self.state.latest_invalid = ()
         self._health.redact(deletes.events.left.to_pylist())
 
     def close(self) -> None:

@@ -62,7 +62,9 @@ class FileReloader(Generic[Content]):
             if first and not has_older:
                 raise
             self.notices.withdraw(code)
-            self.notices.add(code, f"the {self._what} could not be read, so the last version stays in force: {error}")
+            self.notices.add(
+                code, f"the last version of the {self._what} stays in force, as the new one cannot be used: {error}"
+            )
             self.ok = False
             return None
         self.notices.withdraw(code)

@@ -9,12 +9,14 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
 from er_monitor.live import post_events
+from er_monitor.live.access import Access, signature
 from er_monitor.live.explaining.cluster_routes import BLUEPRINT, cluster_routes
-from er_monitor.live.http_server import THREADS, Access, guarded_app, json_response
+from er_monitor.live.http_server import guarded_app, json_response
 from er_monitor.live.maintenance.erasure import checked_ids
 from er_monitor.live.page_routes import QUICK_ROUTES, add_pages
 from er_monitor.live.response_cache import CoalescedResult
 from er_monitor.live.route_interface import LiveMonitor
+from er_monitor.live.waitress_server import THREADS
 from er_monitor.model import Acknowledgement
 from er_monitor.outputs.prometheus_metrics import live_metrics
 
@@ -69,7 +71,7 @@ def create_app(monitor: LiveMonitor, access: Access) -> Flask:
 
     @app.get("/healthz")
     def healthz() -> Response:
-        failures = monitor.health().context.failures
+        failures = monitor.failures()
         return Response("\n".join(failures or ["ok"]) + "\n", 503 if failures else 200, mimetype="text/plain")
 
     @app.get("/readyz")
@@ -88,20 +90,11 @@ def create_app(monitor: LiveMonitor, access: Access) -> Flask:
 
     @app.post("/api/acknowledge")
     def acknowledge() -> Response:
-        body = request.get_json()
-        fits = isinstance(body, dict) and isinstance(body.get("record"), str)
-        if not fits or not all(_is_count(body.get(name)) for name in ("size", "ec")):
-            abort(400, 'Send {"record": "ID"}, and perhaps the "size" and "ec" that you saw.')
-        monitor.acknowledge(Acknowledgement(body["record"], body.get("size"), body.get("ec")))
-        return json_response({"acknowledged": body["record"]})
+        return _acknowledge(monitor, withdrawn=False)
 
     @app.post("/api/unacknowledge")
     def unacknowledge() -> Response:
-        body = request.get_json()
-        if not isinstance(body, dict) or not isinstance(body.get("record"), str):
-            abort(400, 'Send {"record": "ID"}.')
-        monitor.acknowledge(Acknowledgement(body["record"], withdrawn=True))
-        return json_response({"unacknowledged": body["record"]})
+        return _acknowledge(monitor, withdrawn=True)
 
     @app.post("/api/forget")
     def forget() -> Response:
@@ -112,6 +105,20 @@ def create_app(monitor: LiveMonitor, access: Access) -> Flask:
         return json_response(monitor.forget(ids))
 
     return app
+
+
+def _acknowledge(monitor: LiveMonitor, withdrawn: bool) -> Response:
+    """Commit the acknowledgement in the current request, or its withdrawal, with who made it and when."""
+    body = request.get_json()
+    names = {key: body[key] for key in ("record", "alert") if key in body} if isinstance(body, dict) else {}
+    name = next(iter(names.values()), None)
+    if not name or not isinstance(name, str) or not all(_is_count(body.get(key)) for key in ("size", "ec")):
+        abort(400, 'Send {"record": "ID"} or {"alert": "ID"}, and perhaps the "size" and "ec" that you saw.')
+    by, at = signature()
+    record, alert = (name, "") if "record" in names else ("", name)
+    seen = Acknowledgement(record, body.get("size"), body.get("ec"), withdrawn=withdrawn, alert=alert, by=by, at=at)
+    monitor.submit(seen)
+    return json_response({"unacknowledged" if withdrawn else "acknowledged": name, "journalled": monitor.journalled})
 
 
 def _is_count(value: object) -> bool:

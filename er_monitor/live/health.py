@@ -1,18 +1,24 @@
 """Track what bears on a live monitor's verdict besides its clusters: notices, sources, threads and the disk."""
 
+import time
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from threading import Event, Lock, Thread
+from math import inf
+from threading import Event, Lock, Thread, get_ident
 
 from er_monitor.analysis.overview.status import MonitorHealth, SourceHealth
 from er_monitor.analysis.overview.verdict import VerdictContext
 from er_monitor.errors import quoted
+from er_monitor.live.followed_sources import STUCK_SECONDS
 from er_monitor.live.invalid_rate import InvalidRate
-from er_monitor.notices import NoticeCode, Notices, log
+from er_monitor.notices import Notice, NoticeCode, Notices, log
 from er_monitor.store.alert_log import ERASED
 from er_monitor.store.database import WriteFailed
 from er_monitor.store.journal_notes import Notes, StoredNotices
+
+STALLED_SECONDS = 5  # a write that takes longer makes the verdict unknown
+REFUSED_POSTS = 10  # and so do this many refused posts in a row
 
 
 class HealthTracker:
@@ -30,6 +36,7 @@ class HealthTracker:
         self._parts: tuple[Notices, ...] = (self._own,)
         self._threads: tuple[Thread, ...] = ()
         self._blocked: set[Hashable] = set()
+        self._writing_since: dict[int, float] = {}  # by thread
         self._lock = Lock()
 
     def new_notices(self) -> Notices:
@@ -44,7 +51,11 @@ class HealthTracker:
 
     @contextmanager
     def track_write(self, writer: Hashable) -> Iterator[None]:
-        """Report a failure from when this block raises `WriteFailed` until the same `writer` next gets through it."""
+        """Track a write. If it is slow, ingest counts as stalled.
+
+        If it raises `WriteFailed`, that is a failure until the same `writer` next gets through this block.
+        """
+        self._writing_since[get_ident()] = time.monotonic()
         try:
             yield
         except WriteFailed as error:
@@ -53,15 +64,19 @@ class HealthTracker:
                     self._own.add(NoticeCode.INGEST_STOPPED, f"{error}. No event is taken until this is mended")
                 self._blocked.add(writer)
             raise
+        finally:
+            del self._writing_since[get_ident()]
         with self._lock:
             if self._blocked == {writer}:
                 self._own.withdraw(NoticeCode.INGEST_STOPPED)
                 log.info("events are taken again")
             self._blocked.discard(writer)
 
-    def _failures(self) -> tuple[str, ...]:
+    def failures(self) -> tuple[str, ...]:
         """Return a clause for each part that has stopped working. They are public, so they hold no id and no path."""
-        failures = ["no event is taken, as the disk or the engine has no room"] if self._blocked else []
+        failures = (
+            ["no event is taken, as the journal cannot be written or the engine is full"] if self._blocked else []
+        )
         dead = [thread.name for thread in self._threads if not thread.is_alive() and not self._stop.is_set()]
         return (*failures, *(f"{name} has stopped" for name in dead))
 
@@ -77,9 +92,35 @@ class HealthTracker:
                 if any(name in notice.message for notice in part.all):
                     part.all = tuple(replace(each, message=each.message.replace(name, ERASED)) for each in part.all)
 
-    def report(self, sources: tuple[SourceHealth, ...], notes: Notes) -> MonitorHealth:
-        """Sum up the monitor's health. Its sources are up if all are, and their lag is in the first one's unit."""
+    def _missing_input(self, notes: Notes, stuck: bool) -> Iterator[tuple[Notice, str]]:
+        """Yield a notice for each way in which events are being missed, with its reason for `unknown`, or ""."""
+        if time.monotonic() - min(self._writing_since.copy().values(), default=inf) > STALLED_SECONDS:
+            message = (
+                f"no event is being taken, as a write has waited for over {STALLED_SECONDS} seconds. Another program "
+                "may have the journal locked, the disk may be slow, or a large erasure or reload may be under way"
+            )
+            yield Notice(NoticeCode.INGEST_STALLED, message), "events are waiting for the journal"
+        elif stuck:
+            message = (
+                f"events may be missing, as a source has unread input but has given none for {STUCK_SECONDS} seconds"
+            )
+            yield Notice(NoticeCode.INGEST_STALLED, message), "a source has input that is not being read"
+        if count := notes.posts_refused:
+            refused = "the last post was refused" if count == 1 else f"the last {count:,} posts were refused"
+            message = f"events are missing, as {refused}. The response to each post says why"
+            yield Notice(NoticeCode.POSTS_REFUSED, message), refused if count >= REFUSED_POSTS else ""
+
+    def report(self, sources: tuple[SourceHealth, ...], notes: Notes, stuck: bool) -> MonitorHealth:
+        """Sum up the monitor's health. Its sources are up if all are, and their lag is in the first one's unit.
+
+        `stuck` says whether a source is behind and makes no progress.
+        """
         found = self.all_notices()
+        stalled = any(notice.code == NoticeCode.SOURCE_STALLED for notice in found.notices)
+        missing = dict(self._missing_input(notes, stuck and not stalled))
+        doubts = [*self.failures(), *filter(None, missing.values())]
+        if stalled:
+            doubts.append("a source has input that cannot be read yet")
         up = all(source.up for source in sources)
         unit = next((source.lag_unit for source in sources if source.lag_unit), "")
         lags = [source.lag for source in sources if source.lag_unit == unit and source.lag is not None]
@@ -91,7 +132,7 @@ class HealthTracker:
             journal_bytes=None,
             gold_ok=None,
             context=VerdictContext(
-                found.notices, found.inputs, up, InvalidRate(*notes.recent_invalid).share, self._failures()
+                (*found.notices, *missing), found.inputs, up, InvalidRate(*notes.recent_invalid).share, tuple(doubts)
             ),
             sources=sources,
         )

@@ -9,7 +9,7 @@ from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.records.field_lookup import RecordFields
 from er_monitor.live.maintenance.erasure import ForgetResult
 from er_monitor.live.shared_state import SharedState
-from er_monitor.model import Acknowledgement, Batch
+from er_monitor.model import Batch, Entry
 from er_monitor.options import Settings
 
 POSTS = "http"  # the name of the source that posts count under. Posts are taken whether or not it is given
@@ -46,6 +46,12 @@ class LiveMonitor(Protocol):
     def health(self) -> MonitorHealth:
         """Return the state of the sources, the files and the threads. This never waits."""
 
+    def failures(self) -> tuple[str, ...]:
+        """Return why /healthz fails: a clause for each part that has stopped working. This never waits."""
+
+    def posts_have_scores(self) -> bool:
+        """Return whether any posted decision has had a score, in this run or an earlier one."""
+
     def summary(self, fresh: bool = True) -> Summary:
         """Return the summary at this moment. Unless it must be `fresh`, its causes may be a little older."""
 
@@ -64,12 +70,16 @@ class LiveMonitor(Protocol):
             InputError: The key came before with another body.
         """
 
-    def acknowledge(self, seen: Acknowledgement) -> None:
-        """Accept a cluster as one true entity, or withdraw that.
+    def refuse_post(self, refused: Batch, timeout: float) -> None:
+        """Count a post that was refused, whose events `refused` gives as invalid. It raises as `post` does."""
+
+    def submit(self, entry: Entry) -> None:
+        """Commit something that a person did, such as an acknowledgement. Without --state this adds a notice.
 
         Raises:
-            NotFound: The cluster has no open alert.
-            UsageError: It has changed too much since it was seen.
+            NotFound: The record or the alert that it names does not exist.
+            UsageError: What the person saw is out of date.
+            StateError: The journal cannot be written.
         """
 
     def forget(self, ids: list[str]) -> ForgetResult:

@@ -1,7 +1,7 @@
 """The state that the writer of a live monitor shares with its readers: the engine, and what is published of it."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from threading import Event, Lock
@@ -47,9 +47,10 @@ class SharedState:
         timeline: The points of the charts, guarded like the engine.
         snapshot: The engine after the last commit. None until the monitor is ready.
         analysis: The latest results of the analysis thread.
+        version: Goes up whenever the engine or a side input changes, so a cache can tell that it is stale.
         heartbeat: When the writer last showed that it is not stuck, by `time.monotonic`.
-        opened: When each alert opened, by its id: the time of its event, or else that of the clock.
-        invalid: The latest few invalid events.
+        opened_times: When each alert opened, by its id: the time of its event, or else that of the clock.
+        latest_invalid: The latest few invalid events.
     """
 
     def __init__(self, engine: Engine) -> None:
@@ -58,8 +59,9 @@ class SharedState:
         self.snapshot: Snapshot | None = None
         self.analysis: BackgroundAnalysis | None = None
         self.heartbeat = time.monotonic()
-        self.opened_times: dict[str, float] = {}
+        self.opened_times: Mapping[str, float] = {}
         self.latest_invalid: tuple[InvalidEvent, ...] = ()
+        self.version = 0
         self._view = View(engine)
         self._lock = Lock()
         self._points: list[TimelinePoint] = []
@@ -67,11 +69,11 @@ class SharedState:
 
     # Writing
 
-    def apply(self, entry: Entry) -> list[AlertChange]:
-        """Apply an entry to the engine, and return what it did to the alerts."""
+    def apply(self, entry: Entry, clock: float | None = None) -> list[AlertChange]:
+        """Apply an entry to the engine, and return what it did to the alerts. A replayed entry has no `clock`."""
         with self._lock:
             changes = self.timeline.apply(self.engine, entry)
-        clock = time.time() if self.snapshot else None  # events that are being replayed happened earlier
+            self.version += 1
         if opened := {each.alert.id: at for each in changes if each.what == "opened" and (at := each.time or clock)}:
             self.opened_times = dict([*self.opened_times.items(), *opened.items()][-2 * RESOLVED_KEPT :])
         if isinstance(entry, Batch):
@@ -82,6 +84,7 @@ class SharedState:
         """Replace the engine by one that was restored from a checkpoint. Results that may name an erased id go."""
         with self._lock:
             self.engine = engine
+            self.version += 1
             self._view = View(engine)
             self.latest_invalid = ()
             self._details = _Details()

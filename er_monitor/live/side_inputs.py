@@ -12,13 +12,14 @@ from er_monitor.analysis.questions.answers_as_labels import confirmed_black_hole
 from er_monitor.analysis.questions.run_estimates import estimate_from_answers
 from er_monitor.analysis.questions.tickets import Answers
 from er_monitor.core.snapshot import Snapshot
-from er_monitor.errors import InputError, StateError
+from er_monitor.errors import InputError, StateError, quoted
 from er_monitor.inputs.answers import read_answers
 from er_monitor.inputs.gold import read_gold
 from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.records.field_lookup import RecordFields
 from er_monitor.live.commit import Committer, NotesUpdate
 from er_monitor.live.file_reloader import FileReloader
+from er_monitor.live.records_copy import RecordsCopy
 from er_monitor.model import Batch, EntityBounds, Entry, Gold, PairGold
 from er_monitor.notices import NoticeCode, Notices
 from er_monitor.options import Options
@@ -36,19 +37,33 @@ class SideInputs:
     """Reloads the side inputs when their files change, and turns them into entries.
 
     Whatever they change in the engine goes through the journal, so a restart or an audit needs none of their files.
+    A new version that cannot be read, or that lacks something that the last one supplied, is not used.
+
+    Args:
+        options: Name the side inputs.
+        committer: Has the engine, and the notes on which versions were journalled.
+        records: Is given each good version of the table of records.
+        record_notices: The notices of `records`.
+        new_notices: Returns a new collection of notices that the monitor reports.
     """
 
     def __init__(
-        self, options: Options, committer: Committer, records: RecordFields, new_notices: Callable[[], Notices]
+        self,
+        options: Options,
+        committer: Committer,
+        records: RecordFields,
+        record_notices: Notices,
+        new_notices: Callable[[], Notices],
     ) -> None:
         self._committer = committer
         self._state = committer.state
         self._records = records
-        self._sheets = FileReloader("answers", options.answers, partial(read_answers, options.answers), new_notices())
-        self.gold = FileReloader(
-            "gold", options.gold, lambda own: read_gold(options.gold, ReadContext.of_gold(options, own)), new_notices()
-        )
-        self._table = FileReloader("records", options.records, lambda _: self._table_entries(), new_notices())
+        self._options = options
+        self._can_copy_table = records.table_stamp() is not None  # a frame or a pipe is in memory already
+        self._record_notices = record_notices
+        self._sheets = FileReloader("answers", options.answers, self._read_answers, new_notices())
+        self.gold = FileReloader("gold", options.gold, self._read_gold, new_notices())
+        self._table = FileReloader("records", options.records, self._read_table, new_notices())
         self._lookup_notices = new_notices()
         self._gold: Gold | PairGold | None = None  # as its file has it, with no answers added
         self._answers: Answers | None = None
@@ -65,7 +80,27 @@ class SideInputs:
             yield from self._label_entries()
         if answers:
             yield Batch(), replace  # publishes a new snapshot, which is then analysed with these answers
-        yield from self._table.read_if_changed() or ()
+        yield from self._table.read_if_changed(has_older=self._committer.notes.records_stamp is not None) or ()
+
+    def _read_gold(self, notices: Notices) -> Gold | PairGold:
+        gold = read_gold(self._options.gold, ReadContext.of_gold(self._options, notices))
+        if (
+            isinstance(before := self._gold, Gold)
+            and before.weight is not None
+            and isinstance(gold, Gold)
+            and gold.weight is None
+        ):
+            raise InputError("it has lost its weights. If that is meant, restart the monitor")
+        return gold
+
+    def _read_answers(self, notices: Notices) -> Answers | None:
+        answers = read_answers(self._options.answers, notices)
+        if self._answers and answers:
+            if self._answers.questions and not answers.questions:
+                raise InputError("it has lost its tickets. If that is meant, restart the monitor")
+            if self._answers.same and not (answers.same or answers.questions):
+                raise InputError("it has lost all its answers. If that is meant, restart the monitor")
+        return answers
 
     def _label_entries(self) -> Iterator[PendingEntry]:
         """Yield the gold with the answers added, if either file differs from what was journalled.
@@ -81,11 +116,25 @@ class SideInputs:
         if changed and (labels := with_answers or gold):
             yield labels, partial(replace, gold_digest=gold_digest, answers_digest=answers_digest)
 
-    def _table_entries(self) -> list[PendingEntry]:
-        if (stamp := self._records.table_stamp()) and stamp == self._committer.notes.records_stamp:
-            return []
-        entries: list[PendingEntry] = [(values, replace) for values in self._records.table_values()]
-        return [*entries, (Batch(), partial(replace, records_stamp=stamp))]
+    def _read_table(self, notices: Notices) -> list[PendingEntry]:
+        """Put a new version of the table in force for lookups, and return the entries that journal its digests."""
+        notes = self._committer.notes
+        columns: list[str] = []
+        if self._can_copy_table:
+            table = RecordsCopy(self._options, notices)
+            settings = self._committer.settings
+            columns = table.limit_columns(settings)
+            needed = {*settings.limits, *(["source"] if settings.duplicate_free else [])}
+            if lost := sorted(needed.intersection(notes.records_columns).difference(columns)):
+                raise InputError(f"it has lost the values of {quoted(lost[0])}, on which a declared limit rests")
+            self._records.replace_table(table)
+            self._record_notices.inputs = ()  # these were about the version before
+            self._record_notices.withdraw(NoticeCode.RECORDS_UNREADABLE)
+            self._record_notices.withdraw(NoticeCode.RECORDS_REPEATED)
+        stamp = self._records.table_stamp()
+        is_new = not stamp or stamp != notes.records_stamp
+        entries: list[PendingEntry] = [(values, replace) for values in self._records.table_values()] if is_new else []
+        return [*entries, (Batch(), partial(replace, records_stamp=stamp, records_columns=columns))]
 
     def check(self) -> None:
         """Compare the answers and the table of records with the current clusters. The analysis thread calls this."""

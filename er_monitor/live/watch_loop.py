@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from threading import Event, Thread
 
+import numpy as np
+
 from er_monitor.analysis.overview.status import MonitorHealth
 from er_monitor.analysis.overview.summary import Summary
 from er_monitor.core.engine import warm_up
@@ -21,7 +23,7 @@ from er_monitor.inputs.sources.object_stores import locate
 from er_monitor.inputs.sources.open_source import each_source, open_live
 from er_monitor.inputs.sources.read_ahead import read_ahead
 from er_monitor.live.commit import Committer, NotesUpdate
-from er_monitor.live.followed_sources import FollowedSource, assign_keys
+from er_monitor.live.followed_sources import FollowedSource, assign_keys, check_paths
 from er_monitor.live.health import HealthTracker
 from er_monitor.live.maintenance.compaction import Retention
 from er_monitor.live.maintenance.erasure import ForgetResult, forget
@@ -30,7 +32,8 @@ from er_monitor.live.notify.configuration import create_senders, deliveries
 from er_monitor.live.route_interface import POSTS, LiveMonitor, PostResult
 from er_monitor.live.side_inputs import SideInputs
 from er_monitor.live.stored_options import read_options, with_stored_options
-from er_monitor.model import Acknowledgement, Batch, Entry
+from er_monitor.model import DECISION, Batch, Entry
+from er_monitor.notices import NoticeCode
 from er_monitor.options import Options
 from er_monitor.store.database import WriteFailed
 from er_monitor.store.journal_notes import Notes
@@ -64,6 +67,8 @@ class Watch(LiveMonitor):
         self._retention = Retention(options.keep_events, options.keep)
         if self._retention and not options.state:
             raise UsageError("--keep and --keep-events bound the history in a state folder, so they need --state")
+        named = [source for source in sources if isinstance(source, str) and source != POSTS]
+        check_paths(named, [options.gold, options.records, options.initial], options.state)
         self.stop = Event()
         self.journalled = bool(options.state)
         self._posts = FollowedSource(POSTS, None, POSTS)
@@ -73,8 +78,10 @@ class Watch(LiveMonitor):
         with ExitStack() as on_error:
             folder = on_error.enter_context(closing(StateFolder(Path(options.state)))) if options.state else None
             self._open_state(options, folder)
-            self._side_inputs = SideInputs(self._options, self.committer, self.records, self._health.new_notices)
-            self._couriers = create_senders(options, self._health.new_notices)
+            self._side_inputs = SideInputs(
+                self._options, self.committer, self.records, self._record_notices, self._health.new_notices
+            )
+            self._senders = create_senders(options, self._health.new_notices)
             self._sources = [each for source in sources if source != POSTS for each in self._open_source(source)]
             self._addresses = assign_keys(self._sources, self.committer.notes, self._health.new_notices())
             on_error.pop_all()
@@ -85,8 +92,12 @@ class Watch(LiveMonitor):
         self._health = HealthTracker(stored.notes if stored else Notes(), self.stop)
         self.settings = options.settings(stored.settings if stored else None)
         self._options = with_stored_options(options, stored, self._health.new_notices())
+        self._notices = self._health.new_notices()
+        if stored and self.settings.limits:
+            stored.check_key()
         path = folder.path if folder else None
-        self.records = RecordFields(self._options, self.settings, self._health.new_notices(), path, writes=True)
+        self._record_notices = self._health.new_notices()
+        self.records = RecordFields(self._options, self.settings, self._record_notices, path, writes=True)
         self.committer = Committer(self.settings, folder, self.records, self._health)
         self.records.mark_seen(self.committer.notes.fields_met)
         self.state = self.committer.state
@@ -117,9 +128,9 @@ class Watch(LiveMonitor):
             self._load_inputs()
             side_inputs = self._side_inputs
             self._start("the analysis", partial(self.state.run_analysis, side_inputs.check, side_inputs.complete))
-            for courier in self._couriers:
-                work = partial(courier.run, lambda: self.state.snapshot, lambda: self.health().lag)
-                self._start(courier.destination.name, work)
+            for sender in self._senders:
+                work = partial(sender.run, lambda: self.state.snapshot, lambda: self.health().lag)
+                self._start(sender.destination.name, work)
             if self._scheduler:
                 ending.callback(self._start("the upkeep of the journal", self._scheduler.run).join)
             threads = ending.enter_context(ThreadPoolExecutor(len(self._sources) + 1, "source"))
@@ -142,7 +153,16 @@ class Watch(LiveMonitor):
         if options.initial is not None and self.state.position and "initial" not in self.committer.notes.bookmarks:
             raise UsageError("--initial only starts a new state folder, and this one holds events already")
         self._housekeeping()
-        self._commit(Batch(), partial(replace, source_addresses=self._addresses, read_options=read_options(options)))
+        key = self.committer.folder.stored.key_digest() if self.committer.folder and self.settings.limits else None
+        self._commit(
+            Batch(),
+            partial(
+                replace,
+                source_addresses=self._addresses,
+                read_options=read_options(options),
+                key_digest=key or self.committer.notes.key_digest,
+            ),
+        )
         if options.initial is not None:
             source = finished_file("initial", locate(options.initial), self.read_context().for_initial())
             self._follow(FollowedSource(source.name, source, source.name))
@@ -168,6 +188,8 @@ class Watch(LiveMonitor):
                         batch, bookmark = item
                         self._retry_until_written(partial(self._commit_batch, followed, batch, bookmark))
                         source.stored = bookmark
+                    if item or not source.lag or not followed.progress_at:
+                        followed.progress_at = time.monotonic()
                     if self.stop.is_set():
                         return
             except InputError as error:
@@ -177,10 +199,8 @@ class Watch(LiveMonitor):
             finally:
                 source.stop.set()
 
-    def _commit_batch(
-        self, source: FollowedSource, batch: Batch, bookmark: Bookmark | None = None, receipt: Receipt | None = None
-    ) -> None:
-        self.committer.commit(batch, partial(source.notes_after, batch, bookmark), receipt)
+    def _commit_batch(self, source: FollowedSource, batch: Batch, bookmark: Bookmark) -> None:
+        self.committer.commit(batch, partial(source.notes_after, batch, bookmark))
         if len(batch.events):
             source.last_event = time.time()
 
@@ -199,21 +219,34 @@ class Watch(LiveMonitor):
                     raise
 
     def _housekeeping(self) -> None:
-        self._retry_until_written(self.committer.flush_logs)
+        self._retry_until_written(self.committer.check_folder)
         if self._post_failed_at and time.monotonic() - self._post_failed_at > PROBE_SECONDS:
             with suppress(WriteFailed):  # health goes on reporting it
-                self._commit_post(Batch(), None)
+                self._commit_post(Batch())
         for entry, update in self._side_inputs.changed_entries():
             self._commit(entry, update)
 
-    def _commit_post(self, batch: Batch, receipt: Receipt | None) -> None:
+    def _commit_post(self, batch: Batch, receipt: Receipt | None = None, refused: bool = False) -> None:
+        def update(notes: Notes) -> Notes:
+            notes = self._posts.notes_after(batch, None, notes)
+            if refused:
+                return replace(notes, posts_refused=notes.posts_refused + 1)
+            scored = bool(np.any((batch.events.kind == DECISION) & ~np.isnan(batch.events.score)))
+            return (
+                replace(notes, posts_refused=0, posts_scored=notes.posts_scored or scored)
+                if len(batch.events)
+                else notes
+            )
+
         try:
             with self._health.track_write(POSTS):
-                self._commit_batch(self._posts, batch, receipt=receipt)
+                self.committer.commit(batch, update, receipt)
         except WriteFailed:
             self._post_failed_at = time.monotonic()
             raise
         self._post_failed_at = None
+        if len(batch.events):
+            self._posts.last_event = time.time()
 
     # The interface of `LiveMonitor`
 
@@ -226,18 +259,32 @@ class Watch(LiveMonitor):
                 raise StateError("The monitor is starting or stopping")
             if key and (earlier := self.committer.receipts.get(key)):
                 if earlier.checksum != checksum:
+                    self._commit_post(Batch(invalid_unlisted=len(batch.events)), refused=True)
                     raise InputError("this Idempotency-Key came before with other events, so these were not taken")
                 return PostResult(earlier.events, earlier.position, repeated=True, journalled=self.journalled)
             count = len(batch.events)
             self._commit_post(batch, Receipt(key, checksum, count, self.state.position + count) if key else None)
             return PostResult(count, self.state.position, repeated=False, journalled=self.journalled)
 
-    def acknowledge(self, seen: Acknowledgement) -> None:
-        self.committer.commit(seen)
+    def refuse_post(self, refused: Batch, timeout: float) -> None:
+        with self.committer.exclusive(timeout):
+            self._commit_post(refused, refused=True)
+
+    def posts_have_scores(self) -> bool:
+        return self.committer.notes.posts_scored
+
+    def submit(self, entry: Entry) -> None:
+        self.committer.commit(entry)
+        if not self.journalled:
+            message = "acknowledgements and answers will be lost at a restart, as the monitor runs without --state"
+            self._notices.add(NoticeCode.NOT_JOURNALLED, message)
+
+    def failures(self) -> tuple[str, ...]:
+        return self._health.failures()
 
     def forget(self, ids: list[str]) -> ForgetResult:
         if self._scheduler:
-            return ForgetResult.of(ids, self._scheduler.ask(Request(ids)).unknown)
+            return ForgetResult.of(ids, self._scheduler.ask(Request(ids)))
         return ForgetResult.of(ids, forget(self.committer, ids))
 
     def summary(self, fresh: bool = True) -> Summary:
@@ -248,8 +295,8 @@ class Watch(LiveMonitor):
         posts = [self._posts] if self._expects_posts or POSTS in notes.event_counts else []
         sources = tuple(source.health(notes) for source in (*self._sources, *posts))
         return replace(
-            self._health.report(sources, notes),
+            self._health.report(sources, notes, any(source.stuck for source in self._sources)),
             journal_bytes=self.committer.folder.journal.size() if self.committer.folder else None,
             gold_ok=self._side_inputs.gold.ok if self._options.gold is not None else None,
-            deliveries=deliveries(self._couriers),
+            deliveries=deliveries(self._senders),
         )

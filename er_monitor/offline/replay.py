@@ -190,7 +190,10 @@ def replay(
     gold = gold or load_gold(options, run.notices)
     with ExitStack() as opened:
         if sources and options.initial is None and is_state_folder(sources[0]):
-            _resume(run, opened.enter_context(closing(History(Path(sources[0])))), options, gold)
+            history = opened.enter_context(closing(History(Path(sources[0]))))
+            if run.view.settings.limits and (len(sources) > 1 or options.records is not None):
+                history.check_key()
+            _resume(run, history, options, gold)
         if gold:
             run.apply(gold)
         feed(run, sources, options, reading, progress, own_gold=gold is not None)

@@ -32,11 +32,12 @@ _STEPS = (
         number INTEGER PRIMARY KEY, key BLOB NOT NULL, body INTEGER NOT NULL, events INTEGER NOT NULL,
         position INTEGER NOT NULL);
     """,
+    "",  # format 3 has new kinds of entries, and new fields in entries and checkpoints, which format 2 would misread
 )
 FORMAT = len(_STEPS)
 
 # The errors of SQLite that may pass with no change to the database.
-_TRANSIENT = tuple(f"SQLITE_{name}" for name in ("FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "BUSY", "PROTOCOL"))
+_TRANSIENT = tuple(f"SQLITE_{name}" for name in ("FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "PROTOCOL"))
 
 
 class WriteFailed(StateError):
@@ -69,11 +70,19 @@ def create(path: Path) -> None:
     draft.rename(path)
 
 
-def open_to_write(path: Path) -> sqlite3.Connection:
-    """Open a connection whose commits are on disk when they return."""
-    db = sqlite3.connect(path, timeout=BUSY_SECONDS, check_same_thread=False)
+def open_to_write(path: Path, timeout: float = BUSY_SECONDS) -> sqlite3.Connection:
+    """Open a connection whose commits are on disk when they return. It waits `timeout` seconds for a lock."""
+    db = sqlite3.connect(path, timeout=timeout, check_same_thread=False)
     db.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 16777216;")
     return db
+
+
+def use_write_ahead_log(db: sqlite3.Connection, folder: Path) -> None:
+    """Switch to WAL mode, which a backup lacks. In any other mode a reader would hold up the writer."""
+    if db.execute("PRAGMA journal_mode = WAL").fetchone()[0] != "wal":
+        raise StateError(
+            f"{folder} cannot be a state folder, as SQLite's WAL mode does not work there; use a local disk"
+        )
 
 
 def open_to_read(path: Path) -> sqlite3.Connection:
@@ -117,6 +126,9 @@ def writing(folder: Path) -> Iterator[None]:
         yield
     except (sqlite3.Error, OSError) as error:
         problem = f"cannot write the journal in {folder} ({error})"
-        if isinstance(error, OSError) or getattr(error, "sqlite_errorname", "").startswith(_TRANSIENT):
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith("SQLITE_BUSY"):
+            raise WriteFailed(f"{problem}, as another program has it locked. Nothing is lost") from None
+        if isinstance(error, OSError) or name.startswith(_TRANSIENT):
             raise WriteFailed(f"{problem}. Is the disk full? Is the folder read-only? Nothing is lost") from None
         raise StateError(f"{problem}; if it is damaged, restore a backup") from None

@@ -2,16 +2,17 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import compress
+from enum import IntEnum
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from er_monitor.errors import quoted
 from er_monitor.model import Array, InvalidEvent
 from er_monitor.store.line_files import LineFile
 
@@ -19,6 +20,13 @@ DEAD_LETTER_BYTES = 4 * 2**20
 
 _SHOWN_CHARACTERS = 60  # a cause quotes no more of an id than this
 _IDS_PER_PATTERN = 500
+
+# The text of an event that was split into cells reads `left=a right=b score=x`, with each cell cut to this length.
+_CELL_CHARACTERS = 200
+_SOURCE_ROLES = {"left": "left_source", "right": "right_source", "record": "source", "cluster": ""}  # by id role
+_FIRST_CELL = re.compile(r"(left|right|record|cluster|score|match|op|time|segment|(left_|right_)?source)=")
+_CELL_START = re.compile(r"(?:^| )([a-z_]+)=")
+_SEPARATORS = re.compile(r"""[,;\t|\[\]{}"']""")
 _ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 
 
@@ -38,9 +46,71 @@ class DeadLetters:
             yield
             on_error.pop_all()
 
-    def erase(self, ids: Collection[str]) -> None:
-        """Drop every line that mentions one of these records."""
-        self._file.rewrite(lambda lines: compress(lines, ~_mentions_any(lines, ids)))
+    def erase(self, ids: Collection[str]) -> tuple[int, int]:
+        """Remove the lines that name one of these records, and those that may but are too damaged to tell.
+
+        Returns:
+            How many lines were removed, and how many of those were the damaged ones.
+        """
+        counts: Counter[_Mention] = Counter()
+
+        def without_records(lines: list[bytes]) -> Iterator[bytes]:
+            mentions = _mentions(lines, ids)
+            counts.update(mentions)
+            return (line for line, mention in zip(lines, mentions, strict=True) if mention == _Mention.NONE)
+
+        self._file.rewrite(without_records)
+        return counts[_Mention.CERTAIN] + counts[_Mention.POSSIBLE], counts[_Mention.POSSIBLE]
+
+
+class _Mention(IntEnum):
+    NONE = 0
+    POSSIBLE = 1
+    CERTAIN = 2
+
+
+def _mentions(lines: list[bytes], ids: Collection[str]) -> list[_Mention]:
+    """Tell for each line whether it names one of the records."""
+    whole = {record[:_CELL_CHARACTERS] for record in ids}
+    unsourced = {record.partition(":")[2][:_CELL_CHARACTERS] for record in ids} - {""}
+    awkward = [record for record in ids if "=" in record]  # these cannot be told from the start of another cell
+    found = []
+    for line, anywhere, if_awkward in zip(lines, _hold_any(lines, ids), _hold_any(lines, awkward), strict=True):
+        cause, cells = _parse(line)
+        unparsed = anywhere if not cells else if_awkward
+        in_cells = (_mention_in_cell(role, cells, cause, whole, unsourced) for role in cells)
+        found.append(max([_Mention.POSSIBLE if unparsed else _Mention.NONE, *in_cells]))
+    return found
+
+
+def _parse(line: bytes) -> tuple[str, dict[str, str]]:
+    """Return a line's cause, and its cells by role. There are no cells if the event could not be split into any."""
+    try:
+        row = json.loads(line)
+    except ValueError:
+        return "", {}
+    _, *parts = _CELL_START.split(row["text"]) if _FIRST_CELL.match(row["text"]) else [""]
+    return row["cause"], {role: cell.strip() for role, cell in zip(parts[::2], parts[1::2], strict=True)}
+
+
+def _mention_in_cell(role: str, cells: dict[str, str], cause: str, whole: set[str], unsourced: set[str]) -> _Mention:
+    """Compare one cell with the ids, which are given `whole` and, if they have a source, also without it."""
+    cell = cells[role]
+    pieces = {cell, *(piece.strip() for piece in _SEPARATORS.split(cell))}  # wrong quotes can join several cells
+    if role not in _SOURCE_ROLES:
+        # Shifted columns can put an id anywhere. But a number is a score or a time, unless it is what was refused.
+        suspects = (piece for piece in pieces if piece in whole or piece in unsourced)
+        refused = quoted(cell) in cause
+        return _Mention.POSSIBLE if any(refused or not piece.isdecimal() for piece in suspects) else _Mention.NONE
+    names = {cell, cell.removesuffix(".0")}
+    if source := cells.get(_SOURCE_ROLES[role]):
+        return (
+            _Mention.CERTAIN if any(f"{source}:{name}"[:_CELL_CHARACTERS] in whole for name in names) else _Mention.NONE
+        )
+    if not whole.isdisjoint(names):
+        return _Mention.CERTAIN
+    pieces |= names  # with --sides, the source is not in the row
+    return _Mention.NONE if whole.isdisjoint(pieces) and unsourced.isdisjoint(pieces) else _Mention.POSSIBLE
 
 
 def _unquoted(text: str) -> str:
@@ -57,10 +127,10 @@ def _users_text(line: bytes) -> str:
     return "\n".join([row["text"], *re.findall(r"""['"].*['"]""", row["cause"])])
 
 
-def _mentions_any(lines: list[bytes], ids: Collection[str]) -> Array:
-    """Return a bool for each line: whether it holds one of the ids.
+def _hold_any(lines: list[bytes], ids: Collection[str]) -> Array:
+    """Return a bool for each line: whether one of the ids stands anywhere in it, even inside a longer word.
 
-    An invalid event has no fields to trust, and may be two rows run together, so an id counts wherever it stands.
+    This is for events that could not be split into cells, which may be two rows run together or one cut short.
     `source:id` counts where both halves do, as they may have come in two columns.
     """
     texts = pa.array([_unquoted(_users_text(line)) for line in lines], pa.string())

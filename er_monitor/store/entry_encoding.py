@@ -1,6 +1,7 @@
 """Encode and decode entries. Each is one Arrow IPC stream, compressed with zstd, with JSON in its metadata."""
 
 import json
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,11 @@ from er_monitor.model import (
     Gold,
     PairGold,
 )
+
+# The stored name of each kind of entry whose fields are only text, numbers, booleans, None, or tuples of those.
+PLAIN_KINDS: dict[str, type[Entry]] = {
+    "acknowledgement": Acknowledgement,
+}
 
 
 def packed(table: pa.Table) -> bytes:
@@ -51,9 +57,9 @@ def encode(entry: Entry) -> tuple[str, bytes]:
             kind, table = "values", pa.table({"record": entry.records, "digests": entry.digests})
         case EntityBounds():
             kind, table = "findings", pa.Table.from_pylist([vars(finding) for finding in entry.all])
-        case Acknowledgement():
-            kind, table = "acknowledgement", pa.table({"record": [entry.record]})
-            facts = {name: value for name, value in vars(entry).items() if name != "record"}
+        case _:
+            kind = next(name for name, plain in PLAIN_KINDS.items() if type(entry) is plain)
+            table, facts = pa.table({}), vars(entry)
     return kind, packed(table.replace_schema_metadata({"facts": json.dumps(facts)}))
 
 
@@ -77,7 +83,12 @@ def decode(kind: str, body: bytes) -> Entry:
         return PairGold(columns["left"], columns["right"], np.asarray(columns["match"]), **facts)
     if kind == "values":
         return FieldDigests(columns["record"], columns["digests"])
-    return Acknowledgement(columns["record"][0].as_py(), **facts)
+    facts |= {name: column[0].as_py() for name, column in columns.items()}  # formats 1 and 2 kept `record` there
+    return PLAIN_KINDS[kind](**{name: _as_tuples(value) for name, value in facts.items()})
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
 def joined(batches: list[Batch]) -> Batch:

@@ -1,18 +1,19 @@
 """Search a journal for record ids, so that `forget` can tell which of them it holds."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from er_monitor.model import Acknowledgement, Batch, FieldDigests, Gold, PairGold
+from er_monitor.model import Batch, FieldDigests, Gold, PairGold
 from er_monitor.store.journal_reader import JournalReader
 
 
 def _texts(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif isinstance(value, dict | list):
+    elif isinstance(value, dict | list | tuple):
         for inner in value.values() if isinstance(value, dict) else value:
             yield from _texts(inner)
 
@@ -33,8 +34,8 @@ def _id_columns(journal: JournalReader) -> Iterator[pa.Array | pa.ChunkedArray]:
                 yield from (entry.left, entry.right)
             case FieldDigests():
                 yield entry.records
-            case Acknowledgement():
-                yield pa.array([entry.record])
+            case _:
+                yield pa.array(_texts(asdict(entry)), pa.string())
 
 
 def ids_in_journal(journal: JournalReader, ids: Sequence[str]) -> set[str]:

@@ -22,6 +22,11 @@ _KEYS = {
     "answers_digest": "answers",
     "records_stamp": "records",
     "evidence_digest": "findings",
+    "records_columns": "records_columns",
+    "key_digest": "key_digest",
+    "posts_scored": "posts_scored",
+    "posts_refused": "posts_refused",
+    "opened_times": "opened_times",
 }
 # These fields have a stored key for each source: the prefix, and then the source's key.
 _PREFIXES = {"bookmarks": "bookmark ", "event_counts": "events "}
@@ -75,6 +80,11 @@ class Notes:
         answers_digest: A digest of the answers that were added to that gold.
         records_stamp: Identifies the version of --records whose values were journalled last.
         evidence_digest: A digest of the answers on which the journalled evidence of over-merging rests.
+        records_columns: The columns of that version of --records in which the declared limits found values.
+        key_digest: A digest of the file `digest.key` with which field values were hashed.
+        posts_scored: Whether a posted decision has had a score.
+        posts_refused: How many posts were refused since the last one that was taken.
+        opened_times: When each of the latest alerts opened, by its id, in seconds since the epoch.
     """
 
     source_addresses: Mapping[str, str] = field(default_factory=dict)
@@ -88,6 +98,11 @@ class Notes:
     answers_digest: str | None = None
     records_stamp: str | None = None
     evidence_digest: str | None = None
+    records_columns: Sequence[str] = ()
+    key_digest: str | None = None
+    posts_scored: bool = False
+    posts_refused: int = 0
+    opened_times: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
     def from_stored(cls, stored: Json) -> Self:

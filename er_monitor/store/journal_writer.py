@@ -15,7 +15,17 @@ from er_monitor.json_conversion import Json, to_json
 from er_monitor.model import JOURNAL_FILE, Batch, Entry
 from er_monitor.options import Settings
 from er_monitor.store.checkpoints import CheckpointInfo, SavedEngine, fingerprint, to_parts
-from er_monitor.store.database import BUSY_SECONDS, checksum, create, migrate, open_to_write, pragma, writing
+from er_monitor.store.database import (
+    BUSY_SECONDS,
+    WriteFailed,
+    checksum,
+    create,
+    migrate,
+    open_to_write,
+    pragma,
+    use_write_ahead_log,
+    writing,
+)
 from er_monitor.store.entry_encoding import encode, joined
 from er_monitor.store.journal_notes import Notes
 from er_monitor.store.journal_reader import JournalReader
@@ -28,6 +38,8 @@ SMALL_ENTRIES = 100
 # Old entries and free pages go in steps of this size, so that a new batch never waits long.
 ENTRIES_AT_ONCE = 100
 PAGES_AT_ONCE = 2000
+
+LOCKED_SECONDS = 10  # how long a write waits for another program's lock, before it fails and is tried again
 
 
 def _yield_lock() -> None:
@@ -52,7 +64,8 @@ class JournalWriter:
         self._lock = RLock()
         self._small: list[Batch] = []
         self._count = self._position = 0
-        self._stored_notes: dict[str, str] = {}  # the JSON that `append` wrote last, so that it writes only changes
+        self._stored_notes: Json = {}  # what `append` wrote last, so that it writes only changes
+        self._inodes: dict[Path, int] = {}  # of the files that are open for writing
         with writing(folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock_file = sqlite3.connect(folder / "lock", 0, check_same_thread=False)  # it dies with its process
@@ -76,7 +89,8 @@ class JournalWriter:
     def begin(self, settings: Settings, stored: JournalReader, position: int) -> None:
         """Migrate the journal and start to write, given what it holds and the position at its end."""
         with writing(self.folder):
-            self._db = open_to_write(self._path)
+            self._db = open_to_write(self._path, LOCKED_SECONDS)
+            use_write_ahead_log(self._db, self.folder)
             migrate(self._db)
         self._count = stored.entry_count
         self._position = position
@@ -84,13 +98,25 @@ class JournalWriter:
         with self._transaction() as db:
             db.execute("INSERT OR IGNORE INTO arrivals VALUES (?, ?, ?)", [self._count, position, time.time()])
             self._write_notes({"settings": asdict(settings), "checkpoints": to_json(self.checkpoints)})
+        self._inodes = {path: path.stat().st_ino for path in (self._path, Path(f"{self._path}-wal"))}
         self.delete_unused()
+
+    def check_files(self) -> None:
+        """Raise `WriteFailed` if the journal was deleted or replaced. SQLite would write on into files with no name."""
+        for path, inode in self._inodes.items():
+            with suppress(OSError):
+                if path.stat().st_ino == inode:
+                    continue
+            raise WriteFailed(
+                f"nothing can be stored, as {path} was deleted, moved or replaced. "
+                "Move it back, or restart the monitor on a backup or a new folder"
+            )
 
     def append(self, entry: Entry, notes: Notes, receipt: Receipt | None = None) -> None:
         """Store an entry, its notes and its receipt in one transaction, which is on disk when this returns."""
         events = len(entry.events) if isinstance(entry, Batch) else 0
         values = notes.to_stored()
-        texts = {name: json.dumps(value) for name, value in values.items()}
+        changed = dict(item for item in values.items() if item not in self._stored_notes.items())
         with self._lock:
             count, small = self._count, self._small
             position = self._position + events
@@ -107,10 +133,9 @@ class JournalWriter:
                 if receipt:
                     number = db.execute("INSERT INTO receipts VALUES (NULL, ?, ?, ?, ?)", receipt).lastrowid or 0
                     db.execute("DELETE FROM receipts WHERE number <= ?", [number - RECEIPTS_KEPT])
-                changed = {name: values[name] for name in texts if texts[name] != self._stored_notes.get(name)}
                 self._write_notes(changed | {"entries": count, "position": position})
             self._count, self._small, self._position = count, small, position
-            self._stored_notes = texts
+            self._stored_notes = values
 
     def _write_entry(self, number: int, entry: Entry) -> None:
         assert self._db
@@ -220,7 +245,7 @@ class JournalWriter:
             try:
                 return not pragma(db, "wal_checkpoint(TRUNCATE)")
             finally:
-                db.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+                db.execute(f"PRAGMA busy_timeout = {LOCKED_SECONDS * 1000}")
 
     def size(self) -> int:
         """Return the size in bytes of the journal and its write-ahead log."""

@@ -29,6 +29,8 @@ class Reply:
     folded: int = 0  # the position at which history now begins
     unknown: list[int] = field(default_factory=list)  # indexes in the request of the ids that were not found
     error: str | None = None
+    invalid_lines: int = 0  # removed from `invalid.jsonl`
+    damaged_lines: int = 0  # those of them that only may have named an erased record
 
 
 class RequestQueue:

@@ -1,13 +1,14 @@
 """Read a state folder for an audit: from its oldest checkpoint on, with notices about what compaction has lost."""
 
+import hashlib
 from dataclasses import asdict
 
 from er_monitor.analysis.overview.timeline import Timeline
 from er_monitor.core.auc import JudgedScores
 from er_monitor.core.engine import Engine
 from er_monitor.core.segment_scores import SegmentScores
-from er_monitor.errors import InputError
-from er_monitor.model import Gold, PairGold
+from er_monitor.errors import InputError, StateError
+from er_monitor.model import KEY_FILE, Gold, PairGold
 from er_monitor.notices import NoticeCode, Notices
 from er_monitor.options import Settings, flag
 from er_monitor.store.entry_encoding import encode, unpacked
@@ -31,6 +32,19 @@ class History(JournalReader):
         if self.folded:
             start = f"the first {self.folded:,} events of {self.folder} were folded into a checkpoint"
             notices.add(NoticeCode.HISTORY_FOLDED, f"{start}, so {loss}")
+
+    def key_digest(self) -> str | None:
+        """Return a digest of the folder's `digest.key`, or None if it has none."""
+        path = self.folder / KEY_FILE
+        return hashlib.sha256(path.read_bytes()).hexdigest() if path.exists() else None
+
+    def check_key(self) -> None:
+        """Raise `StateError` if the journal holds digests of field values, and the key that made them is not there."""
+        if self.notes.fields_met and not ((found := self.key_digest()) and self.notes.key_digest in (None, found)):
+            raise StateError(
+                f"new field values cannot be compared with the stored ones, as {self.folder / KEY_FILE} is "
+                f"{'from another folder' if found else 'missing'}. Restore it from the backup, or start a new folder"
+            )
 
     def check_until(self, position: float, time: float) -> None:
         """Refuse to stop at a position or a time that lies in the folded history."""

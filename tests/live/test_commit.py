@@ -118,7 +118,7 @@ def test_a_failure_after_that_stops_all_commits_and_a_restart_applies_the_entry(
         broken.setattr(owner, method, failing(MemoryError))
         commit(watch)
     assert watch.state.snapshot.position == 0
-    for attempt in (partial(commit, watch), partial(watch.forget, ["a"]), watch.committer.flush_logs):
+    for attempt in (partial(commit, watch), partial(watch.forget, ["a"]), watch.committer.check_folder):
         with pytest.raises(StateError, match="must be restarted"):
             attempt()
     watch.close()
@@ -135,7 +135,7 @@ def test_alert_lines_that_cannot_be_written_come_before_any_later_entry(tmp_path
         with pytest.raises(WriteFailed):
             commit(watch)
     assert effects(watch, tmp_path) == WHOLE | {"alerts": []}
-    watch.committer.flush_logs()
+    watch.committer.check_folder()
     assert effects(watch, tmp_path) == WHOLE
     watch.close()
 

@@ -190,7 +190,7 @@ def test_a_start_reads_only_the_last_checkpoint_and_the_tail_while_all_history_s
         scheduler.maintain(Event(), quiet=True, rested=True)
     state, replayed = state_of(tmp_path, chain(6, "s")), []
     monkeypatch.setattr(
-        maintenance.Records, "take", lambda _, entry, at: replayed.append((at, len(entry.events))) or entry
+        maintenance.RecordFields, "ingest", lambda _, entry, at: replayed.append((at, len(entry.events))) or entry
     )
     with opened(state):
         monkeypatch.undo()
@@ -244,7 +244,10 @@ def test_forget_leaves_no_byte_of_an_id(way, cli, watch, file, tmp_path):
     assert SECRET.encode() in all_bytes(state)
     if way == "http":
         answer = fetch(f"{watcher.url}/api/forget", {"record": [SECRET, gone, "nobody"]})
-        assert (answer[0], json.loads(answer[1])) == (200, {"forgotten": 2, "unknown": ["nobody"]})
+        assert (answer[0], json.loads(answer[1])) == (
+            200,
+            {"forgotten": 2, "unknown": ["nobody"], "invalid_lines": 1, "damaged_lines": 0},
+        )
     else:
         done = cli("forget", state, "--record", SECRET, gone, "nobody")
         assert (done.status, "'nobody'" in done.err) == (0, True)

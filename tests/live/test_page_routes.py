@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from er_monitor.errors import printable, quoted
+from er_monitor.live.access import Access
 from er_monitor.live.flask_app import create_app
-from er_monitor.live.http_server import Access
 from er_monitor.live.watch_loop import Watch
 from er_monitor.options import Options
 from tests.helpers import chain, fetch, links, wait_for, write_lines

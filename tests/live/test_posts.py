@@ -95,14 +95,14 @@ def test_a_post_is_taken_whole_or_not_at_all_and_once_for_a_key(kept, tmp_path):
     with in_thread("http", state=str(tmp_path / "state") if kept else None) as (_, http):
         refused = post(http, lines(links("a-b")) + b'\n{"left": "c", "score": 1}\n', "k")
         assert (refused.status_code, "line 3" in refused.json["error"]) == (422, True)
-        assert codes(summary_at(http, 0)) == ["no_events"]
+        assert set(codes(summary_at(http, 0, 2))) == {"no_events", "invalid_events", "posts_refused"}
         body = b"\xef\xbb\xbf" + lines(links("a-b c-d", score=0.9)).replace(b"\n", b"\r\n").rstrip()
         taken = {"events": 2, "position": 2, "repeated": False, "journalled": kept}
         assert post(http, body, "k").json == taken
         assert post(http, body, "k").json == taken | {"repeated": True}
         assert post(http, links("e-f"), "k").status_code == 422
         assert [post(http, each).json["position"] for each in (body, b"", body)] == [4, 4, 6]
-        assert summary_at(http, 6)["verdict"] == "ok"
+        assert summary_at(http, 6, 3)["verdict"] == "ok"
 
 
 def test_posts_past_a_limit_or_from_another_site_are_refused():
@@ -113,7 +113,7 @@ def test_posts_past_a_limit_or_from_another_site_are_refused():
         assert {post(http, links("a-b"), Origin=site).status_code for site in ("http://a.example", "null")} == {403}
         assert post(http, links("a-b"), Host="a.example").status_code == 403
         assert post(http, b"\xff\x00").status_code == post(http, b"[1]").status_code == 422
-        summary_at(http, 0)
+        summary_at(http, 0, 2)
 
 
 def test_a_monitor_that_is_busy_or_has_no_room_says_when_to_come_again(tmp_path, monkeypatch):

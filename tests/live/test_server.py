@@ -8,8 +8,8 @@ from contextlib import ExitStack
 import pytest
 
 from er_monitor.errors import StateError
+from er_monitor.live.access import Access
 from er_monitor.live.flask_app import create_app
-from er_monitor.live.http_server import Access
 from er_monitor.live.watch_loop import Watch
 from er_monitor.options import Options
 from tests.helpers import ROOT, chain, fetch, links, program, wait_for, write_lines

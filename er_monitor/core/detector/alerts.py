@@ -29,6 +29,8 @@ class Alert:
         opened_size: Its size when the alert opened.
         doublings: How many times it has doubled since.
         acknowledged_size: Its size when a person acknowledged the alert, or None.
+        acknowledged_by: The name that the last person to acknowledge it gave, on any kind of alert.
+        acknowledged_time: When they did, in seconds since the epoch, or None if that is not known.
         merged_into: The id of the alert that took this one over when their clusters merged.
         acknowledged: Whether a person has acknowledged it, if it is of another kind.
         causes: The likely causes of lost matches, best first.
@@ -50,6 +52,8 @@ class Alert:
     doublings: int = 0
     acknowledged_size: int | None = None
     merged_into: str | None = None
+    acknowledged_by: str = ""
+    acknowledged_time: float | None = None
     acknowledged: bool = False
     causes: tuple[LossCause, ...] = ()
     since: int | None = None
@@ -80,6 +84,8 @@ class Alert:
             "resolved_at": self.resolved_at,
             "reasons": self.reasons,
         }
+        if self.acknowledged_time is not None and not self.firing:
+            shared |= {"acknowledged_by": self.acknowledged_by, "acknowledged_time": self.acknowledged_time}
         if self.kind != BLACK_HOLE:
             return shared | {name: getattr(self, name) for name in ("acknowledged", "causes", "since", "since_time")}
         return shared | {
@@ -121,6 +127,7 @@ class AlertStore:
         self.alerts: dict[str, Alert] = {}
         self._resolved: OrderedDict[str, None] = OrderedDict()  # their ids, oldest first
         self._changes: list[AlertChange] = []
+        self.signature: tuple[str, float | None] = "", None  # who made the acknowledgement being applied, and when
 
     def new_id(self, prefix: str, position: int) -> str:
         """Return an unused alert id that depends only on the prefix and the position, so replays agree on it."""
@@ -143,6 +150,9 @@ class AlertStore:
         Returns:
             The alert as stored.
         """
+        if what and "acknowledge" in what:  # it is given, withdrawn, lost or outgrown
+            by, time = self.signature if what == "acknowledged" else ("", None)
+            changed |= {"acknowledged_by": by, "acknowledged_time": time}
         alert = self.alerts[alert.id] = replace(alert, **changed)
         if what:
             self.record_change(position, what, alert)

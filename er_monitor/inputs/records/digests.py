@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from er_monitor.analysis.causes.field_lookup import normalise_values
 from er_monitor.errors import StateError
+from er_monitor.model import KEY_FILE
 
-KEY_FILE = "digest.key"
 SECRET_VARIABLE = "ER_MONITOR_FIELD_SECRET"
 _SALT_BYTES = 32
 

@@ -69,6 +69,11 @@ class RecordFields:
 
     # Preparing entries for the engine
 
+    def replace_table(self, table: RecordTable) -> None:
+        """Use another version of the table from now on. Lookups that are under way finish with the old one."""
+        self._names = {name.lower(): name for name in table.field_names} | self._names
+        self._table = table
+
     def table_values(self) -> Iterator[FieldDigests]:
         """Yield the table's digests as entries for the engine. With no declared limit, nothing is read."""
         for piece in self._table.pieces(0) if self._table and (self._limited.fields or self._limited.sources) else ():

@@ -19,7 +19,7 @@ def run(folders: Sequence[str | Path], options: Options) -> ForgetResult:
         raise UsageError("name the records to forget with --record ID...")
     ids = checked_ids(options.forgotten)
     reply = send_request(Path(folders[0]), Request(ids))
-    result = ForgetResult.of(ids, reply.unknown)
+    result = ForgetResult.of(ids, reply)
     if unknown := result.unknown:
         log.warning(
             "%s of the ids were not in the journal (where the log has source columns, an id reads source:id): %s%s",
@@ -29,4 +29,11 @@ def run(folders: Sequence[str | Path], options: Options) -> ForgetResult:
         )
     if erased := result.forgotten:
         log.info("erased %s of the ids; history begins at position %s", f"{erased:,}", f"{reply.folded:,}")
+    if lines := result.invalid_lines:
+        damaged = (
+            f"; {result.damaged_lines:,} too damaged to tell whose, and erased to be safe"
+            if result.damaged_lines
+            else ""
+        )
+        log.info("removed %s from invalid.jsonl%s", "1 line" if lines == 1 else f"{lines:,} lines", damaged)
     return result

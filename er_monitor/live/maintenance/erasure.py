@@ -21,6 +21,7 @@ from er_monitor.notices import log
 from er_monitor.store.checkpoints import SavedEngine
 from er_monitor.store.id_search import ids_in_journal
 from er_monitor.store.journal_reader import JournalReader
+from er_monitor.store.maintenance_requests import Reply
 from er_monitor.store.state_folder import StateFolder
 
 
@@ -30,11 +31,18 @@ class ForgetResult:
 
     forgotten: int
     unknown: list[str]  # the ids of which there was no trace
+    invalid_lines: int  # how many lines were removed from `invalid.jsonl`
+    damaged_lines: int  # those of them that were too damaged to tell whether they named one of the records
 
     @classmethod
-    def of(cls, ids: list[str], unknown: list[int]) -> "ForgetResult":
-        """Build it from the ids that were asked for, and the indexes of those that were not found."""
-        return cls(len(ids) - len(unknown), [ids[index] for index in unknown])
+    def of(cls, ids: list[str], reply: Reply) -> "ForgetResult":
+        """Build it from the ids that were asked for, and the reply to that request."""
+        return cls(
+            len(ids) - len(reply.unknown),
+            [ids[index] for index in reply.unknown],
+            reply.invalid_lines,
+            reply.damaged_lines,
+        )
 
 
 def checked_ids(given: Iterable[object]) -> list[str]:
@@ -53,22 +61,21 @@ def _delete_events(ids: list[str]) -> Batch:
     return Batch(Events(kind, left, right, np.full(len(ids), np.nan), match))
 
 
-def _erase_from_logs(folder: StateFolder, ids: list[str], now: Snapshot, changes: Sequence[AlertChange] = ()) -> None:
+def _erase_from_alerts(folder: StateFolder, ids: list[str], now: Snapshot, changes: Sequence[AlertChange] = ()) -> None:
     members = {alert.id: alert.member for alert in now.alerts}
     folder.alerts.catch_up(list(changes))  # an attempt that crashed may have written them
     folder.alerts.erase(ids, lambda alert: members.get(alert, ""))
-    folder.dead_letters.erase(ids)
 
 
-def forget(committer: Committer, ids: list[str]) -> list[int]:
+def forget(committer: Committer, ids: list[str]) -> Reply:
     """Erase records. The caller must then scrub the journal, whose file still holds the dropped rows.
 
     Returns:
-        The indexes in `ids` of those that were not found.
+        The indexes in `ids` of those that were not found, and the counts of removed invalid lines.
     """
     folder = committer.folder
     with committer.exclusive():
-        committer.flush_logs()
+        committer.check_folder()
         with committer.state.locked_view() as view:
             live = list(compress(ids, view.find(pa.array(ids, pa.string())) >= 0))
             now = view.snapshot()
@@ -77,12 +84,14 @@ def forget(committer: Committer, ids: list[str]) -> list[int]:
             with closing(JournalReader(folder.path)) as stored:
                 found |= ids_in_journal(stored, [record for record in ids if record not in found])
         if folder and not found:  # a mistyped id costs no history
-            _erase_from_logs(folder, ids, now)
+            _erase_from_alerts(folder, ids, now)
         else:
             _replace_history(committer, ids, live)
             log.info("erased %s of %s ids", f"{len(found):,}", f"{len(ids):,}")
+        removed, damaged = folder.dead_letters.erase(ids) if folder else (0, 0)
         committer.drop_erased(_delete_events(ids))
-    return [index for index, record in enumerate(ids) if record not in found]
+    unknown = [index for index, record in enumerate(ids) if record not in found]
+    return Reply(unknown=unknown, invalid_lines=removed, damaged_lines=damaged)
 
 
 def _replace_history(committer: Committer, ids: list[str], live: list[str]) -> None:
@@ -104,7 +113,7 @@ def _replace_history(committer: Committer, ids: list[str], live: list[str]) -> N
     if folder := committer.folder:
         info = folder.journal.write_checkpoint(SavedEngine(checkpoint, points), folder.journal.seal(), now)
         engine = Compactor(committer).read_back(info)
-        _erase_from_logs(folder, ids, engine.snapshot(), changes)
+        _erase_from_alerts(folder, ids, engine.snapshot(), changes)
         folder.journal.rebase(info)
     else:
         engine = restore(checkpoint, settings, live_segments(settings))

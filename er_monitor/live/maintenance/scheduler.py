@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from threading import Event, RLock
 
@@ -138,11 +139,11 @@ class MaintenanceScheduler:
         return Reply(self._compactor.folded)
 
     def _forget(self, number: int, ids: list[str]) -> Reply:
-        unknown = forget(self._committer, ids) if ids else []
+        reply = forget(self._committer, ids) if ids else Reply()
         self._requests.blank(number)
         self._journal.delete_unused()
         self._journal.scrub()
-        return Reply(self._compactor.folded, unknown)
+        return replace(reply, folded=self._compactor.folded)
 
     def close(self) -> None:
         """Close the queue. Call this once `run` has returned."""

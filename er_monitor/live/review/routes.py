@@ -6,7 +6,8 @@ from flask import Flask, Response, abort, request
 
 from er_monitor.analysis.questions.tickets import unordered
 from er_monitor.inputs.answers import EMPTY, NO, UNSURE, YES, AnswerRow, SheetGrid, answers_in
-from er_monitor.live.http_server import Access, guarded_app, json_response
+from er_monitor.live.access import Access
+from er_monitor.live.http_server import guarded_app, json_response
 from er_monitor.live.review.sheet_file import SheetFile
 from er_monitor.notices import Notices
 from er_monitor.outputs import html

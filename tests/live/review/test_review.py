@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from er_monitor.live.http_server import Access
+from er_monitor.live.access import Access
 from er_monitor.live.review.routes import create_app
 from er_monitor.live.review.sheet_file import SheetFile
 from tests.helpers import chain, fetch, wait_for, write_lines
