@@ -51,6 +51,8 @@ def _from_toml(value: Any, declared: OptionDeclaration, folder: Path, where: str
     texts = list(map(str, value if isinstance(value, list) else [value]))
     if declared.path:
         texts = [text if "://" in text else str(folder / text) for text in texts]
+    if declared.several and len(texts) > 1:
+        return texts
     if declared.accumulates:
         return [each for text in texts for each in _parsed(text, declared, where)]
     return _parsed(",".join(texts), declared, where)

@@ -41,6 +41,14 @@ class NoticeCode(StrEnum):
     STRAY_QUOTE = auto()
     ROWS_IN_FIELD = auto()
     OUT_OF_ORDER = auto()
+    UNORDERED_ROWS = auto()
+    SECOND_HEADER = auto()
+    NULL_IDS = auto()
+    LIST_IDS = auto()
+    IDS_DIFFER_BY_CASE = auto()
+    LABELS_ARE_RECORDS = auto()
+    BINARY_FIELD = auto()
+    OPTION_REPEATED = auto()
 
     # The clusters
     OVER_MERGED = auto()
@@ -81,6 +89,7 @@ class NoticeCode(StrEnum):
     SOURCE_DOWN = auto()
     SOURCE_STALLED = auto()
     SOURCE_GAP = auto()
+    ROWS_MISSED = auto()
     SOURCE_REPEATS = auto()
     SOURCE_CHANGED = auto()
     HEADER_ASSUMED = auto()

@@ -51,6 +51,7 @@ class OptionDeclaration:
     group: str | None = None  # its heading in --help
     repeatable: bool = False  # if so, `parse` gives a list; with `str`, the flag takes many values at once
     appends: bool = False  # repeatable on the command line, while Python passes any value as it is
+    several: bool = False  # if so, a repeated flag gives a list of paths, which replaces any in the config file
     path: bool = False  # if so, a config file's value is relative to that file
     flags: tuple[str, ...] = ()  # where the flag is not the field's name
 
@@ -82,6 +83,10 @@ def _roles(text: str) -> dict[str, str]:
     if not all(equals for _, equals, _ in pairs):
         raise UsageError("expected ROLE=NAME,ROLE=NAME")
     return {role.strip().lower(): name for role, _, name in pairs}
+
+
+def _words(text: str) -> dict[str, str]:
+    return {word: meaning for word, _, meaning in (part.rpartition("=") for part in text.split(","))}
 
 
 def _numbers(text: str) -> list[float]:
@@ -240,6 +245,7 @@ class Options(Settings):
     """
 
     given: frozenset[str] = frozenset()
+    repeated_flags: tuple[str, ...] = ()  # those that the command line gave several values, of which the last counts
     kafka: Mapping[str, Any] | None = field(default=None, repr=False)  # the config file's table, which holds secrets
 
     columns: Mapping[str, str] | None = _option(
@@ -250,6 +256,16 @@ class Options(Settings):
     )
     header: Sequence[str] | None = _option(
         None, "the file has no header, and these are its columns", "NAME,...", _names, group=LOG
+    )
+    match_words: Mapping[str, str] | None = _option(
+        None,
+        "what other words in a match column mean, here and in the gold",
+        "WORD=yes|no|unsure,...",
+        _words,
+        group=LOG,
+    )
+    null_ids: Sequence[str] | None = _option(
+        None, "ids that stand for no record, such as NA, here and in the gold", "WORD,...", _names, group=LOG
     )
     encoding: str = _option(
         "utf-8", "the encoding of text files", "NAME", commands=(*LOG_COMMANDS, "review"), group=LOG
@@ -269,7 +285,9 @@ class Options(Settings):
         commands=OFFLINE_COMMANDS,
         group=LOG,
     )
-    gold: Any = _option(None, "records with their true entities, or labelled pairs", "FILE", group=GOLD, path=True)
+    gold: Any = _option(
+        None, "records with their true entities, or labelled pairs", "FILE", group=GOLD, path=True, several=True
+    )
     gold_columns: Mapping[str, str] | None = _option(
         None, "the gold's columns, such as record=id,entity=person", "ROLE=NAME,...", _roles, group=GOLD
     )
@@ -293,7 +311,13 @@ class Options(Settings):
         path=True,
     )
     records: Any = _option(
-        None, "a table of each record's fields", "TABLE", commands=(*LOG_COMMANDS, "review"), group=RECORDS, path=True
+        None,
+        "a table of each record's fields",
+        "TABLE",
+        commands=(*LOG_COMMANDS, "review"),
+        group=RECORDS,
+        path=True,
+        several=True,
     )
     record_columns: Mapping[str, str] | None = _option(
         None,
@@ -463,3 +487,10 @@ def declarations(kind: type[Settings] = Options) -> dict[str, OptionDeclaration]
 def flag(name: str) -> str:
     """Return the command-line flag for an option's field name."""
     return "--" + name.replace("_", "-")
+
+
+def each_given(value: Any) -> list[Any]:
+    """Return the value of an option that takes one input or several, as a list."""
+    if isinstance(value, list | tuple):
+        return list(value)
+    return [] if value is None else [value]

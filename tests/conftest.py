@@ -20,7 +20,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"apache_kafka", "spark", "s3", "browser"} & {*item.fixturenames}:
+        if {"apache_kafka", "postgres", "spark", "s3", "browser"} & {*item.fixturenames}:
             item.add_marker("servers")
 
 

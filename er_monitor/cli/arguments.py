@@ -60,7 +60,7 @@ def _as_argument(name: str, declared: OptionDeclaration) -> dict[str, Any]:
     many = declared.repeatable and declared.parse is str
     metavar = declared.metavar or "|".join(declared.choices or ())
     return shared | {
-        "action": "extend" if declared.accumulates else "store",
+        "action": "extend" if declared.accumulates else "append",
         "type": _keeping_our_message(declared.parse),
         "metavar": metavar.removesuffix("...") if many else metavar,
         "nargs": "+" if many else None,
@@ -103,4 +103,13 @@ def parse(argv: list[str]) -> tuple[str, list[str], Options]:
     given = vars(build_parsers()[0].parse_args(argv or ["--help"]))
     command = given.pop("command")
     operands = given.pop("operands", [])
+    repeated = []
+    for name, declared in declarations().items():
+        if name in given and not (declared.is_switch or declared.accumulates):
+            values = [value for at, value in enumerate(given[name]) if value not in given[name][at + 1 :]]
+            given[name] = values if declared.several and len(values) > 1 else values[-1]
+            if len(values) > 1 and not declared.several:
+                repeated.append((declared.flags or [flag(name)])[0])
+    if repeated:
+        given["repeated_flags"] = tuple(repeated)
     return command, operands, merge_options(command, from_environment(command), given)

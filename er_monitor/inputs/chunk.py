@@ -34,6 +34,7 @@ class Chunk:
         headings: The table's own name for each role's column.
         fields: The fields of the record, or of a pair's left record.
         right_fields: The fields of a pair's right record.
+    unused: The columns with no role whose values are checked for signs that they should have one.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Chunk:
     headings: Mapping[str, str] = field(default_factory=dict)
     fields: Mapping[str, pa.Array] = field(default_factory=dict)
     right_fields: Mapping[str, pa.Array] = field(default_factory=dict)
+    unused: Mapping[str, pa.Array] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -75,6 +77,7 @@ class Chunk:
             headings={role: layout.header[at] for role, at in layout.columns.items()},
             fields=select(layout.fields),
             right_fields=select(layout.right_fields),
+            unused=select(layout.watched),
             **details,
         )
 
@@ -82,9 +85,11 @@ class Chunk:
         return max(map(len, self.columns.values()), default=0)
 
 
-def columns_needed(layout: Layout) -> list[int]:
+def columns_needed(layout: Layout, with_watched: bool = False) -> list[int]:
     """List the indexes of the columns that a reader must decode. Those that folders give are left out."""
     indexes = {*layout.columns.values(), *layout.fields.values(), *layout.right_fields.values()}
+    if with_watched:
+        indexes.update(layout.watched.values())
     return sorted(indexes - layout.constants.keys())
 
 

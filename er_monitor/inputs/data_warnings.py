@@ -9,14 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from er_monitor.errors import quoted
-from er_monitor.inputs.value_parsing import lengths, string_bytes
+from er_monitor.inputs.id_warnings import CaseCheck, ChainCheck
+from er_monitor.inputs.repeated_records import RepeatedRecordCheck
+from er_monitor.inputs.unused_columns import UnusedColumnCheck
 from er_monitor.model import DECISION, NO_MATCH_GIVEN, RECORD, Array, Events
 from er_monitor.notices import NoticeCode, Notices
 
 _ROWS_SAMPLED = 10_000
 _SHARED_NUMBERS = 5
 _MAX_SEGMENTS = 10_000
-_MAX_LISTED = 20_000_000  # at 17 bytes each
 
 
 def warn_unscored(events: Events, name: str, notices: Notices) -> None:
@@ -25,7 +26,9 @@ def warn_unscored(events: Events, name: str, notices: Notices) -> None:
         notices.add(
             NoticeCode.NO_SCORES,
             f"{name}: decisions that have no score and no match are accepted. "
-            "If the log has such a column, name it with --columns score=NAME or match=NAME",
+            "If the log has such a column, name it with --columns score=NAME or match=NAME; "
+            "score= says that it has none. "
+            "If it links devices to users, --sides device,user --duplicate-free user flags a shared device",
         )
 
 
@@ -84,67 +87,6 @@ class TwoTableCheck:
                 self._neighbours[one].add(other)
 
 
-def _hashes(column: pa.StringArray) -> Array:
-    """Hash each string to a uint64, eight bytes at a time."""
-    sizes = lengths(column).astype(np.int64)
-    data = np.append(string_bytes(column), np.zeros(8, np.uint8))
-    word_at = np.ndarray(len(data) - 7, "<u8", data, strides=1)
-    hashes, rows, starts = np.zeros(len(sizes), np.uint64), np.arange(len(sizes)), np.cumsum(sizes) - sizes
-    while len(rows):
-        beyond_end = (8 * np.maximum(8 - sizes, 0)).astype(np.uint64)
-        mixed = (hashes[rows] ^ word_at[starts] << beyond_end) * np.uint64(0x9E3779B97F4A7C15)
-        mixed = (mixed ^ mixed >> 32) * np.uint64(0xBF58476D1CE4E5B9)
-        hashes[rows], more = mixed ^ mixed >> 29, sizes > 8
-        rows, starts, sizes = rows[more], starts[more] + 8, sizes[more] - 8
-    return hashes
-
-
-class RepeatedRecordCheck:
-    """Counts the records that a table of clusters lists under more than one label."""
-
-    def __init__(self) -> None:
-        # Sorted arrays of (record hash, hash of its first label, whether it is counted). Each level is under half
-        # as long as the one before, as in a log-structured merge tree.
-        self._levels: list[tuple[Array, Array, Array]] = []
-        self._count = 0
-
-    def check(self, records: pa.StringArray, labels: pa.StringArray, name: str, notices: Notices) -> None:
-        """Add assignments, and update the `record_in_several_clusters` notice."""
-        if not len(records):
-            return
-        label = _hashes(labels)
-        record, first, group = np.unique(_hashes(records), return_index=True, return_inverse=True)
-        several = np.zeros(len(record), bool)
-        several[group[label != label[first][group]]] = True
-        label = label[first]
-        new = np.ones(len(record), bool)
-        for known, known_label, counted in self._levels:
-            at = np.minimum(np.searchsorted(known, record), len(known) - 1)
-            met = known[at] == record
-            clash = at[met & (several | (known_label[at] != label)) & ~counted[at]]
-            counted[clash] = True
-            self._count += len(clash)
-            new &= ~met
-        self._count += int(several[new].sum())
-        if new.any() and sum(len(level[0]) for level in self._levels) < _MAX_LISTED:
-            self._add_level(record[new], label[new], several[new])
-        if self._count:
-            notices.add(
-                NoticeCode.RECORD_IN_SEVERAL_CLUSTERS,
-                f"{name}: {self._count:,} {'record is' if self._count == 1 else 'records are'} listed under more than "
-                "one cluster, and only the last counts. A linking job lists a record once for each match; "
-                "if instead ids repeat across sources, add --columns source=NAME",
-                about=name,
-            )
-
-    def _add_level(self, record: Array, label: Array, counted: Array) -> None:
-        while self._levels and len(self._levels[-1][0]) <= 2 * len(record):
-            record, label, counted = map(np.concatenate, zip(self._levels.pop(), (record, label, counted), strict=True))
-            order = np.argsort(record, kind="stable")
-            record, label, counted = record[order], label[order], counted[order]
-        self._levels.append((record, label, counted))
-
-
 @dataclass
 class ReadHistory:
     """What earlier rows of an input have shown, as far as the checks on later rows need it."""
@@ -155,6 +97,9 @@ class ReadHistory:
     repeated_records: defaultdict[str, RepeatedRecordCheck] = field(
         default_factory=lambda: defaultdict(RepeatedRecordCheck)
     )
+    cases: defaultdict[str, CaseCheck] = field(default_factory=lambda: defaultdict(CaseCheck))
+    chains: defaultdict[str, ChainCheck] = field(default_factory=lambda: defaultdict(ChainCheck))
+    unused: dict[str, UnusedColumnCheck] = field(default_factory=dict)
     segments: dict[str, str] = field(default_factory=dict)  # the first spelling of each
     position: float = -np.inf  # of the last row that had one
 

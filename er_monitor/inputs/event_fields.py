@@ -7,10 +7,12 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
+from er_monitor.errors import quoted
 from er_monitor.inputs.chunk import Chunk, as_bytes
 from er_monitor.inputs.field_text import field_text, field_texts
 from er_monitor.inputs.read_context import ReadContext
-from er_monitor.inputs.value_parsing import mask
+from er_monitor.inputs.row_parser import RowParser
+from er_monitor.inputs.value_parsing import mask, texts
 from er_monitor.model import DECISION, DELETE, Array, Events
 
 
@@ -38,6 +40,16 @@ def _table(
         {"row": rows, "record": records.take(rows), "fields": pa.StructArray.from_arrays(fields, list(columns))}
     )
     return table.filter(np.logical_or.reduce([mask(column.is_valid()) for column in fields]))
+
+
+def check_encoding(rows: RowParser, used: Array) -> None:
+    """Refuse the `used` rows that have a field that is not valid UTF-8. The error does not quote the value."""
+    chunk = rows.chunk
+    carried = [("fields", chunk.columns["fields"])] if "fields" in chunk.columns else []
+    for name, column in (*chunk.fields.items(), *chunk.right_fields.items(), *carried):
+        if column.type == pa.binary():
+            cause = f"the field {quoted(name)} is not valid UTF-8; the file needs --encoding, such as cp1252"
+            rows.refuse(used & texts(column)[1], cause)
 
 
 def carried_fields(chunk: Chunk, events: Events, kept: Array, context: ReadContext) -> pa.Table | None:

@@ -9,15 +9,16 @@ import pyarrow.compute as pc
 from er_monitor.errors import quoted
 from er_monitor.inputs.chunk import Chunk
 from er_monitor.inputs.data_warnings import warn_unscored
-from er_monitor.inputs.event_fields import carried_fields
+from er_monitor.inputs.event_fields import carried_fields, check_encoding
+from er_monitor.inputs.known_layouts import EQUIVALENCE
 from er_monitor.inputs.match_signals import agreement_levels, unordered_rows
+from er_monitor.inputs.member_lists import expand_members
 from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.row_parser import MAX_ID_BYTES, RowParser
 from er_monitor.inputs.value_parsing import UNDECIDED, empty_to_null, is_missing_word, lengths, mask, texts
 from er_monitor.model import ASSIGNMENT, DECISION, DELETE, LABEL_PREFIX, NO_MATCH_GIVEN, RECORD, Array, Batch, Events
 from er_monitor.notices import NoticeCode
 
-_EQUIVALENCE = r"^(=|(.*[:#/])?(exactMatch|equivalentClass|equivalentProperty|sameAs|Equiv(alence|Relation)))$"
 _NO_RECORD = r"[:/](NoTermFound|NoMapping)$"
 
 
@@ -30,9 +31,11 @@ def to_batch(chunk: Chunk, context: ReadContext) -> Batch:
     Raises:
         InputError: A whole column has a type that cannot be read.
     """
+    chunk = expand_members(chunk, "cluster")
     rows = RowParser(chunk, context)
     events, skipped = read_events(rows)
     _check(rows, events, ~skipped)
+    check_encoding(rows, ~skipped)
     skipped |= events.match == UNDECIDED
     blank, scored = _check_blank_scores(rows, events, ~skipped)
     history = context.history
@@ -45,6 +48,12 @@ def to_batch(chunk: Chunk, context: ReadContext) -> Batch:
         history.first_blank_score = chunk.origin(blank)
     kept = ~(rows.invalid | skipped)
     _warn_missing_words(rows, events, kept, name)
+    context.check_unused(chunk)
+    if "cluster" in rows.columns and "left" not in context.columns:
+        assigned = kept & (events.kind == ASSIGNMENT)
+        labels = rows.text("cluster").filter(assigned)
+        heading = chunk.headings.get("cluster") or context.columns.get("cluster", "cluster")
+        history.chains[name].check(events.left.filter(assigned), labels, heading, name, context.notices)
     if (alone := (events.kind == RECORD) | (events.kind == DELETE)).any():
         events = replace(events, right=pc.if_else(alone, "", events.right))
     if not kept.all():
@@ -57,6 +66,10 @@ def to_batch(chunk: Chunk, context: ReadContext) -> Batch:
 def read_events(rows: RowParser) -> tuple[Events, Array]:
     """Parse every row as an event, unchecked. Also return a bool mask of the rows that hold no event."""
     left, right = _side_ids(rows, "left"), _side_ids(rows, "right")
+    no_left, no_right = rows.null_ids("left"), rows.null_ids("right")
+    if (unpaired := no_left | no_right).any():  # as an outer join lists a record that has no match
+        left = pc.if_else(no_left, right, left)
+        right = pc.if_else(unpaired, left, right)
     kind = np.where((lengths(right) > 0) & mask(pc.not_equal(left, right)), DECISION, RECORD).astype(np.uint8)
     if "record" in rows.columns:
         assigned = (lengths(left) == 0) & (lengths(right) == 0)
@@ -72,7 +85,10 @@ def read_events(rows: RowParser) -> tuple[Events, Array]:
     match = rows.booleans("match")
     match[(match == UNDECIDED) & (kind != DECISION)] = NO_MATCH_GIVEN
     score = rows.numbers("score", optional=(match != NO_MATCH_GIVEN) | (kind != DECISION) | mapping)
-    skipped = related_rows(rows)
+    skipped = excluded_rows(rows) | (no_left & no_right)
+    if unpaired.any():
+        match[unpaired] = NO_MATCH_GIVEN
+        score = np.where(unpaired, np.nan, score)
     if mapping.any():
         skipped |= mapping & _other_relations(rows, left, right)
         score = np.where(mapping & np.isnan(score), 1.0, score)
@@ -84,7 +100,7 @@ def read_events(rows: RowParser) -> tuple[Events, Array]:
     if "rule" in rows.columns:
         rule = texts(rows.columns["rule"])[0]
         rule = empty_to_null(pc.if_else(lengths(rule) > MAX_ID_BYTES, "", rule))
-    position = rows.numbers("position") if "position" in rows.columns else None
+    position = rows.positions()
     events = Events(kind, left, right, score, match, rows.times(), segment, rule, position=position)
     unordered = unordered_rows(rows.chunk, events.time, rows.context)
     return replace(events, levels=agreement_levels(rows.chunk), unordered=unordered), skipped
@@ -104,23 +120,27 @@ def _side_ids(rows: RowParser, role: str) -> pa.StringArray:
 def _labels(rows: RowParser, records: pa.StringArray) -> pa.StringArray:
     """Parse cluster labels. A record with none gets its own, which begins with a space so that it cannot clash."""
     labels = rows.text("cluster")
-    if (none := (lengths(labels) == 0) | is_missing_word(labels)).any():
+    if (none := (lengths(labels) == 0) | is_missing_word(labels) | rows.null_ids("cluster")).any():
         labels = pc.if_else(none, pc.binary_join_element_wise(" ", records, ""), labels)
     return pc.binary_join_element_wise(LABEL_PREFIX, labels, "")
 
 
-def related_rows(rows: RowParser) -> Array:
-    """Return a bool mask of the rows in which Senzing lists the records of a related, but different, entity."""
-    if "related" not in rows.columns:
-        return np.zeros(len(rows.chunk), bool)
-    related = rows.text("related")
-    return ~(mask(pc.match_substring_regex(related, r"^(0([.,]0)?)?$")) | is_missing_word(related))
+def excluded_rows(rows: RowParser) -> Array:
+    """Return a bool mask of the rows that do not count.
+
+    They are marked as deleted, or name no record, or are those in which Senzing lists the records of a related entity.
+    """
+    excluded = rows.deleted() | rows.null_ids("record")
+    if "related" in rows.columns:
+        related = rows.text("related")
+        excluded |= ~(mask(pc.match_substring_regex(related, r"^(0([.,]0)?)?$")) | is_missing_word(related))
+    return excluded
 
 
 def _other_relations(rows: RowParser, left: pa.StringArray, right: pa.StringArray) -> Array:
     """Return a bool mask of the ontology mappings that do not state that two records are the same."""
     predicate = rows.text("predicate")
-    other = ~mask(pc.match_substring_regex(predicate, _EQUIVALENCE, ignore_case=True))
+    other = ~mask(pc.match_substring_regex(predicate, EQUIVALENCE, ignore_case=True))
     for ids, kind in ((left, "left_type"), (right, "right_type")):
         other |= mask(pc.match_substring_regex(ids, _NO_RECORD))
         other |= mask(pc.match_substring(rows.text(kind), "literal", ignore_case=True))
@@ -192,18 +212,27 @@ def _warn_missing_words(rows: RowParser, events: Events, kept: Array, name: str)
         labels = rows.text("cluster")
         assigned = kept & (events.kind == ASSIGNMENT)
         meaning = "is read as no cluster: each such record is alone"
-        warn(NoticeCode.NO_CLUSTER, "cluster", assigned & is_missing_word(labels), meaning)
-        meaning = "is read as one cluster. If it marks records with no match, as in DBSCAN, leave it empty"
-        warn(NoticeCode.NOISE_CLUSTER, "cluster", assigned & mask(pc.equal(labels, "-1")), meaning)
+        warn(NoticeCode.NO_CLUSTER, "cluster", assigned & is_missing_word(labels) & ~rows.null_ids("cluster"), meaning)
+        meaning = "is read as one cluster. If it marks records with no match, as in DBSCAN, add --null-ids=-1"
+        warn(
+            NoticeCode.NOISE_CLUSTER,
+            "cluster",
+            assigned & mask(pc.equal(labels, "-1")) & ~rows.null_ids("cluster"),
+            meaning,
+        )
     if (undecided := (events.match == UNDECIDED) & ~rows.invalid).any():
         meaning = "is read as undecided: such rows are skipped. Leave it empty for the score to decide"
-        warn(NoticeCode.NO_VERDICT, "match", undecided & is_missing_word(rows.text("match")), meaning)
+        if (missing := undecided & is_missing_word(rows.text("match"))).any():
+            explained = pc.is_in(pc.utf8_lower(rows.text("match")), pa.array(rows.context.match_words, pa.string()))
+            warn(NoticeCode.NO_VERDICT, "match", missing & ~mask(explained), meaning)
 
 
 def _warn_about_events(events: Events, lists_once: Array, name: str, context: ReadContext) -> None:
     """Run the checks that depend on earlier rows."""
     history, notices = context.history, context.notices
-    warn_unscored(events, name, notices)
+    if not context.is_unscored:
+        warn_unscored(events, name, notices)
+    history.cases[name].check(events, name, notices)
     if "left_source" not in context.columns:
         history.two_tables[name].check(events, name, notices)
     if events.segment is not None:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from er_monitor.inputs.chunk import as_bytes
-from er_monitor.inputs.value_parsing import texts
+from er_monitor.inputs.value_parsing import texts, widened
 from er_monitor.model import Array
 
 _EXACT_INTEGERS = 2.0**53  # a float holds every integer below this exactly
@@ -45,7 +45,7 @@ def field_texts(column: pa.Array) -> tuple[pa.StringArray, Array]:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if pa.types.is_nested(column.type) or pa.types.is_floating(column.type):
-        column = as_bytes([field_text(value) for value in column.to_pylist()])
+        column = as_bytes([field_text(value) for value in widened(column).to_pylist()])
     elif pa.types.is_timestamp(column.type):  # pandas and Excel hold a date as its midnight
         column = pc.replace_substring_regex(column.cast(pa.string()), r"( 00:00:00)?(\.0+)?(Z?)$", r"\3")
     text, undecodable = texts(column)

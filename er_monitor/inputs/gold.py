@@ -9,22 +9,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from er_monitor.errors import InputError, quoted
-from er_monitor.inputs.event_validation import related_rows
+from er_monitor.inputs.event_validation import excluded_rows
 from er_monitor.inputs.known_layouts import GOLD
 from er_monitor.inputs.pair_gold import pair_gold
 from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.row_parser import RowParser
 from er_monitor.inputs.sample_sheet import confirmed_rows, merge_entities_sharing_records, unescaped
-from er_monitor.inputs.sources.files import is_frame
-from er_monitor.inputs.sources.object_stores import without_credentials
-from er_monitor.inputs.table_reader import read_rows
+from er_monitor.inputs.table_reader import read_rows, table_name
 from er_monitor.inputs.value_parsing import is_missing_word, lengths, mask
 from er_monitor.model import Array, Gold, PairGold
 from er_monitor.notices import NoticeCode
 
 
 def read_gold(source: Any, context: ReadContext) -> Gold | PairGold:
-    """Read gold from a path, an address or a data frame.
+    """Read gold from a path, an address or a data frame, or from a list of them as one table.
 
     Returns:
         Entity gold or pair gold, whichever the columns describe.
@@ -32,8 +30,8 @@ def read_gold(source: Any, context: ReadContext) -> Gold | PairGold:
     Raises:
         InputError: The gold is empty, has an invalid row, mixes the two kinds or contradicts itself.
     """
-    name = "the gold frame" if is_frame(source) else without_credentials(source)
-    parts = list(read_rows(source, GOLD, replace(context, any_score=True, fields=None)))
+    name = table_name(source, "the gold frame")
+    parts = list(read_rows(source, GOLD, replace(context, any_score=True)))
     if not parts:
         raise InputError(f"{name}: the gold holds no labels")
     pairs = [rows.has("left") | rows.has("pair") for rows in parts]
@@ -52,8 +50,9 @@ def read_gold(source: Any, context: ReadContext) -> Gold | PairGold:
 def entity_labels(name: str, rows: RowParser) -> pa.Table:
     """Parse rows of entity gold into `record` and `entity` columns, with `weight` and `same` if present."""
     columns = {"record": rows.ids("record", "source"), "entity": rows.ids("entity", "set")}
+    excluded = excluded_rows(rows) | rows.null_ids("entity")
     for role, column in columns.items():
-        rows.refuse(lengths(column) == 0, f"{role} is missing or empty")
+        rows.refuse(~excluded & (lengths(column) == 0), f"{role} is missing or empty")
     if "weight" in rows.columns:
         columns["weight"] = weight = np.where(rows.has("weight"), rows.numbers("weight"), 1.0)
         rows.refuse(~(weight > 0), "weight {} is not a positive number", "weight")
@@ -70,10 +69,10 @@ def entity_labels(name: str, rows: RowParser) -> pa.Table:
             "is read as one entity. If it means none, remove those rows",
         ),
     ):
-        if found.any():
+        if (found := found & ~excluded).any():
             message = f"{name}: the entity {quoted(labels[int(found.argmax())])} {meaning}"
             rows.context.notices.add(code, message, about=name, revise=False)
-    return pa.table(columns).filter(~(unlabelled | related_rows(rows)))
+    return pa.table(columns).filter(~(unlabelled | excluded))
 
 
 def two_entities_error(name: str, record: object, one: object, other: object) -> InputError:

@@ -10,18 +10,30 @@ def _same_names(roles: str) -> dict[str, str]:
 
 
 _EVENT = _same_names("left right score match op time segment left_source right_source record cluster fields rule")
-_EVENT |= {"source": SOURCES, "position": ""}  # no name is recognised as a position
+_EVENT |= {"source": SOURCES, "position": "", "deleted": ""}  # no name is recognised for these two
 _PAIR_SOURCES = {"left_source": on_side(ANY_SOURCES, 0), "right_source": on_side(ANY_SOURCES, 1)}
 _DECISION = (
     _same_names("op time segment") | _PAIR_SOURCES | {"score": SCORES, "match": VERDICTS, "rule": "rule|match_key"}
 )
 _LABELS = f"{VERDICTS}|label|gold|gold_label|truth|ground_truth|true_match|true_label|same|duplicate|y_true"
+_LABELS += "|judgement|judgment|verdict"
 
 _ID = "record|unique_id|record_id|rec_id|recid|id|z_zid|*"
 _SPLINK_SCORE = "match_probability|match_weight"
 _SPLINK_OTHERS = "match_weight|gamma_*|bf_*|tf_*|mw_*"
 _ZINGG_OTHERS = "z_*score"
 _GOLD_PAIR = {"left": "left|unique_id_l|ltable_id", "right": "right|unique_id_r|rtable_id"}
+
+_SIDED_IDS = {
+    side: "|".join(f"{side}_{stem}|{stem}_{side}" for stem in ("id", "record_id", "rec_id", "unique_id"))
+    for side in ("left", "right")
+}
+_GOLD_PAIR = {side: f"{names}|{_SIDED_IDS[side]}" for side, names in _GOLD_PAIR.items()}
+_MEMBERS = {"members": "members|member_ids|record_ids|profile_ids"}
+_CLUSTER_IDS = "cluster|entity|cluster_id|entity_id|match_id"
+
+# The predicates of ontology mappings and of linked data that say that two things are the same.
+EQUIVALENCE = r"^(=|(.*[:#/])?(exactMatch|equivalentClass|equivalentProperty|sameAs|Equiv(alence|Relation)))$"
 
 ALIGNMENT = KnownLayout(
     "Alignment RDF", {"left": "entity1", "right": "entity2", "predicate": "relation"}, {"score": "measure"}
@@ -85,6 +97,15 @@ LOGS = Catalogue(
         KnownLayout("assignments", {"record": "level_0", "cluster": "cluster"}, closed=True),
         KnownLayout("records", _same_names("left"), _EVENT, closed=True, native=True),
         KnownLayout("records", _same_names("record op"), _EVENT, closed=True, native=True),
+        KnownLayout("pairs", _SIDED_IDS, _DECISION, native=True),
+        # Beside a score, a label is likelier the truth than the matcher's decision.
+        KnownLayout("pairs", _SIDED_IDS, _PAIR_SOURCES | {"match": "label"}, closed=True),
+        KnownLayout(
+            "member lists",
+            _MEMBERS,
+            _same_names("time segment") | {"cluster": _CLUSTER_IDS, "source": SOURCES},
+            lists_once=True,
+        ),
         *_two_indexes({"score": f"0|{SCORES}", "match": VERDICTS}),
     ],
     header_flag="--header left,right",
@@ -123,7 +144,8 @@ GOLD = Catalogue(
         ),
         _SSSOM,
         KnownLayout("labelled pairs", _GOLD_PAIR | {"match": _LABELS}, _PAIR_SOURCES, f"{SCORES}|pred*"),
-        KnownLayout("matching pairs", _GOLD_PAIR, _PAIR_SOURCES | _same_names("score"), fields="rest"),
+        KnownLayout("matching pairs", _GOLD_PAIR, _PAIR_SOURCES | _same_names("score") | {"deleted": ""}),
+        KnownLayout("member lists", _MEMBERS, {"entity": _CLUSTER_IDS, "weight": "weight", "source": SOURCES}),
         *_two_indexes({"match": _LABELS, "score": "0|score"}),
     ],
     role="gold",

@@ -1,5 +1,6 @@
 """Match a table's header against the known layouts, to find which column has which role."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -18,7 +19,8 @@ from er_monitor.inputs.column_names import (
 )
 
 # Roles that are used only if another role has a column too.
-_DEPENDS_ON = {"source": "record", "cluster": "record", "left_source": "left", "right_source": "right"}
+_DEPENDS_ON = {"source": "record", "left_source": "left", "right_source": "right"}
+_IDENTITIES = {"user", "device", "anonymous", "cookie", "visitor", "email", "account", "customer", "session", "login"}
 _UNNAMED = ("", "level_0", "level_1")
 
 # Splink's columns of agreement levels begin with this. In a log of pairs, each is a role of its own name.
@@ -67,6 +69,7 @@ class Layout:
         right_fields: The same for the right record.
         guessed: The id role whose column was only the likeliest of several, if any.
         constants: The values of the columns that folders give, by index.
+    watched: The index of each unused column whose values are checked, by name.
     """
 
     known: KnownLayout
@@ -76,32 +79,35 @@ class Layout:
     right_fields: dict[str, int]
     guessed: str | None
     constants: Mapping[int, str]
+    watched: Mapping[str, int] = field(default_factory=dict)
 
     def unused(self) -> Iterator[tuple[int, str]]:
         """Yield the index and name of each named column that has no role."""
         return ((at, name) for at, name in enumerate(self.header) if name.strip() and at not in self.columns.values())
 
-    def suspect_columns(self) -> Iterator[tuple[str, str]]:
-        """Yield each unused column whose name suggests a match value, a score or a source, with that role."""
-        pairs = "left" in self.columns
-        names = set(map(normalised, self.header))
-        for _, name in self.unused():
-            role = suggested_role(name)
-            normal = normalised(name)
-            sure = without_separators(normal) in map(
-                without_separators, (VERDICTS if role == "match" else SCORES).split("|")
-            )
-            if (
-                role is None
-                or self.known.writes(normalised(name))
-                or f"gamma_{stem_and_side(normalised(name))[0]}" in names
-            ):
-                continue
-            if role == "source":
-                if not self.columns.keys() & {"source", "left_source"}:
-                    yield name, "left_source" if pairs else "source"
-            elif (sure or role not in self.columns) if pairs else (sure and role == "match"):
-                yield name, role
+    def foreign_columns(self) -> dict[str, int]:
+        """Return the index of each unused column that is no index, no field and none of the tool's own, by name."""
+        names = normalised_header(self.header)
+        fields = {*self.fields.values(), *self.right_fields.values()}
+        return {
+            name.strip(): at
+            for at, name in self.unused()
+            if at not in fields
+            and names[at] not in (*_UNNAMED, "index", "id", "_id")
+            and not self.known.writes(names[at])
+            and f"gamma_{stem_and_side(names[at])[0]}" not in names
+        }
+
+    def suspect_columns(self, role: str) -> list[str]:
+        """List the unused columns whose names suggest a role (`match`, `score` or `source`), the likeliest first."""
+        names = [name for name in self.foreign_columns() if suggested_role(name) == role]
+        if role == "source":
+            return [] if self.columns.keys() & {"source", "left_source"} else names
+        known = set(map(without_separators, (VERDICTS if role == "match" else SCORES).split("|")))
+        sure = [name for name in names if without_separators(normalised(name)) in known]
+        if "left" not in self.columns:
+            return sure if role == "match" else []
+        return sure or ([] if role in self.columns else names[::-1])  # a tool's result follows its comparisons
 
 
 @dataclass(frozen=True)
@@ -194,6 +200,11 @@ class Catalogue:
                     f"{origin}: {self.flag} names {quoted(name)}, which is not among the columns {listed}{headerless}"
                 )
         remedy = f"Say which is which: {self.flag} {self.example}"
+        if self.role == "log" and len({re.sub(r"_?id$", "", normalised(name)) for name in header} & _IDENTITIES) > 1:
+            remedy += (
+                ". For an identity graph, add --sides device,user --duplicate-free user, "
+                "which flags a device that joins two users"
+            )
         if not self.flag:
             remedy = f"It needs {', '.join(self.known[0].needed)}"
         return InputError(f"{origin}: no known layout has the columns {listed}. {remedy}{headerless}")
@@ -210,7 +221,9 @@ def _fit(
     known: KnownLayout, names: list[str], given: Mapping[str, str], fixed: bool
 ) -> tuple[dict[str, str], str | None] | None:
     """Fit one layout to normalised names. Return each role's column name and any guessed role, or None."""
-    if (lead := next((role for role in ("left", "record") if given.get(role)), None)) and lead not in known.needed:
+    if (
+        lead := next((role for role in ("left", "members", "record") if given.get(role)), None)
+    ) and lead not in known.needed:
         return None
     # A column that Splink compared (it has a gamma_ column) is a field, even if it is named like a role.
     free = [name for name in names if name not in given.values() and f"gamma_{name[:-2]}" not in names]
@@ -232,6 +245,8 @@ def _fit(
     if known.fields == "sided" and "left_source" not in given and not found["left_source"]:
         found |= _splink_source_columns(names, [name for name in free if name not in found.values()], found)
     found = {role: name for role, name in found.items() if name and found.get(_DEPENDS_ON.get(role, role))}
+    if "cluster" in found and not found.keys() & {"record", "members"}:
+        del found["cluster"]
     if known.closed and (fixed or not known.native) and not set(names) <= {*found.values(), *_UNNAMED}:
         return None
     return found, guessed

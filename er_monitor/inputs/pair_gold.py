@@ -11,7 +11,7 @@ from er_monitor.inputs.data_warnings import TwoTableCheck
 from er_monitor.inputs.event_validation import read_events
 from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.row_parser import RowParser
-from er_monitor.inputs.value_parsing import UNDECIDED, booleans, is_missing_word, lengths, numbers, texts
+from er_monitor.inputs.value_parsing import UNDECIDED, booleans, is_missing_word, lengths, numbers
 from er_monitor.model import DECISION, NO_MATCH_GIVEN, Events, PairGold
 from er_monitor.notices import NoticeCode
 
@@ -23,13 +23,18 @@ def pair_gold(name: str, parts: list[RowParser], context: ReadContext) -> PairGo
     """Build pair gold. Labelled pairs say nothing of other pairs; a list without labels is taken as all true pairs."""
     grouped = any("pair" in rows.columns for rows in parts)
     labelled = any(rows.columns.keys() & {"match", "grade"} for rows in parts)
+    kinds = {
+        ("pair" in rows.columns, bool(rows.columns.keys() & {"match", "grade"})) for rows in parts if rows.chunk.fixed
+    }
+    if len(kinds) > 1:
+        raise InputError(f"{name}: these files differ in whether or how their pairs are labelled; give them one layout")
     events = _zingg_pairs(name, parts) if grouped else Events.concatenate([_pairs(rows) for rows in parts])
     if not labelled and not any("predicate" in rows.columns for rows in parts):
         labelled = bool(np.isin(events.score, (0, 1)).all() and (events.score == 0).any())
         if labelled:
             events = replace(events, match=events.score.astype(np.int8))
         else:
-            _warn_unused_labels(name, parts, events, context)
+            _warn_low_scores(name, events, context)
     if not labelled:
         events = replace(events, match=(events.match != 0).astype(np.int8))
     if "left_source" not in context.columns:
@@ -63,7 +68,7 @@ def _zingg_pairs(name: str, parts: list[RowParser]) -> Events:
     groups: dict[str, tuple[set[int], dict[str, None]]] = {}
     for rows in parts:
         records, keys = rows.ids("record", "source"), rows.text("pair")
-        marks, unknown = booleans(rows.columns["match"])
+        marks, unknown = booleans(rows.columns["match"], rows.context.match_words)
         undecided = np.isin(numbers(rows.text("match"))[0], _ZINGG_UNDECIDED)
         rows.refuse(unknown & ~undecided, "match {} is not 1, 0 or 2", "match")
         rows.refuse((lengths(records) == 0) | (lengths(keys) == 0), "the record or its z_cluster is missing")
@@ -82,17 +87,11 @@ def _zingg_pairs(name: str, parts: list[RowParser]) -> Events:
     return Events(np.full(len(pairs), DECISION, np.uint8), left, right, np.full(len(pairs), np.nan), match)
 
 
-def _warn_unused_labels(name: str, parts: list[RowParser], events: Events, context: ReadContext) -> None:
-    """Add a notice for each unused column whose values suggest that some pairs are not matches."""
-    suspects = ["score"] if (events.score < 0.5).any() else []
-    for column in dict.fromkeys(column for rows in parts for column in rows.chunk.fields):
-        values = [rows.chunk.fields[column] for rows in parts if column in rows.chunk.fields]
-        if not any(pa.types.is_nested(each.type) for each in values):
-            marks, unknown = booleans(pa.concat_arrays([texts(each)[0] for each in values]))
-            suspects += [column] if (marks == 0).any() and not unknown.any() else []
-    for column in suspects if "match" not in context.columns else ():
+def _warn_low_scores(name: str, events: Events, context: ReadContext) -> None:
+    """Add a notice if the scores of a list of true pairs suggest that some pairs are not matches."""
+    if (events.score < 0.5).any() and "match" not in context.columns:
         context.notices.add(
             NoticeCode.UNUSED_COLUMN,
-            f"{name}: every pair is taken as a match, but the values of {quoted(column)} suggest that some are not. "
+            f"{name}: every pair is taken as a match, but the values of 'score' suggest that some are not. "
             "--gold-columns match=NAME reads labels from a column, and --gold-columns match= says that there is none",
         )

@@ -6,14 +6,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from er_monitor.errors import UsageError, quoted
+from er_monitor.inputs.chunk import Chunk
 from er_monitor.inputs.column_names import normalised
 from er_monitor.inputs.data_warnings import ReadHistory
 from er_monitor.inputs.known_layouts import GOLD, LOGS
 from er_monitor.inputs.layout_matching import Catalogue, Layout
+from er_monitor.inputs.unused_columns import UnusedColumnCheck
+from er_monitor.inputs.value_parsing import match_words
 from er_monitor.notices import InputInfo, NoticeCode, Notices
-from er_monitor.options import Options, Settings
+from er_monitor.options import DEFAULT_THRESHOLD, Options, Settings
 
-_ROLE_NOUNS = {"match": "a verdict", "score": "a score", "source": "a source", "left_source": "a source"}
+_CLUSTER_ROLES = ("record", "members", "cluster", "source")
 
 
 def _names(given: Sequence[str] | None) -> tuple[str, ...]:
@@ -44,7 +47,10 @@ class ReadContext:
         role: The kind of input for `inputs`, if it differs from the catalogue's.
         source: The folder to name in `inputs` and notices, when the file is one of its parts.
         folders: The columns that `name=value` folders in the part's path give.
-        history: What earlier rows have shown. Copies made with `replace` share it.
+        match_words: The match value of each word that --match-words defines.
+    null_ids: The ids that stand for no record. [""] says that there are none.
+    cutoff: The score from which a decision with no match value is accepted.
+    history: What earlier rows have shown. Copies made with `replace` share it.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -60,6 +66,9 @@ class ReadContext:
     role: str = ""
     source: str = ""
     folders: Mapping[str, str] = field(default_factory=dict)
+    match_words: Mapping[str, int] = field(default_factory=dict)
+    null_ids: tuple[str, ...] = ()
+    cutoff: float = DEFAULT_THRESHOLD
     history: ReadHistory = field(default_factory=ReadHistory, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -73,6 +82,9 @@ class ReadContext:
         """Build the context for the log. The gold's roles are checked too, so that a typo fails before any work."""
         LOGS.check(options.columns or {})
         GOLD.check(options.gold_columns or {})
+        for repeated in options.repeated_flags:
+            message = f"only the last value of {repeated} counts, though it was given more than once"
+            notices.add(NoticeCode.OPTION_REPEATED, message)
         return cls(
             options.columns or {},
             options.encoding,
@@ -82,6 +94,9 @@ class ReadContext:
             header=_names(options.header),
             sides=_sides(options.sides, "--sides"),
             fields=tuple(settings.limits),
+            match_words=match_words(options.match_words or {}),
+            null_ids=_names(options.null_ids),
+            cutoff=settings.cutoff,
         )
 
     @classmethod
@@ -92,18 +107,25 @@ class ReadContext:
             options.gold_encoding or options.encoding,
             notices=notices,
             header=_names(options.gold_header),
+            match_words=match_words(options.match_words or {}),
+            null_ids=_names(options.null_ids),
             sides=_sides(options.gold_sides, "--gold-sides") or _sides(options.sides, "--sides"),
         )
 
     def for_initial(self) -> Self:
         """Derive the context for --initial, to which only the roles of a cluster table apply."""
-        columns = {role: name for role, name in self.columns.items() if role in ("record", "cluster", "source")}
+        columns = {role: name for role, name in self.columns.items() if role in _CLUSTER_ROLES}
         return replace(self, columns=columns, header=(), role="initial", history=ReadHistory())
 
     @property
     def is_utf8(self) -> bool:
         """Whether the text needs no decoding."""
         return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
+
+    @property
+    def is_unscored(self) -> bool:
+        """Whether the user has said that the log has no scores."""
+        return self.columns.get("score") == ""
 
     def wants(self, name: str) -> bool:
         """Whether a field of the records is to be read."""
@@ -117,7 +139,10 @@ class ReadContext:
             {name: at for name, at in side.items() if self.wants(name)} for side in (layout.fields, layout.right_fields)
         )
         columns = {role: at for role, at in layout.columns.items() if role != "fields" or self.fields != ()}
-        return replace(layout, columns=columns, fields=fields, right_fields=right_fields)
+        watched = layout.foreign_columns() if catalogue is LOGS or catalogue is GOLD else {}
+        if self.columns.keys() >= {"match", "deleted"}:
+            watched = {}
+        return replace(layout, columns=columns, fields=fields, right_fields=right_fields, watched=watched)
 
     def report_layout(self, name: str, catalogue: Catalogue, layout: Layout, fixed: bool = True) -> None:
         """Record in `inputs` how an input is read, and add notices for guessed and suspect unused columns."""
@@ -141,14 +166,25 @@ class ReadContext:
             return
         if not known.native:
             self.notices.log_once(f"recognised the layout: {known.name}")
-        for column, role in layout.suspect_columns():
-            if role not in self.columns:
+        self._warn_unused(name, catalogue, layout)
+
+    def _warn_unused(self, name: str, catalogue: Catalogue, layout: Layout) -> None:
+        """Add notices for the unused columns that are suspect by name, and start to check the others' values."""
+        check = UnusedColumnCheck(name, catalogue.flag, self.columns, self.match_words)
+        self.history.unused.setdefault(name, check).add_layout(layout, layout.suspect_columns("match"), self.notices)
+        for noun, role in (("score", "score"), ("source", "left_source" if "left" in layout.columns else "source")):
+            if role not in self.columns and (suspects := layout.suspect_columns(noun)):
                 use = "left_source=NAME,right_source=NAME" if role == "left_source" else f"{role}=NAME"
-                use = f"{catalogue.flag} {use} uses it"
-                if role == "match" and "left" not in columns:
-                    use = "Every row is read as a record in a cluster, whatever that says"
+                used = layout.header[layout.columns[role]].strip() if role in layout.columns else ""
                 self.notices.add(
                     NoticeCode.UNUSED_COLUMN,
-                    f"{name}: the column {quoted(column.strip())} looks like {_ROLE_NOUNS[role]}, but is not used. "
-                    f"{use}. {catalogue.flag} {role}={columns.get(role, '')} says that it has no part",
+                    f"{name}: the column {quoted(suspects[0])} looks like a {noun}, but is not used. "
+                    f"{catalogue.flag} {use} uses it. {catalogue.flag} {role}={used} says that it has no part",
+                    about=f"{role} in {name}",
+                    revise=False,
                 )
+
+    def check_unused(self, chunk: Chunk) -> None:
+        """Look at the values of a chunk's unused columns, and bring the notices about them up to date."""
+        if chunk.unused and (check := self.history.unused.get(self.source or chunk.name)):
+            check.check(chunk.unused, self.notices)

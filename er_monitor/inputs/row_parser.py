@@ -8,11 +8,13 @@ from er_monitor.errors import InputError, quoted
 from er_monitor.inputs import value_parsing
 from er_monitor.inputs.chunk import Chunk
 from er_monitor.inputs.column_names import normalised
+from er_monitor.inputs.id_warnings import joined_ids, odd_ids
 from er_monitor.inputs.read_context import ReadContext
 from er_monitor.model import NO_MATCH_GIVEN, Array, InvalidEvent
 from er_monitor.notices import NoticeCode
 
 MAX_ID_BYTES = 1024
+_NEVER = r"^(0000-00-00|0001-01-01|1970-01-01|9999-12-31|infinity|NaT|active|live|current)"  # in place of a blank
 _FLOAT_ID = r"^-?\d+(\.0|([.,]\d+)?[eE]\+\d+)$"
 
 
@@ -90,11 +92,45 @@ class RowParser:
         column = self.text(role)
         if role in self.columns and role in ("left", "right", "record"):
             self._check_float_ids(role, column)
+            self._warn_odd_ids(role, column)
         if source not in self.columns:
             return column
         sources = self.text(str(source))
         sourced = (value_parsing.lengths(sources) > 0) & (value_parsing.lengths(column) > 0)
         return pc.if_else(sourced, pc.binary_join_element_wise(sources, column, ":"), column)
+
+    def null_ids(self, role: str) -> Array:
+        """Return a bool mask of the rows whose id is one that --null-ids names."""
+        if not (words := list(filter(None, self.context.null_ids))) or role not in self.columns:
+            return np.zeros(len(self.chunk), bool)
+        return value_parsing.mask(pc.is_in(self.text(role), pa.array(words)))
+
+    def _warn_odd_ids(self, role: str, column: pa.StringArray) -> None:
+        """Add notices for ids that look like a missing value or like a list."""
+        context = self.context
+        name = context.source or self.chunk.name
+        missing, lists = odd_ids(column)
+        if context.null_ids != ("",) and (missing := [each for each in missing if each not in context.null_ids]):
+            context.notices.add(
+                NoticeCode.NULL_IDS,
+                f"{name}: the id {quoted(missing[0])} looks like a missing value, but is read as one record, which "
+                f"joins all that are linked to it. If it stands for no record, add --null-ids {quoted(missing[0])}; "
+                "--null-ids '' says that every id is a record",
+                about=name,
+                revise=False,
+            )
+        label = "cluster" if "cluster" in self.columns else "entity"
+        if role == "record" and label in self.columns and self.chunk.fixed and not lists:
+            lists = joined_ids(column, self.text(label))
+        if lists and "members" not in context.columns and "members" not in self.chunk.headings:
+            flag = "--gold-columns" if "entity" in self.columns else "--columns"
+            context.notices.add(
+                NoticeCode.LIST_IDS,
+                f"{name}: the id {quoted(lists[0])} looks like a list, but is read as one record. If each row lists "
+                f"the records of a cluster, name that column with {flag} members=NAME; members= says that it is an id",
+                about=name,
+                revise=False,
+            )
 
     def _check_float_ids(self, role: str, column: pa.StringArray) -> None:
         """Refuse ids in a floating-point column, and add a notice for text ids that look like floats."""
@@ -132,9 +168,25 @@ class RowParser:
         """Parse match values as int8: 1, 0, UNDECIDED, or NO_MATCH_GIVEN where missing."""
         if role not in self.columns:
             return np.full(len(self.chunk), NO_MATCH_GIVEN, np.int8)
-        column, bad = value_parsing.booleans(self.columns[role])
-        self.refuse(bad, f"{role} {{}} is neither true nor false{self._remedy(role)}", role)
+        column, bad = value_parsing.booleans(self.columns[role], self.context.match_words)
+        remedy = f"; say what it means with --match-words WORD=yes, WORD=no or WORD=unsure{self._remedy(role)}"
+        self.refuse(bad, f"{role} {{}} is neither true nor false{remedy}", role)
         return column
+
+    def deleted(self) -> Array:
+        """Return a bool mask of the rows that the role `deleted` marks: by anything but a blank, or a word for no."""
+        if "deleted" not in self.columns:
+            return np.zeros(len(self.chunk), bool)
+        meaning, unknown = value_parsing.booleans(self.columns["deleted"], self.context.match_words)
+        never = value_parsing.mask(pc.match_substring_regex(self.text("deleted"), _NEVER))
+        return (unknown & ~never) | (meaning == 1)
+
+    def positions(self) -> Array | None:
+        """Parse the position column, of numbers or timestamps, as float64. Return None if there is no such column."""
+        if "position" not in self.columns:
+            return None
+        column = self.columns["position"]
+        return value_parsing.times(column)[0] if pa.types.is_temporal(column.type) else self.numbers("position")
 
     def times(self) -> Array | None:
         """Parse the time column as float64 seconds since the epoch. Return None if there is no such column."""
@@ -142,7 +194,7 @@ class RowParser:
             return None
         column, bad = value_parsing.times(self.columns["time"])
         cause = (
-            "time {} is not ISO 8601 (2026-01-31T12:00:00Z) or epoch seconds or milliseconds, or it is "
+            "time {} is not ISO 8601 (2026-01-31T12:00:00Z) or an epoch time, or it is "
             "ambiguous as 01/02/2026 is; `--columns time=` ignores the column"
         )
         self.refuse(bad, cause, "time")

@@ -9,10 +9,13 @@ import numpy as np
 
 from er_monitor.inputs.chunk import Chunk
 from er_monitor.inputs.layout_matching import Catalogue
+from er_monitor.inputs.member_lists import expand_members
 from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.row_parser import RowParser
-from er_monitor.inputs.sources.files import read_chunks
+from er_monitor.inputs.sources.files import is_frame, read_chunks
+from er_monitor.inputs.sources.object_stores import without_credentials
 from er_monitor.inputs.value_parsing import lengths, texts
+from er_monitor.options import each_given
 
 
 def _with_line_numbers(chunk: Chunk, reparse: Callable[[], Chunk]) -> Chunk:
@@ -28,12 +31,22 @@ def _with_line_numbers(chunk: Chunk, reparse: Callable[[], Chunk]) -> Chunk:
 
 
 def read_rows(source: Any, catalogue: Catalogue, context: ReadContext) -> Iterator[RowParser]:
-    """Read a source in batches of rows. Parse the columns of each batch first, and then ask for its errors."""
-    return row_parsers(read_chunks(source, catalogue, context), context)
+    """Read a source, or a list of sources in turn, in batches. Parse a batch's columns before asking for errors."""
+    for each in each_given(source):
+        yield from row_parsers(read_chunks(each, catalogue, context), context)
+
+
+def table_name(source: Any, frame_name: str) -> str:
+    """Name a source, or a list of them, for messages. The name holds no credentials."""
+    return " and ".join(
+        dict.fromkeys(frame_name if is_frame(each) else without_credentials(each) for each in each_given(source))
+    )
 
 
 def row_parsers(chunks: Iterable[Chunk], context: ReadContext) -> Iterator[RowParser]:
     """Wrap chunks for parsing by column, and skip those that hold nothing."""
     for chunk in chunks:
         if len(chunk) or chunk.unreadable:
+            chunk = expand_members(chunk, "entity")
+            context.check_unused(chunk)
             yield RowParser(_with_line_numbers(chunk, cache(chunk.reparse)) if chunk.reparse else chunk, context)

@@ -7,8 +7,8 @@ from typing import Generic, TypeVar
 
 from er_monitor.errors import InputError
 from er_monitor.inputs.sources.checksums import file_stamps
-from er_monitor.inputs.sources.object_stores import is_in_object_store, locate
 from er_monitor.notices import NoticeCode, Notices, log
+from er_monitor.options import each_given
 
 SETTLED_SECONDS = 1
 STORE_SECONDS = 60  # between looks at an object store, which hold up ingest while it is away
@@ -33,9 +33,8 @@ class FileReloader(Generic[Content]):
         self._what = what
         self._given = given
         self._read = read
-        several = given if isinstance(given, list) else [given]
-        self._paths = [locate(each) for each in several if isinstance(each, str | Path)]
-        self._pause = STORE_SECONDS if any(map(is_in_object_store, self._paths)) else SETTLED_SECONDS
+        self._paths = [each for each in each_given(given) if isinstance(each, str | Path)]
+        self._pause = STORE_SECONDS if any("://" in str(path) for path in self._paths) else SETTLED_SECONDS
         self._stamp: list[tuple[float, int]] | None = None
         self._checked = 0.0
         self.notices = notices

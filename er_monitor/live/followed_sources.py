@@ -12,6 +12,7 @@ from pathlib import Path
 from er_monitor.analysis.overview.status import SourceHealth
 from er_monitor.errors import UsageError, printable
 from er_monitor.inputs.sources.interface import Bookmark, Source
+from er_monitor.inputs.sources.sql.address import table_address
 from er_monitor.live.invalid_rate import InvalidRate
 from er_monitor.model import JOURNAL_FILE, Batch
 from er_monitor.notices import NoticeCode, Notices
@@ -33,6 +34,7 @@ class FollowedSource:
 
     def __post_init__(self) -> None:
         """Remove any password or token from the name, which is stored and is a label of metrics."""
+        self.name = str(table_address(self.name) or self.name)
         self.name = printable(re.sub(r"(?<=://)[^/]*:[^/]*@|\?.*", "", self.name) if "://" in self.name else self.name)
 
     @property

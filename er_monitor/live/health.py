@@ -80,6 +80,10 @@ class HealthTracker:
         dead = [thread.name for thread in self._threads if not thread.is_alive() and not self._stop.is_set()]
         return (*failures, *(f"{name} has stopped" for name in dead))
 
+    def withdraw_stored(self, code: NoticeCode) -> None:
+        """Drop the notices of earlier runs that have this code, as the user has answered them."""
+        self._earlier = StoredNotices(tuple(n for n in self._earlier.notices if n.code != code), self._earlier.inputs)
+
     def all_notices(self) -> StoredNotices:
         """Return the notices and inputs of this run, with those of earlier runs that still hold."""
         notices = [notice for part in self._parts for notice in part.all]

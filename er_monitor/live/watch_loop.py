@@ -19,7 +19,6 @@ from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.records.field_lookup import RecordFields
 from er_monitor.inputs.sources.follow import finished_file
 from er_monitor.inputs.sources.interface import IDLE_SECONDS, Bookmark, Source
-from er_monitor.inputs.sources.object_stores import locate
 from er_monitor.inputs.sources.open_source import each_source, open_live
 from er_monitor.inputs.sources.read_ahead import read_ahead
 from er_monitor.live.commit import Committer, NotesUpdate
@@ -95,6 +94,8 @@ class Watch(LiveMonitor):
         self._notices = self._health.new_notices()
         if stored and self.settings.limits:
             stored.check_key()
+        if (self._options.columns or {}).get("score") == "":
+            self._health.withdraw_stored(NoticeCode.NO_SCORES)
         path = folder.path if folder else None
         self._record_notices = self._health.new_notices()
         self.records = RecordFields(self._options, self.settings, self._record_notices, path, writes=True)
@@ -164,7 +165,7 @@ class Watch(LiveMonitor):
             ),
         )
         if options.initial is not None:
-            source = finished_file("initial", locate(options.initial), self.read_context().for_initial())
+            source = finished_file("initial", options.initial, self.read_context().for_initial())
             self._follow(FollowedSource(source.name, source, source.name))
         self.records.check_limits()
         self._side_inputs.check()

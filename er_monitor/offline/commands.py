@@ -29,7 +29,7 @@ from er_monitor.offline.replayed_run import Run
 from er_monitor.offline.report_folder import Audit, create_out_folder, write_result
 from er_monitor.offline.spark.entry_point import audit_on_spark, is_for_spark
 from er_monitor.offline.stability import measure_units
-from er_monitor.options import Options
+from er_monitor.options import Options, each_given
 from er_monitor.outputs.exports import json_lines, write_sample_sheet
 from er_monitor.outputs.formatting import score
 from er_monitor.outputs.pages.notices_and_inputs import path_shown
@@ -123,7 +123,7 @@ def explain(sources: Sources, options: Options, progress: Progress | None = None
         raise UsageError("explain needs --record ID, naming any member of the cluster")
     if options.repair is not None and not options.write_repair:
         raise UsageError("--repair needs --write-repair FILE")
-    read = (*sources, options.gold, options.records, options.initial)
+    read = (*sources, *each_given(options.gold), *each_given(options.records), options.initial)
     paths = [Path(each).resolve() for each in read if isinstance(each, str | Path)]
     if options.write_repair and Path(options.write_repair).resolve() in paths:
         raise UsageError("--write-repair would overwrite the log or another input; choose another file")

@@ -11,7 +11,7 @@ from er_monitor.model import Gold
 from er_monitor.notices import Notices
 from er_monitor.offline.replay import settings_for
 from er_monitor.offline.replayed_run import Run
-from er_monitor.options import Options, flag
+from er_monitor.options import Options, each_given, flag
 from er_monitor.outputs import formatting
 from er_monitor.outputs.pages import notices_and_inputs
 from er_monitor.outputs.tables import Provenance, Table
@@ -19,6 +19,7 @@ from er_monitor.outputs.tables import Provenance, Table
 # The options that affect a result, apart from those in `Settings`.
 _RESULT_OPTIONS = (
     *("columns", "gold_columns", "record_columns", "sides", "gold_sides", "header", "gold_header"),
+    *("match_words", "null_ids"),
     *("encoding", "gold_encoding", "until", "on_invalid", "acknowledge", "after_threshold", "gate", "tolerance"),
 )
 
@@ -31,12 +32,14 @@ def _sha256(source: Any) -> str:
 def _inputs_table(sources: Sequence[Any], options: Options, runs: Sequence[Run]) -> Table:
     counts: list[int | None] = [count for run in runs for count in run.events_per_source[:-1]]
     gold = runs[0].view.gold if runs else None
+    gold_rows = len(gold.records if isinstance(gold, Gold) else gold.left) if gold else None
+    golds = each_given(options.gold)
     sheets = options.answers if isinstance(options.answers, list) else [options.answers]
     inputs = [
         *(("log", *each) for each in zip(sources, counts or [None] * len(sources), strict=False)),
         ("initial clusters", options.initial, runs[0].events_per_source[-1] if runs else None),
-        ("gold", options.gold, len(gold.records if isinstance(gold, Gold) else gold.left) if gold else None),
-        ("records", options.records, None),
+        *(("gold", each, gold_rows if len(golds) == 1 else None) for each in golds),
+        *(("records", each, None) for each in each_given(options.records)),
         *(("answers", sheet, None) for sheet in sheets if isinstance(sheet, str | os.PathLike)),
     ]
     rows: list[Sequence[str]] = [

@@ -138,7 +138,7 @@ def feed(
                 if entry.invalid and reading.stop_on_invalid:
                     raise invalid_event_error(entry.invalid[0])
                 run.events_per_source[index] += len(entry.events)
-                if stored and index != INITIAL and is_state_folder(sources[index]):
+                if stored and index != INITIAL and is_state_folder(sources[index]) and not reading.is_unscored:
                     warn_unscored(entry.events, str(sources[index]), run.notices)
             if not (own_gold and isinstance(entry, Gold | PairGold)):
                 run.apply(entry)

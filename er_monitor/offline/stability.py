@@ -104,8 +104,8 @@ def measure_units(sources: Sequence[Any], options: Options, notices: Notices) ->
     options = options.for_any_scores()
     if options.by != "file":
         units = [_segment_unit(source, options, notices) for source in sources]
-    elif options.gold is None:
-        raise UsageError("stability needs --gold FOLDER")
+    elif options.gold is None or isinstance(options.gold, list | tuple):
+        raise UsageError("stability needs --gold FOLDER, once")
     else:
         units = [
             _folder_unit(locate(source), _files_by_name(locate(options.gold)), options, notices) for source in sources

@@ -53,6 +53,9 @@ LOG_TABLES = [
     ("pairs", "left,right,match / a,b,MATCH / b,c,POSSIBLE_MATCH / c,d,NO_MATCH", {"accepted": 1, "skipped": 1}),
     ("pairs", "left,right,matchResult / a,b,Match / a,b,unsure", {"clusters": 1, "skipped": 1}),
     ("pairs", "left,right,score,match / a,b,0.9, / b,c,NA,no / c,d,,1E+00", {"decisions": 3, "accepted": 2}),
+    ("pairs", "left_id,right_id,label / a,b,1 / b,c,0", {"accepted": 1}),
+    ("pairs", "id_left,id_right,score / a,b,0.9 / b,c,0.1", {"accepted": 1}),
+    ("member lists", 'MatchId,ProfileIds / m1,"[""p1"", ""p2""]" / m2,[]', {"records": 2, "clusters": 1, "skipped": 1}),
     ("pairs", ",left,right,score / 0,a,b,0.9", {"accepted": 1}),
     (
         "Splink pairs",
@@ -122,6 +125,10 @@ GOLD_TABLES = [
     ("labelled pairs", "_id,ltable.id,rtable.id,label / 0,a,b,1 / 1,c,d,unsure", "a=b"),
     ("matching pairs", "left,right,note / a,b,seen twice / b,c,", "a=b b=c only"),
     ("matching pairs", "left,right,score / a,b,1 / c,d,0", "a=b c!d"),
+    ("labelled pairs", "left_id,right_id,label / a,b,1 / c,d,0", "a=b c!d"),
+    ("labelled pairs", "id_left,id_right,label / a,b,1 / c,d,0", "a=b c!d"),
+    ("labelled pairs", "left,right,judgement / a,b,positive / a,c,negative", "a=b a!c"),
+    ("member lists", 'members,cluster / "[""a"", ""b""]",1 / "[""c""]",2', "a,b c"),
     ("recordlinkage", "rec_id_1,rec_id_2 / a,b", "a=b only"),
     ("Splink labels", "pid_l,pid_r,clerical_match_score / a,b,0.9 / c,d,0.1", "a=b c!d"),
     ("Zingg labels", "z_cluster,z_isMatch,id / p1,1,a / p1,1,b / p2,0,c / p2,0,d / p3,2,e / p3,2,f", "a=b c!d"),
@@ -156,7 +163,7 @@ def test_each_tool_has_a_test():
 
 
 DOUBTS = [
-    ("left,right,score,Prediction / a,b,0.9,0", "unused_column", "'Prediction' looks like a verdict", "match="),
+    ("left,right,score,Prediction / a,b,0.9,0", "unused_column", "'Prediction' looks like a match", "match="),
     ("left,right,match,jaro_sim / a,b,1,0.2", "unused_column", "--columns score=NAME", "score="),
     ("left,right,score,probability / a,b,1,0.2", "unused_column", "'probability' looks like a score", "score=score"),
     ("left,right,score,origin_l,origin_r / a,b,1,x,y", "unused_column", "left_source=NAME", "left_source="),

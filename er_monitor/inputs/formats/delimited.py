@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -15,6 +16,7 @@ from er_monitor.inputs.column_names import normalised
 from er_monitor.inputs.formats.csv_quoting import Quoting, Span, line_end
 from er_monitor.inputs.layout_matching import Catalogue, Layout
 from er_monitor.inputs.read_context import ReadContext
+from er_monitor.inputs.value_parsing import lengths
 from er_monitor.model import InvalidEvent
 from er_monitor.notices import NoticeCode
 
@@ -36,14 +38,21 @@ class DelimitedParser:
     """Parses the delimited rows under one header: in bulk with Arrow where that is safe, or else line by line."""
 
     def __init__(
-        self, name: str, delimiter: str, layout: Layout, context: ReadContext, header_line: bytes = b""
+        self, name: str, delimiter: str, layout: Layout, context: ReadContext, has_header: bool = False
     ) -> None:
         self._name = name
         self.delimiter = delimiter
         self.layout = layout
         self._context = context
-        self._header_line = header_line  # it recurs in files that were concatenated
-        self._heading = pa.scalar("".join(layout.header[at] for at in columns_needed(layout)[:1]).encode())
+        # A header recurs where files were concatenated. It is known by the names of the id columns.
+        id_roles = ("left", "right") if "left" in layout.columns else ("record", "members")
+        self._id_columns = [at for role in id_roles if (at := layout.columns.get(role, -1)) in columns_needed(layout)]
+        self._header = [normalised(name) for name in layout.header[: len(layout.header) - len(layout.constants)]]
+        self._has_header = has_header
+        names = [name.strip() for name in layout.header if name.strip()]
+        spellings = (str, str.lower, str.upper, str.title, "\ufeff".__add__)
+        self._headings = as_bytes([spell(name) for name in names for spell in spellings])
+        self._other_header = ""  # where a header with other columns stood, if the rows are now under that one
         self._width = len(layout.header) - len(layout.constants)
         named = [at for at in range(self._width) if layout.header[at].strip()]
         self._named_width = max(named + columns_needed(layout), default=-1) + 1
@@ -60,11 +69,11 @@ class DelimitedParser:
 
     def parse(self, text: bytes, origin: Callable[[int], str]) -> Chunk:
         """Parse whole rows. `origin` describes a line of the text, counted from 0."""
-        reparse = partial(self._parse_by_line, text, origin)
+        reparse = partial(self._parse_by_line, text, origin, self._other_header)
         simple = text == self._last_simple or self._quoting.is_simple(text)
-        if not (simple or self._is_regular(text)):
+        if self._other_header or not (simple or self._is_regular(text)):
             return reparse()
-        names = [str(at) for at in columns_needed(self.layout)]
+        names = [str(at) for at in columns_needed(self.layout, with_watched=True)]
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(text),
@@ -76,7 +85,7 @@ class DelimitedParser:
             )
         except pa.ArrowInvalid:
             return reparse()
-        if self._header_line and pc.index(table[names[0]], self._heading).as_py() >= 0:
+        if self._has_header and self._may_hold_header(table):
             return reparse()
         return Chunk.of(
             self._name,
@@ -87,6 +96,27 @@ class DelimitedParser:
             decimal_comma=self._decimal_comma,
             reparse=reparse,
         )
+
+    def _may_hold_header(self, table: pa.Table) -> bool:
+        """Whether an id is the name of a column. It tests only the ids that are as long as one, which is quicker."""
+        sizes = np.zeros(pc.max(pc.binary_length(self._headings)).as_py() + 2, bool)
+        sizes[lengths(self._headings)] = True
+        for at in self._id_columns:
+            ids = table[str(at)].combine_chunks()
+            if pc.any(pc.is_in(ids.filter(sizes.take(lengths(ids), mode="clip")), self._headings)).as_py():
+                return True
+        return False
+
+    def _header_in(self, row: str) -> list[str] | None:
+        """Return a row's normalised cells if it is a header: one that names the id columns, in any place."""
+        names = [self._header[at] for at in self._id_columns]
+        if not (self._has_header and names and names[0][:2] in row.lower()):
+            return None
+        for delimiter in dict.fromkeys(self.delimiter + DELIMITERS):
+            cells = [normalised(cell) for cell in _split(row, delimiter)]
+            if set(names) <= set(cells) and len(set(self._header) & set(cells)) >= min(2, self._width):
+                return cells if delimiter == self.delimiter else [row]
+        return None
 
     def _is_regular(self, text: bytes) -> bool:
         """Whether the bulk parser would split this text as `_rows` does, and no notice is due."""
@@ -137,16 +167,27 @@ class DelimitedParser:
             return f"the row has {len(fields)} fields, but the header has {self._width}"
         return fields
 
-    def _parse_by_line(self, text: bytes, origin: Callable[[int], str]) -> Chunk:
+    def _parse_by_line(self, text: bytes, origin: Callable[[int], str], other_header: str) -> Chunk:
         rows: list[list[str]] = []
         lines, unreadable = [], []
         blank = f'{self.delimiter} \t"'.encode()
         # Any column that has no role may hold a record's field, which must not reach a log.
         shown = 0 if any(self.layout.unused()) else 200
         for number, raw, stray in self._rows(text, origin):
-            if not raw.strip(blank) or raw.removeprefix(b"\xef\xbb\xbf") == self._header_line:
+            if not raw.strip(blank):
                 continue
             row = raw.decode(errors="surrogateescape")
+            if header := self._header_in(row):
+                self._other_header = other_header = "" if header == self._header else origin(number)
+                continue
+            if other_header:
+                cause = (
+                    f"the row is under a second header ({other_header}), whose columns differ from the first's. "
+                    "Give the files one by one, or as a folder, instead of joining them"
+                )
+                self._warn(NoticeCode.SECOND_HEADER, f"{origin(number)}: {cause}")
+                unreadable.append(InvalidEvent(origin(number), cause, after=len(rows)))
+                continue
             if isinstance(fields := self._fields(row, stray), str):
                 unreadable.append(InvalidEvent(origin(number), fields, row[:shown], len(rows)))
                 continue
@@ -219,12 +260,12 @@ def find_header(
         return _under_given_header(name, text, catalogue, context)
     tried = 0
     widest: list[str] = []
-    for start, end, line in _content_lines(text, rf'"?#(?!"?[{DELIMITERS}])'):  # a lone # would name a column
+    for _, end, line in _content_lines(text, rf'"?#(?!"?[{DELIMITERS}])'):  # a lone # would name a column
         splits = {delimiter: _split(line, delimiter) for delimiter in DELIMITERS}
         for delimiter, header in sorted(splits.items(), key=lambda split: -len(split[1])):
             if layout := context.find_layout(catalogue, header):
                 context.report_layout(name, catalogue, layout)
-                return DelimitedParser(name, delimiter, layout, context, text[start:end].rstrip(b"\r\n")), end
+                return DelimitedParser(name, delimiter, layout, context, has_header=True), end
         widest = max(widest, *([field for field in header if field] for header in splits.values()), key=len)
         if (tried := tried + 1) == TITLE_LINES:
             break

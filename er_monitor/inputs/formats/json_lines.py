@@ -27,6 +27,7 @@ class _Row(NamedTuple):
     fields: dict[str, str | None]
     right_fields: dict[str, str | None]
     lists_once: bool
+    unused: Mapping[str, str | None] = {}
 
 
 def without_fields(line: bytes) -> str:
@@ -116,6 +117,7 @@ class JsonLinesParser:
             lists_once=[row.lists_once for row in rows],
             fields=_columns([row.fields for row in rows]),
             right_fields=_columns([row.right_fields for row in rows]),
+            unused=_columns([row.unused for row in rows]),
         )
 
     def _rows(self, item: Any, from_json: bool) -> list[_Row]:
@@ -163,7 +165,8 @@ class JsonLinesParser:
                 f"Other names need {self._catalogue.flag} {self._catalogue.example}"
             )
         values = [*item.values(), *layout.constants.values()]
-        row = _Row({}, {}, {}, layout.known.lists_once)
+        unused = {name: field_text(values[at]) for name, at in layout.watched.items() if _is_single(values[at])}
+        row = _Row({}, {}, {}, layout.known.lists_once, unused)
         for role, at in layout.columns.items():
             value = values[at]
             if value is None:
@@ -171,16 +174,35 @@ class JsonLinesParser:
             elif role == "fields":
                 if isinstance(value, Mapping) and not _is_pair(layout, values):
                     row.fields.update({str(k): field_text(v) for k, v in value.items() if self._context.wants(str(k))})
-            elif not isinstance(value, list | dict | tuple | bytes | bool) or (role == "match" and value in (0, 1)):
+            elif role == "members" and isinstance(value, list | tuple):
+                row.roles[role] = json.dumps(value, default=str)
+            elif _is_single(value) and (role in ("match", "deleted") or not isinstance(value, bool)):
                 row.roles[role] = str(value)
             elif role != "rule":
                 by_column = all(isinstance(each, dict) for each in values)
                 remedy = '; with pandas, write to_json(orient="records")' if by_column else ""
+                if role == "record" and isinstance(value, list):
+                    remedy = f"; for a list of a cluster's records, use {self._catalogue.flag} members=NAME"
                 raise InputError(f"{role} must be text or a number, not {_describe_type(value)}{remedy}")
         if layout.fields:
-            row.fields.update({name: field_text(values[at]) for name, at in layout.fields.items()})
+            for name, at in layout.fields.items():
+                row.fields.update(
+                    _features(name, values[at]) if self._catalogue.private else {name: field_text(values[at])}
+                )
             row.right_fields.update({name: field_text(values[at]) for name, at in layout.right_fields.items()})
         return row
+
+
+def _is_single(value: object) -> bool:
+    return not isinstance(value, list | dict | tuple | bytes)
+
+
+def _features(name: str, value: object) -> dict[str, str | None]:
+    """Convert a record's value to fields. In a list of objects, such as Senzing's FEATURES, each key is a field."""
+    if not (isinstance(value, list) and value and all(isinstance(each, dict) for each in value)):
+        return {name: field_text(value)}
+    keys = dict.fromkeys(key for each in value for key in each)
+    return {key: field_text([each.get(key) for each in value]) for key in keys}
 
 
 def _describe_type(value: object) -> str:
@@ -192,7 +214,7 @@ def _is_pair(layout: Layout, values: list[Any]) -> bool:
     return right not in (None, "") and str(left).strip() != str(right).strip()
 
 
-def _columns(rows: list[dict[str, str | None]]) -> dict[str, pa.Array]:
+def _columns(rows: list[Mapping[str, str | None]]) -> dict[str, pa.Array]:
     names = dict.fromkeys(name for row in rows for name in row)
     return {name: as_bytes([row.get(name) for row in rows]) for name in names}
 

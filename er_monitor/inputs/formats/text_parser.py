@@ -9,6 +9,7 @@ from er_monitor.errors import InputError
 from er_monitor.inputs.chunk import MAX_LINE_BYTES, TOO_LONG, Chunk
 from er_monitor.inputs.formats.delimited import DelimitedParser, find_header
 from er_monitor.inputs.formats.json_lines import JsonLinesParser, without_fields
+from er_monitor.inputs.formats.ntriples import NTriplesParser, is_ntriples
 from er_monitor.inputs.layout_matching import Catalogue
 from er_monitor.inputs.read_context import ReadContext
 from er_monitor.model import InvalidEvent
@@ -16,9 +17,11 @@ from er_monitor.model import InvalidEvent
 READ_BYTES = 2 * 2**20
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
+RowFormat = DelimitedParser | JsonLinesParser | NTriplesParser
+
 
 class TextParser:
-    """An incremental parser of UTF-8 text, which tells CSV from JSON Lines by the first lines.
+    """An incremental parser of UTF-8 text, which tells CSV, JSON Lines and N-Triples apart by the first lines.
 
     Attributes:
         format: The parser of the rows, once the format is known.
@@ -31,9 +34,7 @@ class TextParser:
         self._name = name
         self._catalogue = catalogue
         self._context = context
-        self.format: DelimitedParser | JsonLinesParser | None = (
-            JsonLinesParser(catalogue, context, name) if is_json else None
-        )
+        self.format: RowFormat | None = JsonLinesParser(catalogue, context, name) if is_json else None
         self._pending = b""
         self._in_long_line = self._cr_line_ends = False
         self.consumed = self.line = 0
@@ -102,10 +103,12 @@ class TextParser:
             for_gold = " (--gold-encoding utf-16, if only the gold is)" if self._catalogue.role == "gold" else ""
             raise InputError(f"{self._name}: this is not UTF-8 text; if it is UTF-16, add --encoding utf-16{for_gold}")
 
-    def _detect_format(self, final: bool) -> DelimitedParser | JsonLinesParser | None:
+    def _detect_format(self, final: bool) -> RowFormat | None:
         lines = self._pending[: self._pending.rfind(b"\n") + 1]
         if any(re.match(rb'\s*\{\s*("|\}|$)', line) for line in lines.lstrip().split(b"\n", 2)[:2]):
             self.format = JsonLinesParser(self._catalogue, self._context, self._name)
+        elif is_ntriples(lines):
+            self.format = NTriplesParser(self._name, self._catalogue, self._context)
         elif found := find_header(self._name, lines, self._catalogue, self._context, final):
             self.format = found[0]
             above = self._take(found[1])

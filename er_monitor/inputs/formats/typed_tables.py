@@ -1,54 +1,127 @@
 """Read inputs that are tables already: Parquet files, data frames and Excel workbooks."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import IO, Any
+from weakref import WeakValueDictionary
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from er_monitor.errors import InputError
+from er_monitor.errors import InputError, printable, quoted
 from er_monitor.inputs.chunk import ROWS, Chunk, as_bytes, columns_needed
 from er_monitor.inputs.formats.delimited import TITLE_LINES, given_layout, is_header
 from er_monitor.inputs.formats.dotted_paths import flatten_schema
 from er_monitor.inputs.formats.pandas_series import as_frame, is_series
-from er_monitor.inputs.layout_matching import Catalogue
+from er_monitor.inputs.layout_matching import Catalogue, Layout
 from er_monitor.inputs.read_context import ReadContext
+from er_monitor.inputs.unused_columns import SAMPLE_ROWS, ColumnProfile
+from er_monitor.inputs.value_parsing import texts
+from er_monitor.notices import NoticeCode
 
 FRAME = "a data frame"
+
+_streams_read: WeakValueDictionary[int, Any] = WeakValueDictionary()  # by id, as frames are not hashable
 
 
 # Gives the batches of a table, with only the columns at these indexes.
 Batches = Callable[[list[int]], Iterable[pa.RecordBatch]]
 
 
+class TypedTable:
+    """Matches an Arrow schema to a layout, and converts batches of the needed columns to chunks.
+
+    Args:
+        sample: Reads some columns from the start of the table. With it, an unused column is needed only if its first
+            rows leave open that it holds match values or deletion marks.
+
+    Attributes:
+        layout: The layout of the schema, with any struct fields that --columns names as columns of their own.
+        routes: For each column of the layout's header, its index in the schema and those of its struct fields.
+        needed: The indexes in the schema of the columns that a batch must have, in that order.
+
+    Raises:
+        InputError: The schema fits no layout.
+    """
+
+    def __init__(
+        self, name: str, schema: pa.Schema, catalogue: Catalogue, context: ReadContext, sample: Batches | None = None
+    ) -> None:
+        self._name = name
+        self._context = context
+        columns = flatten_schema(schema, context.columns)
+        header = [column for column, _ in columns]
+        self.routes = [route for _, route in columns]
+        if not (layout := context.find_layout(catalogue, header)):
+            raise catalogue.refusal(name, header, context.columns)
+        self.layout = replace(layout, watched=self._still_watched(layout, schema, sample))
+        context.report_layout(name, catalogue, self.layout)
+        self.needed = sorted({self.routes[at][0] for at in columns_needed(self.layout, with_watched=True)})
+
+    def _still_watched(self, layout: Layout, schema: pa.Schema, sample: Batches | None) -> dict[str, int]:
+        if sample is None:
+            return dict(layout.watched)
+        kept = {name: at for name, at in layout.watched.items() if at in layout.constants}
+        indexes = {name: self.routes[at][0] for name, at in layout.watched.items() if name not in kept}
+        indexes = {name: index for name, index in indexes.items() if not pa.types.is_nested(schema.types[index])}
+        for rows in islice(sample(list(indexes.values())), 1) if indexes else ():
+            for name, column in zip(indexes, rows.columns, strict=True):
+                profile = ColumnProfile(name, only_known_words=False)
+                profile.add(column[:SAMPLE_ROWS])
+                if not profile.is_cleared:
+                    kept[name] = layout.watched[name]
+        return kept
+
+    def column(self, rows: pa.RecordBatch, at: int) -> pa.Array:
+        """Return the column of a batch that has this index in the layout's header."""
+        index, *within = self.routes[at]
+        column = rows.column(self.needed.index(index))
+        return pc.struct_field(column, within) if within else column
+
+    def chunks(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Chunk]:
+        """Convert batches of the `needed` columns to chunks of at most ROWS rows."""
+        first = 1
+        for batch in batches:
+            for rows in (batch[start : start + ROWS] for start in range(0, len(batch), ROWS)):
+                chunk = Chunk.of(
+                    self._name,
+                    self.layout,
+                    len(rows),
+                    partial(self.column, rows),
+                    partial(self._origin, first),
+                    decimal_comma="if unambiguous",
+                )
+                yield replace(chunk, fields=self._text(chunk.fields), right_fields=self._text(chunk.right_fields))
+                first += len(rows)
+
+    def _origin(self, first: int, row: int) -> str:
+        return f"{self._name}, row {first + row}"
+
+    def _text(self, fields: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+        """Leave out the fields that hold bytes, such as pictures. Older writers store text as binary, which stays."""
+        binary = [name for name, column in fields.items() if "binary" in str(column.type)]
+        dropped = [
+            name for name in binary if not pa.types.is_nested(fields[name].type) and texts(fields[name])[1].any()
+        ]
+        for name in dropped:
+            self._context.notices.add(
+                NoticeCode.BINARY_FIELD,
+                f"{self._context.source or self._name}: the field {quoted(name)} is left out, as it holds bytes that "
+                "are not UTF-8 text. If it is text, store it as UTF-8",
+            )
+        return {name: column for name, column in fields.items() if name not in dropped}
+
+
 def read_batches(
     name: str, schema: pa.Schema, batches: Batches, catalogue: Catalogue, context: ReadContext
 ) -> Iterator[Chunk]:
-    """Read a table of Arrow batches as chunks. Only the columns that the layout needs are requested."""
-    places = flatten_schema(schema, context.columns)
-    header = [column for column, _ in places]
-    if not (layout := context.find_layout(catalogue, header)):
-        raise catalogue.refusal(name, header, context.columns)
-    context.report_layout(name, catalogue, layout)
-    needed = sorted({places[at][1][0] for at in columns_needed(layout)})
-
-    def column(rows: pa.RecordBatch, at: int) -> pa.Array:
-        index, *within = places[at][1]
-        return pc.struct_field(rows.column(needed.index(index)), within) if within else rows.column(needed.index(index))
-
-    def origin(first: int, row: int) -> str:
-        return f"{name}, row {first + row}"
-
-    first = 1
-    for batch in batches(needed):
-        for rows in (batch[start : start + ROWS] for start in range(0, len(batch), ROWS)):
-            yield Chunk.of(
-                name, layout, len(rows), partial(column, rows), partial(origin, first), decimal_comma="if unambiguous"
-            )
-            first += len(rows)
+    """Read a table that can be scanned more than once as chunks. Only the columns that are needed are requested."""
+    table = TypedTable(name, schema, catalogue, context, batches)
+    yield from table.chunks(batches(table.needed))
 
 
 def read_parquet(name: str, stream: IO[bytes], catalogue: Catalogue, context: ReadContext) -> Iterator[Chunk]:
@@ -74,9 +147,23 @@ def read_frame(frame: Any, catalogue: Catalogue, context: ReadContext) -> Iterat
     except (pa.ArrowException, UnicodeError, OverflowError, ValueError) as error:
         cause = "" if catalogue.private else f": {error!a}"
         raise InputError(f"the data frame cannot be read as Arrow columns; give each column one type{cause}") from None
-    return read_batches(
-        FRAME, reader.schema, lambda needed: (rows.select(needed) for rows in reader), catalogue, context
-    )
+    table = TypedTable(FRAME, reader.schema, catalogue, context)
+    return table.chunks(rows.select(table.needed) for rows in _stream_batches(frame, reader))
+
+
+def _stream_batches(frame: Any, reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    """Yield the batches of a stream. Raise InputError if it fails, or if an earlier reader has used it up."""
+    rows = 0
+    try:
+        for batch in reader:
+            rows += len(batch)
+            with suppress(TypeError):  # not every object can be weakly referenced
+                _streams_read[id(frame)] = frame
+            yield batch
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"the Arrow stream failed after {rows:,} rows: {printable(error)}") from None
+    if not rows and not hasattr(frame, "__len__") and _streams_read.get(id(frame)) is frame:
+        raise InputError("this Arrow stream has been read already; pass a new one, or a table")
 
 
 def _cell_text(cell: object) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from er_monitor.inputs.sources.delta import DeltaVersion, is_delta
 from er_monitor.inputs.sources.object_stores import StorePath, locate, prefetch
 from er_monitor.inputs.sources.part_listing import DELTA_LOG, parts_of
+from er_monitor.inputs.sources.sql.address import table_address
 
 # A larger source is not downloaded a second time for its checksum.
 MAX_CHECKSUM_DOWNLOAD_BYTES = 2**30
@@ -13,6 +14,10 @@ MAX_CHECKSUM_DOWNLOAD_BYTES = 2**30
 
 def file_stamps(source: Any) -> list[tuple[float, int]]:
     """Return the modification time and size of each file that changes when the input does."""
+    if address := table_address(source):
+        from er_monitor.inputs.sources.sql.table import table_stamps
+
+        return table_stamps(address)
     path = locate(source)
     statuses = [part.stat() for part in parts_of(path / DELTA_LOG if is_delta(path) else path)]
     return [(status.st_mtime, status.st_size) for status in statuses]
@@ -20,6 +25,8 @@ def file_stamps(source: Any) -> list[tuple[float, int]]:
 
 def size_of(source: Any) -> int:
     """Return the number of bytes to read, or 0 if it is unknown, as for a pipe or a Delta table."""
+    if table_address(source):
+        return 0
     path = locate(source)
     return 0 if is_delta(path) else sum(part.stat().st_size for part in parts_of(path) if part.is_file())
 

@@ -24,6 +24,7 @@ from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.sources.delta import DeltaPart, DeltaVersion, is_delta
 from er_monitor.inputs.sources.object_stores import Location, StoreError, StorePath, locate, prefetch
 from er_monitor.inputs.sources.part_listing import folder_columns, parts_of, pure_path
+from er_monitor.inputs.sources.sql.address import table_address
 from er_monitor.notices import InputInfo
 
 CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
@@ -80,6 +81,10 @@ def read_chunks(
         from er_monitor.inputs.formats.typed_tables import read_frame
 
         yield from read_frame(source, catalogue, reading)
+    elif address := table_address(source):
+        from er_monitor.inputs.sources.sql.table import read_table
+
+        yield from read_table(address, catalogue, reading)
     elif not isinstance(source, str | os.PathLike | StorePath):
         raise UsageError(f"expected a path or a pandas, Polars or Arrow table, not {type(source).__name__}")
     elif source == "-":

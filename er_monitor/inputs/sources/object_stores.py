@@ -19,6 +19,7 @@ import pyarrow as pa
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from er_monitor.errors import SourceUnavailable, UsageError
+from er_monitor.inputs.sources.sql.address import table_address
 
 _ADDRESS = re.compile(r"(s3a?|gc?s|abfss?)://(?:([^/?:]*:[^?@]*|[^/?@]*)@)?([^/?@]*)/?([^?]*)(?:\?(.*))?", re.I | re.S)
 _SCHEMES = {"s3a": "s3", "gcs": "gs"}
@@ -301,7 +302,7 @@ def locate(source: "str | os.PathLike[str] | StorePath") -> Location:
 
 def without_credentials(source: Any) -> str:
     """Return a source as text, without any credentials that its object-store URL holds."""
-    return str(locate(source) if is_in_object_store(source) else source)
+    return str(locate(source) if is_in_object_store(source) else table_address(source) or source)
 
 
 def prefetch(parts: Iterable[Part]) -> Iterator[Part | StorePath]:

@@ -10,6 +10,7 @@ from er_monitor.errors import NotFound, UsageError
 from er_monitor.inputs.event_validation import to_batch
 from er_monitor.inputs.known_layouts import LOGS
 from er_monitor.inputs.read_context import ReadContext
+from er_monitor.inputs.row_order import warn_unordered
 from er_monitor.inputs.sources.files import Progress, is_plain_text, read_chunks
 from er_monitor.inputs.sources.follow.finished_log import FinishedLog
 from er_monitor.inputs.sources.follow.growing_file import GrowingFile
@@ -18,6 +19,7 @@ from er_monitor.inputs.sources.follow.standard_input import StandardInput
 from er_monitor.inputs.sources.interface import Source
 from er_monitor.inputs.sources.kafka.settings import each_topic, is_kafka
 from er_monitor.inputs.sources.object_stores import is_in_object_store, locate, without_credentials
+from er_monitor.inputs.sources.sql.address import table_address
 from er_monitor.model import JOURNAL_FILE, Batch, Entry
 from er_monitor.notices import InputInfo
 
@@ -31,6 +33,7 @@ class SourceKind(Enum):
     FRAME = auto()
     STANDARD_INPUT = auto()
     KAFKA = auto()
+    DATABASE = auto()  # a table or view
     STATE_FOLDER = auto()
     TEXT_FILE = auto()  # which can be read while it grows
     PARTS = auto()  # a folder, or a file that can be read only once it is whole
@@ -46,6 +49,8 @@ def kind_of_source(source: Any) -> SourceKind:
         return SourceKind.STANDARD_INPUT
     if is_kafka(source):
         return SourceKind.KAFKA
+    if table_address(source):
+        return SourceKind.DATABASE
     if (Path(source) / JOURNAL_FILE).is_file():
         return SourceKind.STATE_FOLDER
     return SourceKind.TEXT_FILE if is_plain_text(Path(source)) else SourceKind.PARTS
@@ -93,6 +98,9 @@ def read_finished(
                 yield from (batch for batch, _ in KafkaTopic(url, reading, follow=False).read({}))
         case SourceKind.STATE_FOLDER:
             yield from _read_state(Path(source), reading, read_state)
+        case SourceKind.DATABASE:
+            batches = (to_batch(chunk, reading) for chunk in read_chunks(source, LOGS, reading))
+            yield from warn_unordered(batches, source_name(source), reading)
         case _:
             yield from (to_batch(chunk, reading) for chunk in read_chunks(source, LOGS, reading, progress))
 
@@ -112,6 +120,10 @@ def open_live(name: str, reading: ReadContext, read_state: ReadState, accept_los
     """
     if is_in_object_store(name):
         return PartFolder(locate(name), reading, accept_loss)
+    if address := table_address(name):
+        from er_monitor.inputs.sources.sql.follower import TableFollower
+
+        return TableFollower(address, reading, accept_loss)
     kind = kind_of_source(name)
     path = Path(name)
     if kind in (SourceKind.STANDARD_INPUT, SourceKind.TEXT_FILE) and not reading.is_utf8:

@@ -45,7 +45,11 @@ def _check(sources: Sequence[Any], options: Options) -> None:
     for name, why in _REFUSED.items():
         if name in options.given and getattr(options, name) is not False:
             raise UsageError(f"{(declarations()[name].flags or [flag(name)])[0]} cannot be used on Spark: {why}")
+    if isinstance(options.gold, list | tuple):
+        raise UsageError("on Spark, give --gold once; put several files in one folder")
     for source in (*sources, options.initial, options.gold):
+        if kind_of_source(source) is SourceKind.DATABASE:
+            raise UsageError("on Spark, read a database with spark.read.jdbc in Python, and pass that data frame")
         if kind_of_source(source) in (SourceKind.STANDARD_INPUT, SourceKind.KAFKA, SourceKind.STATE_FOLDER):
             raise UsageError(f"on Spark, give files, folders of parts or data frames, and not {quoted(source)}")
 

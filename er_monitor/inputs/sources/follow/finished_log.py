@@ -45,6 +45,6 @@ class FinishedLog(Source):
             raise
 
 
-def finished_file(name: str, path: Location, reading: ReadContext) -> FinishedLog:
+def finished_file(name: str, path: Location | str, reading: ReadContext) -> FinishedLog:
     """Return a source that reads a file or folder once, with `name` as its bookmark's key."""
     return FinishedLog(name, lambda: (to_batch(chunk, reading) for chunk in read_chunks(path, LOGS, reading)))
