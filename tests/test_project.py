@@ -70,8 +70,7 @@ def test_the_core_has_no_clock_thread_or_file_and_the_outputs_no_lock():
 def test_the_core_is_read_only_through_its_view():
     for path in SOURCES:
         if layer_of(path) != "core":
-            attributes = {node.attr for node in ast.walk(tree(path)) if isinstance(node, ast.Attribute)}
-            assert not attributes & {"graph", "_graph"}, path
+            assert not re.search(r"\._?graph\b(?!\()", path.read_text("utf-8")), path
             assert not any(
                 re.match(r"er_monitor\.core\.(compiled|graph|id_table)\b", name) for name in imports(path)
             ), path

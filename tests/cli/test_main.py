@@ -16,7 +16,7 @@ def log(tmp_path):
 
 
 def test_help_loads_no_heavy_library():
-    code = "import sys; from er_monitor.cli.arguments import build; build(); print(*sys.modules)"
+    code = "import sys; from er_monitor.cli.arguments import build_parsers; build_parsers(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "numba", "pyarrow", "rich"} & set(loaded)
 

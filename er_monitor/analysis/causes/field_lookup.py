@@ -15,7 +15,7 @@ IdFinder = Callable[[pa.StringArray], Array]
 def normalise_values(values: pa.StringArray) -> pa.StringArray:
     """Normalise values for comparison: to lower case, and to Unicode's NFKC form.
 
-    >>> len(folded(pa.array(["Zo\\u00eb A", "zoe\\u0308\\u00a0a"])).unique())
+    >>> len(normalise_values(pa.array(["Zo\\u00eb A", "zoe\\u0308\\u00a0a"])).unique())
     1
     """
     return pc.utf8_lower(pc.utf8_normalize(values, "NFKC"))

@@ -78,7 +78,7 @@ def test_two_runs_are_held_at_most_and_the_gold_is_read_once(monkeypatch):
 
     held, reads, others = [], [], monitors()
     start, read_gold = replays.start_run, replays.read_gold
-    monkeypatch.setattr(replays, "start", lambda *given: held.append(monitors() - others) or start(*given))
+    monkeypatch.setattr(replays, "start_run", lambda *given: held.append(monitors() - others) or start(*given))
     monkeypatch.setattr(replays, "read_gold", lambda *given: reads.append(1) or read_gold(*given))
     trend([table_of("a,b c")] * 4, gold=gold_table("a,b c"))
     assert (held, reads) == ([0, 1, 1, 1], [1])

@@ -224,7 +224,7 @@ def test_summed_evidence_is_judged_as_the_engine_judges_its_own(seed):
     used, tracked = sums["records"] > 0, graph.tracked()
     bench = AggregateRules.of(monitor.settings, sums["records"][used], sums["link_ends"][used], np.ones(used.sum()))
     assert bench.norms[0].tolist() == graph.norms.tolist()
-    evidence = bench._judged({name: column[tracked["cluster"]] for name, column in sums.items()})
+    evidence = bench._apply_rules({name: column[tracked["cluster"]] for name, column in sums.items()})
     assert tracked["matched_rules"].any()
     for name in {*tracked.dtype.names} - {
         "cluster",
