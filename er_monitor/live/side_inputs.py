@@ -149,7 +149,7 @@ class SideInputs:
 
         Some of it can be found only while the clusters are those asked about, so it is kept as long as the answers are.
         """
-        digest = _digest(answers.labelled_pairs())
+        digest = _digest(replace(answers.labelled_pairs(), from_answers=False))  # as 0.2.0 stored it
         with self._committer.exclusive():
             standing = self._state.engine.findings.all
             with self._state.locked_view() as view:

@@ -175,3 +175,41 @@ def test_a_watch_in_this_process_gives_back_its_port_and_its_folder(tmp_path):
         with serve_monitor(Watch(Options.of(state=str(tmp_path)), ["http"]), f"127.0.0.1:{port}"):
             assert fetch(f"http://127.0.0.1:{port}/healthz")[0] == 200
     socket.create_server(("127.0.0.1", port)).close()
+
+
+def test_that_posts_have_scores_is_learnt_only_from_those_taken_and_outlasts_a_restart(tmp_path):
+    blank = links("c-d", score=None)
+    with in_thread("http", state=str(tmp_path)) as (_, http):
+        assert post(http, [*links("a-b", score=0.9), {"score": 1}]).status_code == 422
+        statuses = [post(http, rows).status_code for rows in (blank, links("a-b", score=0.9), blank)]
+        assert statuses == [200, 200, 422]
+    with in_thread("http", state=str(tmp_path)) as (_, http):
+        assert post(http, blank).status_code == 422
+
+
+@pytest.mark.parametrize("valid", [1, 2000])
+def test_refused_posts_are_counted_and_a_run_of_them_makes_the_verdict_unknown(valid, tmp_path):
+    good = [{"left": f"a{n}", "right": f"b{n}", "score": 0.9} for n in range(valid)]
+    with in_thread("http", state=str(tmp_path)) as (_, http):
+        post(http, good)
+        assert {post(http, links("a-b", score="high")).status_code for _ in range(50)} == {422}
+    assert len((tmp_path / "invalid.jsonl").read_text().splitlines()) == audit(tmp_path).invalid == 50
+    with in_thread("http", state=str(tmp_path)) as (_, http):
+        summary = summary_at(http, valid, 50)
+        assert (summary["verdict"], set(codes(summary))) == ("unknown", {"invalid_events", "posts_refused"})
+        assert "the last 50 posts were refused" in summary["verdict_reasons"]
+        post(http, good * (60 if valid == 1 else 1))
+        assert http.get("/api/summary").json["verdict"] == "ok"
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_client_that_sends_too_much_gets_its_413(chunked):
+    port, body = free_port(), b" " * int(16.2 * 2**20)
+    request = urllib.request.Request(f"http://127.0.0.1:{port}/api/events", iter([body, body]) if chunked else body)
+    with serve_monitor(watch := Watch(Options(), ["http"]), f"127.0.0.1:{port}"):
+        watch.state.publish(ready=True)
+        with pytest.raises(urllib.error.HTTPError, match="413") as refused:
+            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60)
+        with refused.value as response:
+            assert "at most 16 MiB" in json.load(response)["error"]
+        assert watch.committer.notes.posts_refused == 1

@@ -120,3 +120,24 @@ def test_explain_and_repair_over_http_while_idle_clients_hang_on(busy, tmp_path)
             map(json.loads, fetch(f"{busy.url}/api/repair?record=secret3")[1].splitlines()),
         )
         wait_for(lambda: busy.metrics()["er_largest_cluster_records"] < 10)
+
+
+@pytest.mark.parametrize("password", ["write", ""])
+def test_the_read_only_password_opens_every_page_and_changes_nothing(password):
+    watch = Watch(Options())
+    watch.state.publish(ready=True)
+    app = create_app(watch, Access(True, password, "read"))
+    http, changing = app.test_client(), [rule.rule for rule in app.url_map.iter_rules() if "POST" in rule.methods]
+    assert {"/api/forget", "/api/events", "/api/acknowledge"} <= set(changing)
+    assert {http.post(route, json={"record": "a"}, auth=("Ann", "read")).status_code for route in changing} == {403}
+    assert [http.get("/", auth=("Ann", given)).status_code for given in ("read", "", "wrong")] == [200, 401, 401]
+    assert http.post("/api/forget", json={"record": "a"}, auth=("Ann", password)).status_code == (
+        200 if password else 401
+    )
+
+
+def test_the_two_passwords_must_differ(monkeypatch):
+    for name in ("ER_MONITOR_PASSWORD", "ER_MONITOR_READ_PASSWORD"):
+        monkeypatch.setenv(name, "same")
+    with pytest.raises(ValueError, match="must differ"):
+        Access.from_environment("127.0.0.1")

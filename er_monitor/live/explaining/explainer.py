@@ -145,7 +145,7 @@ class Explainer:
         record, size = subject.record, subject.size
         # Share a job between members, unless the cluster is small, or so large that only part of it is analysed.
         key = subject.hub if QUEUES[0] < size <= MOST_RECORDS else record
-        version = subject.position, id(self._board.engine.gold), bool(subject.alert)
+        version = self._board.version
         with self._lock:
             job = self._running.get(key) or self._finished.get(key)
             if not job or not self._can_reuse(job, size, version):

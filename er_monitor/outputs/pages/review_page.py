@@ -54,5 +54,6 @@ def _of_change(answers: Answers, draws: list[SheetDraw], option: str) -> Outcome
         "Changes for the better": change.good_changes,
     }
     figures = [(name, share) for name, share in shares.items() if share and share.value is not None]
-    note, command = "A lost true pair counts as much as a false merge.", f"er-monitor diff BEFORE AFTER {option}"
+    note = "A lost true pair counts as much as a false merge."
+    command = f"er-monitor diff BEFORE AFTER{draws[0].options()} {option}"
     return Outcome(_VERDICTS[change.verdict], figures, note, command, worse=change.verdict == "worse")

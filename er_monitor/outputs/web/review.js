@@ -1,15 +1,39 @@
 "use strict";
 const KEYS = { y: "yes", n: "no", u: "unsure", "?": "unsure" };
 const NEAR_MISSES_TRIED = 200;
+const DOUBLE_TAP_MS = 400; // a second press of a button within this time is taken for a double tap
+const SLOW_MS = 1500; // a save that takes longer is reported
+const TIMEOUT_MS = 5000;
+const RETRY_MS = 1000;
+const REFRESH_MS = 2000; // between looks at what other labellers have answered
 const $ = (id) => document.getElementById(id);
 const answerButtons = document.querySelectorAll("[data-answer]");
 
-let questions = [];
+const randomId = () => crypto.getRandomValues(new Uint32Array(3)).join("-");
+const pairOf = ({ left, right }) => JSON.stringify([left, right].sort());
+
+// What this tab must still know after a reload. An action is {left, right, answer, was}.
+const sheet = document.body.dataset.sheet;
+const session = {
+  labeller: randomId(),
+  done: [], // this person's actions, which undo takes back from the end
+  unsaved: [], // the actions that the server has not confirmed, oldest first
+  ...JSON.parse(sessionStorage.getItem(sheet)),
+};
+const keepSession = () => sessionStorage.setItem(sheet, JSON.stringify(session));
+
+const pageId = randomId(); // with `sent`, it lets the server drop a request that arrives late
+let sent = 0;
+let questions = []; // each has the `answer` that is shown, and the one that is `saved` in the file
 let at = 0; // the question shown; one past the last is the result
 let seeking = ""; // an answer leads on to the next question that has this one
-let done = []; // what undo takes back: {at, was}
-let unsaved = []; // answers on their way to the file, oldest first
 let loaded = false;
+let saving = false;
+let refreshedAt = 0;
+let pressedAt = -Infinity;
+const messages = { trouble: "", conflict: "" };
+
+const placeOf = (action) => questions.findIndex((question) => pairOf(question) === pairOf(action));
 
 // Marking differences
 
@@ -61,14 +85,28 @@ function fieldRow([name, left, right]) {
 
 const countOf = (answer) => questions.filter((question) => question.answer === answer).length;
 
+function showProgress() {
+  const saved = questions.filter((question) => question.saved).length;
+  const waiting = session.unsaved.length;
+  const stuck = messages.trouble && waiting;
+  $("count").textContent = `${saved} of ${questions.length} answered${stuck ? `, ${waiting} not saved` : ""}`;
+  Object.assign($("progress"), { max: questions.length || 1, value: saved });
+  const lead = `${waiting > 1 ? `${waiting} answers are` : "1 answer is"} not saved yet. Keep this tab open: it will try again. `;
+  const text = `${stuck ? lead : ""}${messages.trouble} ${messages.conflict}`.trim();
+  Object.assign($("notice"), { textContent: text, hidden: !text });
+  $("undo").disabled = !session.done.length;
+}
+
+function tell(changed) {
+  Object.assign(messages, changed);
+  showProgress();
+}
+
 function show() {
   const question = questions[at];
-  const answered = questions.length - countOf("");
-  $("count").textContent = `${answered} of ${questions.length} answered`;
-  Object.assign($("progress"), { max: questions.length || 1, value: answered });
+  showProgress();
   $("question").hidden = !question;
   $("end").hidden = !!question;
-  $("undo").disabled = !done.length;
   for (const button of answerButtons) {
     button.hidden = !question;
     button.setAttribute("aria-pressed", button.dataset.answer === question?.answer);
@@ -81,24 +119,23 @@ function show() {
   $("left").textContent = question.left;
   $("right").textContent = question.right;
   $("fields").replaceChildren(...question.fields.map(fieldRow));
+  const signed = question.by && question.answer && question.answer === question.saved;
+  $("signed").textContent = signed ? `Answered ${question.saved} by ${question.by}, ${question.at}` : "";
   $("bare").hidden = question.fields.length > 0;
 }
 
 async function showEnd() {
   const tally = `${countOf("yes")} yes, ${countOf("no")} no, ${countOf("unsure")} unsure`;
-  $("finished").textContent = questions.length ? `All answered: ${tally}` : "This sheet holds no questions";
+  $("finished").textContent = session.unsaved.length ? "Saving your answers\u2026" : questions.length ? `All answered: ${tally}` : "This sheet holds no questions";
   $("doubts").hidden = !countOf("unsure");
   $("result").replaceChildren();
-  if (unsaved.length || !questions.length) return;
+  if (session.unsaved.length || !questions.length) return;
   try {
     $("result").innerHTML = await (await ask("result")).text(); // the server has escaped it
   } catch (error) {
-    tell(error.message);
+    tell({ trouble: error.message });
+    setTimeout(refresh, RETRY_MS);
   }
-}
-
-function tell(message) {
-  Object.assign($("notice"), { textContent: message, hidden: !message });
 }
 
 // Moving and answering
@@ -120,96 +157,154 @@ function goOnFrom(place) {
 
 function answer(word) {
   if (!questions[at]) return;
-  done.push({ at, was: questions[at].answer });
-  record(at, word);
+  const { left, right, answer: was } = questions[at];
+  messages.conflict = "";
+  if (word !== was) {
+    session.done.push({ left, right, answer: word, was });
+    record(at, { answer: word, was });
+  }
   goOnFrom(at);
 }
 
 function undo() {
-  const last = done.pop();
+  const last = session.done.pop();
   if (!last) return;
-  record(last.at, last.was);
-  goTo(last.at);
+  const place = placeOf(last);
+  messages.conflict = "";
+  if (place < 0) return tell({ conflict: "Your last answer cannot be undone, as its row has left the sheet." });
+  record(place, { answer: last.was, was: last.answer, undo: true });
+  goTo(place);
 }
 
-// Saving. The page moves on at once, and answers are sent one by one. If one fails, the page goes back to it.
+// Saving. The page moves on at once. Actions are sent in order, each until the server has saved or refused it.
 
 async function ask(path, body) {
   const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(new URL(path, location.origin + location.pathname), { cache: "no-store", ...post }).catch(() => {
-    throw new Error("The server is not answering. Start er-monitor review again, and go on from here.");
+  const options = { cache: "no-store", signal: AbortSignal.timeout(TIMEOUT_MS), ...post };
+  const response = await fetch(new URL(path, location.origin + location.pathname), options).catch(() => {
+    throw new Error("The server is not answering. If er-monitor review has stopped, start it again.");
   });
   if (response.ok) return response;
-  throw new Error((await response.json().catch(() => ({}))).error ?? response.statusText);
+  const message = (await response.json().catch(() => ({}))).error ?? response.statusText;
+  throw Object.assign(new Error(message), { final: [400, 403, 409].includes(response.status) });
 }
 
-function record(place, word) {
-  const { left, right, answer: was } = questions[place];
-  questions[place].answer = word;
+function record(place, change) {
+  const { left, right } = questions[place];
+  questions[place].answer = change.answer;
   $("saved").textContent = "Saving\u2026";
-  if (unsaved.push({ place, body: { left, right, answer: word, was } }) === 1) save();
+  const who = { by: $("name").value.trim(), labeller: session.labeller };
+  session.unsaved.push({ left, right, ...change, ...who, sheet, page: pageId, number: ++sent });
+  keepSession();
+  save();
+}
+
+function settle(action, { saved, by, at: time }) {
+  const place = placeOf(action);
+  if (place < 0) return;
+  Object.assign(questions[place], { saved, by, at: time });
+  if (!session.unsaved.length) $("saved").textContent = `Question ${place + 1} is saved as ${saved || "empty"}`;
+  if (saved !== action.answer) messages.conflict = `Question ${place + 1} keeps the answer ${saved}, which someone else gave too.`;
+}
+
+// The file's answer stands, so this person's other actions on the pair have lost their meaning.
+function giveUp(action, reason) {
+  const other = (each) => pairOf(each) !== pairOf(action);
+  [session.done, session.unsaved] = [session.done.filter(other), session.unsaved.filter(other)];
+  messages.conflict += ` Your ${action.undo ? "undo" : "answer"} for ${action.left} and ${action.right} was not saved: ${reason}.`;
+  $("saved").textContent = "";
 }
 
 async function save() {
-  try {
-    for (; unsaved.length; unsaved.shift()) {
-      const { place, body } = unsaved[0];
-      await ask("api/answer", body);
-      if (unsaved.length === 1) $("saved").textContent = `Question ${place + 1} is saved as ${body.answer || "empty"}`;
+  if (saving) return;
+  saving = true;
+  while (session.unsaved.length) {
+    const [action] = session.unsaved;
+    const slow = setTimeout(() => messages.trouble || tell({ trouble: "The server is not answering." }), SLOW_MS);
+    const body = { ...action };
+    action.repeated = true;
+    keepSession();
+    try {
+      const reply = await (await ask("api/answer", body)).json();
+      session.unsaved.shift();
+      messages.trouble = "";
+      settle(action, reply);
+    } catch (error) {
+      tell({ trouble: error.final ? "" : error.message });
+      if (error.final) giveUp(action, error.message);
+      else await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
     }
-    tell("");
-    if (!questions[at]) show();
-  } catch (error) {
-    const lost = unsaved.splice(0);
-    for (const { place, body } of [...lost].reverse()) questions[place].answer = body.was;
-    done = [];
-    $("saved").textContent = "";
-    goTo(lost[0].place);
-    await load();
-    tell(`${lost.length > 1 ? `The last ${lost.length} answers were` : "That answer was"} not saved. ${error.message}`);
+    clearTimeout(slow);
+    keepSession();
+    showProgress();
   }
+  saving = false;
+  if (!questions[at] || messages.conflict || performance.now() - refreshedAt > REFRESH_MS) refresh();
 }
 
-// Take up the file as it is now. Someone may have answered, sorted or deleted rows elsewhere.
-async function load() {
-  const stateOf = (list) => JSON.stringify(list.map(({ left, right, answer }) => [left, right, answer]));
-  const before = stateOf(questions);
+// Read the file as it is now. Someone may have answered, sorted or deleted rows elsewhere.
+async function refresh() {
+  const sentBefore = sent;
+  const wasSaving = saving;
+  refreshedAt = performance.now();
+  let fresh;
   try {
-    const fresh = (await (await ask("api/questions")).json()).questions;
-    if (loaded && (unsaved.length || stateOf(questions) !== before || stateOf(fresh) === before)) return;
-    const shown = questions[at];
-    [questions, loaded] = [fresh, true];
-    done = questions.flatMap((question, index) => (question.answer ? [{ at: index, was: "" }] : []));
-    const same = questions.findIndex(({ left, right }) => left === shown?.left && right === shown?.right);
-    if (same < 0) goOnFrom(-1);
-    else goTo(same);
+    fresh = (await (await ask(`api/questions?sheet=${sheet}`)).json()).questions;
   } catch (error) {
-    tell(error.message);
+    tell({ trouble: error.message });
+    return saving || setTimeout(refresh, RETRY_MS);
   }
+  if (loaded && (wasSaving || sent !== sentBefore)) return; // it may lack this person's latest answers
+  const shown = questions[at];
+  questions = fresh.map((question) => ({ ...question, saved: question.answer }));
+  for (const action of session.unsaved) Object.assign(questions[placeOf(action)] ?? {}, { answer: action.answer });
+  messages.trouble = "";
+  const place = shown ? placeOf(shown) : -1;
+  // An open question stays open on screen. Its answer then conflicts with another's, and does not replace it unseen.
+  if (place >= 0 && !shown.answer && !messages.conflict) questions[place].answer = "";
+  if (place < 0) goOnFrom(-1);
+  else if (JSON.stringify([place, questions[place].answer]) === JSON.stringify([at, shown.answer])) showProgress();
+  else goTo(place);
+  loaded = true;
+  if (session.unsaved.length) save();
 }
 
-for (const button of answerButtons) button.addEventListener("click", () => answer(button.dataset.answer));
-$("undo").addEventListener("click", undo);
-$("previous").addEventListener("click", () => goTo(at - 1));
-$("next").addEventListener("click", () => goTo(at + 1));
-$("revisit").addEventListener("click", () => {
+// The first press changes the question, so the second half of a double tap would act on one that nobody has seen.
+function onSinglePress(button, act) {
+  button.addEventListener("click", ({ detail, timeStamp }) => {
+    const second = timeStamp - pressedAt < DOUBLE_TAP_MS;
+    if (second || (detail === 2 && timeStamp - pressedAt < 2 * DOUBLE_TAP_MS)) return;
+    pressedAt = timeStamp;
+    act();
+  });
+}
+
+for (const button of answerButtons) onSinglePress(button, () => answer(button.dataset.answer));
+onSinglePress($("undo"), undo);
+onSinglePress($("revisit"), () => {
   seeking = "unsure";
   goOnFrom(-1);
 });
+$("previous").addEventListener("click", () => goTo(at - 1));
+$("next").addEventListener("click", () => goTo(at + 1));
+$("name").value ||= sessionStorage.getItem("name") ?? "";
+$("name").addEventListener("input", () => sessionStorage.setItem("name", $("name").value));
 // A clicked button gives up the focus, or the space bar would press it again.
 addEventListener("click", ({ target, detail }) => detail && target.closest("button") && $("main").focus());
 addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
   const plain = !event.ctrlKey && !event.metaKey && !event.altKey;
+  if (event.target === $("name")) return key === "enter" && $("main").focus();
   if (!loaded) return;
-  if (key === "z" || key === "backspace") event.repeat || undo();
+  if (key === "enter" && event.repeat) event.preventDefault(); // held on a button, it would press it again and again
+  else if ((key === "z" && !event.shiftKey) || key === "backspace") event.repeat || undo(); // with Shift it means redo
   else if (plain && Object.hasOwn(KEYS, key)) event.repeat || answer(KEYS[key]); // a held key must not answer unseen pairs
   else if (plain && key === "arrowleft") goTo(at - 1);
   else if (plain && key === "arrowright") goTo(at + 1);
   else return;
   event.preventDefault();
 });
-addEventListener("focus", load);
-addEventListener("beforeunload", (event) => unsaved.length && event.preventDefault());
+addEventListener("focus", () => loaded && refresh());
+addEventListener("beforeunload", (event) => session.unsaved.length && event.preventDefault());
 $("main").focus(); // so that the arrows scroll a long record
-load();
+refresh();

@@ -52,7 +52,7 @@ def test_two_servers_on_one_sheet_lose_no_answer(file):
     sheet = file("sheet.csv", "left,right,same\n" + "".join(f"a,{number},\n" for number in range(40)))
     servers = SheetFile(sheet), SheetFile(sheet)
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda number: servers[number % 2].answer((str(number), "a"), "yes", ""), range(40)))
+        list(pool.map(lambda number: servers[number % 2].save_answer((str(number), "a"), "yes", "", "", 0), range(40)))
     assert [row["same"] for row in rows_of(sheet)] == ["yes"] * 40
 
 
@@ -80,7 +80,9 @@ def test_requests_that_are_malformed_or_not_allowed_change_nothing(file):
 def test_the_page_gets_the_fields_in_the_sheet_and_never_a_score(file):
     sheet = file("sheet.csv", "left,right,same,score,name_l,name_r\nb,a,N,0.93,'=Ann,Anne\n")
     assert client_of(sheet).get("/api/questions").json == {
-        "questions": [{"left": "b", "right": "a", "answer": "no", "fields": [["name", "=Ann", "Anne"]]}]
+        "questions": [
+            {"left": "b", "right": "a", "answer": "no", "fields": [["name", "=Ann", "Anne"]], "by": "", "at": ""}
+        ]
     }
 
 
@@ -118,8 +120,9 @@ def test_a_sheet_is_answered_by_keyboard_through_a_kill_and_reads_back(browser, 
     assert [row["same"] for row in rows_of(sheet)] == truth[:5] + [""] * 5
     press("yes")
     expect(page.locator("#notice")).to_contain_text("not saved")
-    expect(page.locator("#place")).to_have_text("Question 6")
 
+    page.close()  # which drops the answer that was not saved
+    page = browser.new_page()
     page.goto((server := review(sheet)).url)
     expect(page.locator("#place")).to_have_text("Question 6")
     press("unsure", *truth[6:])
@@ -149,6 +152,7 @@ def test_on_a_phone_differences_are_marked_text_stays_text_and_an_edit_shows(bro
     sheet.write_text(edited := sheet.read_text().replace("b,\n", "b,no\n"))
     yes.tap()
     expect(page.locator("#notice")).to_contain_text("edited meanwhile")
+    page.get_by_role("button", name="Previous question").tap()
     expect(page.get_by_role("button", name="No", exact=True)).to_have_attribute("aria-pressed", "true")
     page.close()
     assert sheet.read_text() == edited
