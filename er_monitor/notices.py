@@ -78,6 +78,12 @@ class NoticeCode(StrEnum):
     ANSWERS_WITHOUT_TICKETS = auto()
     ANSWERS_NOT_RELOADED = auto()
 
+    # Whole runs
+    RECORDS_ABSENT = auto()
+    RUN_UNREADABLE = auto()
+    RUN_UNFINISHED = auto()
+    GRADUAL_LOSS = auto()
+
     # Groups and stability
     GROUPS_UNMATCHED = auto()
     GROUPS_POOLED = auto()

@@ -426,16 +426,20 @@ class Options(Settings):
     )
     fail_on_regression: bool = _option(
         False,
-        "exit 1 if AFTER is worse, or lacks most of the records",
+        "exit 1 if AFTER is worse, lacks most of the records, or loses over a tenth of the merges",
         commands=("diff",),
         flags=("--fail-on-regression", "--fail-on-alert"),
     )
+    fail_on_unknown: bool = _option(False, "exit 1 if the release verdict is unknown", commands=("diff",))
+    runs: bool = _option(
+        False, "SOURCE is a folder of whole runs, each of which replaces the one before", commands=("watch",)
+    )
     gate: Mapping[str, float] | Sequence[str] | None = _option(
         None,
-        "let only these decide, with the loss that is allowed: pair_f1=0.01, black_holes=0",
+        "let only these decide, with the loss that is allowed: pair_f1=0.01, black_holes=0, lost_merges=0.05",
         "MEASURE=TOLERANCE",
         _names,
-        commands=("diff",),
+        commands=("diff", "watch"),
         appends=True,
     )
 

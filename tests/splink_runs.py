@@ -40,7 +40,7 @@ def _blocking(rules, dead=()):
 
 
 @cache
-def model(count=None):
+def model(count=None, seed=0):
     """The settings of a model that is trained on `people(count)`."""
     comparisons = [cl.JaroWinklerAtThresholds(field, 0.9) for field in FIELDS[:2]]
     comparisons += [cl.LevenshteinAtThresholds("dob", 1), *map(cl.ExactMatch, FIELDS[3:])]
@@ -49,7 +49,7 @@ def model(count=None):
         "dedupe_only", comparisons, _blocking(RULES), probability_two_random_records_match=10 / len(records)
     )
     linker = Linker(DuckDBAPI().register(records), settings, log_level=logging.ERROR)
-    linker.training.estimate_u_using_random_sampling(max_pairs=2e5, seed=0)
+    linker.training.estimate_u_using_random_sampling(max_pairs=2e5, seed=seed)
     for fields in (("first_name", "surname"), ("dob",)):
         linker.training.estimate_parameters_using_expectation_maximisation(block_on(*fields))
     return linker.misc.save_model_to_json()

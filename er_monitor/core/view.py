@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from er_monitor.core.compiled.cluster_members import collect_members
-from er_monitor.core.compiled.state import LABEL, LIVE, UNSEEN
+from er_monitor.core.compiled.state import DELETED, LABEL, LIVE, UNSEEN
 from er_monitor.core.detector.alerts import Alert
 from er_monitor.core.detector.over_merging import flagged_clusters
 from er_monitor.core.engine import Engine
@@ -69,12 +69,19 @@ class View:
 
     def find(self, names: pa.Array) -> Array:
         """The number of each id, or -1 where it was never seen or is deleted."""
+        return self._find(names, (LIVE,))
+
+    def was_named(self, names: pa.Array) -> Array:
+        """Whether some event has named each id, even if it is deleted now; a bool array."""
+        return self._find(names, (LIVE, DELETED)) >= 0
+
+    def _find(self, names: pa.Array, statuses: tuple[int, ...]) -> Array:
         numbers = np.empty(len(names), np.int32)
         for start in range(0, len(names), _IDS_AT_ONCE):
             some = slice(start, start + _IDS_AT_ONCE)
             numbers[some] = self._graph.ids.find(names[some].cast(pa.string()))
         known = (numbers >= 0) & (numbers < self._graph.rows)
-        known[known] = self.is_live(numbers[known])
+        known[known] = np.isin(self._status(numbers[known]), statuses)
         return np.where(known, numbers, -1)
 
     def name(self, record: int) -> str:

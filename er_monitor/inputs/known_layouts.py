@@ -93,6 +93,7 @@ LOGS = Catalogue(
         ),
         _SSSOM,
         KnownLayout("assignments", _same_names("record cluster"), _EVENT, native=True),
+        KnownLayout("stable ids", {"record": "record", "cluster": "id"}, closed=True),
         *_cluster_tables("cluster"),
         KnownLayout("assignments", {"record": "level_0", "cluster": "cluster"}, closed=True),
         KnownLayout("records", _same_names("left"), _EVENT, closed=True, native=True),

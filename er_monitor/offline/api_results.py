@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from er_monitor.analysis.comparison.diff import Diff
 from er_monitor.analysis.measures.wrong_links import WrongLink, WrongLinks
 from er_monitor.analysis.overview.cluster_lists import cluster_table, worst_clusters
 from er_monitor.analysis.overview.derived_notices import gold_records
@@ -79,7 +80,8 @@ class Result(_CopiedWhole, dict[str, Any]):
         """Return one of the result's lists as a table, with nested values as columns of their own.
 
         Args:
-            key: The list's key, such as `thresholds` or `runs`.
+            key: The list's key, such as `thresholds` or `runs`. A `diff` also has `changes` and `stable_ids`, which
+                are the rows of the CSV files with those names.
 
         Raises:
             UsageError: The result has no such list.
@@ -88,6 +90,8 @@ class Result(_CopiedWhole, dict[str, Any]):
         >>> sweep(log, gold=gold).table("thresholds").select(["threshold", "max_ec", "observed.pair_f1"]).to_pylist()[0]
         {'threshold': 0.6, 'max_ec': 2, 'observed.pair_f1': 0.5}
         """
+        if isinstance(self._result, Diff) and key in ("changes", "stable_ids"):
+            return self._result.id_tables.changes if key == "changes" else self._result.id_tables.stable_ids
         tables = {name: rows for name, rows in self.items() if isinstance(rows, list)}
         if "units" in self:
             tables["units"] = [{"name": name} | unit for name, unit in self["units"].items()]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar
 
 from er_monitor.analysis.comparison.diff import Diff
+from er_monitor.analysis.comparison.release_verdict import UNKNOWN
 from er_monitor.analysis.comparison.trend import Trend
 from er_monitor.analysis.explanation.explain import ClusterAnalysis, Explanation
 from er_monitor.analysis.overview.timeline import Timeline
@@ -26,7 +27,7 @@ from er_monitor.offline.draw_questions import draw_questions
 from er_monitor.offline.provenance import provenance
 from er_monitor.offline.replay import replay as replayed
 from er_monitor.offline.replayed_run import Run
-from er_monitor.offline.report_folder import Audit, create_out_folder, write_result
+from er_monitor.offline.report_folder import Audit, create_out_folder, remove_stale_steps, write_id_tables, write_result
 from er_monitor.offline.spark.entry_point import audit_on_spark, is_for_spark
 from er_monitor.offline.stability import measure_units
 from er_monitor.options import Options, each_given
@@ -175,7 +176,11 @@ def diff(sources: Sources, options: Options, progress: Progress | None = None) -
     result = replace(result, names=(_run_name(before, runs[0]), _run_name(after, runs[1])))
     if out:
         write_result(out, "diff", result, provenance(before + after, options, notices, runs))
-    fails = options.fail_on_regression and result.fails
+    fails = (options.fail_on_regression and result.regression) or (
+        options.fail_on_unknown and result.verdict == UNKNOWN
+    )
+    if out:
+        write_id_tables(out, result, inputs_to_keep=before if fails else ())
     return CommandResult(result, _failure_message(result.verdict, result.verdict_reasons) if fails else None)
 
 
@@ -196,6 +201,7 @@ def trend(sources: Sources, options: Options, progress: Progress | None = None) 
 
     result = compare_series(sources, options, notices, write_step)
     if out:
+        remove_stale_steps(out, len(sources))
         write_result(out, "trend", result, provenance(sources, options, notices))
     return CommandResult(result)
 

@@ -18,6 +18,7 @@ from er_monitor.analysis.questions.run_estimates import matching_draws
 from er_monitor.analysis.questions.tickets import PRECISION, RECALL
 from er_monitor.errors import UsageError
 from er_monitor.notices import log
+from er_monitor.offline.comparison import add_uncompared_to_both
 from er_monitor.offline.replay import replay
 from er_monitor.offline.replayed_run import Run
 from er_monitor.options import Options
@@ -55,6 +56,7 @@ def draw_questions(
         raise UsageError("--by does not go with --against, as `diff` gives no figures by group")
     earlier = options.against if isinstance(options.against, list | tuple) else [options.against]
     runs = [replayed(earlier, options.with_values(threshold=options.against_threshold)), replayed(sources, options)]
+    add_uncompared_to_both(*runs)
     return ask_about_changes(runs[0].view, runs[1].view, options.size, options.seed), runs
 
 

@@ -11,7 +11,7 @@ from er_monitor.model import Gold
 from er_monitor.notices import Notices
 from er_monitor.offline.replay import settings_for
 from er_monitor.offline.replayed_run import Run
-from er_monitor.options import Options, each_given, flag
+from er_monitor.options import Options, declarations, each_given, flag
 from er_monitor.outputs import formatting
 from er_monitor.outputs.pages import notices_and_inputs
 from er_monitor.outputs.tables import Provenance, Table
@@ -21,6 +21,7 @@ _RESULT_OPTIONS = (
     *("columns", "gold_columns", "record_columns", "sides", "gold_sides", "header", "gold_header"),
     *("match_words", "null_ids"),
     *("encoding", "gold_encoding", "until", "on_invalid", "acknowledge", "after_threshold", "gate", "tolerance"),
+    *("group_by", "by", "at"),
 )
 
 
@@ -63,8 +64,13 @@ def settings_table(sources: Sequence[Any], options: Options, runs: Sequence[Run]
         threshold += ", for decisions with no `match`"
     given = {name: getattr(options, name) for name in _RESULT_OPTIONS if name in options.given}
     shown = asdict(settings) | {"threshold": threshold} | given
-    rows = [[flag(name), _as_argument(value)] for name, value in shown.items() if value not in (None, ())]
+    rows = [[_flag(name), _as_argument(value)] for name, value in shown.items() if value not in (None, ())]
     return Table("Settings", ["Option", "Value"], [*rows])
+
+
+def _flag(name: str) -> str:
+    declaration = declarations()[name]
+    return declaration.flags[0] if declaration.flags else flag(name)
 
 
 def _as_argument(value: object) -> str:

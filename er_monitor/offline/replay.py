@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from er_monitor.analysis.comparison.compared_run import DecisionAttributes
 from er_monitor.analysis.overview.derived_notices import GoldCoverage, snapshot_notices
 from er_monitor.analysis.overview.timeline import Timeline
 from er_monitor.analysis.questions.answers_as_labels import as_labels
@@ -39,11 +41,23 @@ def settings_for(sources: Sequence[Any], options: Options) -> Settings:
     return options.settings(stored_settings(Path(folder)) if folder else None)
 
 
+def _count_shared(paths: Sequence[tuple[str, ...]]) -> int:
+    """Count the leading parts that all the paths have in common."""
+    return len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))))
+
+
 def short_names(sources: Sequence[Any]) -> list[str]:
-    """Return a short, distinct name for each source."""
-    whole = [source_name(source) for source in sources]
-    names = [Path(name).resolve().name for name in whole]
-    names = names if len(set(names)) == len(set(whole)) else whole
+    """Return a short, distinct name for each source: its file name, or the part of its path that differs.
+
+    >>> short_names(["a/one.csv", "b/two.csv"]), short_names(["out/v1/pairs.csv", "out/v2/pairs.csv"])
+    (['one.csv', 'two.csv'], ['v1', 'v2'])
+    """
+    paths = [Path(source_name(source)).resolve().parts for source in sources]
+    names = [path[-1] for path in paths]
+    if len(set(names)) < len(set(paths)):
+        start = _count_shared(paths)
+        end = _count_shared([path[::-1] for path in paths])
+        names = ["/".join(path[start : len(path) - end]) or path[-1] for path in paths]
     return [f"{name} ({at + 1})" if names.count(name) > 1 else name for at, name in enumerate(names)]
 
 
@@ -164,6 +178,7 @@ def replay(
     progress: Progress | None = None,
     check_gold: bool = True,
     all_fields: bool = False,
+    attributes: DecisionAttributes | None = None,
 ) -> Run:
     """Replay the sources to their end, and then apply the answers and acknowledgements.
 
@@ -177,6 +192,7 @@ def replay(
         progress: Called as files are read.
         check_gold: Whether to add the notices about an empty log and unseen gold.
         all_fields: Whether to keep all record fields that the logs carry, which causes need.
+        attributes: Receives the rule, segment and agreement levels of each event.
 
     Returns:
         The finished run.
@@ -186,6 +202,7 @@ def replay(
     """
     run = start_run(sources, options, notices or Notices(), segments)
     run.timeline = timeline
+    run.attributes = attributes
     reading = read_context_for(run, options, all_fields)
     gold = gold or load_gold(options, run.notices)
     with ExitStack() as opened:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from er_monitor.analysis.causes.run_causes import run_causes
+from er_monitor.analysis.comparison.compared_run import ComparedRun, DecisionAttributes, Uncompared
 from er_monitor.analysis.explanation.cluster_copy import MOST_RECORDS, copy_clusters
 from er_monitor.analysis.explanation.explain import ClusterAnalysis
 from er_monitor.analysis.groups.accuracy_by_group import measure_groups
@@ -32,20 +33,22 @@ class Run:
     """One whole output of a pipeline, replayed into an engine. `apply` takes entries; the other methods give results.
 
     Attributes:
-        monitor: The engine.
+        engine: The engine.
         notices: The notices and input descriptions so far.
         records: The records' fields, from --records and from the logs.
         answers: The answered question sheets.
         timeline: Records snapshots as entries are applied.
         changes: Every alert change. They are kept only if there is a timeline.
-        applied: The number of entries applied.
+        entries_applied: The number of entries applied.
         events_per_source: The number of events from each source, and last from --initial.
         invalid: The first INVALID_KEPT invalid events.
-        scored: Whether any decision had a score.
-        matched: Whether any decision had a `match` value.
+        has_scores: Whether any decision had a score.
+        has_match_values: Whether any decision had a `match` value.
         until: The value of --until, if it ended the run early.
         group_by: The field of --by.
         history: The history of the state folder that the run began with.
+        attributes: Receives the rule, segment and agreement levels of each event, if the run is to be compared.
+        uncompared: The records that were added as clusters of one, for the latest comparison.
     """
 
     engine: Engine
@@ -62,6 +65,8 @@ class Run:
     until: str = ""
     group_by: str | None = None
     history: History | None = None
+    attributes: DecisionAttributes | None = None
+    uncompared: Uncompared = field(default_factory=Uncompared)
 
     @property
     def view(self) -> View:
@@ -73,11 +78,19 @@ class Run:
         """The notices and inputs from reading, as a summary takes them."""
         return replace(VerdictContext.of(self.notices), until=self.until)
 
+    def compared(self) -> ComparedRun:
+        """Return the run as one side of a diff."""
+        return ComparedRun(
+            self.view, self.context, self.records, self.attributes or DecisionAttributes(), self.uncompared
+        )
+
     def apply(self, entry: Entry | EntityBounds) -> list[AlertChange]:
         """Apply one entry, and return the alert changes that it caused."""
         if isinstance(entry, Batch):
             events = entry.events
             decided = events.kind == DECISION
+            if self.attributes:
+                self.attributes.add(events, self.engine.position)
             self.invalid += entry.invalid[: INVALID_KEPT - len(self.invalid)]
             self.has_scores = self.has_scores or bool(np.any(decided & ~np.isnan(events.score)))
             self.has_match_values = self.has_match_values or bool(np.any(decided & (events.match != NO_MATCH_GIVEN)))

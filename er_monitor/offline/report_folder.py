@@ -1,6 +1,7 @@
 """Write the report folders that `--out` asks for."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
+from er_monitor.analysis.comparison.diff import Diff
 from er_monitor.analysis.explanation.explain import Explanation
 from er_monitor.analysis.measures.wrong_links import WrongLinks, wrong_links
 from er_monitor.analysis.overview.cluster_lists import cluster_table, worst_clusters
@@ -28,6 +30,8 @@ from er_monitor.outputs.wrong_link_files import describe_link_lists, write_link_
 MAX_EXPLAINED_CLUSTERS = 6  # a report explains this many black holes
 MAX_EXPLAINED_RECORDS = 20_000  # from at most this many records of each
 
+_WRITTEN_BY = re.compile(rb"<!-- written by er-monitor (\w+) -->")
+
 
 def create_out_folder(name: str | os.PathLike[str] | None) -> Path | None:
     """Create the folder of --out, if one is given. Call it before the work, so that a wrong path fails at once."""
@@ -39,10 +43,15 @@ def create_out_folder(name: str | os.PathLike[str] | None) -> Path | None:
     return folder
 
 
-def write_page(out: Path, page: str) -> None:
-    """Write a page as the folder's `report.html`."""
-    (out / "report.html").write_text(page, "utf-8")
-    log.info("wrote %s", out / "report.html")
+def write_page(out: Path, page: str, command: str = "replay") -> None:
+    """Write a page as the folder's `report.html`. Another command's report there is renamed, not replaced."""
+    path = out / "report.html"
+    if path.is_file() and (earlier := _WRITTEN_BY.search(path.read_bytes()[-100:])) and earlier[1] != command.encode():
+        kept = path.replace(out / f"{earlier[1].decode()}-report.html")
+        log.warning("%s held the report of `%s`, which is now %s", path, earlier[1].decode(), kept)
+    (out / f"{command}-report.html").unlink(missing_ok=True)
+    path.write_text(f"{page}\n<!-- written by er-monitor {command} -->\n", "utf-8")
+    log.info("wrote %s", path)
 
 
 def write_result(out: Path, command: str, result: object, origin: Provenance) -> None:
@@ -50,7 +59,28 @@ def write_result(out: Path, command: str, result: object, origin: Provenance) ->
     from er_monitor.outputs import html
 
     (out / f"{command}.json").write_text(exports.json_text(result))
-    write_page(out, html.render(command, origin, result=result))
+    write_page(out, html.render(command, origin, result=result), command)
+
+
+def write_id_tables(out: Path, result: Diff, inputs_to_keep: Sequence[Any]) -> None:
+    """Write `changes.csv` and `stable_ids.csv`. The ids are not written over any of `inputs_to_keep`."""
+    exports.write_changes(out / "changes.csv", result.id_tables.changes)
+    path = out / "stable_ids.csv"
+    if any(isinstance(each, str | Path) and Path(each).resolve() == path.resolve() for each in inputs_to_keep):
+        log.warning("%s is left as it was, because it is BEFORE and the release was stopped", path)
+    else:
+        exports.write_table(path, result.id_tables.stable_ids)
+
+
+def remove_stale_steps(out: Path, runs: int) -> None:
+    """Remove the reports that an earlier, longer `trend` wrote on steps beyond this many runs."""
+    for folder in out.glob("step-*"):
+        number = folder.name.removeprefix("step-")
+        if number.isdecimal() and int(number) > runs and (folder / "diff.json").is_file():
+            for name in ("diff.json", "report.html"):
+                (folder / name).unlink(missing_ok=True)
+            if not any(folder.iterdir()):
+                folder.rmdir()
 
 
 @dataclass
@@ -98,6 +128,8 @@ class Audit:
         write_page(out, html.audit_html(overview, origin, run.changes))
         if self.options.openmetrics and run.timeline:
             write_openmetrics(out / "metrics.om", run.timeline.snapshots(self.summary))
+        else:
+            (out / "metrics.om").unlink(missing_ok=True)  # an earlier replay's
 
     def _write_tables(self, out: Path) -> None:
         (out / "summary.json").write_text(exports.json_text(self.summary))

@@ -38,19 +38,23 @@ class ClusterOverlap:
     """The contingency table of two runs' clusters, over the records that both runs hold.
 
     A cell is the set of records that one cluster of BEFORE shares with one cluster of AFTER. Only cells that are not
-    empty are kept. All arrays are integers of shape (cells,).
+    empty are kept. All arrays hold integers. The first four have shape (cells,), and the others (shared records,).
 
     Attributes:
         before: The cluster of each cell in BEFORE.
         after: The cluster of each cell in AFTER.
         size: The number of records in each cell.
         member: One record of each cell, by its number in BEFORE.
+        records_before: The number in BEFORE of each record of both runs.
+        records_after: Its number in AFTER.
     """
 
     before: Array
     after: Array
     size: Array
     member: Array
+    records_before: Array
+    records_after: Array
 
     @classmethod
     def of(cls, before: View, after: View) -> Self:
@@ -61,7 +65,7 @@ class ClusterOverlap:
         old_cluster, new_cluster = before.cluster_of(old), after.cluster_of(new)
         keys = old_cluster.astype(np.int64) << 32 | new_cluster
         _, first, size = np.unique(keys, return_index=True, return_counts=True)
-        return cls(old_cluster[first], new_cluster[first], size, old[first])
+        return cls(old_cluster[first], new_cluster[first], size, old[first], old, new)
 
 
 class GroupedOverlap:

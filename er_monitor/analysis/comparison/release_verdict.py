@@ -4,17 +4,16 @@ Labels and black holes are assessed apart and then combined. docs/releases.md gi
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from er_monitor.analysis.comparison.black_hole_changes import BlackHoleChanges
+from er_monitor.analysis.comparison.cluster_ids import IdChanges
+from er_monitor.analysis.comparison.merges import MergeChanges
 from er_monitor.analysis.comparison.metric_changes import PAIRS_RIGHT, AccuracyChanges, MetricChange
 from er_monitor.analysis.questions.change_estimates import ChangeEstimates
-from er_monitor.core.snapshot import MEASURES
-from er_monitor.errors import UsageError, quoted
 
 WORSE, BETTER, SAME, UNKNOWN = "worse", "better", "same", "unknown"
-BLACK_HOLES = "black_holes"
 
 # The measures that decide the release verdict. Each weighs a lost match and a false merge alike.
 DECIDING_MEASURES = ("pair_f1", "bcubed_f1", PAIRS_RIGHT)
@@ -32,9 +31,6 @@ MEASURE_WORDS = {
     PAIRS_RIGHT: "the share of labelled pairs that are right",
 }
 
-# The values of --gate: the loss that is allowed in each measure.
-Gates = Mapping[str, float]
-
 
 class Assessment(NamedTuple):
     """The release verdict that one kind of evidence supports, with its reasons."""
@@ -47,32 +43,30 @@ class Assessment(NamedTuple):
 NO_LABELS = Assessment(UNKNOWN, ("the clusters changed, and no label bears on the change",))
 
 
-def parse_gates(given: Gates | Sequence[str] | None) -> Gates:
-    """Parse the values of --gate, given as a mapping or as texts such as `pair_f1=0.01`.
+class Evidence(NamedTuple):
+    """All that the release verdict and the gates rest on.
 
-    Raises:
-        UsageError: A measure is unknown, or its tolerance is missing or out of range.
-
-    >>> parse_gates(["pair_f1=0.01", "Black-Holes = 2"])
-    {'pair_f1': 0.01, 'black_holes': 2.0}
+    Attributes:
+        changed: Whether the runs differ in their records or their clusters.
+        labels: The assessment of the strongest labels.
+        measures: The change in each accuracy measure that the labels give.
     """
-    texts = [given] if isinstance(given, str) else given or ()
-    pairs = texts.items() if isinstance(texts, Mapping) else (str(text).partition("=")[::2] for text in texts)
-    gates = {}
-    for name, tolerance in pairs:
-        if (measure := name.strip().lower().replace("-", "_")) not in (*MEASURES, BLACK_HOLES):
-            raise UsageError(f"--gate takes one of {', '.join(MEASURES)} or {BLACK_HOLES}, not {quoted(name)}")
-        try:
-            gates[measure] = float(tolerance)
-        except (TypeError, ValueError):
-            gates[measure] = math.nan
-        if not 0 <= gates[measure] < (math.inf if measure == BLACK_HOLES else 1):
-            example = f"{measure}={0 if measure == BLACK_HOLES else 0.01}"
-            raise UsageError(f"--gate needs the loss that is allowed, as in {example}, not {quoted(tolerance)}")
-    return gates
+
+    changed: bool
+    labels: Assessment
+    measures: Mapping[str, MetricChange]
+    holes: BlackHoleChanges
+    merges: MergeChanges
+    ids: IdChanges | None
 
 
-def _describe_change(name: str, moved: MetricChange) -> str:
+def describe_lost_merges(merges: MergeChanges) -> str:
+    """State the share of the merges that were lost, as a clause."""
+    return f"{merges.lost or 0:.1%} of BEFORE's merges were lost"
+
+
+def describe_change(name: str, moved: MetricChange) -> str:
+    """State the change in a measure, as a clause."""
     way = "fell" if (moved.change or 0) < 0 else "rose"
     if moved.before is None or moved.after is None:
         return f"{MEASURE_WORDS[name]} {way} by {abs(moved.change or 0):.3f}"
@@ -86,8 +80,8 @@ def assess_accuracy(changes: AccuracyChanges | None) -> Assessment:
     if not changes or not changes.bears or not moved:
         return NO_LABELS
     net = sum(each.change or 0 for each in moved.values()) / len(moved)
-    losses = tuple(_describe_change(name, each) for name, each in moved.items() if each.significant_loss)
-    gains = tuple(_describe_change(name, each) for name, each in moved.items() if each.significant_gain)
+    losses = tuple(describe_change(name, each) for name, each in moved.items() if each.significant_loss)
+    gains = tuple(describe_change(name, each) for name, each in moved.items() if each.significant_gain)
     if ahead := losses if net < 0 else gains:
         behind = tuple(f"though {reason}" for reason in (gains if net < 0 else losses))
         weight = math.inf if changes.for_all_records else abs(net)
@@ -112,14 +106,15 @@ def changes_by_answers(audited: ChangeEstimates | None) -> dict[str, MetricChang
     return {"pair_precision": MetricChange(None, None, moved.value, moved.low, moved.high)}
 
 
-def _describe_holes(count: int, kind: str) -> str:
+def describe_holes(count: int, kind: str) -> str:
+    """State how many black holes are of a kind, such as "new", as a clause."""
     return f"{count:,} black hole{' is' if count == 1 else 's are'} {kind}"
 
 
 def assess_black_holes(holes: BlackHoleChanges) -> Assessment:
     """Assess black holes by the pairs that new ones joined, against the pairs parted within old ones."""
-    new = [_describe_holes(len(holes.new), "new")] if holes.new else []
-    mended = [_describe_holes(len(holes.mended), "mended")] if holes.mended else []
+    new = [describe_holes(len(holes.new), "new")] if holes.new else []
+    mended = [describe_holes(len(holes.mended), "mended")] if holes.mended else []
     if holes.new and holes.pairs_joined > holes.pairs_parted:
         return Assessment(WORSE, (*new, *(f"though {each}" for each in mended)), holes.f1_effect)
     if holes.new or holes.mended:
@@ -148,33 +143,3 @@ def combine(labels: Assessment, holes: Assessment) -> Assessment:
         return labels._replace(reasons=tuple(reasons))
     heavier, lighter = (labels, holes) if labels.weight > holes.weight else (holes, labels)
     return heavier._replace(reasons=(*heavier.reasons, f"though {lighter.reasons[0]}"))
-
-
-def apply_gates(
-    gates: Gates, usual: Assessment, labels: Assessment, moved: Mapping[str, MetricChange], holes: BlackHoleChanges
-) -> Assessment:
-    """Give the release verdict when only the gates may say `worse`. A gate tests the change, not its interval.
-
-    Args:
-        gates: The loss that is allowed in each measure.
-        usual: The assessment with no gates.
-        labels: The assessment of the labels alone.
-        moved: The change in each measure that the labels give.
-        holes: The changes in black holes.
-    """
-    failed, unchecked = [], []
-    for name, allowed in gates.items():
-        gate = f"--gate {name}={allowed:g}"
-        if name == BLACK_HOLES:
-            if len(holes.new) > allowed:
-                failed.append(f"{_describe_holes(len(holes.new), 'new')}, past {gate}")
-        elif name not in moved or (change := moved[name].change) is None:
-            unchecked.append(f"no label gives {MEASURE_WORDS[name]} for both runs, so {gate} cannot be checked")
-        elif round(-change, 12) > allowed:
-            failed.append(f"{_describe_change(name, moved[name])}, past {gate}")
-    if failed or unchecked:
-        return Assessment(WORSE, tuple(failed)) if failed else Assessment(UNKNOWN, tuple(unchecked))
-    if usual.verdict != WORSE:
-        return usual
-    passed = ("every gate holds", f"though {usual.reasons[0]}")
-    return Assessment(UNKNOWN, labels.reasons + passed) if labels.verdict == UNKNOWN else Assessment(SAME, passed)

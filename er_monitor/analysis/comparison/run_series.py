@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from er_monitor.json_form import Json
+from er_monitor.json_conversion import Json
 
 
 @dataclass(frozen=True)

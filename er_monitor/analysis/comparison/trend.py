@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from er_monitor.analysis.comparison.diff import Diff
+from er_monitor.analysis.comparison.lost_merge_causes import LostMergeCause
+from er_monitor.analysis.comparison.merges import MergeChanges
+from er_monitor.analysis.comparison.metric_changes import MetricChange
 from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.overview.cluster_lists import ListedCluster
 from er_monitor.analysis.overview.summary import Summary
@@ -32,6 +35,10 @@ class TrendRow:
     change: str | None
     change_reasons: tuple[str, ...]
     changed_company: int | None  # among the records of both runs, those whose cluster-mates changed
+    regression: bool  # whether --fail-on-regression would stop the step
+    merges: MergeChanges | None
+    causes: list[LostMergeCause]
+    change_accuracy: Mapping[str, MetricChange] | None  # the figures by which the step was judged
 
     @classmethod
     def of(cls, name: str, now: Summary, largest: list[ListedCluster], step: Diff | None) -> Self:
@@ -54,6 +61,10 @@ class TrendRow:
             change=step.verdict if step else None,
             change_reasons=step.verdict_reasons if step else (),
             changed_company=regrouped,
+            regression=bool(step and step.regression),
+            merges=step.merges if step else None,
+            causes=step.causes if step else [],
+            change_accuracy=step.accuracy if step else None,
         )
 
     def best_estimate(self, measure: str) -> Interval:

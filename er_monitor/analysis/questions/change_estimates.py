@@ -68,9 +68,8 @@ def estimate_change(before: View, after: View, answers: Answers, notices: Notice
         if draw not in draws and draw.about != SUSPECTS and not (draws and _is_about_either(draw, draws[0])):
             differs = (draw.threshold, draw.against_threshold) != (after.settings.threshold, before.settings.threshold)
             hint = threshold_hint(draw, differs) if draw.against and (draw.against, draw.run) != runs else ""
-            notices.add(
-                OTHER_CLUSTERS, f"a sheet of answers was drawn from {_origin(draw, runs)}, {USED_AS_LABELS}{hint}"
-            )
+            use = USED_AS_LABELS if draw.against else "so it cannot judge the change, and is not used"
+            notices.add(OTHER_CLUSTERS, f"a sheet of answers was drawn from {_origin(draw, runs)}, {use}{hint}")
     note_open_questions(answers, draws, notices)
     if runs[0] == runs[1]:
         return ChangeEstimates(None, None, None, None, "same", 0, 0, 0, 0, False)

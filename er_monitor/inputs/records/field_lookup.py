@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -66,6 +67,25 @@ class RecordFields:
         self._limited = LimitDigests(settings, key_of(state if settings.limits else None, writes))
         self._names = {name.lower(): name for name in (self._table.field_names if self._table else ())}
         self._table_lacks_ids = False
+
+    @property
+    def table(self) -> RecordTable | None:
+        """The table of `--records`, if one was given."""
+        return self._table
+
+    def for_next_run(self) -> "RecordFields":
+        """Return a lookup with the same table and limits, but with none of the fields or rules that events gave."""
+        fresh = copy(self)
+        fresh._carried = EventFieldStore()
+        fresh._carrying = False
+        fresh._rules = RuleHistory()
+        return fresh
+
+    def adopt(self, run: "RecordFields") -> None:
+        """Replace the fields and rules that events gave by those of a lookup from `for_next_run`."""
+        self._carried = run._carried
+        self._carrying = run._carrying
+        self._rules = run._rules
 
     # Preparing entries for the engine
 

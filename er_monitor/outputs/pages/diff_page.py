@@ -1,18 +1,24 @@
 """The sentences, tables and charts of `diff`, for its report and for the terminal."""
 
 from collections.abc import Sequence
+from string import ascii_uppercase
 
 from rich.console import Group
 
+from er_monitor.analysis.causes.results import RULE, Cause
+from er_monitor.analysis.comparison.cluster_ids import IdChanges
 from er_monitor.analysis.comparison.cluster_overlap import ChangedGroups
 from er_monitor.analysis.comparison.diff import Diff
+from er_monitor.analysis.comparison.split_examples import SplitMember
 from er_monitor.analysis.overview.summary import Summary
 from er_monitor.analysis.overview.verdict import OK, UNKNOWN
 from er_monitor.analysis.questions.change_estimates import ChangeEstimates
+from er_monitor.errors import quoted
 from er_monitor.outputs import terminal
 from er_monitor.outputs.charts import Chart, bars
 from er_monitor.outputs.formatting import (
     MEASURE_NAMES,
+    NOTHING,
     count,
     counted,
     highest,
@@ -22,9 +28,12 @@ from er_monitor.outputs.formatting import (
     signed,
     sizes,
 )
-from er_monitor.outputs.pages import notices_and_inputs
+from er_monitor.outputs.pages import causes_page, notices_and_inputs
 from er_monitor.outputs.pages.summary_page import clusters, fragmented
 from er_monitor.outputs.tables import Table
+
+FIELDS_SHOWN = 6
+FIELD_WIDTH = 40
 
 
 def _groups_by_shape(diff: Diff) -> dict[str, ChangedGroups]:
@@ -32,36 +41,103 @@ def _groups_by_shape(diff: Diff) -> dict[str, ChangedGroups]:
 
 
 def tone(diff: Diff) -> str:
-    """Choose the headline's colour. Green needs a known release verdict, and an AFTER whose own verdict is `ok`."""
-    if diff.fails:
+    """Choose the headline's colour. Green needs a known release verdict, lasting ids, and an AFTER that is `ok`."""
+    if diff.regression:
         return "bad"
-    return "good" if diff.verdict != UNKNOWN and diff.after.verdict == OK else "warn"
+    ids_scrambled = diff.ids and (diff.ids.reused or (diff.ids.moved_records and not diff.changed))
+    return "good" if diff.verdict != UNKNOWN and diff.after.verdict == OK and not ids_scrambled else "warn"
+
+
+def cause_clauses(diff: Diff) -> list[str]:
+    """State the likeliest cause of the lost merges, and the field or rule behind the new black holes, with no value."""
+    clauses = [f"merges were lost because {cause.describe()}" for cause in diff.causes[:1]]
+    if cause := _cause_of_new_black_holes(diff):
+        named = (
+            f"the rule {quoted(cause.value)}" if cause.kind == RULE else f"a value of the field {quoted(cause.field)}"
+        )
+        clauses.insert(0, f"{named} holds a new black hole together")
+    return clauses if diff.merges.is_large_loss or not cause else clauses[:1]
+
+
+def _cause_of_new_black_holes(diff: Diff) -> Cause | None:
+    by_alert = diff.after.causes.by_alert
+    return next((by_alert[str(hole.alert)] for hole in diff.new_black_holes if hole.alert in by_alert), None)
+
+
+def _id_sentence(ids: IdChanges) -> str:
+    counts = f"{ids.created:,} created, {ids.retired:,} retired, {ids.reused:,} reused for other records"
+    return f"Cluster ids: {counted(ids.moved_records, 'record')} moved to another; {counts}."
 
 
 def sentences(diff: Diff) -> list[str]:
-    """Word the release verdict, its reasons and the size of the change."""
+    """Word the release verdict, its reasons and causes, and the size of the change."""
     against = [each.removeprefix("though ") for each in diff.verdict_reasons if each.startswith("though ")]
     grounds = [each for each in diff.verdict_reasons if not each.startswith("though ")]
-    lines = [f"{diff.verdict.title()}: {'; '.join(grounds)}."]
+    headline = "Regression" if diff.regression and diff.verdict == UNKNOWN else diff.verdict.title()
+    lines = [f"{headline}: {'; '.join(grounds)}."]
     if against:
         lines.append(f"Against that: {'; '.join(against)}.")
+    if cause := _cause_of_new_black_holes(diff):
+        lines.append(causes_page.headline([cause], ", for the largest new black hole that has one"))
+    if diff.causes:
+        lines.append(f"The likeliest cause of the lost merges is that {diff.causes[0].describe()}.")
+    if diff.ids and (diff.changed or diff.ids.moved_records):
+        lines.append(_id_sentence(diff.ids))
     if all(diff.names):
         lines.append(f"BEFORE is {diff.names[0]}. AFTER is {diff.names[1]}.")
     if diff.after.verdict != OK:
         lines.append(sentence(f"in AFTER, {diff.after.verdict_reasons[0]}"))
-    if not diff.changed:
-        return lines
-    records = diff.records
+    return lines + _size_sentences(diff) if diff.changed else lines
+
+
+def _size_sentences(diff: Diff) -> list[str]:
+    records, merges = diff.records, diff.merges
     shapes = ", ".join(f"{groups.count:,} {shape}" for shape, groups in _groups_by_shape(diff).items())
-    lines += [
+    lines = [
+        f"Merges: {merges.lost_count:,} lost ({percent(merges.lost)} of BEFORE's), and {merges.gained_count:,} gained "
+        f"({percent(merges.gained)}).",
         f"{counted(diff.unchanged, 'cluster')} stayed the same. Groups of clusters: {shapes}.",
         f"Both runs hold {counted(records.shared, 'record')}; {records.added:,} came and {records.removed:,} went.",
     ]
+    if records.uncompared:
+        lines[-1] += f" AFTER never names {records.uncompared:,} that are in --records, so each is a cluster of one."
     if diff.after.sampled and not diff.after.estimated:
         lines.append("Partial gold misses false merges with unlabelled records, so it flatters a run that merges more.")
-    if diff.verdict == UNKNOWN and records.shared and not records.mostly_gone:
-        lines.append("To find out, answer the sheet of `questions AFTER --against BEFORE`, and give it as `--answers`.")
+    if diff.verdict == UNKNOWN and not diff.audited and (merges.lost_count or merges.gained_count):
+        lines.append("To judge it, answer the sheet of `questions AFTER --against BEFORE`, and give it as `--answers`.")
     return lines
+
+
+def percent(value: float | None) -> str:
+    """Format a share of the merges or of the records."""
+    return NOTHING if value is None else f"{value:.1%}"
+
+
+def _causes_table(diff: Diff) -> Table:
+    rows: list[Sequence[str]] = [[sentence(cause.describe()), f"{cause.share:.0%}"] for cause in diff.causes]
+    note = "A lost link is an accepted pair of BEFORE whose records are now apart. It may have several causes."
+    return Table("Why merges were lost", ["Cause", ">Share of lost links"], rows, note)
+
+
+def _field_cell(member: SplitMember, name: str) -> str:
+    old, new = (fields.get(name, "") for fields in (member.before, member.after))
+    changed = old and old != new and any(member.after.values())
+    old, new = (text if len(text) <= FIELD_WIDTH else f"{text[:FIELD_WIDTH]}…" for text in (old, new))
+    return f"{old} → {new or '(empty)'}" if changed else new or old or NOTHING
+
+
+def _splits_table(diff: Diff) -> Table:
+    members = [member for example in diff.split_examples for member in example]
+    filled = [name for member in members for name, value in (*member.before.items(), *member.after.items()) if value]
+    blamed = [cause.name for cause in diff.causes if cause.kind == "field" and cause.name in filled]
+    names = list(dict.fromkeys([*map(str, blamed), *filled]))[:FIELDS_SHOWN]
+    rows: list[Sequence[str]] = [
+        [letter, f"{letter}{member.part}", member.record, *(_field_cell(member, name) for name in names)]
+        for letter, example in zip(ascii_uppercase, diff.split_examples, strict=False)
+        for member in example
+    ]
+    note = "An arrow shows a value that differs between the runs." if names else ""
+    return Table("Some clusters that split", ["Cluster before", "Cluster after", "Record", *names], rows, note)
 
 
 def _accuracy_table(diff: Diff) -> Table:
@@ -113,6 +189,8 @@ def tables(diff: Diff) -> list[Table]:
     note = "EC is a lower bound." if diff.after.sampled else ""
     return [
         clusters("New black holes, in AFTER", diff.new_black_holes),
+        _causes_table(diff),
+        _splits_table(diff),
         clusters("Mended black holes, as they were in BEFORE", diff.mended_black_holes),
         _answers_table(diff.audited),
         _accuracy_table(diff),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.console import Group
 
-from er_monitor.analysis.comparison.release_verdict import SAME, UNKNOWN, WORSE
+from er_monitor.analysis.comparison.release_verdict import DECIDING_MEASURES, SAME, UNKNOWN, WORSE
 from er_monitor.analysis.comparison.trend import Trend, TrendRow
 from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.overview.verdict import OK
@@ -21,8 +21,9 @@ from er_monitor.outputs.charts import (
     line,
     vertical_line,
 )
-from er_monitor.outputs.formatting import NOTHING, count, counted, highest, sentence, share
+from er_monitor.outputs.formatting import MEASURE_NAMES, NOTHING, count, counted, highest, sentence, share
 from er_monitor.outputs.pages import notices_and_inputs
+from er_monitor.outputs.pages.diff_page import percent
 from er_monitor.outputs.tables import Table
 
 
@@ -32,27 +33,35 @@ def step_folder(number: int) -> str:
 
 
 def tone(trend: Trend) -> str:
-    """Choose the headline's colour. Green needs no `worse` or `unknown` step, and a latest run that is `ok`."""
-    changes = {run.change for run in trend.runs}
-    return "bad" if WORSE in changes else "warn" if UNKNOWN in changes or trend.runs[-1].verdict != OK else "good"
+    """Choose the headline's colour. Green needs no regression, no `unknown` step, and a latest run that is `ok`."""
+    if any(run.regression for run in trend.runs):
+        return "bad"
+    return "warn" if any(run.change == UNKNOWN for run in trend.runs) or trend.runs[-1].verdict != OK else "good"
 
 
 def sentences(trend: Trend) -> list[str]:
     """Say which steps made things worse, and how the latest run stands."""
     runs = trend.runs
     last = runs[-1]
-    worse, unsure = ([run for run in runs if run.change == change] for change in (WORSE, UNKNOWN))
+    worse = [run for run in runs if run.regression]
+    unsure = [run for run in runs if run.change == UNKNOWN]
     steps = counted(len(runs) - 1, "step")
     if worse:
-        lines = [f"{len(worse):,} of {steps} made things worse."]
+        proven = all(run.change == WORSE for run in worse)
+        lines = [f"{len(worse):,} of {steps} {'made things worse' if proven else 'would be stopped as a regression'}."]
     elif unsure:
         lines = [f"{len(unsure):,} of {steps} cannot be judged."]
     else:
         lines = [f"None of {steps} made things worse." if len(runs) > 1 else "One run shows no trend."]
-    lines += [sentence(f"to {run.name}: {run.change_reasons[0]}") for run in (worse or unsure)[:5]]
+    for run in (worse or unsure)[:5]:
+        lines.append(sentence(f"to {run.name}: {run.change_reasons[0]}"))
+        if run.causes and run.merges and run.merges.is_large_loss:
+            lines[-1] += f" The likeliest cause is that {run.causes[0].describe()}."
     lines.append(f"The latest run has {counted(last.black_holes, 'black hole')}, and the verdict {last.verdict}.")
-    if last.ec_is_lower_bound and not last.estimated:
-        lines.append("Precision on a partial sample is optimistic, and EC is a lower bound.")
+    if any(run.ec_is_lower_bound and not run.estimated for run in runs):
+        lines.append("Precision on a partial sample is optimistic.")
+    if any(run.ec_is_lower_bound for run in runs):
+        lines.append("The gold is a sample, so EC is a lower bound.")
     return lines
 
 
@@ -66,16 +75,37 @@ def table(trend: Trend) -> Table:
     rows: list[Sequence[str]] = []
     for run in trend.runs:
         precision, recall, f1 = (run.best_estimate(f"pair_{name}") for name in ("precision", "recall", "f1"))
-        accuracy = [share(precision.value), share(recall.value), _with_interval(f1), count(highest(run.ec))]
-        change = run.change.upper() if run.change == WORSE else run.change or NOTHING
-        sizes = map(count, (run.changed_company, run.records, run.largest_cluster, run.black_holes))
-        rows.append([run.name, change, *sizes, *(accuracy if labelled else [])])
-    header = ["Run", "Step", ">Moved", ">Records", ">Largest", ">Black holes"]
-    note = "Moved: records whose cluster-mates changed. "
-    if labelled:
-        header += [">Precision", ">Recall", ">F1", ">Top EC"]
-        note += "Accuracy is pairwise."
-    return Table("Runs", header, rows, note)
+        top_ec = ("≥ " if run.ec_is_lower_bound and run.ec else "") + count(highest(run.ec))
+        accuracy = [share(precision.value), share(recall.value), _with_interval(f1), top_ec]
+        sizes = map(count, (run.records, run.largest_cluster, run.black_holes))
+        rows.append([run.name, *sizes, *(accuracy if labelled else [])])
+    header = ["Run", ">Records", ">Largest", ">Black holes"]
+    if not labelled:
+        return Table("Runs", header, rows)
+    note = "Accuracy is pairwise, on each run's own records."
+    return Table("Runs", [*header, ">Precision", ">Recall", ">F1", ">Top EC"], rows, note)
+
+
+def _compared_figures(run: TrendRow, measure: str) -> str:
+    moved = (run.change_accuracy or {}).get(measure)
+    return f"{share(moved.before)} → {share(moved.after)}" if moved else NOTHING
+
+
+def steps_table(trend: Trend) -> Table:
+    """Build the table of the steps, with the figures by which each was judged."""
+    runs = trend.runs[1:]
+    measures = [name for name in DECIDING_MEASURES if any(name in (run.change_accuracy or ()) for run in runs)]
+    rows: list[Sequence[str]] = []
+    for run in runs:
+        change = "WORSE" if run.change == WORSE else "REGRESSION" if run.regression else str(run.change)
+        merges = (percent(run.merges.lost), percent(run.merges.gained)) if run.merges else (NOTHING, NOTHING)
+        figures = (_compared_figures(run, measure) for measure in measures)
+        rows.append([run.name, change, *merges, count(run.changed_company), *figures])
+    names = (f">{MEASURE_NAMES.get(name, 'Labelled pairs right')}" for name in measures)
+    note = "Merges, regrouped records and B-cubed F1 are among the records that both runs share."
+    if measures:
+        note += " A step is judged by the figures here, so it can be better while a run's own figure falls."
+    return Table("Steps", ["To", "Verdict", ">Merges lost", ">Gained", ">Regrouped", *names], rows, note)
 
 
 def steps(trend: Trend) -> list[tuple[str, str, TrendRow]]:
@@ -96,12 +126,24 @@ def _measure_trace(runs: list[TrendRow], measure: str, colour: str, name: str) -
     return line(range(len(runs)), [each.value for each in found], colour, name) | {"error_y": errors}
 
 
+def axis_labels(names: list[str]) -> list[str]:
+    """Shorten the names of runs for an axis. If that would make any two alike, each gets its number.
+
+    >>> axis_labels([f"customers-{n}-final-predictions.csv" for n in (1, 2)])
+    ['1: customer…edictions.csv', '2: customer…edictions.csv']
+    """
+    short = [name if len(name) < 23 else f"{name[:8]}…{name[-13:]}" for name in names]
+    if len(set(short)) < len(short):
+        short = [f"{number}: {name}" for number, name in enumerate(short, 1)]
+    return list(map(escape_label, short))
+
+
 def charts(trend: Trend) -> list[Chart]:
-    """Build the charts of accuracy, EC, ED, size and moved records, with a mark at each `worse` step."""
+    """Build the charts of accuracy, EC, ED, size and moved records, with a mark at each regression."""
     runs = trend.runs
-    worse = [at for at, run in enumerate(runs) if run.change == WORSE]
-    marks = [vertical_line(at, RED, "Worse" if at == worse[0] else "") for at in worse]
-    names = [escape_label(run.name if len(run.name) < 23 else f"{run.name[:8]}…{run.name[-13:]}") for run in runs]
+    worse = [at for at, run in enumerate(runs) if run.regression]
+    marks = [vertical_line(at, RED, "Regression" if at == worse[0] else "") for at in worse]
+    names = axis_labels([run.name for run in runs])
     x = list(range(len(runs)))
     axis = {"tickvals": x, "ticktext": names, "tickangle": -30, "ticklabeloverflow": "allow"}
 
@@ -116,9 +158,12 @@ def charts(trend: Trend) -> list[Chart]:
         return [_measure_trace(runs, f"{kind}_{part}", colour, name) for part, colour, name in parts]
 
     ec, ed = [highest(run.ec) for run in runs], [highest(run.ed) for run in runs]
-    worst = [line(x, ec, BLUE, "Highest EC"), line(x, ed, AMBER, "Highest ED")]
+    worst = [
+        line(x, ec, BLUE, "Highest EC (at least)" if any(run.ec_is_lower_bound for run in runs) else "Highest EC"),
+        line(x, ed, AMBER, "Highest ED"),
+    ]
     largest = [line(x, [run.largest_cluster for run in runs], BLUE, "Largest cluster")]
-    moved = [line(x, [run.changed_company for run in runs], BLUE, "Records that changed company")]
+    moved = [line(x, [run.changed_company for run in runs], BLUE, "Records whose cluster-mates changed")]
     return [
         *chart("Pairwise accuracy", "Large clusters weigh most. Bars are 95% intervals.", "Share", accuracy("pair")),
         *chart("B-cubed accuracy", "Each record weighs the same.", "Share", accuracy("bcubed")),
@@ -130,5 +175,5 @@ def charts(trend: Trend) -> list[Chart]:
 
 def text(trend: Trend) -> Group:
     """Render what `trend` prints on a terminal."""
-    shown = notices_and_inputs.notices(trend.notices), table(trend)
+    shown = notices_and_inputs.notices(trend.notices), steps_table(trend), table(trend)
     return Group(terminal.sentences(sentences(trend), tone(trend)), *map(terminal.table, shown))

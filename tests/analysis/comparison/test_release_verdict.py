@@ -126,9 +126,20 @@ def test_answers_decide_with_no_gold():
     assert_holds(diff(good, bad, answers=about_change), {"verdict": "worse", "audited": {"good_merges": {"value": 0}}})
     assert diff(good, bad, answers=about_change, gate={"pair_precision": 0.9})["verdict"] == "same"
     assert diff(good, bad, answers=about_change, gate={"pair_recall": 0.1})["verdict"] == "unknown"
-    as_labels = diff(good, bad, answers=answered(questions(bad, 40)))
+    as_labels = diff(good, bad, answers=answered(questions(good, 40, against=bad)))
     assert (as_labels["verdict"], as_labels["audited"]) == ("worse", None)
     assert codes(as_labels) == ["answers_for_other_clusters"]
+
+
+@pytest.mark.parametrize("asked_about", [0, 1])
+def test_a_sheet_about_one_run_does_not_judge_a_change(asked_about):
+    """AFTER mends five false merges and makes fifty, which a sheet about BEFORE cannot see."""
+    runs = table_of(DOUBLED[:5] + ENTITIES[10:]), table_of(ENTITIES[:20] + DOUBLED[10:])
+    rows = questions(runs[asked_about], 300)
+    answers = [row | {"same": "yes" if row["left"][:-2] == row["right"][:-2] else "no"} for row in rows]
+    found = diff(*runs, answers=answers)
+    assert (found["verdict"], found["accuracy"], found["audited"]) == ("unknown", None, None)
+    assert "cannot judge the change" in found["notices"][0]["message"]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -88,3 +88,28 @@ def test_two_runs_are_held_at_most_and_the_gold_is_read_once(monkeypatch):
 def test_a_trend_needs_a_list(sources):
     with pytest.raises(UsageError, match="list of sources"):
         trend(sources)
+
+
+def test_a_step_shows_the_figures_that_it_was_judged_by(cli, saved):
+    """The step mends a few entities, while new records that are never matched lower the run's own figure."""
+    halves = [half for entity in ENTITIES[:40] for half in (entity[:3], entity[3:])]
+    loners = [[record] for entity in ENTITIES[300:] for record in entity]
+    runs = saved("one", table_of(halves + ENTITIES[40:300])), saved("two", table_of(ENTITIES[:300] + loners))
+    done = cli("trend", *runs, "--gold", saved("gold", GOLD))
+    step = trend(runs, gold=GOLD)["runs"][1]
+    moved = step["change_accuracy"]["bcubed_f1"]
+    assert step["observed"]["bcubed_f1"] < moved["before"] < moved["after"]
+    assert f"{moved['before']:.3f} → {moved['after']:.3f}" in done.out
+    assert "records that both runs share" in done.out
+
+
+@pytest.mark.parametrize("sampling", ["partial", "entities"])
+def test_the_top_ec_of_sampled_gold_is_called_a_lower_bound(cli, saved, sampling):
+    run = saved("run", table_of(ENTITIES))
+    done = cli("trend", run, run, "--gold", saved("gold", GOLD[:600]), "--sampling", sampling)
+    assert ("EC is a lower bound" in done.out, "≥ 1" in done.out) == (True, True)
+
+
+def test_runs_with_one_file_name_are_named_by_their_folders(file):
+    runs = [file(f"release-{n}/predictions.csv", "left,right\na,b\n") for n in (1, 2, 10)]
+    assert [run["name"] for run in trend(runs)["runs"]] == ["release-1", "release-2", "release-10"]
