@@ -49,6 +49,7 @@ class NoticeCode(StrEnum):
     LABELS_ARE_RECORDS = auto()
     BINARY_FIELD = auto()
     OPTION_REPEATED = auto()
+    INCOMPLETE_CHANGES = auto()
 
     # The clusters
     OVER_MERGED = auto()

@@ -12,7 +12,8 @@ import pyarrow.json
 from er_monitor.errors import InputError, quoted
 from er_monitor.inputs.chunk import MAX_LINE_BYTES, TOO_LONG, Chunk, as_bytes
 from er_monitor.inputs.field_text import field_text
-from er_monitor.inputs.formats.envelopes import WRAPPING_KEYS, RowState, ids_of, retraction, unwrapped
+from er_monitor.inputs.formats.debezium import ChangeReader, RowKind
+from er_monitor.inputs.formats.envelopes import WRAPPING_KEYS, unwrapped
 from er_monitor.inputs.formats.json_bulk import read_in_bulk
 from er_monitor.inputs.layout_matching import Catalogue, Layout
 from er_monitor.inputs.read_context import ReadContext
@@ -48,12 +49,13 @@ class JsonLinesParser:
         self._context = context
         self._name = name
         self._dotted = any("." in column for column in context.columns.values())
-        self._changed_roles: set[str] | None = None  # the roles seen in Debezium's changes; None before the first
         self._find = lru_cache(1024)(partial(context.find_layout, catalogue, fixed=False))
+        self.changes = ChangeReader(self._find, context, name)
         self._find_and_report = lru_cache(1024)(self._report)
 
     def _report(self, keys: tuple[str, ...]) -> Layout | None:
         if layout := self._find(keys):
+            self.changes.observe(layout)
             self._context.report_layout(self._name, self._catalogue, layout, fixed=False)
         return layout
 
@@ -122,38 +124,13 @@ class JsonLinesParser:
 
     def _rows(self, item: Any, from_json: bool) -> list[_Row]:
         """Convert an object to rows. An envelope may hold none, or several."""
-        if item is None and self._changed_roles is not None:  # the tombstone that follows a deleted row
-            return []
-        if not isinstance(item, Mapping) or (WRAPPING_KEYS.isdisjoint(item) and not self._dotted):
+        if isinstance(item, Mapping) and WRAPPING_KEYS.isdisjoint(item) and not self._dotted:
             return [self._row(item, from_json)]
-        rows, earlier = [], None
-        for each, state in unwrapped(item, self._context.columns):
-            if state is RowState.PLAIN:
-                rows.append(self._row(each, from_json))
-                continue
-            self._changed_roles = self._changed_roles or set()
-            if state is RowState.REPLACED:
-                earlier = self._previous_roles(each)
-            elif state is RowState.DELETED:
-                rows.append(_Row(retraction(self._previous_roles(each)), {}, {}, False))
-            else:
-                row = self._row(each, from_json)._replace(lists_once=False)
-                self._changed_roles |= row.roles.keys()
-                if earlier and ids_of(earlier) not in ({}, ids_of(row.roles)):  # the update gave the row other ids
-                    rows.append(_Row(retraction(earlier), {}, {}, False))
-                if (time := row.roles.get("time") or "").isdecimal() and len(time) > 14:  # in micro- or nanoseconds
-                    row.roles["time"] = time[: -3 if len(time) < 18 else -6]
-                rows.append(row)
+        rows = []
+        for each, kind in unwrapped(item, self._context.columns, self.changes):
+            row = _Row(each, {}, {}, False) if kind is RowKind.RETRACTION else self._row(each, from_json)
+            rows.append(row._replace(lists_once=False) if kind is RowKind.WRITTEN else row)
         return rows
-
-    def _previous_roles(self, row: Mapping[str, Any]) -> dict[str, str | None]:
-        """Read the roles of a row's earlier version, of which the database may have sent only the key."""
-        for whole in (row, {**row, self._context.columns.get("cluster", "cluster"): None}):
-            if layout := self._find(tuple(map(str, whole))):
-                values = list(whole.values()) + list(layout.constants.values())
-                unsent = dict.fromkeys({"right"} & (self._changed_roles or set()))  # half a pair is no record
-                return unsent | {role: field_text(values[at]) for role, at in layout.columns.items()}
-        return {}
 
     def _row(self, item: Any, from_json: bool) -> _Row:
         if not isinstance(item, Mapping):

@@ -15,11 +15,13 @@ class BookmarkState:
         self._reading = reading
         self._accept_loss = accept_loss
         self._notices: list[list[str]] = []
+        self.remembered: Bookmark = {}  # whatever else the source has learnt about its input
 
     def restore(self, bookmark: Bookmark) -> Bookmark:
         """Restore the state from a bookmark, and return the bookmark's read position."""
         stored = bookmark.get(_KEY, {})
         self._reading.history.scored |= stored.get("scored", False)
+        self.remembered = stored.get("remembered", {})
         for code, message in [] if self._accept_loss else stored.get("doubts", []):
             self.keep_notice(NoticeCode(code), message)
         return {key: value for key, value in bookmark.items() if key != _KEY}
@@ -32,4 +34,5 @@ class BookmarkState:
 
     def with_position(self, position: Bookmark) -> Bookmark:
         """Return the bookmark to store: a read position together with this state."""
-        return position | {_KEY: {"scored": self._reading.history.scored, "doubts": self._notices}}
+        stored = {"scored": self._reading.history.scored, "doubts": self._notices}
+        return position | {_KEY: stored | {"remembered": self.remembered} if self.remembered else stored}

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
     from er_monitor.offline.spark.audit_steps import SparkAudit
 
+_SUPPORTED_MAJOR_VERSION = "4"  # 3.5 has no `DataFrame.toArrow`; `job` uses private attributes that 5 may change
 _NEEDS_HISTORY = "it needs the events in order"
 _NEEDS_FIELDS = "the records' fields are not read there"
 _REFUSED = {
@@ -54,6 +55,14 @@ def _check(sources: Sequence[Any], options: Options) -> None:
             raise UsageError(f"on Spark, give files, folders of parts or data frames, and not {quoted(source)}")
 
 
+def _check_version(what: str, version: str) -> None:
+    if version.partition(".")[0] != _SUPPORTED_MAJOR_VERSION:
+        raise UsageError(
+            f"the audit cannot run on {what} {version}: it needs version {_SUPPORTED_MAJOR_VERSION}.x. "
+            "Use such a cluster with pip install 'er-monitor[spark]', or export the log and replay it on one machine"
+        )
+
+
 def _spark_frames(sources: Sequence[Any], options: Options) -> list[Any]:
     return [each for each in (*sources, options.initial, options.gold) if is_spark_frame(each)]
 
@@ -76,6 +85,13 @@ def audit_on_spark(sources: Sequence[Any], options: Options) -> "SparkAudit":
     _check(sources, options)
     if not find_spec("pyspark"):
         raise UsageError("--spark needs pyspark and Java 17 or later: pip install 'er-monitor[spark]'")
+    import pyspark
+
+    _check_version("pyspark", pyspark.__version__)
+    if not find_spec("pandas"):
+        raise UsageError(
+            "Spark's Arrow functions need pandas, here and on the executors: pip install 'er-monitor[spark]'"
+        )
     from er_monitor.offline.spark.audit_steps import run_audit
     from er_monitor.offline.spark.job import SparkJob
     from er_monitor.offline.spark.report import reporting
@@ -89,6 +105,7 @@ def audit_on_spark(sources: Sequence[Any], options: Options) -> "SparkAudit":
     ):
         if type(spark).__module__.startswith("pyspark.sql.connect"):
             raise UsageError("Spark Connect is not supported; run the audit in a classic session")
+        _check_version("Spark", spark.version)
         log = run_audit(SparkJob(spark), sources, options)
         if write:
             write(log)

@@ -17,6 +17,7 @@ import pytest
 
 from er_monitor import InputError, audit
 from er_monitor.core.aggregate_rules import SUMS, AggregateRules, member_terms
+from er_monitor.offline.spark import entry_point
 from tests.helpers import (
     assert_holds,
     chain,
@@ -197,6 +198,18 @@ def test_a_log_whose_result_cannot_be_known_is_refused(spark, file, text, messag
 def test_options_that_cannot_work_on_spark_are_refused_by_name(cli, file, option):
     done = cli("replay", file("log.csv", "left,right\na,b\n"), "--spark", "local", option)
     assert done.status == 2 and f"{option.partition('=')[0]} cannot be used on Spark" in done.err
+
+
+@pytest.mark.parametrize("version", ["3.5.6", "5.0.0"])
+def test_an_unsupported_spark_is_refused_by_its_version_before_it_starts(cli, file, monkeypatch, version):
+    monkeypatch.setattr("pyspark.__version__", version)
+    result = cli("replay", file("log.csv", "left,right\na,b\n"), "--spark", "local[1]")
+    assert (result.status, f"pyspark {version}: it needs version 4.x" in result.err) == (2, True)
+
+
+def test_a_missing_pandas_is_named_before_spark_starts(cli, file, monkeypatch):
+    monkeypatch.setattr(entry_point, "find_spec", lambda name: name != "pandas")
+    assert "need pandas" in cli("replay", file("log.csv", "left,right\na,b\n"), "--spark", "local[1]").err
 
 
 def test_one_machine_does_without_pyspark_and_spark_names_the_extra(file):

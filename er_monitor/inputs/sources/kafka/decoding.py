@@ -1,7 +1,9 @@
 """Decode Kafka messages into a batch: JSON directly, and messages with a schema frame through the schema registry."""
 
+import json
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from itertools import accumulate, groupby
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from er_monitor.errors import InputError, NotFound, SourceUnavailable, UsageError
 from er_monitor.inputs.chunk import MAX_LINE_BYTES
 from er_monitor.inputs.event_validation import to_batch
+from er_monitor.inputs.formats.envelopes import with_key
 from er_monitor.inputs.formats.json_lines import JsonLinesParser
 from er_monitor.inputs.known_layouts import LOGS
 from er_monitor.inputs.read_context import ReadContext
@@ -21,7 +24,8 @@ if TYPE_CHECKING:
 
 _EXTRA = "pip install 'er-monitor[registry]'"
 _FRAME_BYTES = {b"\0": 5, b"\1": 17}  # frame length by magic byte: a schema's id or its GUID follows
-_FRAME_HEADER = "__value_schema_id"
+# If this many messages have an unknown schema before any gives an event, the settings are wrong, and not the messages.
+_UNKNOWN_TO_STOP = 2
 
 
 def _open_registry(settings: Mapping[str, Any]) -> "Registry | None":
@@ -34,9 +38,9 @@ def _open_registry(settings: Mapping[str, Any]) -> "Registry | None":
     return Registry(settings)
 
 
-def _with_frame(message: Any) -> bytes:
-    """Return a message's value, prefixed with the schema frame if a header carries that."""
-    return (dict(message.headers).get(_FRAME_HEADER) or b"") + message.value
+def _with_frame(message: Any, data: bytes, header: str) -> bytes:
+    """Return a message's key or value, prefixed with its schema frame if a header carries that."""
+    return (dict(message.headers).get(header) or b"") + data if message.headers else data
 
 
 class MessageDecoder:
@@ -48,27 +52,58 @@ class MessageDecoder:
         self._json = JsonLinesParser(LOGS, reading, url)
         self._registry = _open_registry(settings)
         self._has_read = False
+        self._unknown_count = 0
+        self.changes = self._json.changes
 
-    def batch(self, messages: Sequence[Any]) -> Batch:
-        """Decode messages into a batch.
+    def batch(self, messages: Sequence[Any], is_reread: bool = False) -> Batch:
+        """Decode messages into a batch. One that is damaged, or whose schema cannot be found, is an invalid event.
 
-        A message whose schema cannot be found is one invalid event, if the topic has given an event before.
+        Args:
+            messages: The messages, as kafka-python gives them.
+            is_reread: Whether an earlier run has counted them, so that they only show how the topic is read.
 
         Raises:
             SourceUnavailable: The schema registry cannot be reached.
-            NotFound: A schema cannot be found and the topic has given no event yet. The settings are probably wrong,
-                and going on would skip every message.
+            NotFound: Several schemas cannot be found, and the topic has given no event yet. The settings are probably
+                wrong, and going on would skip every message.
         """
-        kept = [message for message in messages if message.value is not None]
-        values = [_with_frame(message) if message.headers else message.value for message in kept]
-        if {value[:1] for value in values}.isdisjoint(_FRAME_BYTES):
-            batch, unknown = self._parse(kept, values), None
-        else:
-            batch, unknown = self._decode(kept, values)
+        texts = [(message, text) for message in messages if (text := self._text(message)) is not None]
+        batches, unknown = [], []
+        for is_text, group in groupby(texts, lambda pair: isinstance(pair[1], bytes)):
+            run, results = zip(*group, strict=True)
+            if is_text:
+                batches.append(self._parse(run, results))
+                continue
+            invalid = [InvalidEvent(self._place(each), str(error)) for each, error in zip(run, results, strict=True)]
+            batches.append(Batch(invalid=invalid))
+            unknown += [bad for bad, error in zip(invalid, results, strict=True) if isinstance(error, NotFound)]
+        batch = joined(batches)
         self._has_read |= len(batch.events) > 0
-        if unknown and not self._has_read:
-            raise unknown
-        return replace(batch, skipped=batch.skipped + len(messages) - len(kept))
+        if unknown and not self._has_read and not is_reread:
+            self._unknown_count += len(unknown)
+            if self._unknown_count >= _UNKNOWN_TO_STOP:
+                raise NotFound(str(unknown[0]))
+        return replace(batch, skipped=batch.skipped + len(messages) - len(texts))
+
+    def _text(self, message: Any) -> bytes | InputError | None:
+        """Return a message as JSON lines, or the reason why it is invalid, or None if it says nothing."""
+        if message.value is None:
+            return with_key(key, None) if (key := self._key(message, True)) else None
+        value = self._unframed(_with_frame(message, message.value, "__value_schema_id"))
+        if message.key and isinstance(value, bytes) and (line := value.strip()) and b"\n" not in line:
+            needs_key = b'"before"' in line or b'"scale"' in line  # decoding every framed key would double the work
+            return with_key(key, line) if (key := self._key(message, needs_key)) else value
+        return value
+
+    def _key(self, message: Any, decode_frame: bool) -> bytes | None:
+        """Return a message's key as a line of JSON if it is an object, as the key of a table's row is."""
+        key = _with_frame(message, message.key or b"", "__key_schema_id")
+        text = self._unframed(key) if decode_frame else key
+        if isinstance(text, bytes) and text.startswith(b"{"):
+            with suppress(ValueError, RecursionError):
+                json.loads(text.decode())
+                return text.replace(b"\n", b" ")
+        return None
 
     def _place(self, message: Any) -> str:
         return f"{self._name}, partition {message.partition}, offset {message.offset}"
@@ -87,22 +122,6 @@ class MessageDecoder:
             raise
         except InputError as error:
             return error
-
-    def _decode(self, messages: list[Any], values: list[bytes]) -> tuple[Batch, NotFound | None]:
-        batches, unknown = [], None
-        decoded = zip(messages, map(self._unframed, values), strict=True)
-        for is_text, group in groupby(decoded, lambda pair: isinstance(pair[1], bytes)):
-            run, results = zip(*group, strict=True)
-            if is_text:
-                batches.append(self._parse(run, results))
-                continue
-            invalid = [
-                InvalidEvent(self._place(message), str(error)) for message, error in zip(run, results, strict=True)
-            ]
-            batches.append(Batch(invalid=invalid))
-            lacking = (bad for bad, error in zip(invalid, results, strict=True) if isinstance(error, NotFound))
-            unknown = unknown or next((NotFound(str(bad)) for bad in lacking), None)
-        return joined(batches), unknown
 
     def _parse(self, messages: Sequence[Any], texts: Sequence[bytes]) -> Batch:
         values = [text.rstrip(b"\n") for text in texts]

@@ -1,8 +1,8 @@
 """Decode Avro, Protobuf and JSON Schema messages to JSON, by Confluent's deserializers (the extra `registry`)."""
 
 import json
-from base64 import b64decode
-from collections.abc import Callable, Iterator, Mapping
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date
 from functools import lru_cache
@@ -23,6 +23,7 @@ Decode = Callable[[bytes], bytes]
 
 _SCHEMAS_KEPT = 1000
 _NO_SUCH_SCHEMA = 40403
+_NO_SUCH_ROUTE = (400, 404, 405)
 
 
 def _as_text(value: object) -> str:
@@ -32,18 +33,31 @@ def _as_text(value: object) -> str:
     return value.isoformat() if isinstance(value, date) else str(value)
 
 
+def _with_base64_decimals(value: Any) -> Any:
+    """Spell the bytes of Debezium's VariableScaleDecimal in base64, as its JSON does."""
+    if not isinstance(value, dict):
+        return value
+    if value.keys() == {"scale", "value"} and isinstance(value["value"], bytes):
+        return value | {"value": b64encode(value["value"]).decode()}
+    return {name: _with_base64_decimals(each) for name, each in value.items()}
+
+
 _to_json = json.JSONEncoder(default=_as_text).encode
 
 
 class _Client(SchemaRegistryClient):
     """A registry client that raises our errors, so that a registry failure is never taken for a bad message."""
 
+    _has_guids = False  # whether it has been seen to look schemas up by GUID, which older registries cannot
+
     @contextmanager
-    def _translating_errors(self) -> Iterator[None]:
+    def _translating_errors(self, not_found: Container[int] = ()) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # its own, those of its HTTP library, and whatever a proxy's page causes
-            if isinstance(error, SchemaRegistryError) and error.error_code == _NO_SUCH_SCHEMA:
+            if isinstance(error, SchemaRegistryError) and (
+                error.error_code == _NO_SUCH_SCHEMA or error.http_status_code in not_found
+            ):
                 raise NotFound("the schema registry does not know its schema; check schema_registry_url") from None
             cause = f"it answers {error.http_status_code}" if isinstance(error, SchemaRegistryError) else error
             raise SourceUnavailable(f"the schema registry at {self.config()['url']} cannot be read: {cause}") from None
@@ -53,8 +67,10 @@ class _Client(SchemaRegistryClient):
             return super().get_schema(*arguments, **options)
 
     def get_schema_by_guid(self, *arguments: Any, **options: Any) -> Any:
-        with self._translating_errors():
-            return super().get_schema_by_guid(*arguments, **options)
+        with self._translating_errors(() if self._has_guids else _NO_SUCH_ROUTE):
+            schema = super().get_schema_by_guid(*arguments, **options)
+        self._has_guids = True
+        return schema
 
     def get_version(self, *arguments: Any, **options: Any) -> Any:
         with self._translating_errors():
@@ -103,6 +119,8 @@ class Registry:
             text = JSONDeserializer(None, None, self._client, config, json_decode=bytes)
             return lambda message: text(message).replace(b"\n", b" ")
         avro = AvroDeserializer(self._client)
+        if "VariableScaleDecimal" in (schema.schema_str or ""):
+            return lambda message: _to_json(_with_base64_decimals(avro(message))).encode()
         return lambda message: _to_json(avro(message)).encode()
 
     @staticmethod

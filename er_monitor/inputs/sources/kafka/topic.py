@@ -3,12 +3,14 @@
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
+from dataclasses import asdict
 from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition, errors
 
-from er_monitor.errors import InputError, NotFound, SourceUnavailable, UsageError
+from er_monitor.errors import InputError, SourceUnavailable, UsageError
+from er_monitor.inputs.formats.debezium import TableShape
 from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.sources.bookmark_state import BookmarkState
 from er_monitor.inputs.sources.interface import Bookmark, Source
@@ -72,6 +74,7 @@ class KafkaTopic(Source):
 
     def read(self, bookmark: Bookmark) -> Iterator[tuple[Batch, Bookmark]]:
         self._positions = self._state.restore(bookmark)
+        self._decoder.changes.shape = TableShape(**self._state.remembered)
         while not self.stop.is_set():
             try:
                 with closing(Connection(self._address, self._settings, self._group)) as connection:
@@ -112,6 +115,7 @@ class KafkaTopic(Source):
                 if (batch := self._decode(reread, fresh)) is None:
                     return
                 self._positions = positions
+                self._state.remembered = asdict(self._decoder.changes.shape)
                 yield batch, self._state.with_position(positions)
             if not self.up and self._follow:
                 log.info("reading %s: %d partitions", self.name, len(partitions))
@@ -132,8 +136,7 @@ class KafkaTopic(Source):
         """Decode the `fresh` messages, retrying while the schema registry is down. Return None if stopped first."""
         while not self.stop.is_set():
             try:
-                with suppress(NotFound):
-                    self._decoder.batch(reread)  # so that the column mapping is known before a new message comes
+                self._decoder.batch(reread, is_reread=True)  # so that the columns are known before a new message comes
                 return self._decoder.batch(fresh)
             except SourceUnavailable as error:
                 self._wait(str(error))

@@ -145,7 +145,7 @@ def test_a_damaged_or_unknown_frame_among_good_ones_is_one_invalid_event(apache_
 
 def test_framed_messages_are_not_skipped_for_want_of_a_setting_or_the_extra(apache_kafka, registry, monkeypatch):
     topic = Topic(apache_kafka.address)
-    send(topic, avro(registry), [ROW])
+    send(topic, avro(registry), [ROW] * 2)
     with pytest.raises(InputError, match=r"offset 0: .*schema_registry_url.*er-monitor\[registry\]"):
         audit(topic.url, on_invalid="skip")
     registry.schemas.clear()

@@ -1,0 +1,22 @@
+CREATE TABLE keyed_by_pair (id_a int, id_b int, score numeric(4,3), time timestamp, PRIMARY KEY (id_a, id_b));
+CREATE TABLE keyed_by_serial (id int PRIMARY KEY, id_a text NOT NULL, id_b text NOT NULL, score float8);
+CREATE TABLE whole_rows (id int PRIMARY KEY, id_a numeric(10,0), id_b numeric(10,0), score numeric, time date);
+ALTER TABLE whole_rows REPLICA IDENTITY FULL;
+CREATE TABLE without_sources (id_a text, id_b text, source_a text NOT NULL, source_b text, score float8, time timestamptz, PRIMARY KEY (id_a, id_b));
+CREATE TABLE members (record text PRIMARY KEY, cluster int NOT NULL, time timestamp(3));
+CREATE PUBLICATION pub FOR ALL TABLES;
+-- The connectors start here.
+INSERT INTO keyed_by_pair VALUES (1, 2, 0.95, '2026-01-01'), (2, 3, 0.9, '2026-01-01'), (4, 5, 0.125, '2026-01-01');
+UPDATE keyed_by_pair SET id_b = 6 WHERE id_a = 1;
+DELETE FROM keyed_by_pair WHERE id_a = 2;
+INSERT INTO keyed_by_serial VALUES (1, 'a', 'b', 0.9), (2, 'x', 'y', 0.9);
+UPDATE keyed_by_serial SET id_b = 'c' WHERE id = 1;
+DELETE FROM keyed_by_serial WHERE id = 2;
+INSERT INTO whole_rows VALUES (1, 1001, 1002, 0.95, '2026-01-01'), (2, 1003, 1004, 0.75, '2026-01-01');
+UPDATE whole_rows SET id_b = 1005 WHERE id = 1;
+DELETE FROM whole_rows WHERE id = 2;
+INSERT INTO without_sources VALUES ('a', 'b', 'crm', 'shop', 0.9, '2026-01-01 00:00Z');
+DELETE FROM without_sources;
+INSERT INTO members VALUES ('a', 1, '2026-01-01'), ('b', 1, '2026-01-01'), ('c', 1, '2026-01-01');
+UPDATE members SET cluster = 2 WHERE record = 'b';
+DELETE FROM members WHERE record = 'c';
