@@ -6,8 +6,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
@@ -19,6 +18,7 @@ import pyarrow as pa
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from er_monitor.errors import SourceUnavailable, UsageError
+from er_monitor.inputs.sources.read_ahead import in_background
 from er_monitor.inputs.sources.sql.address import table_address
 
 _ADDRESS = re.compile(r"(s3a?|gc?s|abfss?)://(?:([^/?:]*:[^?@]*|[^/?@]*)@)?([^/?@]*)/?([^?]*)(?:\?(.*))?", re.I | re.S)
@@ -31,7 +31,7 @@ _REFUSED = re.compile(
 # An object up to this size is fetched in one request, and a larger one in ranges.
 WHOLE_BYTES = 8 * 2**20
 PREFETCHED_OBJECTS = 8
-# A failed read or write is retried for this long. An S3 request times out after SILENCE_SECONDS without data.
+# A failed read or write is retried for this long. A store that is silent for SILENCE_SECONDS has failed.
 RETRY_SECONDS = 30
 SILENCE_SECONDS = 10
 
@@ -76,11 +76,22 @@ def _connect(address: str) -> tuple[Any, str]:
     """
     from pyarrow.fs import FileSystem
 
+    if address.startswith("gs:") and "retry_limit_seconds=" not in address:  # the default is 15 minutes
+        address += f"{'&' if '?' in address else '?'}retry_limit_seconds={SILENCE_SECONDS}"
     system, root = FileSystem.from_uri(address)
     if system.type_name == "s3":
         make, (options,) = system.__reduce__()
         system = make(options | {"connect_timeout": SILENCE_SECONDS, "request_timeout": SILENCE_SECONDS})
     return system, root
+
+
+def _unless_silent(request: Callable[[], Result], probe: Callable[[], object]) -> Result:
+    """Make a request that has no timeout. While it lasts, check with a small `probe` that the store still answers."""
+    answer = in_background(request)
+    while not wait([answer], SILENCE_SECONDS).done:
+        if not wait([answer, in_background(probe)], SILENCE_SECONDS, FIRST_COMPLETED).done:
+            raise TimeoutError(f"Timeout: the store has not answered for {2 * SILENCE_SECONDS} seconds")
+    return answer.result()
 
 
 @dataclass(frozen=True)
@@ -124,12 +135,14 @@ class StorePath:
         """The enclosing prefix."""
         return type(self)(self.store, self.key.parent)
 
-    @contextmanager
-    def _file_system(self) -> Iterator[tuple[Any, str]]:
-        """Yield Arrow's file system and this path in it. Errors in the block are re-raised without credentials."""
+    def _request(self, request: Callable[[Any, str], Result]) -> Result:
+        """Call `request` with Arrow's file system and this path in it. Errors are re-raised without credentials."""
         try:
             system, root = _connect(self.store.address)
-            yield system, "/".join((root.strip("/"), *self.key.parts))
+            path = "/".join((root.strip("/"), *self.key.parts)).lstrip("/")
+            if system.type_name == "s3":
+                return request(system, path)
+            return _unless_silent(lambda: request(system, path), lambda: system.get_file_info(path))
         except FileNotFoundError:
             raise FileNotFoundError(errno.ENOENT, "No such object or prefix", str(self)) from None
         except pa.ArrowNotImplementedError:
@@ -141,19 +154,15 @@ class StorePath:
 
     def _with_retries(self, request: Callable[[Any, str], Result]) -> Result:
         """Make a request, and retry it for `RETRY_SECONDS` unless the store refuses the credentials."""
-
-        def attempt() -> Result:
-            with self._file_system() as (system, path):
-                return request(system, path)
-
         outage = retry_if_exception(lambda error: isinstance(error, StoreError) and not _REFUSED.search(error.cause))
-        return Retrying(sleep, stop_after_delay(RETRY_SECONDS), wait_fixed(1), outage, reraise=True)(attempt)
+        return Retrying(sleep, stop_after_delay(RETRY_SECONDS), wait_fixed(1), outage, reraise=True)(
+            self._request, request
+        )
 
     def _fetch_status(self) -> ObjectStatus | None:
         if self.listed:
             return self.listed
-        with self._file_system() as (system, path):
-            return _status(system.get_file_info(path))
+        return _status(self._request(lambda system, path: system.get_file_info(path)))
 
     def stat(self) -> ObjectStatus:
         """Return the object's status, or raise `FileNotFoundError`."""
@@ -176,8 +185,10 @@ class StorePath:
     def _list(self, recursive: bool) -> Iterator[Self]:
         from pyarrow.fs import FileSelector
 
-        with self._file_system() as (system, path):
-            infos = system.get_file_info(FileSelector(path, allow_not_found=True, recursive=recursive))
+        def request(system: Any, path: str) -> tuple[str, list[Any]]:
+            return path, system.get_file_info(FileSelector(path, allow_not_found=True, recursive=recursive))
+
+        path, infos = self._request(request)
         return (replace(self / info.path[len(path) :].strip("/"), listed=_status(info)) for info in infos)
 
     def iterdir(self) -> Iterator[Self]:

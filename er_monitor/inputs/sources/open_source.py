@@ -11,6 +11,7 @@ from er_monitor.inputs.event_validation import to_batch
 from er_monitor.inputs.known_layouts import LOGS
 from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.row_order import warn_unordered
+from er_monitor.inputs.sources.delta import is_delta
 from er_monitor.inputs.sources.files import Progress, is_plain_text, read_chunks
 from er_monitor.inputs.sources.follow.finished_log import FinishedLog
 from er_monitor.inputs.sources.follow.growing_file import GrowingFile
@@ -101,6 +102,10 @@ def read_finished(
         case SourceKind.DATABASE:
             batches = (to_batch(chunk, reading) for chunk in read_chunks(source, LOGS, reading))
             yield from warn_unordered(batches, source_name(source), reading)
+        case SourceKind.PARTS if is_delta(root := locate(source)):
+            from er_monitor.inputs.sources.delta_order import read_delta_log
+
+            yield from read_delta_log(root, reading, progress)
         case _:
             yield from (to_batch(chunk, reading) for chunk in read_chunks(source, LOGS, reading, progress))
 

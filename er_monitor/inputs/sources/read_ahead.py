@@ -1,6 +1,7 @@
-"""Iterate on a background thread, so that decoding overlaps with the engine's work."""
+"""Work on a background thread: iterate ahead of the engine, or make a call that may have to be abandoned."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty, Full, Queue
 from threading import Event, Thread
@@ -8,6 +9,20 @@ from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 _END = object()
+
+
+def in_background(call: Callable[[], Item]) -> Future[Item]:
+    """Start a call on its own thread. Unlike a thread of an executor, it does not keep Python from exiting."""
+    future: Future[Item] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return future
 
 
 def read_ahead(items: Iterable[Item], patience: float | None = None) -> Generator[Item | None, None, None]:

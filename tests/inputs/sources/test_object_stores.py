@@ -6,6 +6,7 @@ import json
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from urllib.parse import quote
@@ -16,8 +17,10 @@ import pytest
 
 from er_monitor import InputError, audit
 from er_monitor.inputs.sources import object_stores
+from er_monitor.inputs.sources.read_ahead import in_background
 from tests.helpers import assert_holds, fetch, require, wait_for
 from tests.object_store import KEY, SECRET, seaweed
+from tests.servers import json_service
 
 LOG = "left,right,score\nA,X,0.9\nB,Y,0.8\nB,X,0.4\n"
 GOLD = "record,entity\nA,1\nX,1\nB,2\nY,2\n"
@@ -200,13 +203,13 @@ def overwrite_and_delete(delta, address, **options):
 )
 def test_a_delta_table_gives_the_result_of_its_current_rows(delta, cli, tmp_path, configuration):
     expected = overwrite_and_delete(delta, table := tmp_path / "t", configuration=configuration)
-    assert_holds(cli("replay", table, "--json", "--out", tmp_path / "out").json, expected)
+    assert_holds(cli("replay", table, "--columns", "position=seq", "--json", "--out", tmp_path / "out").json, expected)
     assert "version 3 of a Delta table" in (tmp_path / "out/report.html").read_text("utf-8")
 
 
 def test_a_delta_table_in_a_store(delta, s3):
     expected = overwrite_and_delete(delta, "s3://logs/delta", storage_options={"AWS_ALLOW_HTTP": "true"})
-    assert_holds(audit("s3://logs/delta").to_dict(), expected)
+    assert_holds(audit("s3://logs/delta", columns={"position": "seq"}).to_dict(), expected)
     with pytest.raises(InputError, match="is a Delta table"):
         audit("s3://logs/delta/match=true")
 
@@ -231,3 +234,32 @@ def test_pyarrow_still_pickles_an_s3_file_system_as_one_dict_of_options():
     )
     _, (options,) = system.__reduce__()
     assert (options["request_timeout"], options["access_key"]) == (object_stores.SILENCE_SECONDS, "me")
+
+
+@contextmanager
+def broken_server(how):
+    """Yield the port of a server on loopback that never answers, is not there, or is unavailable."""
+    if how == "unavailable":
+        with json_service(lambda *_: (503, {})) as url:
+            yield url.rpartition(":")[2]
+    else:
+        with socket.socket() as server:
+            server.bind(("127.0.0.1", 0))
+            if how == "silent":
+                server.listen()
+            yield server.getsockname()[1]
+
+
+@pytest.mark.parametrize("how", ["silent", "absent", "unavailable"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "gs://anonymous@logs/log.csv?scheme=http&endpoint_override=127.0.0.1:{}",
+        "abfs://account@127.0.0.1:{}/logs/log.csv?enable_tls=false&credential_kind=anonymous",
+    ],
+    ids=["gcs", "azure"],
+)
+def test_google_and_azure_are_given_up_in_time(monkeypatch, url, how):
+    monkeypatch.setattr(object_stores, "SILENCE_SECONDS", 1)
+    with broken_server(how) as port, pytest.raises(InputError, match=r"log\.csv"):
+        in_background(lambda: audit(url.format(port))).result(60)

@@ -3,9 +3,8 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import suppress
-from threading import Thread
 from typing import Any, TypeVar
 
 from kafka import KafkaConsumer, TopicPartition, errors
@@ -13,6 +12,7 @@ from kafka import KafkaConsumer, TopicPartition, errors
 from er_monitor.errors import SourceUnavailable
 from er_monitor.inputs.sources.kafka.library_internals import WRONG_CREDENTIALS, LogListener, new_network_client
 from er_monitor.inputs.sources.kafka.settings import TIMEOUT_MS, TopicAddress
+from er_monitor.inputs.sources.read_ahead import in_background
 
 METADATA_MS = 3000
 # The fallback for Kafka-compatible brokers whose answer to the newest ApiVersions request is malformed.
@@ -101,15 +101,7 @@ class Connection:
 
     def _call_with_timeout(self, call: Callable[[], Result]) -> Result:
         """Run a blocking call with a time limit, and abandon it as soon as the broker refuses the connection."""
-        future: Future[Result] = Future()
-
-        def run() -> None:
-            try:
-                future.set_result(call())
-            except Exception as error:
-                future.set_exception(error)
-
-        Thread(target=run, daemon=True).start()
+        future = in_background(call)
         deadline, listener = time.monotonic() + TIMEOUT_MS / 1000, self.listener
         while not (future.done() or listener.refusal or listener.is_garbled) and time.monotonic() < deadline:
             wait([future], 0.02)
