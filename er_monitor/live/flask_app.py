@@ -110,7 +110,7 @@ def create_app(monitor: LiveMonitor, access: Access) -> Flask:
 def _acknowledge(monitor: LiveMonitor, withdrawn: bool) -> Response:
     """Commit the acknowledgement in the current request, or its withdrawal, with who made it and when."""
     body = request.get_json()
-    names = {key: body[key] for key in ("record", "alert") if key in body} if isinstance(body, dict) else {}
+    names = {key: body[key] for key in ("record", "alert") if body.get(key)} if isinstance(body, dict) else {}
     name = next(iter(names.values()), None)
     if not name or not isinstance(name, str) or not all(_is_count(body.get(key)) for key in ("size", "ec")):
         abort(400, 'Send {"record": "ID"} or {"alert": "ID"}, and perhaps the "size" and "ec" that you saw.')

@@ -64,7 +64,7 @@ class JournalWriter:
         self._lock = RLock()
         self._small: list[Batch] = []
         self._count = self._position = 0
-        self._stored_notes: Json = {}  # what `append` wrote last, so that it writes only changes
+        self._stored_notes: Json = {}  # what `append` wrote last, so that it can skip the values that are the same objects
         self._inodes: dict[Path, int] = {}  # of the files that are open for writing
         with writing(folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -98,7 +98,9 @@ class JournalWriter:
         with self._transaction() as db:
             db.execute("INSERT OR IGNORE INTO arrivals VALUES (?, ?, ?)", [self._count, position, time.time()])
             self._write_notes({"settings": asdict(settings), "checkpoints": to_json(self.checkpoints)})
-        self._inodes = {path: path.stat().st_ino for path in (self._path, Path(f"{self._path}-wal"))}
+        self._inodes = {
+            path: path.stat().st_ino for path in (self._path, Path(f"{self._path}-wal"), self.folder / "lock")
+        }
         self.delete_unused()
 
     def check_files(self) -> None:
@@ -116,7 +118,7 @@ class JournalWriter:
         """Store an entry, its notes and its receipt in one transaction, which is on disk when this returns."""
         events = len(entry.events) if isinstance(entry, Batch) else 0
         values = notes.to_stored()
-        changed = dict(item for item in values.items() if item not in self._stored_notes.items())
+        changed = {name: value for name, value in values.items() if value is not self._stored_notes.get(name, ...)}
         with self._lock:
             count, small = self._count, self._small
             position = self._position + events

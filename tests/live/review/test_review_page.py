@@ -133,7 +133,7 @@ def test_two_labellers_never_replace_or_undo_each_others_answers(review):
         page.keyboard.press("Enter")
     press(ann, "yy")
     review.ends_with("yy", ann)
-    press(bo, "nyn")  # she disagrees on the first, and agrees on the second
+    press(bo, "nyn")  # Bo disagrees on the first, and agrees on the second
     review.ends_with("yyn", bo)
     assert [row["answered_by"] for row in review.rows()[:4]] == ["Ann", "Ann", "'=Bo yz", ""]
     press(ann, "z")
