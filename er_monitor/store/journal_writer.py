@@ -64,7 +64,7 @@ class JournalWriter:
         self._lock = RLock()
         self._small: list[Batch] = []
         self._count = self._position = 0
-        self._stored_notes: Json = {}  # what `append` wrote last, so that it can skip the values that are the same objects
+        self._stored_notes: Json = {}  # what `append` wrote last, so that it skips values that are the same objects
         self._inodes: dict[Path, int] = {}  # of the files that are open for writing
         with writing(folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
