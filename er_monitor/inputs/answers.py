@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
+from er_monitor.analysis.questions.record_sample import GUESSES
 from er_monitor.analysis.questions.tickets import Answers, Pair, Question, unordered
 from er_monitor.errors import InputError, NotFound, UsageError, quoted
 from er_monitor.inputs.chunk import as_bytes
@@ -28,7 +29,8 @@ YES, NO, UNSURE, EMPTY = "yes", "no", "unsure", ""
 _WORDS = {1: YES, 0: NO, UNDECIDED: UNSURE, NO_MATCH_GIVEN: EMPTY}
 
 _NEEDED = ("left", "right", "same")
-_ROLES = (*_NEEDED, "ticket", "question")
+_ROLES = (*_NEEDED, "ticket", "question", "why")
+_IN_SAMPLE = {"drawn": "left", "record": "right"}  # the columns of a sheet from `sample`, and their roles
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 30
 _LAYOUT = KnownLayout("answer sheet", needed={role: role for role in _NEEDED}, optional={"ticket": "ticket"})
@@ -52,6 +54,7 @@ class SheetGrid:
     cells: list[list[str]]
     header: int  # which row that is
     columns: Mapping[str, int]  # by role
+    is_sample: bool = False  # whether `sample` wrote it. Its prefilled guesses count as no answer
     separator: str = ","
     escaped: bool = True  # whether an id may have an apostrophe before it
 
@@ -62,11 +65,13 @@ class SheetGrid:
         title: list[list[str]] = []
         for row in rows:
             names = [cell.strip().lower() for cell in row]
+            if is_sample := _IN_SAMPLE.keys() <= set(names) and "left" not in names:
+                names = [_IN_SAMPLE.get(name, name) for name in names]
             if all(role in names for role in _NEEDED):
                 if twice := [role for role in (*_NEEDED, "ticket") if names.count(role) > 1]:
                     raise InputError(f"{name}: two columns are called `{twice[0]}`; rename the one that is not meant")
                 columns = {role: names.index(role) for role in _ROLES if role in names}
-                return cls(name, [*title, row, *rows], len(title), columns, **details)
+                return cls(name, [*title, row, *rows], len(title), columns, is_sample, **details)
             title.append(row)
             if len(title) > _TITLE_ROWS:
                 break
@@ -101,6 +106,10 @@ class SheetGrid:
         column = self.columns.get(role)
         return row[column].strip() if column is not None and column < len(row) else ""
 
+    def cell_for(self, row: AnswerRow, answer: str) -> str:
+        """Return the text to save for an answer. Taking one back restores the guess in a sheet from `sample`."""
+        return GUESSES.get(self.cell(row.at, "why").lower(), "no?") if self.is_sample and answer == EMPTY else answer
+
     def rows(self) -> list[AnswerRow]:
         """Parse the rows that name a pair. The ticket's ids are used, as a spreadsheet may turn `007` into 7.
 
@@ -121,13 +130,18 @@ class SheetGrid:
 
     def _row(self, at: int) -> AnswerRow | None:
         same, ticket = self.cell(at, "same"), self.cell(at, "ticket")
-        if same.lower() == "same" and self.cell(at, "left").lower() == "left":  # two sheets were pasted together
+        if same.lower() == "same" and self.cell(at, "left").lower() in (
+            "left",
+            "drawn",
+        ):  # two sheets were pasted together
             return None
         question = Question.from_ticket(ticket)
         if ticket and not question:
             raise self._error(at, "the ticket is damaged. Copy it from the sheet as it was drawn, or delete the row")
         left, right = (question.left, question.right) if question else self._shown_ids(at)
-        answer = _parse_answer(same)
+        answer = EMPTY if self.is_sample and same.lower() in ("yes?", "no?") else _parse_answer(same)
+        if self.is_sample and left == right:  # the drawn record itself
+            return None
         if not (left and right):
             if answer in (YES, NO) and (left or right) and same.isalpha():
                 raise self._error(at, "an answer needs both `left` and `right`")
@@ -178,6 +192,8 @@ def read_answers(source: Any, notices: Notices) -> Answers | None:
         return None
     grids = list(_grids(source))
     for grid in grids:
+        if grid.is_sample:
+            raise UsageError(f"{grid.name} is a sheet from `sample`: give it as --gold, with --sampling by-record")
         header = grid.cells[grid.header]
         columns = {role: header[at] for role, at in grid.columns.items()}
         ignored = tuple(name for name in header if name and name not in columns.values())

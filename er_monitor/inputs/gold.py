@@ -57,7 +57,7 @@ def entity_labels(name: str, rows: RowParser) -> pa.Table:
         columns["weight"] = weight = np.where(rows.has("weight"), rows.numbers("weight"), 1.0)
         rows.refuse(~(weight > 0), "weight {} is not a positive number", "weight")
     if "same" in rows.columns:
-        columns |= {"record": unescaped(columns["record"]), "same": rows.text("same")}
+        columns |= {"record": unescaped(columns["record"]), "same": rows.text("same"), "why": rows.text("why")}
     rows.raise_if_invalid()
     labels = rows.text("entity")
     unlabelled = is_missing_word(labels) & ~rows.has("same")

@@ -116,7 +116,7 @@ GOLD = Catalogue(
     "--gold-columns",
     "record=NAME,entity=NAME for entities, or left=NAME,right=NAME,match=NAME for labelled pairs",
     [
-        KnownLayout("sample sheet", _same_names("record entity same drawn"), other_columns="*"),
+        KnownLayout("sample sheet", _same_names("record entity same drawn"), {"why": "why"}, other_columns="*"),
         KnownLayout(
             "entities",
             {"record": "record|unique_id", "entity": "entity"},

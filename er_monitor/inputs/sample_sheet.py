@@ -1,11 +1,13 @@
 """The reader of labelled sheets from `er-monitor sample`, which are used as gold."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from er_monitor.analysis.questions.record_sample import CLUSTER_MATE, DRAWN, NEAR_MISS
 from er_monitor.errors import InputError, quoted
 from er_monitor.inputs.read_context import ReadContext
-from er_monitor.inputs.value_parsing import booleans
+from er_monitor.inputs.value_parsing import UNDECIDED, booleans, mask
 from er_monitor.notices import NoticeCode
 
 
@@ -17,23 +19,36 @@ def unescaped(ids: pa.StringArray) -> pa.StringArray:
 def confirmed_rows(name: str, sheet: pa.Table, reading: ReadContext) -> pa.Table:
     """Return the `record` and `entity` of the rows marked yes. Draws that share a record are one entity.
 
+    A row that is marked unsure counts as the pipeline guessed it.
+
     Raises:
-        InputError: If a row is marked neither yes nor no.
+        InputError: If a row is not marked yes, no or unsure.
     """
     marks = sheet["same"].combine_chunks()
+    why = pc.utf8_lower(pc.utf8_trim_whitespace(sheet["why"].combine_chunks()))
     same, unknown = booleans(pc.utf8_rtrim(marks, "?"))
-    if (unclear := unknown | (same < 0)).any():
+    unsure = booleans(marks)[0] == UNDECIDED
+    if (unclear := (unknown | (same < 0)) & ~unsure).any():
         row = int(unclear.argmax())
         raise InputError(
             f"{name}: `same` must be yes or no for {quoted(sheet['record'][row])}, not {quoted(marks[row])}"
         )
-    if guesses := pc.sum(pc.ends_with(marks, "?")).as_py():
+    unchecked = unsure | mask(pc.ends_with(marks, "?"))
+    if unchecked.any():
         reading.notices.add(
             NoticeCode.UNCHECKED_LABELS,
-            f"{name}: {guesses:,} rows still end in a question mark. They are the pipeline's own guesses, "
-            "and will flatter it until someone has checked them",
+            f"{name}: {unchecked.sum():,} rows still end in a question mark, or are unsure. They count as the pipeline "
+            "guessed them, and will flatter it until someone has checked them",
         )
-    return merge_entities_sharing_records(sheet.filter(same == 1))
+    together = mask(pc.is_in(why, pa.array([DRAWN, CLUSTER_MATE])))
+    searched = ~together & mask(pc.not_equal(why, NEAR_MISS)) & ~unchecked
+    if not searched.any() or not together.any():  # with no `why` at all, nothing shows a search
+        reading.notices.add(
+            NoticeCode.RECALL_UPPER_BOUND,
+            f"{name}: recall and F1 are only upper bounds, as no checked row comes from a search for matches that "
+            "the matcher never compared. `sample --records TABLE` lists such look-alikes",
+        )
+    return merge_entities_sharing_records(sheet.filter(np.where(unsure, together, same == 1)))
 
 
 def merge_entities_sharing_records(table: pa.Table) -> pa.Table:

@@ -23,7 +23,7 @@ from er_monitor.inputs.sources.open_source import source_name
 from er_monitor.inputs.sources.staged_upload import staged
 from er_monitor.notices import Notices, log
 from er_monitor.offline.comparison import compare, compare_series
-from er_monitor.offline.draw_questions import draw_questions
+from er_monitor.offline.draw_questions import draw_questions, draw_sample
 from er_monitor.offline.provenance import provenance
 from er_monitor.offline.replay import replay as replayed
 from er_monitor.offline.replayed_run import Run
@@ -31,10 +31,10 @@ from er_monitor.offline.report_folder import Audit, create_out_folder, remove_st
 from er_monitor.offline.spark.entry_point import audit_on_spark, is_for_spark
 from er_monitor.offline.stability import measure_units
 from er_monitor.options import Options, each_given
-from er_monitor.outputs.exports import json_lines, write_sample_sheet
+from er_monitor.outputs.exports import json_lines
 from er_monitor.outputs.formatting import score
 from er_monitor.outputs.pages.notices_and_inputs import path_shown
-from er_monitor.outputs.question_sheet import fields_by_id, write_questions
+from er_monitor.outputs.question_sheet import fields_by_id, write_questions, write_sample
 
 if TYPE_CHECKING:
     from er_monitor.offline.spark.audit_steps import SparkAudit
@@ -225,15 +225,17 @@ def _with_sheet(result: T, options: Options, write: Callable[[IO[str]], None]) -
 def sample(sources: Sources, options: Options, progress: Progress | None = None) -> CommandResult[samples.RecordSample]:
     """Draw a sheet to label."""
     _check_sheet(options)
-    result = samples.sample(replayed(sources, options, progress=progress).view, options.size, options.seed)
+    run = replayed(sources, options, progress=progress, all_fields=True)
+    result = draw_sample(run, options)
     if result.clusters_cut_short:
         log.warning("%d draws list only their %d nearest cluster-mates", result.clusters_cut_short, samples.MOST_MATES)
     log.info(
-        "drew %d records. In the column `same`, put yes or no for whether each record is the drawn one's entity, and "
-        "add rows for any that are missing. Then use the sheet with --gold SHEET --sampling by-record",
+        "drew %d records. In the column `same`, put yes or no for whether each record is the drawn one's entity, by "
+        "hand or with `er-monitor review`. Then use the sheet with --gold SHEET --sampling by-record",
         result.draws,
     )
-    return _with_sheet(result, options, lambda file: write_sample_sheet(file, result.rows))
+    ids = [row.record for row in result.rows]
+    return _with_sheet(result, options, lambda file: write_sample(file, result.rows, fields_by_id(run.records, ids)))
 
 
 @_with_remote_output

@@ -1,4 +1,4 @@
-"""The work of the `questions` command: replay one run or two, and draw a sheet about them."""
+"""The work of the `questions` and `sample` commands: replay one run or two, and draw a sheet about them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,14 +14,18 @@ from er_monitor.analysis.questions.pair_sampling import (
     check_size,
     shuffled_sheet,
 )
+from er_monitor.analysis.questions.record_sample import RecordSample, sample
 from er_monitor.analysis.questions.run_estimates import matching_draws
 from er_monitor.analysis.questions.tickets import PRECISION, RECALL
 from er_monitor.errors import UsageError
+from er_monitor.inputs.records.uncompared import uncompared_ids
 from er_monitor.notices import log
 from er_monitor.offline.comparison import add_uncompared_to_both
 from er_monitor.offline.replay import replay
 from er_monitor.offline.replayed_run import Run
 from er_monitor.options import Options
+
+_NO_SEARCH = "with no --records to search, this sheet can give only an upper bound on recall"
 
 
 def draw_questions(
@@ -70,9 +74,9 @@ def _about_recall(run: Run, options: Options) -> QuestionSheet:
     from er_monitor.analysis.questions.recall_sampling import RecallPool, ask_about_recall  # scipy is slow to load
 
     if not run.records.has_fields:
-        log.warning("with no --records to search, this sheet can give only an upper bound on recall")
+        log.warning(_NO_SEARCH)
     rng = np.random.default_rng(options.seed)
-    pool = RecallPool.of(run.view, run.records, uncompared_ids(run), rng)
+    pool = RecallPool.of(run.view, run.records, uncompared_in(run), rng)
     if run.answers and any(draw.about == PRECISION for draw in matching_draws(run.view, run.answers)):
         questions = pool.questions(options.size, rng)
     else:
@@ -80,8 +84,19 @@ def _about_recall(run: Run, options: Options) -> QuestionSheet:
     return shuffled_sheet(questions, options.seed, rng)
 
 
-def uncompared_ids(run: Run) -> pa.StringArray:
-    return pa.array([], pa.string())
+def draw_sample(run: Run, options: Options) -> RecordSample:
+    """Draw the records of `sample`, each with its candidates."""
+    if not run.records.has_fields:
+        log.warning(_NO_SEARCH)
+    return sample(run.view, options.size, options.seed, run.records, uncompared_in(run))
+
+
+def uncompared_in(run: Run) -> pa.StringArray:
+    """Return the ids of the rows of `--records` that the run's log never names."""
+    ids = uncompared_ids(run.view, run.records.table) if run.records.table else pa.array([], pa.string())
+    if len(ids):
+        log.info("%s rows of --records are not in the log, and count as clusters of one", f"{len(ids):,}")
+    return ids
 
 
 _TOPICS = {PRECISION: _about_precision, RECALL: _about_recall}

@@ -135,5 +135,7 @@ class Run:
                 "a sweep goes by scores alone, but this log has a `match` column, which outranks --threshold in a "
                 "replay. To get these figures, set the threshold in the pipeline, or drop that column",
             )
-        found = sweep(self.view, thresholds, self.context, brief)
+        if self.answers and not brief:
+            estimate_from_answers(self.view, self.answers, self.notices)  # for its notices
+        found = sweep(self.view, thresholds, self.context, brief, self.answers)
         return replace(found, current=None) if self.has_match_values else found

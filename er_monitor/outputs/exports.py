@@ -1,19 +1,16 @@
-"""Machine-readable outputs: JSON, JSON Lines, `timeline.csv` and the sheet of `sample`."""
+"""Machine-readable outputs: JSON, JSON Lines and `timeline.csv`."""
 
 import csv
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
 from pathlib import Path
-from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from er_monitor.analysis.overview.timeline import TimelinePoint
-from er_monitor.analysis.questions.record_sample import SampleRow
 from er_monitor.json_conversion import to_json
 
 # What a spreadsheet would run as a formula, or rewrite as a number or a date.
@@ -55,13 +52,3 @@ def write_timeline(path: Path, points: list[TimelinePoint]) -> None:
     """Write the timeline as CSV, with a row for each point."""
     with path.open("w", newline="") as file:
         csv.writer(file).writerows([TimelinePoint._fields, *points])
-
-
-def write_sample_sheet(file: IO[str], rows: list[SampleRow]) -> None:
-    """Write the sheet of `sample` as CSV."""
-    writer = csv.DictWriter(file, [column.name for column in fields(SampleRow)], lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(
-        vars(row) | {"drawn": escape_for_spreadsheet(row.drawn), "record": escape_for_spreadsheet(row.record)}
-        for row in rows
-    )

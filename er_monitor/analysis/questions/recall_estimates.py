@@ -19,12 +19,8 @@ THRESHOLD = "threshold"
 BLOCKING = "blocking"
 
 # Missed pairs look less alike than the matched ones on which the reach is measured. The low end of recall assumes that
-# the search reaches only this share of what was measured. docs/questions.md has the figures behind it.
+# the search reaches only this share of what was measured. docs/question-method.md has the figures behind it.
 REACH_OF_MISSED = 0.9
-LEAST_REACH = 0.01
-
-# The high end allows for one more yes, this share of the sheet further down the ranks than the last one.
-FURTHER = 0.1
 
 
 @dataclass(frozen=True)
@@ -55,6 +51,15 @@ def usable(answers: Answers, draws: Sequence[SheetDraw]) -> list[SheetDraw]:
     return [draw for draw in draws if draw.searched] or draws
 
 
+def largest_share(answers: Answers, draw: SheetDraw) -> float:
+    """Return the most that one yes may weigh in a point estimate, as a `pair_share`: twice the second heaviest.
+
+    A lone yes far down the ranks, or a slip, would otherwise decide the value. Intervals use the full weights.
+    """
+    shares = sorted(each.pair_share for each in answers.questions if each.draw == draw and answers.same.get(each.pair))
+    return 2 * shares[-2] if len(shares) > 1 else 1
+
+
 def missed_count(answers: Answers, draws: Sequence[SheetDraw], part: Weight = lambda _: 1) -> Bounds:
     """Estimate the true pairs among the candidates, with a 95% gamma interval (after Fay and Feuer).
 
@@ -75,7 +80,8 @@ def missed_count(answers: Answers, draws: Sequence[SheetDraw], part: Weight = la
         yes = np.array([answers.same[question.pair] for question in clear])
         counted = weight * yes * [part(question) for question in clear]
         uncertain = 1 - np.array([question.chance for question in clear]).clip(0, 1)
-        value += np.interp(np.arange(draw.asked), [question.rank for question in clear], counted).sum()
+        trimmed = counted * np.minimum(1, scale * largest_share(answers, draw) / weight)
+        value += np.interp(np.arange(draw.asked), [question.rank for question in clear], trimmed).sum()
         seen += counted.sum()
         if len(clear) < draw.asked:
             outside = sum(
@@ -83,8 +89,8 @@ def missed_count(answers: Answers, draws: Sequence[SheetDraw], part: Weight = la
             )
             unknown += max(0, scale * (1 - outside) - weight.sum())
         variance += (np.diff(counted * np.sqrt(uncertain), append=0) ** 2).sum() / 2
-        further = min(np.flatnonzero(yes).max(initial=0) + int(FURTHER * len(clear)), len(clear) - 1)
-        step = max(step, (weight * uncertain)[: further + 1].max())
+        # The high end allows for half a yes more, of the greatest weight down to the last one.
+        step = max(step, (weight * uncertain)[: np.flatnonzero(yes).max(initial=0) + 1].max())
     low = _gamma_quantile(seen, variance, 0.025)
     high = _gamma_quantile(seen + step / 2, variance + step**2 / 2, 0.975) + unknown
     return Bounds(float(value), float(min(low, value)), float(max(high, value)))
@@ -96,15 +102,9 @@ def _gamma_quantile(mean: float, variance: float, probability: float) -> float:
     return gammaincinv(mean**2 / variance, probability) * variance / mean if mean and variance > 1e-9 else mean
 
 
-def _reach(draws: Sequence[SheetDraw]) -> float:
-    return max(float(np.mean([draw.reach for draw in draws])), LEAST_REACH)
-
-
-def with_unreached(missed: Bounds, draws: Sequence[SheetDraw]) -> Bounds:
-    """Extend a count among the candidates to all pairs, by the search's reach. Without a search it stays as it is."""
-    if not draws[0].searched:
-        return missed
-    return Bounds(missed.value / _reach(draws), missed.low, missed.high / (_reach(draws) * REACH_OF_MISSED))
+def least_reach(draws: Sequence[SheetDraw]) -> float:
+    """Return the least share of the missed pairs that the searches behind these draws are taken to reach."""
+    return REACH_OF_MISSED * float(np.mean([draw.reach for draw in draws]))
 
 
 def recall_of(
@@ -119,7 +119,9 @@ def recall_of(
         true: How many of those are true.
         part: The share of each question's pair that is to be counted.
     """
-    missed = with_unreached(missed_count(answers, draws, part), draws)
+    missed = missed_count(answers, draws, part)
+    unreached = missed.high * (1 / least_reach(draws) - 1) if draws[0].searched else 0
+    missed = missed._replace(high=missed.high + unreached)
     if not true.value + missed.value:
         return RecallEstimates()
     recall = _propagated(lambda t, m: t / (t + m) if t else 0, true, missed).interval()
@@ -130,9 +132,7 @@ def recall_of(
     # Every rejection is a candidate, so whatever the search cannot reach was lost to blocking.
     rejected = missed_count(answers, draws, lambda question: part(question) * question.compared)
     found = missed_count(answers, draws, lambda question: part(question) * (not question.compared))
-    unreached = missed.value - rejected.value - found.value
-    most_unreached = missed.high * (1 - _reach(draws) * REACH_OF_MISSED)
-    blocked = Bounds(found.value + unreached, found.low, found.high + most_unreached)
+    blocked = found._replace(high=found.high + unreached)
     return RecallEstimates(recall, f1, False, _loss(true, rejected, blocked), _loss(true, blocked, rejected), listed)
 
 

@@ -27,12 +27,13 @@ from er_monitor.notices import log
 JOINED_SHARE = 0.27  # of the questions go to joined pairs
 SEARCHED_CLUSTERS = 6000
 REACH_TRIALS = 500
+LEAST_REACH = 0.5  # a search that finds fewer of the known matches counts as none
 POOLED_PAIRS = 100_000  # if the candidates hold more, a sample of each one's pairs is ranked
 MAX_POOLED_PER_CANDIDATE = 40
 
 # A pair's chance is proportional to (its rank + HEAD * the joined pairs) ** -FALL. The missed pairs may be a tenth or
 # ten times as many as the joined ones, so every order of magnitude of rank needs its share of the questions.
-HEAD = 0.2
+HEAD = 0.1
 FALL = 1.25
 
 
@@ -91,7 +92,14 @@ class RecallPool:
         expansion /= chance[pairs.owner]
         similarities = _similarities(found, pairs, left, right) if found else []
         order = _likeliest_first(population, pairs, similarities, expansion)
-        draw = replace(clusters_draw(view, RECALL), searched=bool(found), reach=found.reach if found else 0.0)
+        reach = found.reach if found else 0.0
+        if found and reach < LEAST_REACH:
+            log.warning(
+                "this sheet can give only an upper bound on recall: the records' fields say so little that the search "
+                "finds only %d%% of the matches that the run has made",
+                100 * reach,
+            )
+        draw = replace(clusters_draw(view, RECALL), searched=reach >= LEAST_REACH, reach=reach)
         return cls(draw, population, left[order], right[order], expansion[order], pairs.compared[order])
 
     def questions(self, size: int, rng: np.random.Generator) -> list[Question]:
@@ -148,7 +156,8 @@ def _search(search: RecordSearch, sampled: Array, rng: np.random.Generator) -> _
     alone = search.vectors(taken_out)
     queries = sparse.vstack([search.centroids(clusters), alone], format="csr")
     cluster, similarity = search.nearest(queries, np.append(clusters, tried))
-    reached = (alone * search.centroids(tried, without=taken_out)).sum(axis=1) > similarity[len(clusters) :, -1]
+    with_mates = (alone * search.centroids(tried, without=taken_out)).sum(axis=1)
+    reached = with_mates > similarity[len(clusters) :, -1] + 1e-4  # a tie with the last neighbour is not found
     # A record that the matcher missed may well lack the fields that the matched ones have.
     reach = min(reached.mean() if len(tried) else 1, search.has_text.mean())
     neighbours = Neighbours(cluster[: len(clusters)], similarity[: len(clusters)])

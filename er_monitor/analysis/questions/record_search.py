@@ -24,6 +24,7 @@ from er_monitor.model import Array
 from er_monitor.notices import log
 
 NEIGHBOURS = 20  # the clusters that are found for each query
+LOOK_ALIKES = 30  # the records that are listed beyond those of the nearest cluster
 
 _HASH_BITS = 18
 _CHARACTERS_PER_FIELD = 500
@@ -104,7 +105,7 @@ class RecordSearch:
 
     @cached_property
     def _idf(self) -> Array:
-        """The inverse document frequency of each hashed trigram, measured on evenly spaced records."""
+        """The weight of each hashed trigram: its inverse document frequency, squared so that rare codes stand out."""
         total = len(self._bytes)
         records = np.arange(0, total, 1 + total // _RECORDS_FOR_IDF)
         holders = np.zeros(2**_HASH_BITS)
@@ -112,7 +113,7 @@ class RecordSearch:
             present = sum(_trigrams(field.take(records[some])) for field in self._fields)
             holders += np.bincount(sparse.csr_array(present).indices, minlength=len(holders))
         common = holders / len(records) > max(_COMMON_SHARE, _COMMON_RECORDS / total)
-        return np.where(common, 0, np.log((1 + len(records)) / holders.clip(1))).astype(np.float32)
+        return np.where(common, 0, np.log((1 + len(records)) / holders.clip(1)) ** 2).astype(np.float32)
 
     def vectors(self, records: Array) -> sparse.csr_array:
         """Return a unit row for each record. A field is divided by the root of its length, so no long one dominates."""
@@ -172,6 +173,24 @@ class RecordSearch:
                 last_message = time.monotonic()
                 log.info("searched %d%% of the clusters", 100 * (clusters[-1] + 1) // len(population.size))
         return best
+
+    def look_alikes(self, ids: pa.StringArray) -> list[list[str]]:
+        """List for each record the members of the clusters that look most like it and its cluster, likeliest first.
+
+        The nearest cluster is listed whole, up to the limit of a centroid, as it may be the rest of a large entity.
+        """
+        population = self.population
+        records = pc.index_in(ids, population.ids).to_numpy()
+        own = np.searchsorted(population.first, records, "right") - 1
+        found = self.nearest(_scaled(self.vectors(records) + self.centroids(own)), own).cluster
+        listed = []
+        for clusters in found:
+            clusters = clusters[clusters >= 0]
+            size = np.minimum(population.size[clusters], _RECORDS_PER_CENTROID)
+            row, nth = ranges(size)
+            members = (population.first[clusters][row] + nth)[: LOOK_ALIKES + size[:1].sum()]
+            listed.append(population.ids.take(members).to_pylist())
+        return listed
 
 
 def _slices(text_bytes: Array) -> Iterator[Array]:

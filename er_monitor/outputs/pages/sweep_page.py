@@ -1,6 +1,6 @@
 """The sentences, table and charts of a threshold sweep."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import ceil
 
 import numpy as np
@@ -9,14 +9,37 @@ from rich.console import Group
 from er_monitor.analysis.thresholds.sweep import Sweep, ThresholdOutcome
 from er_monitor.outputs import terminal
 from er_monitor.outputs.charts import AMBER, BLUE, GREEN, GREY, RED, Chart, PlotlyJson, figure, line, vertical_line
-from er_monitor.outputs.formatting import count, counted, highest, score, share, signed
+from er_monitor.outputs.formatting import NOTHING, count, counted, highest, score, share, signed
 from er_monitor.outputs.pages import notices_and_inputs
+from er_monitor.outputs.pages.accuracy_page import figure_text
 from er_monitor.outputs.tables import Table
+
+_NO_ADVICE = (
+    "No threshold can be recommended without gold that the log matches, or answers about both precision and recall: "
+    "`er-monitor questions --about recall --records TABLE` draws those."
+)
+
+
+def _f1(outcome: ThresholdOutcome) -> str:
+    return figure_text(outcome.accuracy["pair_f1"]) if "pair_f1" in outcome.accuracy else share(outcome.closure_f1)
+
+
+def _best(sweep: Sweep) -> ThresholdOutcome | None:
+    return next((outcome for outcome in sweep.thresholds if outcome.threshold == sweep.recommended), None)
+
+
+def _best_without_black_holes(sweep: Sweep) -> ThresholdOutcome | None:
+    """Return the best threshold above the onset of black holes, if the best of all builds some."""
+    best, onset = _best(sweep), sweep.black_holes_from
+    if not best or not best.black_holes or onset is None:
+        return None
+    safe = (outcome for outcome in sweep.thresholds if outcome.threshold > onset and outcome.closure_f1)
+    return max(safe, key=lambda outcome: outcome.closure_f1 or 0, default=None)
 
 
 def _advice(sweep: Sweep, best: ThresholdOutcome) -> list[str]:
-    basis = "on the labelled pairs" if sweep.recommended_by == "labelled pairs" else sweep.recommended_by
-    found = f"a pairwise F1 after closure of {share(best.closure_f1)} ({basis})"
+    f1 = best.accuracy.get("pair_f1")
+    found = f"a pairwise F1 after closure of {_f1(best)}" + (f", from {f1.source}" if f1 else "")
     gain = sweep.gain
     at = score(best.threshold)
     now = "the log's own decisions" if sweep.current is None else score(sweep.current)
@@ -40,49 +63,53 @@ def _advice(sweep: Sweep, best: ThresholdOutcome) -> list[str]:
 
 def sentences(sweep: Sweep) -> list[str]:
     """Say whether to move the threshold, and where black holes set in."""
-    best = next((outcome for outcome in sweep.thresholds if outcome.threshold == sweep.recommended), None)
-    lines = _advice(sweep, best) if best else ["No threshold can be recommended without gold that the log matches."]
-    if (onset := sweep.black_holes_from) is None:
+    best = _best(sweep)
+    lines = _advice(sweep, best) if best else [_NO_ADVICE]
+    if sweep.black_holes_from is None:
         return [*lines, "No threshold here builds a black hole."]
-    lines.append(f"Black holes set in at {score(onset)} and below.")
+    lines.append(f"Black holes set in at {score(sweep.black_holes_from)} and below.")
     if best and best.black_holes:
-        safe = (outcome for outcome in sweep.thresholds if outcome.threshold > onset and outcome.closure_f1)
         lines.append(f"So the best F1 comes with {counted(best.black_holes, 'suspect cluster')}, to be repaired.")
-        if clean := max(safe, key=lambda outcome: outcome.closure_f1 or 0, default=None):
-            lines.append(f"To have none, use {score(clean.threshold)}, where F1 is {share(clean.closure_f1)}.")
+    if clean := _best_without_black_holes(sweep):
+        lines.append(f"To have none, use {score(clean.threshold)}, where F1 is {_f1(clean)}.")
     return lines
 
 
-def _accuracy(outcome: ThresholdOutcome) -> list[str]:
-    after = {name: each.value for name, each in outcome.estimated.items()} if outcome.estimated else outcome.observed
-    return [
-        share(outcome.decision_accuracy.f1 if outcome.decision_accuracy else None),
-        *(share((after or {}).get(name)) for name in ("pair_precision", "pair_recall")),
-        share(outcome.closure_f1),
-        count(highest(outcome.ec)),
-        count(highest(outcome.ed)),
-    ]
+# The columns about accuracy. One that is empty in every row is left out.
+_COLUMNS: dict[str, Callable[[ThresholdOutcome], str]] = {
+    ">F1 of decisions": lambda each: share(each.decision_accuracy.f1 if each.decision_accuracy else None),
+    ">Precision": lambda each: figure_text(each.accuracy.get("pair_precision")),
+    ">Recall": lambda each: figure_text(each.accuracy.get("pair_recall")),
+    ">F1": _f1,
+    ">Top EC": lambda each: count(highest(each.ec)),
+    ">Top ED": lambda each: count(highest(each.ed)),
+}
 
 
 def table(result: Sweep, most: int = 20) -> Table:
-    """Build a table of about `most` thresholds, including those that the sentences name."""
-    step = ceil(len(result.thresholds) / most)
-    judged = bool(result.recommended_by)
+    """Build a table of about `most` thresholds, with the current one and those that the sentences name."""
+    named = _best(result), _best_without_black_holes(result), None if result.current is None else result.at_current
+    onset = (outcome for outcome in result.thresholds if outcome.threshold == result.black_holes_from)
+    spaced = result.thresholds[:: ceil(len(result.thresholds) / most)]
+    shown = {outcome.threshold: outcome for outcome in (*spaced, *onset, *filter(None, named))}
+    columns = {name: cell for name, cell in _COLUMNS.items() if set(map(cell, shown.values())) != {NOTHING}}
+    columns = columns if result.recommended_by else {}
+    marks = ("current", result.current), ("best", result.recommended)
     rows: list[Sequence[str]] = [
         [
-            ("best " if outcome.threshold == result.recommended else "") + score(outcome.threshold),
+            " ".join([*(mark for mark, at in marks if at == threshold), score(threshold)]),
             count(outcome.largest_cluster),
             count(outcome.black_holes),
-            *(_accuracy(outcome) if judged else []),
+            *(cell(outcome) for cell in columns.values()),
         ]
-        for index, outcome in enumerate(result.thresholds)
-        if index % step == 0 or outcome.threshold in (result.recommended, result.black_holes_from)
+        for threshold, outcome in sorted(shown.items())
     ]
-    gold = [">F1 of decisions", ">Precision", ">Recall", ">F1", ">Top EC", ">Top ED"] if judged else []
-    note = "Precision, recall and F1 are pairwise, after closure. " if judged else ""
-    if result.thresholds[0].ec_is_lower_bound:
-        note += "EC is a lower bound. "
-    return Table("Thresholds", [">Threshold", ">Largest cluster", ">Black holes", *gold], rows, note)
+    notes = []
+    if (best := _best(result)) and (f1 := best.accuracy.get("pair_f1")):
+        notes.append(f"Precision, recall and F1 are pairwise, after closure, from {f1.source}.")
+    if result.thresholds[0].ec_is_lower_bound and ">Top EC" in columns:
+        notes.append("EC is a lower bound.")
+    return Table("Thresholds", [">Threshold", ">Largest cluster", ">Black holes", *columns], rows, " ".join(notes))
 
 
 def _axis(result: Sweep) -> PlotlyJson:
@@ -127,13 +154,14 @@ def charts(result: Sweep) -> list[Chart]:
     if not result.recommended_by:
         return [size]
     decisions = [outcome.decision_accuracy.f1 if outcome.decision_accuracy else None for outcome in outcomes]
-    traces = [
-        along([outcome.closure_f1 for outcome in outcomes], BLUE, "After closure"),
-        along(decisions, AMBER, "Decisions alone"),
-    ]
+    traces = [along([outcome.closure_f1 for outcome in outcomes], BLUE, "After closure")]
+    caption = "Estimated from the answers. Small differences between thresholds are chance."
+    if result.recommended_by != "answers":
+        traces.append(along(decisions, AMBER, "Decisions alone"))
+        caption = "Decisions can look good where the clusters that they build are poor. Trust the F1 after closure."
     f1 = Chart(
         "F1 by threshold",
-        "Decisions can look good where the clusters that they build are poor. Trust the F1 after closure.",
+        caption,
         figure(traces, title, "Pairwise F1", xaxis=axis, yaxis={"range": [0, 1.03]}, shapes=rules),
     )
     return [f1, size]
