@@ -154,22 +154,19 @@ class Watch(LiveMonitor):
         if options.initial is not None and self.state.position and "initial" not in self.committer.notes.bookmarks:
             raise UsageError("--initial only starts a new state folder, and this one holds events already")
         self._housekeeping()
-        key = self.committer.folder.stored.key_digest() if self.committer.folder and self.settings.limits else None
-        self._commit(
-            Batch(),
-            partial(
-                replace,
-                source_addresses=self._addresses,
-                read_options=read_options(options),
-                key_digest=key or self.committer.notes.key_digest,
-            ),
-        )
+        self._commit(Batch(), self._notes_at_start)
         if options.initial is not None:
             source = finished_file("initial", options.initial, self.read_context().for_initial())
             self._follow(FollowedSource(source.name, source, source.name))
         self.records.check_limits()
         self._side_inputs.check()
         self.state.publish(ready=True)
+
+    def _notes_at_start(self, notes: Notes) -> Notes:
+        """Return the notes with this run's sources, its options on how to read, and its digest key."""
+        if self.committer.folder and self.settings.limits:
+            notes = replace(notes, key_digest=self.committer.folder.stored.key_digest())
+        return replace(notes, source_addresses=self._addresses, read_options=read_options(self._options))
 
     def _start(self, name: str, work: Callable[[Event], None]) -> Thread:
         thread = Thread(target=work, args=[self.stop], name=name, daemon=True)
@@ -209,7 +206,7 @@ class Watch(LiveMonitor):
         self._retry_until_written(partial(self.committer.commit, entry, update))
 
     def _retry_until_written(self, write: Callable[[], None]) -> None:
-        """Call `write` until there is room on the disk and in the engine. Any other error is raised at once."""
+        """Call `write` until it no longer raises `WriteFailed`. Any other error is raised at once."""
         while True:
             self.state.heartbeat = time.monotonic()
             try:
@@ -232,12 +229,10 @@ class Watch(LiveMonitor):
             notes = self._posts.notes_after(batch, None, notes)
             if refused:
                 return replace(notes, posts_refused=notes.posts_refused + 1)
+            if not len(batch.events):
+                return notes
             scored = bool(np.any((batch.events.kind == DECISION) & ~np.isnan(batch.events.score)))
-            return (
-                replace(notes, posts_refused=0, posts_scored=notes.posts_scored or scored)
-                if len(batch.events)
-                else notes
-            )
+            return replace(notes, posts_refused=0, posts_scored=notes.posts_scored or scored)
 
         try:
             with self._health.track_write(POSTS):

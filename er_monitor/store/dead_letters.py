@@ -90,7 +90,8 @@ def _parse(line: bytes) -> tuple[str, dict[str, str]]:
     except ValueError:
         return "", {}
     _, *parts = _CELL_START.split(row["text"]) if _FIRST_CELL.match(row["text"]) else [""]
-    return row["cause"], {role: cell.strip() for role, cell in zip(parts[::2], parts[1::2], strict=True)}
+    cells = {role: cell.strip() for role, cell in zip(parts[::2], parts[1::2], strict=True)}
+    return row["cause"], cells if 2 * len(cells) == len(parts) else {}  # a role that repeats was a cell's own text
 
 
 def _mention_in_cell(role: str, cells: dict[str, str], cause: str, whole: set[str], unsourced: set[str]) -> _Mention:
@@ -104,13 +105,13 @@ def _mention_in_cell(role: str, cells: dict[str, str], cause: str, whole: set[st
         return _Mention.POSSIBLE if any(refused or not piece.isdecimal() for piece in suspects) else _Mention.NONE
     names = {cell, cell.removesuffix(".0")}
     if source := cells.get(_SOURCE_ROLES[role]):
-        return (
-            _Mention.CERTAIN if any(f"{source}:{name}"[:_CELL_CHARACTERS] in whole for name in names) else _Mention.NONE
-        )
+        names, pieces = ({f"{source}:{name}"[:_CELL_CHARACTERS] for name in each} for each in (names, pieces))
+        possible = not whole.isdisjoint(pieces) or (":" in cell and cell in whole)
+    else:  # with --sides, the source is not in the row
+        possible = not (whole.isdisjoint(pieces) and unsourced.isdisjoint(pieces | names))
     if not whole.isdisjoint(names):
         return _Mention.CERTAIN
-    pieces |= names  # with --sides, the source is not in the row
-    return _Mention.NONE if whole.isdisjoint(pieces) and unsourced.isdisjoint(pieces) else _Mention.POSSIBLE
+    return _Mention.POSSIBLE if possible else _Mention.NONE
 
 
 def _unquoted(text: str) -> str:

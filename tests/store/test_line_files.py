@@ -135,3 +135,28 @@ def test_an_erasure_that_fails_leaves_the_file_whole(tmp_path):
     letters.erase(list("0123456789"))
     letters.erase(["7"])
     assert rows(path) == []
+
+
+@pytest.mark.parametrize(
+    ("record", "text", "cause", "counts"),
+    [
+        ("7", "left=7000 right=7001 score=NaN", "", (0, 0)),
+        ("7", "left=a right=b score=x match=7", "", (0, 0)),
+        ("7", "left=7 left_source=crm right=b", "", (0, 0)),
+        ("crm:7", "left=7 left_source=web right=70 right_source=crm", "", (0, 0)),
+        ("7", "left=7.0 right=b score=x", "", (1, 0)),
+        ("7", "record=a cluster=7 time=x", "", (1, 0)),
+        ("crm:7", "left=7 left_source=crm right=b", "", (1, 0)),
+        ("crm:7", "left=7 right=b score=x", "", (1, 1)),  # perhaps read with --sides
+        ("crm:7", "left=6,7 left_source=crm", "", (1, 1)),
+        ("7", "left=6,7 right=b", "", (1, 1)),
+        ("7", "left=a right=0.9 score=7", "score '7' is outside [0, 1]", (1, 1)),
+        ("7", "left=7 right=x left=y", "", (1, 1)),
+        ("a b=c", "left=a b=c right=d score=x", "", (1, 1)),
+        ("7", "6,8,0.97,9,0.8", "5 fields", (1, 1)),
+    ],
+)
+def test_erasure_tells_lines_that_name_a_record_from_those_that_may(record, text, cause, counts, tmp_path):
+    letters = DeadLetters(path := tmp_path / "invalid.jsonl")
+    append(letters, [InvalidEvent("line 1", cause, text)])
+    assert (letters.erase([record]), len(rows(path))) == (counts, 1 - counts[0])
