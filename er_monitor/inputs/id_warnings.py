@@ -78,9 +78,9 @@ class CaseCheck:
                 self._ids_left = 0
                 notices.add(
                     NoticeCode.IDS_DIFFER_BY_CASE,
-                    f"{name}: ids that differ only by case, such as the spellings of "
-                    f"{quoted(distinct[int((folded == clashes[0]).argmax())].as_py().lower())}, are read as different "
-                    "records. If they are one, as e-mail addresses are, write the ids in lower case",
+                    f"{name}: ids that differ only by case, such as "
+                    f"{quoted(distinct[int((folded == clashes[0]).argmax())])} and another, are read as "
+                    "different records. If they are one, as e-mail addresses are, write ids in lower case",
                     about=name,
                 )
         elif len(self._waiting) > 256:  # events that come one at a time

@@ -100,7 +100,7 @@ LOGS = Catalogue(
         KnownLayout("records", _same_names("record op"), _EVENT, closed=True, native=True),
         KnownLayout("pairs", _SIDED_IDS, _DECISION, native=True),
         # Beside a score, a label is likelier the truth than the matcher's decision.
-        KnownLayout("pairs", _SIDED_IDS, _PAIR_SOURCES | {"match": "label"}, closed=True),
+        KnownLayout("pairs", _SIDED_IDS, _DECISION | {"score": "", "match": "label"}, native=True),
         KnownLayout(
             "member lists",
             _MEMBERS,

@@ -70,6 +70,8 @@ def expand_members(chunk: Chunk, label_role: str) -> Chunk:
     sizes = pc.list_value_length(lists).fill_null(0).to_numpy()
     # In JSON Lines, an object without the key is some other event, and keeps its one row.
     other = np.zeros(len(chunk), bool) if chunk.fixed else given.is_null().to_numpy(zero_copy_only=False)
+    if chunk.reparse and not (sizes + other).all():  # to drop empty rows, and to number the lines of errors
+        return expand_members(chunk.reparse(), label_role)
     parent = np.repeat(np.arange(len(chunk)), sizes + other)
     is_member = ~other[parent]
 
@@ -85,8 +87,6 @@ def expand_members(chunk: Chunk, label_role: str) -> Chunk:
         columns[label_role] = members.take(pa.array(firsts, mask=~is_member))
     # A line that could not be read comes before the row that has its number.
     lost = [*chunk.unreadable, *(InvalidEvent(chunk.origin(row), cause, after=row) for row, cause in errors.items())]
-    if errors and chunk.reparse:
-        return expand_members(chunk.reparse(), label_role)
     reparse = chunk.reparse
     return replace(
         chunk,

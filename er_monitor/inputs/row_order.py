@@ -65,13 +65,15 @@ class _Conflicts:
 def warn_unordered(batches: Iterable[Batch], name: str, context: ReadContext) -> Iterator[Batch]:
     """Pass on the batches of a table, sorted by `order_column`. At their end, warn if that left the result open."""
     conflicts = _Conflicts(context.cutoff)
-    for batch in batches:
-        conflicts.add(batch.events)
-        yield batch
-    if conflict := conflicts.describe():
-        context.notices.add(
-            NoticeCode.UNORDERED_ROWS,
-            f"{name}: the result may be wrong, as {conflict}, and nothing says which row came last. A table has no "
-            "order of its own; name a column that gives one with --columns position=NAME or time=NAME",
-            about=name,
-        )
+    try:
+        for batch in batches:
+            conflicts.add(batch.events)
+            yield batch
+    finally:  # --until stops reading early
+        if conflict := conflicts.describe():
+            context.notices.add(
+                NoticeCode.UNORDERED_ROWS,
+                f"{name}: the result may be wrong, as {conflict}, and nothing says which row came last. A table has "
+                "no order of its own; name a column that gives one with --columns position=NAME or time=NAME",
+                about=name,
+            )

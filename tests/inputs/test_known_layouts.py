@@ -54,6 +54,7 @@ LOG_TABLES = [
     ("pairs", "left,right,matchResult / a,b,Match / a,b,unsure", {"clusters": 1, "skipped": 1}),
     ("pairs", "left,right,score,match / a,b,0.9, / b,c,NA,no / c,d,,1E+00", {"decisions": 3, "accepted": 2}),
     ("pairs", "left_id,right_id,label / a,b,1 / b,c,0", {"accepted": 1}),
+    ("pairs", "id_left,id_right,label,note / a,b,1,seen 2x / b,c,0,", {"accepted": 1}),
     ("pairs", "id_left,id_right,score / a,b,0.9 / b,c,0.1", {"accepted": 1}),
     ("member lists", 'MatchId,ProfileIds / m1,"[""p1"", ""p2""]" / m2,[]', {"records": 2, "clusters": 1, "skipped": 1}),
     ("pairs", ",left,right,score / 0,a,b,0.9", {"accepted": 1}),

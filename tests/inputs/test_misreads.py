@@ -207,6 +207,18 @@ def test_an_outer_join_as_gold(file):
     )
 
 
+def test_null_ids_in_events_that_are_added_one_by_one():
+    monitor = Monitor(null_ids="NA")
+    for left in "ab":
+        monitor.add(left=left, right="NA", score=1.0)
+    assert_holds(monitor.snapshot().to_dict(), {"records": 2, "largest_cluster": 1})
+
+
+def test_a_label_beside_a_score_does_not_decide(replay):
+    found = replay("left_id,right_id,score,label / a,b,0.9,0 / b,c,0.9,1").json
+    assert (found["accepted"], codes(found)) == (2, ["unused_column"])
+
+
 def test_a_restart_remembers_null_ids(file, tmp_path):
     log = file("log.csv", lines("left,right,score / a,NA,NA"))
     with in_thread(log, state=str(tmp_path / "state"), null_ids=["NA"]) as (_, http):
@@ -289,7 +301,7 @@ def test_member_lists_equal_one_row_for_each_record(file, tmp_path, seed):
 
 
 def test_a_broken_list_is_invalid_and_names_its_line(replay):
-    log = 'cluster,members / 1,a|b /  / 2,"[""c"", " / 3,d|e'
+    log = 'cluster,members / 1,a|b / , / 2,"[""c"", " / 3,d|e'
     assert "line 4: members is not a list" in replay(log).err
     assert_holds(replay(log, "--on-invalid", "skip").json, {"records": 4, "invalid": 1, "skipped": 0})
 

@@ -2,13 +2,14 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 POSTGRESQL, DUCKDB, SQLITE = "postgresql", "duckdb", "sqlite"
 
-_SUFFIXES = {".sqlite": SQLITE, ".sqlite3": SQLITE, ".db": SQLITE, ".duckdb": DUCKDB, ".ddb": DUCKDB}
+_SUFFIXES = {".sqlite": SQLITE, ".sqlite3": SQLITE, ".duckdb": DUCKDB, ".ddb": DUCKDB}
 # Other databases are recognised only so that their refusal shows no password.
 _URL = re.compile(
     r"(?:jdbc:)?(postgres(?:ql)?|mysql|mariadb|mssql|sqlserver|oracle|snowflake|redshift|clickhouse|bigquery|mongodb)"
@@ -48,10 +49,14 @@ class TableAddress:
         return f"{self.database}#{self.table}" if self.table else self.database
 
     @property
-    def files(self) -> list[Path]:
-        """The database's file and its write-ahead log, as far as they exist. A server has none."""
-        names = [] if self.url else [self.database + suffix for suffix in ("", "-wal", ".wal")]
-        return [path for path in map(Path, names) if path.is_file()]
+    def file_stamps(self) -> list[tuple[int, int]]:
+        """The modification time and size of the database's file and of its write-ahead log. A server has none."""
+        stamps = []
+        for suffix in () if self.url else ("", "-wal", ".wal"):
+            with suppress(OSError):
+                status = Path(self.database + suffix).stat()
+                stamps.append((status.st_mtime_ns, status.st_size))
+        return stamps
 
     def redacted(self, error: object) -> str:
         """Return the first line of a client's message, without the password."""
@@ -73,19 +78,22 @@ def table_address(source: object) -> TableAddress | None:
             kind = _kind_of_file(Path(text[:cut]))
             return TableAddress(kind, text[:cut], text[cut + 1 :]) if kind else None
     path, _, table = text.rpartition("#")
-    kind = None if "://" in path else _SUFFIXES.get(Path(path).suffix.lower())
+    kind = None if "://" in path else (_SUFFIXES | {".db": SQLITE}).get(Path(path).suffix.lower())
     return TableAddress(kind, path, table) if kind else None
 
 
 def _kind_of_file(path: Path) -> str | None:
+    # Closing a file drops this process's locks on it, so it is not opened where its name suffices.
+    if kind := _SUFFIXES.get(path.suffix.lower()):
+        return kind
     try:
         with path.open("rb") as file:
             start = file.read(16)
     except OSError:
-        return _SUFFIXES.get(path.suffix.lower())
+        return None
     if start == b"SQLite format 3\0":
         return SQLITE
-    return DUCKDB if start[8:12] == b"DUCK" and b"\0" in start[12:] else _SUFFIXES.get(path.suffix.lower())
+    return DUCKDB if start[8:12] == b"DUCK" and b"\0" in start[12:] else None
 
 
 def _server_address(scheme: str, rest: str) -> TableAddress:

@@ -1,6 +1,8 @@
 """Read-only connections to PostgreSQL, DuckDB and SQLite, which answer queries in Arrow batches."""
 
+import re
 import sqlite3
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -80,6 +82,13 @@ class Database(ABC):
         with self._translating_errors():
             return self._schema(table)
 
+    def checksum(self, table: str) -> int:
+        """Return a number that changes when the rows of a quoted table do."""
+        crc = 0
+        for batch in self.batches(f"SELECT * FROM {table}"):
+            crc = zlib.crc32(batch.serialize(), crc)
+        return crc
+
     def selected(self, column: pa.Field) -> str:
         """Return the SQL expression that reads a column."""
         return identifier(column.name)
@@ -143,6 +152,12 @@ class PostgreSQL(Database):
             for name, kind, is_array in columns
         )
 
+    def checksum(self, table: str) -> int:
+        row = ", ".join(map(identifier, self.schema(table).names))
+        return int(
+            self.rows(f"SELECT coalesce(sum(hashtextextended(ROW({row})::text, 0)), 0)::text FROM {table}")[0][0]
+        )
+
     def selected(self, column: pa.Field) -> str:
         cast = "::text[]" if pa.types.is_list(column.type) else "::text" if column.type == pa.string() else ""
         return identifier(column.name) + cast
@@ -159,19 +174,25 @@ class DuckDB(Database):
         import duckdb
 
         self.client_errors = (duckdb.Error,)
-        # An in-memory database with the file attached has its own settings, whatever else this process has open.
         self._spill = TemporaryDirectory(prefix="er-monitor-")
-        self.connection = duckdb.connect(
-            config={
-                "memory_limit": DUCKDB_MEMORY,
-                "temp_directory": self._spill.name,
-                "autoinstall_known_extensions": False,
-            }
-        )
+        settings = {"memory_limit": DUCKDB_MEMORY, "temp_directory": self._spill.name}
+        # The file is attached to a new database, as two connections to one file would have to share their settings.
+        self.connection = duckdb.connect(config={**settings, "autoinstall_known_extensions": False})
         path = Path(self.address.database).absolute()
         name = identifier(path.stem if path.stem not in ("memory", "main", "temp", "system") else "attached")
         literal = "'" + str(path).replace("'", "''") + "'"
-        self.connection.execute(f"ATTACH {literal} AS {name} (READ_ONLY); USE {name}; SET enable_progress_bar=false")
+        try:
+            self.connection.execute(
+                f"SET enable_progress_bar=false; ATTACH {literal} AS {name} (READ_ONLY); USE {name}"
+            )
+        except duckdb.Error as error:
+            self.close()
+            if not re.search("set lock|already attached", str(error)):
+                raise
+            raise SourceUnavailable(
+                f"{self.address}: cannot be read while it is open for writing. Close that connection; "
+                "or, in Python, pass its table, as in connection.table(NAME)"
+            ) from None
 
     def _execute(self, query: str) -> Iterator[pa.RecordBatch]:
         with self.connection.sql(query).to_arrow_reader(ROWS) as reader:
@@ -179,6 +200,9 @@ class DuckDB(Database):
 
     def _schema(self, table: str) -> pa.Schema:
         return self.connection.sql(f"SELECT * FROM {table} LIMIT 0").to_arrow_table().schema
+
+    def checksum(self, table: str) -> int:
+        return int(self.rows(f"SELECT coalesce(sum(hash(whole_row)), 0) FROM {table} whole_row")[0][0])
 
     def is_stored_in_order(self, table: str, key: str) -> bool:
         # A scan of a table keeps the order of insertion. A view promises nothing.

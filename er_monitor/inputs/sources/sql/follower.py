@@ -8,6 +8,7 @@ import time
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from threading import Timer
 
 import numpy as np
 import pyarrow as pa
@@ -21,15 +22,17 @@ from er_monitor.inputs.sources.follow.polling import Clock, PolledSource
 from er_monitor.inputs.sources.interface import Bookmark
 from er_monitor.inputs.sources.sql.address import DUCKDB, SQLITE, TableAddress
 from er_monitor.inputs.sources.sql.databases import connect
-from er_monitor.inputs.sources.sql.table import SqlTable, table_stamps
+from er_monitor.inputs.sources.sql.table import SqlTable
 from er_monitor.model import Array, Batch
 from er_monitor.notices import NoticeCode
 
 PAGE_ROWS = 2**17
 MAX_GAPS = 500  # each is a term of the query, and SQLite allows 1,000
-POLL_SECONDS, RETRY_SECONDS, COUNT_SECONDS = 0.25, 2, 5
-# After a query that found nothing, and after a count, wait so many times as long as it took.
-POLL_BACKOFF, COUNT_BACKOFF = 4, 50
+RETRY_SECONDS = 2
+SILENCE_SECONDS = 60
+# A query that found nothing, and a count, are repeated after this time, or this many times as long as they took.
+POLL_SECONDS, POLL_BACKOFF = 0.25, 4
+COUNT_SECONDS, COUNT_BACKOFF = 5, 50
 
 LOWEST, HIGHEST = -(2**63) + 1, 2**63 - 1
 Range = list[int]  # its first and last position
@@ -120,10 +123,14 @@ class TableFollower(PolledSource):
         if (started := self._clock()) < self._next_poll:
             return None
         # An open DuckDB file locks its writer out, so it is opened only once it has changed.
-        stamps = table_stamps(self._address) if self._address.kind == DUCKDB else None
+        stamps = self._address.file_stamps if self._address.kind == DUCKDB else None
         if stamps and stamps == self._idle_stamps:
             return None
         before = self._bookmark()
+        # A query can wait for ever on a lock, or on a server that hangs. Meanwhile the source must not pass for up.
+        silence = Timer(SILENCE_SECONDS, self._set_down, [f"{self._address}: no answer in {SILENCE_SECONDS} seconds"])
+        silence.daemon = True
+        silence.start()
         try:
             table = self._open()
             if stamps or started >= self._next_count:
@@ -136,6 +143,8 @@ class TableFollower(PolledSource):
             self.close()
             self._next_poll = self._clock() + RETRY_SECONDS
             return None
+        finally:
+            silence.cancel()
         if not self._address.url:  # the file may be replaced
             self.close()
         self._set_down("")

@@ -1,7 +1,9 @@
 """Read a table or view of a database as chunks, in the order of its position or time column."""
 
+import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -16,6 +18,7 @@ from er_monitor.inputs.sources.sql.databases import Database, connect, identifie
 from er_monitor.inputs.unused_columns import SAMPLE_ROWS
 
 TABLES_LISTED = 50
+SLOW_SECONDS = 2
 
 
 def find_table(database: Database) -> str:
@@ -99,10 +102,11 @@ class SqlTable:
         """Sort text as the number or ISO 8601 time that it spells."""
         if self.database.address.kind != POSTGRESQL:
             return f"TRY_CAST({key} AS DOUBLE), TRY_CAST({key} AS TIMESTAMPTZ)"
-        number, time = "'^-?[0-9]+([.][0-9]+)?$'", "'^[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.]+(Z|[-+][0-9:]+)?)?$'"
+        number = "'^-?[0-9]+([.][0-9]+)?$'"
+        moment = "'^[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.]+(Z|[-+][0-9:]+)?)?$'"
         return (
             f"CASE WHEN {key}::text ~ {number} THEN {key}::text::numeric END, "
-            f"CASE WHEN {key}::text ~ {time} THEN {key}::text::timestamptz END"
+            f"CASE WHEN {key}::text ~ {moment} THEN {key}::text::timestamptz END"
         )
 
 
@@ -114,12 +118,30 @@ def read_table(address: TableAddress, catalogue: Catalogue, context: ReadContext
             yield from table.typed.chunks(batches)
 
 
+class _Checksum(NamedTuple):
+    value: int
+    file_stamps: list[tuple[int, int]]
+    valid_until: float  # on the monotonic clock, whatever happens to the table
+
+
+_checksums: dict[TableAddress, _Checksum] = {}
+
+
 def table_stamps(address: TableAddress) -> list[tuple[float, int]]:
-    """Return values that change when the table does: its files' times and sizes, or a server's checksum of its rows."""
-    if not address.url:
-        return [(path.stat().st_mtime, path.stat().st_size) for path in address.files if path.stat().st_size]
-    with closing(connect(address)) as database:
-        table = find_table(database)
-        row = ", ".join(map(identifier, database.schema(table).names))
-        query = f"SELECT coalesce(sum(hashtextextended(ROW({row})::text, 0)), 0)::text FROM {table}"
-        return [(0.0, int(database.rows(query)[0][0]))]
+    """Return a checksum of a table's rows, in the form of `file_stamps`.
+
+    The times of a database's file would not do, as they change with every other table. A checksum is reused while the
+    file is unchanged or locked, and a slow one for 20 times as long as it took.
+    """
+    last, stamps, started = _checksums.get(address), address.file_stamps, time.monotonic()
+    if not last or (started >= last.valid_until and (address.url or stamps != last.file_stamps)):
+        try:
+            with closing(connect(address)) as database:
+                value = database.checksum(find_table(database))
+        except SourceUnavailable:
+            if address.url or not last:
+                raise
+        else:
+            seconds = time.monotonic() - started
+            _checksums[address] = _Checksum(value, stamps, started + 20 * seconds if seconds > SLOW_SECONDS else 0)
+    return [(0.0, _checksums[address].value)]

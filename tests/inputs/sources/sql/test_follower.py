@@ -2,6 +2,7 @@
 
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
@@ -11,7 +12,7 @@ from er_monitor import InputError, audit
 from er_monitor.inputs.sources.sql import follower
 from er_monitor.inputs.sources.sql.address import table_address
 from er_monitor.inputs.sources.sql.follower import TableFollower, without_positions
-from tests.helpers import fetch
+from tests.helpers import fetch, wait_for
 from tests.inputs.sources.sql.test_table import PAIRS, insert
 from tests.logs import Follower
 from tests.postgres import PASSWORD
@@ -106,6 +107,19 @@ def test_what_cannot_be_followed_is_refused_at_the_start(database, cli):
     bookmark = json.loads(settle(follow(database)).stop().stored)
     with pytest.raises(InputError, match="new state folder"):
         Follower(table_address(f"{database.url}#pairs"), TableFollower, bookmark, columns={"position": "score"})
+
+
+def test_a_query_that_hangs_marks_the_source_as_down(postgres, monkeypatch):
+    monkeypatch.setattr(follower, "SILENCE_SECONDS", 0.2)
+    postgres.execute("DROP TABLE IF EXISTS pairs", PAIRS, rows(1))
+    reader = follow(postgres)
+    with postgres.connect() as locker, locker.cursor() as cursor, ThreadPoolExecutor() as pool:
+        cursor.execute("LOCK TABLE pairs")
+        step = pool.submit(reader.step)
+        wait_for(lambda: "no answer" in reader.messages)
+        locker.rollback()
+        assert step.result()
+    assert (reader.stop().numbers, reader.codes, reader.source.up) == ([1], [], True)
 
 
 def test_two_writers_a_kill_and_a_restart_of_the_server_lose_and_double_nothing(postgres, watch, tmp_path):

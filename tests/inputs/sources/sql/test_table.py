@@ -139,8 +139,10 @@ def test_only_the_needed_columns_are_read(database, monkeypatch):
     assert ["LIMIT" in query for query in queries if '"note"' in query] == [True]
 
 
-def test_a_change_of_the_gold_is_seen(filled):
+def test_a_change_of_the_gold_is_told_from_one_of_another_table(filled, monkeypatch):
+    monkeypatch.setattr("er_monitor.inputs.sources.sql.table.SLOW_SECONDS", 1000)
     before = file_stamps(f"{filled.url}#labels")
+    filled.execute("DELETE FROM pairs")
     assert file_stamps(f"{filled.url}#labels") == before
     filled.execute("UPDATE labels SET entity = 9 WHERE record = 'd'")
     assert file_stamps(f"{filled.url}#labels") != before
@@ -150,6 +152,14 @@ def test_a_change_of_the_gold_is_seen(filled):
 def test_a_column_of_mixed_types_in_sqlite_keeps_its_digits(database):
     database.execute('CREATE TABLE t ("left", "right", score)', insert([(2**60 + 1, "x", 1), ("y", 2**60, 0.5)], "t"))
     assert_holds(audit(f"{database.url}#t").to_dict(), {"records": 4, "accepted": 2, "notices": []})
+
+
+def test_a_duckdb_file_that_is_open_for_writing_names_the_way_out(tmp_path):
+    with duckdb.connect(tmp_path / "open.duckdb") as connection:
+        connection.execute(f"{PAIRS}; {insert([(1, 'a', 'b', 1)])}")
+        with pytest.raises(InputError, match=r"connection\.table"):
+            audit(f"{tmp_path}/open.duckdb#pairs")
+        assert audit(connection.table("pairs")).accepted == 1
 
 
 def test_any_arrow_stream_is_read_once():
