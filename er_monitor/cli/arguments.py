@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from er_monitor import __version__
 from er_monitor.config import from_environment, merge_options
 from er_monitor.errors import UsageError
-from er_monitor.options import OptionDeclaration, Options, declarations, flag
+from er_monitor.notices import log
+from er_monitor.options import LOG_COMMANDS, OptionDeclaration, Options, declarations, flag
 
-_SOURCE = "a file, a folder of parts, -, kafka://HOST:PORT/TOPIC, or the state folder of a watch"
+_SOURCE = "a file, a folder of parts, DATABASE#TABLE, -, kafka://HOST:PORT/TOPIC, or the state folder of a watch"
 _STATE = "the state folder of a watch"
 
 
@@ -110,6 +111,8 @@ def parse(argv: list[str]) -> tuple[str, list[str], Options]:
             given[name] = values if declared.several and len(values) > 1 else values[-1]
             if len(values) > 1 and not declared.several:
                 repeated.append((declared.flags or [flag(name)])[0])
-    if repeated:
+    if repeated and command not in LOG_COMMANDS:  # the others give a notice
+        log.warning("only the last value of %s counts, though it was given more than once", " and ".join(repeated))
+    elif repeated:
         given["repeated_flags"] = tuple(repeated)
     return command, operands, merge_options(command, from_environment(command), given)

@@ -29,7 +29,9 @@ class AddFastPath:
 
     def __init__(self, run: Run, reading: ReadContext, read: Callable[[Sequence[Event]], list[Batch]]) -> None:
         self._run, self._reading, self._read = run, reading, read
-        self._possible = SingleDecisions.suits(run.engine) and not (reading.columns or reading.sides)
+        self._possible = SingleDecisions.suits(run.engine) and not (
+            reading.columns or reading.sides or reading.null_ids
+        )
         self._applier: SingleDecisions | None = None
         self._pending: list[Event] = []
 
