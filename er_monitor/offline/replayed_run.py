@@ -117,7 +117,7 @@ class Run:
         audited = estimate_from_answers(self.view, self.answers, self.notices) if self.answers else None
         causes = run_causes(self.view, self.records)
         grouping = Grouping.of(self.view, self.records, self.group_by, self.notices) if self.group_by else None
-        groups = measure_groups(self.view, grouping, self.answers, self.notices.all) if grouping else None
+        groups = measure_groups(self.view, grouping, self.answers, self.context) if grouping else None
         summary = (capture or SummaryInputs.of(self.view)).summary(self.context)
         return replace(summary, audited=audited, causes=causes, groups=groups)
 

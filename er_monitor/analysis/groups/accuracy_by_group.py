@@ -4,7 +4,7 @@ Every measure is a ratio of sums over records, so a group's is that ratio over i
 each of its ends, and so counts half for the group of each.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,18 +13,19 @@ import numpy as np
 from er_monitor.analysis.arrays import connected_components
 from er_monitor.analysis.estimates.gold_sample import GoldSample
 from er_monitor.analysis.estimates.subgroups import Subgroup, for_subgroups
+from er_monitor.analysis.estimates.unlisted_matches import allowing_for_unlisted
 from er_monitor.analysis.groups.accuracy_from_answers import estimate_by_group
 from er_monitor.analysis.groups.grouping import Grouping
 from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.measures.best_evidence import Figure, choose_figures
 from er_monitor.analysis.measures.gold_overlap import LabelledRecords
 from er_monitor.analysis.measures.observed_accuracy import PairGoldClusters
+from er_monitor.analysis.overview.verdict import VerdictContext
 from er_monitor.analysis.questions.run_estimates import AnswerEstimates
 from er_monitor.analysis.questions.tickets import Answers
 from er_monitor.core.snapshot import MEASURES, Accuracy, ratio, with_f1
 from er_monitor.core.view import View
 from er_monitor.model import Array
-from er_monitor.notices import Notice
 
 # With fewer, even flawless labels leave a quarter of the group in doubt (Wilson's bound for 10 of 10 is 0.72).
 FEW_LABELS = 10
@@ -56,7 +57,7 @@ class AccuracyByGroup:
 
 
 def measure_groups(
-    view: View, grouping: Grouping, answers: Answers | None = None, notices: Sequence[Notice] = ()
+    view: View, grouping: Grouping, answers: Answers | None = None, context: VerdictContext = VerdictContext()
 ) -> AccuracyByGroup:
     """Measure each group with all the evidence that there is.
 
@@ -64,7 +65,7 @@ def measure_groups(
         view: The run, with its gold if it has one.
         grouping: The group of each record.
         answers: Answered question sheets, if any.
-        notices: Those from reading the gold, for `choose_figures`.
+        context: How the gold was read.
     """
     live = view.live_records()
     nothing = [None] * len(grouping.names)
@@ -83,7 +84,7 @@ def measure_groups(
         observed = _observed_on_entities(view, grouping, counted, entity[counted])
     elif ends:
         observed = _observed_on_pairs(ends, grouping)
-    estimated = _estimated(view, grouping, labelled) if labelled and view.settings.complete_gold else nothing
+    estimated = _estimated(view, grouping, labelled, context) if labelled and view.settings.complete_gold else nothing
     audited = estimate_by_group(view, grouping, answers) if answers else nothing
     full_gold = not view.snapshot().sampled if labelled else bool(ends and ends.exhaustive)
     groups = {}
@@ -97,7 +98,7 @@ def measure_groups(
             observed=own.accuracy if own else None,
             estimated=estimated[at],
             audited=audited[at],
-            accuracy=choose_figures(own.accuracy if own else None, full_gold, estimated[at], audited[at], notices),
+            accuracy=choose_figures(own.accuracy if own else None, full_gold, estimated[at], audited[at], context),
         )
     return AccuracyByGroup(grouping.field, groups)
 
@@ -147,10 +148,14 @@ def _observed_on_pairs(ends: PairGoldClusters, grouping: Grouping) -> list[_Obse
     return results
 
 
-def _estimated(view: View, grouping: Grouping, labelled: LabelledRecords) -> list[Mapping[str, Interval] | None]:
+def _estimated(
+    view: View, grouping: Grouping, labelled: LabelledRecords, context: VerdictContext
+) -> list[Mapping[str, Interval] | None]:
     sample = GoldSample.of(labelled, view.snapshot().sizes, view.settings.sampling)
     estimates = for_subgroups(sample, _subgroups(view, grouping, labelled))
-    return [each.intervals() if each.sample.measured.any() else None for each in estimates]
+    return [
+        allowing_for_unlisted(each.intervals(), context) if each.sample.measured.any() else None for each in estimates
+    ]
 
 
 def _subgroups(view: View, grouping: Grouping, labelled: LabelledRecords) -> Iterator[Subgroup]:

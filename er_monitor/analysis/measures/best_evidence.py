@@ -3,14 +3,15 @@
 The summary's sentences, `--by`, `--min`, the metrics and the reports all take their figures from here.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from er_monitor.analysis.estimates.unlisted_matches import is_unsearched
 from er_monitor.analysis.intervals import Interval
+from er_monitor.analysis.overview.verdict import VerdictContext
 from er_monitor.analysis.questions.run_estimates import AnswerEstimates
 from er_monitor.core.snapshot import MEASURES, Accuracy
-from er_monitor.notices import Notice, NoticeCode
 
 if TYPE_CHECKING:
     from er_monitor.analysis.overview.summary import Summary
@@ -53,7 +54,7 @@ def best_figures(summary: "Summary") -> dict[str, Figure]:
     observed = None if summary.gold_unmet else summary.observed
     # Of the golds of pairs, only a list of all true pairs gives B-cubed measures.
     full = (observed or {}).get("bcubed_f1") is not None if summary.pair_gold else not summary.sampled
-    return choose_figures(observed, full, summary.estimated, summary.audited, summary.context.notices)
+    return choose_figures(observed, full, summary.estimated, summary.audited, summary.context)
 
 
 def choose_figures(
@@ -61,7 +62,7 @@ def choose_figures(
     full_gold: bool,
     estimated: Mapping[str, Interval] | None,
     audited: AnswerEstimates | None,
-    notices: Iterable[Notice] = (),
+    context: VerdictContext,
 ) -> dict[str, Figure]:
     """Choose, for each measure, the figure of the best kind, and of those the one with the narrowest interval.
 
@@ -70,9 +71,8 @@ def choose_figures(
         full_gold: Whether every record is labelled.
         estimated: The estimates from a gold sample.
         audited: The estimates from answers.
-        notices: Those from reading the gold. They tell whether it may lack true matches.
+        context: How the gold was read, which tells whether it may lack true matches.
     """
-    lacks_matches = any(notice.code == NoticeCode.RECALL_UPPER_BOUND for notice in notices)
 
     def from_gold(measure: str) -> Iterator[Figure]:
         if (value := (observed or {}).get(measure)) is not None:
@@ -85,7 +85,7 @@ def choose_figures(
 
     def candidates(measure: str) -> Iterator[Figure]:
         for figure in from_gold(measure):
-            if lacks_matches and figure.for_all_records and not measure.endswith("precision"):
+            if is_unsearched(context) and figure.for_all_records and not measure.endswith("precision"):
                 yield Figure(None, 0.0, figure.high, UPPER_BOUND, figure.source)
             else:
                 yield figure

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from er_monitor.analysis.causes.results import RunCauses
 from er_monitor.analysis.estimates.estimator import Estimate, disagreement, estimate, plain_ratio
+from er_monitor.analysis.estimates.unlisted_matches import allowing_for_unlisted
 from er_monitor.analysis.groups.accuracy_by_group import AccuracyByGroup
 from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.measures.decision_accuracy import DecisionAccuracy, StandingLinks
@@ -145,7 +146,7 @@ class SummaryInputs:
 
     def summary(self, context: VerdictContext = VerdictContext()) -> Summary:
         """Compute the measures and return the summary."""
-        estimated = self.estimate.intervals() if self.estimate else None
+        estimated = allowing_for_unlisted(self.estimate.intervals(), context) if self.estimate else None
         gold_notices = (*self.coverage.notices(), *(unseen_gold_notices(self.labelled) if self.labelled else ()))
         plain = plain_ratio(self.estimate.sample) if self.estimate else None
         if self.estimate and plain and (notice := disagreement(self.estimate, plain)):
