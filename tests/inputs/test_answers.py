@@ -11,6 +11,7 @@ import pytest
 
 import er_monitor
 from er_monitor.errors import InputError
+from er_monitor.live.review.sheet_file import SheetFile
 from tests.helpers import chain, clique, gold_table, links, write_lines
 
 IDS = ["007", "7", "=1+1", "1-2", "'x", "TRUE", "NA", 'é;,"', "9007199254740993"]
@@ -185,3 +186,26 @@ def test_the_release_gate_needs_no_gold(cli, file, tmp_path):
     assert gate(0.8, 0.5) == (1, "worse", 0, None)
     assert gate(0.5, 0.8) == (0, "better", None, 1)
     assert gate(0.7, 0.8) == (0, "same", None, None)
+
+
+def test_a_sample_sheet_has_fields_can_be_reviewed_and_reads_back_as_gold(tmp_path):
+    log = pa.table({"left": ["a", "a"], "right": ["b", "c"], "score": [0.9, 0.2]})
+    records = pa.table({"record": list("abcd"), "name": ["Ann Lee", "Anne Lee", "Bo Chen", "=Ann Lea"]})
+    path = tmp_path / "sheet.csv"
+    er_monitor.sample(log, 4, records=records, out=path)
+    rows = {(row["drawn"], row["record"]): row for row in csv.DictReader(path.read_text("utf-8-sig").splitlines())}
+    assert [rows["a", other]["why"] for other in "abcd"] == ["drawn", "cluster-mate", "near miss", "look-alike"]
+    assert (rows["a", "d"]["name_l"], rows["a", "d"]["name_r"]) == ("Ann Lee", "'=Ann Lea")
+
+    sheet, drawn = SheetFile(path), path.read_bytes()
+    assert {sheet.read().answer_to(pair) for pair in sheet.read().rows} == {""}
+    sheet.save_answer(("a", "b"), "no", "", "", 0)
+    sheet.save_answer(("a", "b"), "", "no", "", 0)
+    assert path.read_bytes() == drawn
+    for pair in sheet.read().rows:
+        sheet.save_answer(pair, "unsure" if pair == ("a", "b") else "no" if "c" in pair else "yes", "", "", 0)
+    found = er_monitor.audit(log, gold=path, sampling="by-record")
+    assert found.observed["pair_recall"] == pytest.approx(1 / 3)
+    assert "unchecked_labels" in [notice.code for notice in found.notices]
+    with pytest.raises(InputError, match="give it as --gold"):
+        er_monitor.audit(log, answers=path)

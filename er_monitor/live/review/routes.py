@@ -13,7 +13,7 @@ from er_monitor.live.review.labellers import Action, Labellers
 from er_monitor.live.review.sheet_file import EditConflict, SheetContents, SheetFile
 from er_monitor.notices import Notices
 from er_monitor.outputs import html
-from er_monitor.outputs.pages.review_page import outcomes
+from er_monitor.outputs.pages.review_page import outcomes, sample_outcome
 from er_monitor.outputs.question_sheet import SIDES, Fields
 
 
@@ -90,6 +90,8 @@ def create_app(sheet: SheetFile, records: Fields, access: Access) -> Flask:
 
     @app.get("/result")
     def result() -> str:
+        if sheet.read().grid.is_sample:
+            return html.render("review_result", outcomes=[sample_outcome(sheet.name)])
         answers = answers_in([row for rows in sheet.read().rows.values() for row in rows], Notices())
         return html.render("review_result", outcomes=outcomes(answers, sheet.name))
 

@@ -70,7 +70,7 @@ class SheetContents:
                 for row in rows:
                     cells[row.at] = _padded(cells[row.at], len(header))
         signature = escape_for_spreadsheet(by), datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        changes = {self.grid.columns["same"]: answer}
+        changes = {self.grid.columns["same"]: self.grid.cell_for(self.rows[pair][0], answer)}
         for name, value in zip(SIGNATURE_COLUMNS, signature, strict=True):
             if name in header:
                 changes[header.index(name)] = value if answer else ""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.questions.change_estimates import change_of
 from er_monitor.analysis.questions.run_estimates import estimates_of
-from er_monitor.analysis.questions.tickets import Answers, SheetDraw
+from er_monitor.analysis.questions.tickets import RECALL, SUSPECTS, Answers, SheetDraw
 from er_monitor.outputs.pages.accuracy_page import answer_figures
 
 _VERDICTS = {
@@ -15,6 +15,10 @@ _VERDICTS = {
     "better": "The later run is better: it gets fewer pairs wrong than the earlier one",
     "same": "The answers show no difference between the two runs",
     "unknown": "There are too few clear answers to say which run is better",
+}
+_NEXT_STEPS = {  # for sheets that give no figure by themselves
+    SUSPECTS: "With the log, they open an alert on each black hole that they show, and clear false alerts.",
+    RECALL: "Recall also needs answers about precision: give that sheet as another --answers.",
 }
 
 
@@ -38,10 +42,17 @@ def outcomes(answers: Answers, sheet: str) -> list[Outcome]:
     return [outcome for outcome in found if outcome]
 
 
+def sample_outcome(sheet: str) -> Outcome:
+    """Return the outcome for a sheet from `sample`, whose estimates need the log."""
+    command = f"er-monitor replay LOG --gold {shlex.quote(sheet)} --sampling by-record"
+    return Outcome("The sheet is ready to be used as gold", [], "Give it with the log and its --threshold.", command)
+
+
 def _of_run(answers: Answers, draws: list[SheetDraw], option: str) -> Outcome | None:
-    if not (audited := estimates_of(answers, draws)):
-        return None
     command = f"er-monitor replay LOG{draws[0].options()} {option}"
+    if not (audited := estimates_of(answers, draws)):
+        notes = [_NEXT_STEPS[draw.about] for draw in draws if draw.about in _NEXT_STEPS and answers.same]
+        return Outcome("The answers are saved", [], notes[0], command) if notes else None
     return Outcome(f"Accuracy over all {draws[0].records:,} records", *answer_figures(audited), command)
 
 
