@@ -71,7 +71,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, instance: a, verdict: unknown }
             exp_annotations:
-              summary: "The monitor cannot tell whether there is a black hole"
+              summary: "The monitor cannot tell whether the pipeline is healthy"
               page_url: http://monitor/
               runbook_url: http://docs/alerts.md#erverdictunknown
 
@@ -240,3 +240,118 @@ tests:
             exp_annotations:
               summary: "The monitor is down, or is not ready"
               runbook_url: http://docs/alerts.md#ermonitorabsent
+
+  - name: ERLostMatches, and no other kind of alert
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'er_alerts{kind="lost_matches"}', values: 0 1x3 0x10 }
+      - { series: 'er_alerts{kind="score_drift"}', values: 1x15 }
+    alert_rule_test:
+      - { alertname: ERLostMatches, eval_time: 0m }
+      - { alertname: ERLostMatches, eval_time: 12m }
+      - alertname: ERLostMatches
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: critical, kind: lost_matches }
+            exp_annotations:
+              summary: "Matches are being lost: new records join clusters far less often than before"
+              page_url: http://monitor/
+              runbook_url: http://docs/alerts.md#erlostmatches
+
+  - name: ERBelowMinimum, for the measure that is under it
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'er_below_minimum{measure="pair_recall"}', values: 0 1x3 0x10 }
+      - { series: 'er_below_minimum{measure="match_rate"}', values: 0x15 }
+    alert_rule_test:
+      - { alertname: ERBelowMinimum, eval_time: 0m }
+      - { alertname: ERBelowMinimum, eval_time: 12m }
+      - alertname: ERBelowMinimum
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: critical, measure: pair_recall }
+            exp_annotations:
+              summary: "pair_recall is under its declared minimum"
+              page_url: http://monitor/
+              runbook_url: http://docs/alerts.md#erbelowminimum
+
+  - name: ERFragmented
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'er_alerts{kind="fragmented"}', values: 0 1x3 0x10 }
+      - { series: 'er_alerts{kind="black_hole"}', values: 1x15 }
+    alert_rule_test:
+      - { alertname: ERFragmented, eval_time: 0m }
+      - { alertname: ERFragmented, eval_time: 12m }
+      - alertname: ERFragmented
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: warning, kind: fragmented }
+            exp_annotations:
+              summary: "A gold entity is spread over too many clusters"
+              page_url: http://monitor/
+              runbook_url: http://docs/alerts.md#erfragmented
+
+  - name: ERRunRegression
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'er_alerts{kind="regression"}', values: 0 1x3 0x10 }
+      - { series: 'er_alerts{kind="black_hole"}', values: 1x15 }
+    alert_rule_test:
+      - { alertname: ERRunRegression, eval_time: 0m }
+      - { alertname: ERRunRegression, eval_time: 12m }
+      - alertname: ERRunRegression
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: critical, kind: regression }
+            exp_annotations:
+              summary: "The latest run is worse than the last good one"
+              page_url: http://monitor/
+              runbook_url: http://docs/alerts.md#errunregression
+
+  - name: ERRunsEroding, though every single run passed
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - { series: 'er_run_overall_lost_merges_ratio', values: 0.04 0.08 0.12x2 0.02x10 }
+      - { series: 'er_run_passed', values: 1x15 }
+    alert_rule_test:
+      - { alertname: ERRunsEroding, eval_time: 1m }
+      - { alertname: ERRunsEroding, eval_time: 12m }
+      - alertname: ERRunsEroding
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: "12% of the merges have been lost over the kept runs"
+              page_url: http://monitor/
+              runbook_url: http://docs/alerts.md#errunseroding
+
+  - name: ERRunOverdue
+    interval: 5m
+    external_labels: *links
+    input_series:
+      - { series: 'er_run_timestamp_seconds', values: 0x600 180000x20 }
+    alert_rule_test:
+      - { alertname: ERRunOverdue, eval_time: 47h }
+      - { alertname: ERRunOverdue, eval_time: 51h }
+      - alertname: ERRunOverdue
+        eval_time: 49h
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: "No new run has arrived for two days"
+              page_url: http://monitor/
+              runbook_url: http://docs/alerts.md#errunoverdue
+
+  - name: ERStreamSilent is quiet between whole runs
+    interval: 1m
+    input_series:
+      - { series: er_events_total, values: 500x90 }
+      - { series: er_run_timestamp_seconds, values: 0x90 }
+    alert_rule_test:
+      - { alertname: ERStreamSilent, eval_time: 80m }

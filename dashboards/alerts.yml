@@ -33,13 +33,67 @@ groups:
           explain_url: "{{ $externalLabels.er_monitor_url }}/explain?alert={{ $labels.alert }}"
           runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#erblackholegrowing"
 
+      - alert: ERLostMatches
+        expr: er_alerts{kind="lost_matches"} > 0
+        keep_firing_for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Matches are being lost: new records join clusters far less often than before"
+          page_url: "{{ $externalLabels.er_monitor_url }}/"
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#erlostmatches"
+
+      - alert: ERBelowMinimum
+        expr: er_below_minimum == 1
+        keep_firing_for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.measure }} is under its declared minimum"
+          page_url: "{{ $externalLabels.er_monitor_url }}/"
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#erbelowminimum"
+
+      - alert: ERFragmented
+        expr: er_alerts{kind="fragmented"} > 0
+        keep_firing_for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A gold entity is spread over too many clusters"
+          page_url: "{{ $externalLabels.er_monitor_url }}/"
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#erfragmented"
+
+      - alert: ERRunRegression
+        expr: er_alerts{kind="regression"} > 0
+        keep_firing_for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The latest run is worse than the last good one"
+          page_url: "{{ $externalLabels.er_monitor_url }}/"
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#errunregression"
+
+      - alert: ERRunsEroding
+        expr: er_run_overall_lost_merges_ratio > 0.1
+        keep_firing_for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the merges have been lost over the kept runs"
+          page_url: "{{ $externalLabels.er_monitor_url }}/"
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#errunseroding"
+
+      - alert: ERRunOverdue
+        expr: time() - er_run_timestamp_seconds > 2 * 86400
+        keep_firing_for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "No new run has arrived for two days"
+          page_url: "{{ $externalLabels.er_monitor_url }}/"
+          runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#errunoverdue"
+
       - alert: ERVerdictUnknown
         expr: er_verdict{verdict="unknown"} == 1 unless on (job, instance) er_source_up == 0
         for: 10m
         keep_firing_for: 5m
         labels: { severity: critical }
         annotations:
-          summary: The monitor cannot tell whether there is a black hole
+          summary: The monitor cannot tell whether the pipeline is healthy
           page_url: "{{ $externalLabels.er_monitor_url }}/"
           runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#erverdictunknown"
 
@@ -54,7 +108,9 @@ groups:
           runbook_url: "{{ $externalLabels.er_monitor_docs }}/alerts.md#ernotice"
 
       - alert: ERStreamSilent
-        expr: er_events_total == er_events_total offset 1h unless on (job, instance) er_source_up == 0
+        expr: >-
+          er_events_total == er_events_total offset 1h
+          unless on (job, instance) (er_source_up == 0 or er_run_timestamp_seconds)
         keep_firing_for: 5m
         labels: { severity: warning }
         annotations:

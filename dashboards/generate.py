@@ -102,9 +102,12 @@ def purity_matrix():
     return built
 
 
-def estimate_panel(title, measure):
-    queries = query(series("er_estimated_accuracy", f'measure="{measure}"'), "{{bound}}")
-    description = "For all records, with a 95% interval. It needs --sampling entities or by-record."
+def accuracy_panel(title, measure):
+    queries = query(series("er_accuracy", f'measure="{measure}"'), "{{bound}}")
+    description = (
+        "For all records, from the best evidence: full gold, a gold sample of whole entities, or answers. "
+        "An estimate has a 95% interval, and an upper bound has no value."
+    )
     return line_panel(title, description, "percentunit", queries)
 
 
@@ -115,13 +118,18 @@ def rows():
     def verdict(word):
         return series("er_verdict", f'verdict="{word}"')
 
+    def firing(kind):
+        return f"sum({series('er_alerts', f'kind={json.dumps(kind)}')})"
+
+    expected_rate = series("er_match_rate", 'window="expected"')
+    green_then_red = ("green", 1, "red")
     ec, ed = "er_entity_composition", "er_entity_distribution"
     rate = "rate({}[$__rate_interval])".format
     return {
         "Is anything wrong?": [
             stat_panel(
                 "Verdict",
-                "Green only if the monitor has looked, and found no black hole.",
+                "Green only if the monitor has looked, and no alert is firing.",
                 f"max({verdict('unknown')} + ignoring (verdict) 2 * {verdict('alert')})",
                 *("green", 1, "orange", 2, "red"),
                 names=["OK", "Unknown", "Alert"],
@@ -205,6 +213,82 @@ def rows():
                 "orange",
             ),
         ],
+        "Lost matches": [
+            stat_panel(
+                "Lost matches",
+                "Whether new records have stopped matching. It is not checked until the usual rate is known.",
+                f"{firing('lost_matches')} > 0 or 0 * max({expected_rate})",
+                *green_then_red,
+                names=["Steady", "Being lost"],
+                missing="Not checked",
+                width=8,
+            ),
+            stat_panel(
+                "Measures under their minimum",
+                "How many of the limits that --min declares are broken.",
+                f"sum({series('er_below_minimum')})",
+                *green_then_red,
+                missing="No --min",
+                width=8,
+            ),
+            stat_panel(
+                "Highest ED",
+                "Most clusters that one gold entity is spread over. --max-ed turns this into an alert.",
+                f"max({series(ed + '_max')})",
+                "blue",
+                missing="No gold",
+                width=8,
+            ),
+            line_panel(
+                "Match rate",
+                "Merges per new record. A recent rate far under the expected one means that matches are being lost.",
+                "short",
+                query(series("er_match_rate"), "{{window}}"),
+                width=12,
+            ),
+            line_panel(
+                "Firing alerts",
+                "Open alerts that nobody has acknowledged, by kind. The live page names their causes.",
+                "short",
+                query(series("er_alerts"), "{{kind}}"),
+                width=12,
+            ),
+        ],
+        "Whole runs (watch --runs)": [
+            stat_panel(
+                "Latest run",
+                "Whether the latest run passed its comparison with the last good one.",
+                f"min({series('er_run_passed')})",
+                *("red", 1, "green"),
+                names=["Regression", "Passed"],
+                missing="No runs",
+                width=12,
+            ),
+            stat_panel(
+                "Age of the latest run",
+                "The time since it was written.",
+                f"time() - max({series('er_run_timestamp_seconds')})",
+                *("green", 2 * 86400, "orange"),
+                unit="s",
+                missing="No runs",
+                width=12,
+            ),
+            line_panel(
+                "Change in each run",
+                "Merges lost and gained against the last good run, and records whose cluster id changed.",
+                "percentunit",
+                query(series("er_run_merges_ratio"), "merges {{change}}"),
+                query(series("er_run_moved_records_ratio"), "records moved"),
+                width=12,
+            ),
+            line_panel(
+                "Merges lost over all kept runs",
+                "Many small losses in a row add up here, though each run passes.",
+                "percentunit",
+                query(series("er_run_overall_lost_merges_ratio"), "lost"),
+                width=12,
+            ),
+        ],
         "Black holes": [
             line_panel(
                 "Black-hole growth",
@@ -236,9 +320,9 @@ def rows():
             histogram_over_time("Entity Distribution over time", "Colour above the lowest band is missed matches.", ed),
         ],
         "Accuracy": [
-            estimate_panel("Estimated pairwise precision", "pair_precision"),
-            estimate_panel("Estimated pairwise recall", "pair_recall"),
-            estimate_panel("Estimated B-cubed F1", "bcubed_f1"),
+            accuracy_panel("Pairwise precision", "pair_precision"),
+            accuracy_panel("Pairwise recall", "pair_recall"),
+            accuracy_panel("B-cubed F1", "bcubed_f1"),
             line_panel(
                 "Rolling AUC",
                 "ROC-AUC of the latest judged decisions.",

@@ -422,13 +422,19 @@ class Monitor:
                 raise InputError(str(batch.invalid[0]))
         return [change for batch in batches for change in self._apply(batch)]
 
-    def acknowledge(self, record: object) -> list[Json]:
-        """Silence the alert on this record's cluster, until the cluster grows by half.
+    def acknowledge(self, record: object = None, *, alert: str = "") -> list[Json]:
+        """Silence an alert until it gets markedly worse. For lost matches, accept the new rate.
+
+        Args:
+            record: Any member of a black hole.
+            alert: In place of that, the id of an alert of any kind.
 
         Raises:
-            NotFound: There is no such record.
+            NotFound: There is no such record, or no such open alert.
         """
-        acknowledgement = Acknowledgement(str(record))
+        if (record is None) == (not alert):
+            raise UsageError("acknowledge takes either a record or alert=ID")
+        acknowledgement = Acknowledgement("" if alert else str(record), alert=alert)
         self._run.engine.check(acknowledgement)
         return self._apply(acknowledgement)
 

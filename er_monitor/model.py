@@ -167,5 +167,15 @@ class EntityBounds:
     all: tuple[EntityBound, ...] = ()
 
 
+@dataclass(frozen=True)
+class LimitCheck:
+    """The result of checking one --min or --max-ed, which takes figures that the engine does not keep."""
+
+    alert: str  # the fixed id of the limit's alert
+    kind: str
+    reasons: tuple[str, ...] = ()  # none if the limit is met
+    severity: float = 0.0  # an acknowledgement ends when this has grown by half
+
+
 # Anything that changes the engine. A journal is a sequence of entries.
-Entry = Batch | Gold | PairGold | Acknowledgement | FieldDigests | EntityBounds
+Entry = Batch | Gold | PairGold | LimitCheck | Acknowledgement | FieldDigests | EntityBounds

@@ -14,6 +14,7 @@ from er_monitor.core.compiled.state import UNSEEN
 from er_monitor.core.detector.adwin import adwin_class
 from er_monitor.core.detector.alerts import BLACK_HOLE, AlertChange, AlertStore
 from er_monitor.core.detector.black_holes import BlackHoleDetector
+from er_monitor.core.detector.limit_alerts import apply_limit_check
 from er_monitor.core.detector.over_merging import large_clusters, over_merging, unlisted_suspects
 from er_monitor.core.detector.score_drift import Drift
 from er_monitor.core.gold_judge import EntityJudge, PairJudge, pair_keys
@@ -32,6 +33,7 @@ from er_monitor.model import (
     Events,
     FieldDigests,
     Gold,
+    LimitCheck,
     PairGold,
 )
 from er_monitor.options import Settings
@@ -141,6 +143,8 @@ class Engine:
             self.ledger.signature = entry.by, entry.at
             with suppress(NotFound, UsageError):  # a journal may be replayed under other settings
                 self._acknowledge(self.check(entry) if entry.alert else entry)
+        elif isinstance(entry, LimitCheck):
+            apply_limit_check(self.ledger, self.position, entry)
         elif isinstance(entry, FieldDigests):
             self._evaluate_rules(self.graph.set_values(entry))
         elif isinstance(entry, EntityBounds):

@@ -24,6 +24,7 @@ from er_monitor.inputs.sources.read_ahead import read_ahead
 from er_monitor.live.commit import Committer, NotesUpdate
 from er_monitor.live.followed_sources import FollowedSource, assign_keys, check_paths
 from er_monitor.live.health import HealthTracker
+from er_monitor.live.limit_checker import LimitChecker
 from er_monitor.live.maintenance.compaction import Retention
 from er_monitor.live.maintenance.erasure import ForgetResult, forget
 from er_monitor.live.maintenance.scheduler import MaintenanceScheduler
@@ -77,6 +78,7 @@ class Watch(LiveMonitor):
         with ExitStack() as on_error:
             folder = on_error.enter_context(closing(StateFolder(Path(options.state)))) if options.state else None
             self._open_state(options, folder)
+            self._limits = LimitChecker(self.committer)
             self._side_inputs = SideInputs(
                 self._options, self.committer, self.records, self._record_notices, self._health.new_notices
             )
@@ -128,7 +130,7 @@ class Watch(LiveMonitor):
                 self._scheduler.serve_requests()  # those that a crash cut short
             self._load_inputs()
             side_inputs = self._side_inputs
-            self._start("the analysis", partial(self.state.run_analysis, side_inputs.check, side_inputs.complete))
+            self._start("the analysis", partial(self.state.run_analysis, side_inputs.check, self._completed))
             for sender in self._senders:
                 work = partial(sender.run, lambda: self.state.snapshot, lambda: self.health().lag)
                 self._start(sender.destination.name, work)
@@ -284,14 +286,21 @@ class Watch(LiveMonitor):
         return ForgetResult.of(ids, forget(self.committer, ids))
 
     def summary(self, fresh: bool = True) -> Summary:
-        return replace(self._side_inputs.complete(self.state.summary(), fresh), context=self.health().context)
+        return self._completed(self.state.summary(), fresh)
+
+    def _completed(self, summary: Summary, fresh: bool = True) -> Summary:
+        """Add what the side inputs and the health show to a summary, and check it against --min and --max-ed."""
+        summary = replace(self._side_inputs.complete(summary, fresh), context=self.health().context)
+        return self._limits.checked(summary, commit=fresh)
 
     def health(self) -> MonitorHealth:
         notes = self.committer.notes
         posts = [self._posts] if self._expects_posts or POSTS in notes.event_counts else []
         sources = tuple(source.health(notes) for source in (*self._sources, *posts))
+        health = self._health.report(sources, notes, any(source.stuck for source in self._sources))
         return replace(
-            self._health.report(sources, notes, any(source.stuck for source in self._sources)),
+            health,
+            context=replace(health.context, unmeasured=self._limits.unmeasured),
             journal_bytes=self.committer.folder.journal.size() if self.committer.folder else None,
             gold_ok=self._side_inputs.gold.ok if self._options.gold is not None else None,
             deliveries=deliveries(self._senders),

@@ -11,6 +11,7 @@ from er_monitor.analysis.explanation.cluster_copy import MOST_RECORDS, copy_clus
 from er_monitor.analysis.explanation.explain import ClusterAnalysis
 from er_monitor.analysis.groups.accuracy_by_group import measure_groups
 from er_monitor.analysis.groups.grouping import Grouping
+from er_monitor.analysis.overview.accuracy_limits import check_limits
 from er_monitor.analysis.overview.summary import Summary, SummaryInputs
 from er_monitor.analysis.overview.timeline import Timeline
 from er_monitor.analysis.overview.verdict import VerdictContext
@@ -119,7 +120,10 @@ class Run:
         grouping = Grouping.of(self.view, self.records, self.group_by, self.notices) if self.group_by else None
         groups = measure_groups(self.view, grouping, self.answers, self.context) if grouping else None
         summary = (capture or SummaryInputs.of(self.view)).summary(self.context)
-        return replace(summary, audited=audited, causes=causes, groups=groups)
+        checks, summary = check_limits(replace(summary, audited=audited, causes=causes, groups=groups))
+        for check in checks:
+            self.apply(check)
+        return summary
 
     def studies(self, records: Sequence[str], most_records: int = MOST_RECORDS) -> list[ClusterAnalysis]:
         """Copy the cluster of each of these records, ready to be explained."""

@@ -10,9 +10,10 @@ from markupsafe import Markup, escape
 
 from er_monitor import __version__
 from er_monitor.analysis.overview.status import Overview
+from er_monitor.core.detector.alert_kinds import KINDS
 from er_monitor.core.detector.alerts import AlertChange
 from er_monitor.errors import printable
-from er_monitor.outputs import formatting, tables
+from er_monitor.outputs import alert_text, formatting, tables
 from er_monitor.outputs.pages import (
     accuracy_page,
     alerts_page,
@@ -67,6 +68,8 @@ _templates = Environment(
 )
 _templates.globals |= {
     "accuracy_page": accuracy_page,
+    "alert_kinds": KINDS,
+    "alert_text": alert_text,
     "alerts_page": alerts_page,
     "summary_charts": summary_charts,
     "summary_page": summary_page,

@@ -10,10 +10,15 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeHistogramMetricFamily, GaugeMetricFamily
 from prometheus_client.utils import floatToGoString
 
+from er_monitor.analysis.comparison.run_series import RunSeries
 from er_monitor.analysis.intervals import Interval
+from er_monitor.analysis.measures.best_evidence import Figure, best_figures
+from er_monitor.analysis.overview.accuracy_limits import minimum_alert_id
 from er_monitor.analysis.overview.status import BackgroundAnalysis, MonitorHealth
 from er_monitor.analysis.overview.summary import all_notices
 from er_monitor.analysis.overview.verdict import VERDICTS, VerdictContext, decide_verdict
+from er_monitor.core.detector.alert_kinds import KINDS
+from er_monitor.core.detector.alerts import BLACK_HOLE, SCORE_DRIFT
 from er_monitor.core.detector.rules import CONFIRMED, SUSPECTED
 from er_monitor.core.snapshot import Accuracy, GoldHistograms, Histogram, Snapshot, ratio
 from er_monitor.notices import Notice
@@ -21,6 +26,7 @@ from er_monitor.outputs.formatting import STABILITY_NAMES, highest
 from er_monitor.outputs.histogram_bins import BIN_NAMES, BOUNDS, bin_counts
 
 LARGEST_ALERTS = 20
+BOUND_LABELS = ("value", "low", "high")
 
 
 def _metric(name: str, help_text: str, value: float | Mapping[Any, float | None] | None, *labels: str) -> Metric:
@@ -41,8 +47,8 @@ def _histogram(name: str, help_text: str, histogram: Histogram) -> Metric:
     return GaugeHistogramMetricFamily(name, help_text, buckets, total)
 
 
-def _intervals(name: str, help_text: str, found: Mapping[str, Interval]) -> Metric:
-    values = {(measure, bound): value for measure, bounds in found.items() for bound, value in vars(bounds).items()}
+def _intervals(name: str, help_text: str, found: Mapping[str, Interval | Figure]) -> Metric:
+    values = {(measure, bound): getattr(each, bound) for measure, each in found.items() for bound in BOUND_LABELS}
     return _metric(name, f"{help_text}, with a 95% interval.", values, "measure", "bound")
 
 
@@ -69,15 +75,39 @@ def snapshot_metrics(snapshot: Snapshot, rolling_auc: float | None, extra: Accur
     yield _metric("er_black_holes", "Open black-hole alerts that are not acknowledged.", statuses, "status")
     sizes = {hole.id: hole.size for hole in holes[:LARGEST_ALERTS]}
     yield _metric("er_black_hole_records", "Records in each of the 20 largest black holes.", sizes, "alert")
-    acknowledged = sum(alert.is_open and not alert.firing for alert in snapshot.alerts)
-    yield _metric("er_black_holes_acknowledged", "Open alerts that a user has acknowledged.", acknowledged)
+    acknowledged = sum(a.kind == BLACK_HOLE and a.is_open and not a.firing for a in snapshot.alerts)
+    yield _metric("er_black_holes_acknowledged", "Open black holes that a user has acknowledged.", acknowledged)
     yield _metric("er_alert_storm", "1 while so many clusters are suspect that some get no alert.", snapshot.storm)
     yield _metric("er_unlisted_suspects", "The suspect clusters that get no alert.", snapshot.unlisted_suspects)
-    yield _metric("er_score_drift", "1 while a score-drift alert is open.", snapshot.drifting)
+    yield from _alert_metrics(snapshot)
     if snapshot.gold:
         yield from _gold_metrics(snapshot.gold, snapshot.records)
     found = (extra or {}) | (snapshot.gold.observed if snapshot.gold else {})
     yield _metric("er_observed_accuracy", "Accuracy on labelled records; optimistic on a sample.", found, "measure")
+
+
+def _alert_metrics(snapshot: Snapshot) -> Iterator[Metric]:
+    zeros = dict.fromkeys(KINDS, 0)
+    firing = zeros | Counter(alert.kind for alert in snapshot.alerts if alert.firing)
+    yield _metric("er_alerts", "Open alerts that are not acknowledged.", firing, "kind")
+    silenced = zeros | Counter(alert.kind for alert in snapshot.alerts if alert.is_open and not alert.firing)
+    yield _metric("er_alerts_acknowledged", "Open alerts that a user has acknowledged.", silenced, "kind")
+    yield _metric("er_score_drift", "1 while a score-drift alert fires.", firing[SCORE_DRIFT])
+    ids = {alert.id for alert in snapshot.alerts if alert.firing}
+    below = {measure: minimum_alert_id(measure) in ids for measure in snapshot.settings.minimums}
+    yield _metric("er_below_minimum", "1 while the alert on this measure's --min fires.", below, "measure")
+
+
+def _run_metrics(series: RunSeries) -> Iterator[Metric]:
+    run = series.latest
+    yield _metric("er_run_passed", "1 if the latest run is no worse than its baseline, or was accepted.", run.is_good)
+    yield _metric("er_run_timestamp_seconds", "When the latest run was taken.", run.time)
+    merges = {"lost": run.lost, "gained": run.gained}
+    yield _metric("er_run_merges_ratio", "The latest run's change, as a share of its baseline's.", merges, "change")
+    yield _metric("er_run_moved_records_ratio", "The share of records whose cluster id changed.", run.moved)
+    yield _metric(
+        "er_run_overall_lost_merges_ratio", "The share of merges lost over all kept runs.", series.overall_lost
+    )
 
 
 def verdict_metrics(
@@ -89,6 +119,8 @@ def verdict_metrics(
     yield _metric("er_verdict", "1 for the verdict that stands, and 0 for the other two.", verdicts, "verdict")
     codes = Counter(notice.code for notice in all_notices(snapshot, context, gold_notices))
     yield _metric("er_notices", "Warnings that bear on the result.", codes, "code")
+    if context.run:
+        yield from _run_metrics(context.run)
 
 
 def _gold_metrics(gold: GoldHistograms, records: int) -> Iterator[Metric]:
@@ -108,8 +140,9 @@ def _gold_metrics(gold: GoldHistograms, records: int) -> Iterator[Metric]:
 def _analysis_metrics(analysis: BackgroundAnalysis) -> Iterator[Metric]:
     yield _intervals("er_estimated_accuracy", "Accuracy of all clusters", analysis.summary.estimated or {})
     if audited := analysis.summary.audited:
-        found = {"pair_precision": audited.pair_precision, "bcubed_precision": audited.bcubed_precision}
-        yield _intervals("er_audited_accuracy", "Precision by the answers to questions", found)
+        yield _intervals("er_audited_accuracy", "Accuracy by the answers to questions", audited.measures())
+    figures = {name: figure for name, figure in best_figures(analysis.summary).items() if figure.for_all_records}
+    yield _intervals("er_accuracy", "Accuracy for all records, from the best evidence", figures)
     if decisions := analysis.summary.decision_accuracy:
         shares = {"precision": decisions.precision, "recall": decisions.recall, "f1": decisions.f1}
         yield _metric("er_decision_accuracy", "Of the standing decisions, with no closure.", shares, "measure")

@@ -16,12 +16,14 @@ from er_monitor.model import (
     Events,
     FieldDigests,
     Gold,
+    LimitCheck,
     PairGold,
 )
 
 # The stored name of each kind of entry whose fields are only text, numbers, booleans, None, or tuples of those.
 PLAIN_KINDS: dict[str, type[Entry]] = {
     "acknowledgement": Acknowledgement,
+    "limit_check": LimitCheck,
 }
 
 

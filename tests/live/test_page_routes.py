@@ -13,6 +13,7 @@ from er_monitor.live.flask_app import create_app
 from er_monitor.live.watch_loop import Watch
 from er_monitor.options import Options
 from tests.helpers import chain, fetch, links, wait_for, write_lines
+from tests.streams import batch_of
 
 ODD = ["山田\u3000太郎", "می\u200cشد", "no\u00a0break", "two  spaces", "tab\there", "a\\b`c`", "O'Neil&x=%20#"]
 WIDTHS = [375, 1280]
@@ -76,7 +77,7 @@ def test_200_alerts_are_paged_sorted_filtered_and_found(started, visit):
 def test_a_refresh_keeps_the_reader_in_place_and_a_selection_does_not_freeze_it(started, visit):
     watcher, log = started(links("a-b", score=0.9))
     page = visit(watcher.url, 375)
-    expect(page).to_have_title("OK: no black hole found · er-monitor")
+    expect(page).to_have_title("OK: no cluster stands out · er-monitor")
     page.get_by_text("Decisions", exact=True).dblclick(position={"x": 10, "y": 8})
     write_lines(log, holes(20))
     expect(page).to_have_title(re.compile("^Alert: .*20"), timeout=30_000)
@@ -102,7 +103,7 @@ def test_a_hung_monitor_goes_grey_and_comes_back(started, visit):
         expect(page.locator("#notice")).to_be_in_viewport()
         expect(page.locator("main")).to_have_css("filter", "grayscale(1)")
     watcher.process.send_signal(signal.SIGCONT)
-    expect(page).to_have_title("OK: no black hole found · er-monitor", timeout=30_000)
+    expect(page).to_have_title("OK: no cluster stands out · er-monitor", timeout=30_000)
 
 
 def test_an_id_copied_from_a_page_or_a_terminal_finds_its_record(started, browser, cli):
@@ -169,3 +170,58 @@ def test_pages_do_not_wait_for_the_writer_and_show_when_it_is_stuck():
     with watch.state.locked_view():
         assert all('data-age="6' in http.get(route).text for route in ("/", "/alerts?page=9"))
     assert {http.get(f"/alerts?{query}").status_code for query in ("state=x", "order=", "page=-1")} == {400}
+
+
+@pytest.fixture
+def client():
+    """A monitor in this process with some events, and an HTTP client for it. No analysis runs unless a test runs it."""
+
+    def start(events, **options):
+        watch = Watch(Options.of(**options))
+        watch.committer.commit(batch_of(events))
+        watch.state.publish(ready=True)
+        return watch, create_app(watch, Access(True, "")).test_client()
+
+    return start
+
+
+def test_the_filter_finds_an_alert_by_any_member(client):
+    _, http = client(chain(9, "a") + chain(9, "b") + links("z1-z2"), max_size=3)
+    found = {text: re.findall(r'alert=(bh-\d+)"', http.get(f"/alerts?text={text}").text) for text in ("a8", "b8", "z1")}
+    assert found == {"a8": ["bh-3"], "b8": ["bh-11"], "z1": []}
+
+
+@pytest.mark.parametrize("typed", ["crm:A1234", "a1234", "crm:a1243", "crm:a124", "crm:a12345", "crm-a1234", "M:A12"])
+def test_a_search_suggests_near_ids(client, typed):
+    _, http = client([{"left": "crm:a1234", "right": "crm:b777"}, {"left": "<b>a1234x", "right": "zebra"}])
+    answer = http.get("/find", query_string={"record": typed})
+    suggested = re.findall(r'record=[^"]*">(.*?)</a>', answer.text)
+    assert (answer.status_code, suggested[0]) == (404, "crm:a1234")
+    assert "zebra" not in suggested and "<b>" not in answer.text
+
+
+def test_an_id_is_found_as_a_list_of_wrong_links_spells_it(client):
+    _, http = client([{"left": "007", "right": "'quoted"}])
+    for typed, record in (("'007", "007"), ("'quoted", "%27quoted"), ("''quoted", "%27quoted")):
+        assert http.get("/find", query_string={"record": typed}).location == f"explain?record={record}"
+
+
+def test_the_verdict_box_has_one_count_and_never_an_old_cause(client, file):
+    hub = [{"left": "hub", "right": f"s{n}"} for n in range(30)]
+    rows = [f"s{n},{n * 7919:x}q,000" for n in range(30)] + [
+        f"{side}{n},name{n},5{n}" for n in range(99) for side in "lr"
+    ]
+    records = file("records.csv", "\n".join(["record,name,phone", "hub,zed,000", *rows]))
+    watch, http = client(
+        hub + [{"left": f"l{n}", "right": f"r{n}"} for n in range(99)], max_size=3, records=str(records)
+    )
+
+    def box():
+        return http.get("/").text.partition('<section class="verdict')[2].partition("</section>")[0]
+
+    watch.state._analyse_once(watch._completed)
+    assert "likeliest cause is phone" in box()
+    watch.committer.commit(batch_of([link for n in range(11) for link in chain(5, f"c{n}-")]))
+    assert "with 12 black holes" in (text := box()) and "still being worked out" in text and "phone" not in text
+    watch.committer.commit(batch_of([{"op": "delete", "left": r} for r in ("hub", *(f"c{n}-2" for n in range(11)))]))
+    assert "OK" in box() and "000" not in http.get("/").text.partition("<h2>Timeline")[0]

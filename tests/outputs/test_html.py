@@ -79,7 +79,7 @@ def test_the_live_page_refreshes_explains_and_searches(watch, visit, tmp_path, w
     watcher = watch(log)
     watcher.wait_for("er_events_total", 1)
     page = visit(watcher.url, width)
-    expect(page.locator("h1")).to_have_text("OK: no black hole found.")
+    expect(page.locator("h1")).to_have_text("OK: no cluster stands out.")
     write_lines(log, star(AWKWARD[0]) + chain(3))
     expect(page.locator("h1")).to_have_text("Alert: 1 suspected black hole.", timeout=30_000)
     assert_readable(page, 2)
@@ -89,3 +89,24 @@ def test_the_live_page_refreshes_explains_and_searches(watch, visit, tmp_path, w
     page.get_by_role("button", name="Explain").click()
     expect(page.locator("h1")).to_have_text(f"The cluster of {AWKWARD[3]}", timeout=30_000)
     assert_readable(page, 2)
+
+
+def test_sentences_keep_double_spaces_and_notices_show_commands_as_code(cli, visit, tmp_path):
+    events = star("two  spaces") + [link for n in range(15) for link in chain(4, f"c{n}-")]
+    cli("replay", write_lines(tmp_path / "log.jsonl", events), "--max-size", 3, "--out", tmp_path)
+    page = visit((tmp_path / "report.html").as_uri(), 740)
+    text = page.locator(".hole").first.locator("p").all_inner_texts()
+    assert any("two  spaces" in line for line in text) and not any("two spaces" in line for line in text)
+    assert "`" not in page.inner_text("main")
+    expect(page.locator(".notices code").first).to_have_text("sweep")
+
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    expect(page.locator("td[data-name='Alert']:visible", has_text="bh-")).to_have_count(16 + 5)  # and the worst five
+    assert page.evaluate(
+        """[...document.querySelectorAll("td")].filter((cell) => /^[a-z]+$/.test(cell.textContent)).every((cell) => {
+          const range = document.createRange();
+          range.selectNodeContents(cell);
+          return range.getClientRects().length === 1;
+        })"""
+    )

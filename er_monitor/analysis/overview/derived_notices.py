@@ -35,9 +35,8 @@ def snapshot_notices(snapshot: Snapshot) -> Iterator[Notice]:
     if over_merging := snapshot.over_merging:
         yield Notice(
             NoticeCode.OVER_MERGED,
-            f"{over_merging.suspects:,} suspect clusters hold {over_merging.share:.0%} of the matched records. That is "
-            "one fault, in the threshold or the model, and not so many to mend one by one: `sweep` shows where "
-            "it sets in",
+            f"suspect clusters hold {over_merging.share:.0%} of the matched records. That points to one fault, in the "
+            "threshold or the model, so do not repair them one by one: `sweep` shows the threshold at which it begins",
         )
     if large := snapshot.large_clusters:
         clusters = "1 cluster is" if large.count == 1 else f"{large.count:,} clusters are"

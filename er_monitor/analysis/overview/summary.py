@@ -10,6 +10,7 @@ from er_monitor.analysis.estimates.estimator import Estimate, disagreement, esti
 from er_monitor.analysis.estimates.unlisted_matches import allowing_for_unlisted
 from er_monitor.analysis.groups.accuracy_by_group import AccuracyByGroup
 from er_monitor.analysis.intervals import Interval
+from er_monitor.analysis.measures.best_evidence import best_figures
 from er_monitor.analysis.measures.decision_accuracy import DecisionAccuracy, StandingLinks
 from er_monitor.analysis.measures.gold_overlap import LabelledPairs, LabelledRecords
 from er_monitor.analysis.measures.observed_accuracy import PairGoldClusters, observed_accuracy
@@ -36,6 +37,7 @@ class Summary(Snapshot):
         audited: Accuracy estimated from answers to questions, or None without answers.
         causes: The likely causes of the black holes.
         groups: Accuracy by group, or None without --by.
+        uncompared: The number of rows of --records that the log never names, or None if that was not counted.
     """
 
     pair_gold: LabelledPairs | None
@@ -48,6 +50,7 @@ class Summary(Snapshot):
     audited: AnswerEstimates | None = None
     causes: RunCauses = field(default_factory=RunCauses)
     groups: AccuracyByGroup | None = None
+    uncompared: int | None = None
 
     @property
     def verdict(self) -> str:
@@ -70,6 +73,11 @@ class Summary(Snapshot):
         return self.context.inputs
 
     @property
+    def causes_pending(self) -> bool:
+        """Whether `causes` is about other black holes than those that fire now, as on a live page it can be."""
+        return self.causes.black_holes not in (0, len(self.black_holes))
+
+    @property
     def gold_counts(self) -> dict[str, int] | None:
         """The numbers of records and entities in an entity gold, and of its records that the log lacks."""
         gold = self.gold
@@ -84,6 +92,8 @@ class Summary(Snapshot):
         outcome = ("verdict", "verdict_reasons", "notices", "inputs")
         counts = ("position", "decisions", "accepted", "invalid", "skipped", "records", "clusters", "largest_cluster")
         return {name: getattr(self, name) for name in (*outcome, *counts)} | {
+            "uncompared": self.uncompared,
+            "run": self.context.run,
             "gold": self.gold_counts,
             "pair_gold": self.pair_gold,
             "ec": gold.ec if gold else {},
@@ -93,6 +103,7 @@ class Summary(Snapshot):
                 {"ec": ec, "purity": purity, "clusters": clusters}
                 for (ec, purity), clusters in (gold.ec_purity if gold else {}).items()
             ],
+            "accuracy": best_figures(self),
             "observed": self.observed,
             "estimated": self.estimated,
             "plain_ratio": self.plain_ratio,

@@ -26,6 +26,8 @@ class TimelinePoint(NamedTuple):
     max_ed: int | None
     rolling_auc: float | None
     black_holes: int
+    match_rate: float | None = None  # the recent one. Points that an earlier release saved have neither rate
+    expected_match_rate: float | None = None
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> Self:

@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from er_monitor.analysis.comparison.run_series import RunSeries
+from er_monitor.core.detector.alert_kinds import KINDS
+from er_monitor.core.detector.alerts import BLACK_HOLE, Alert
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.notices import InputInfo, Notice, NoticeCode, Notices
 
@@ -24,6 +27,8 @@ class VerdictContext:
         recent_invalid_share: The share of a live monitor's latest `RECENT_EVENTS` events that were invalid.
         failures: A clause for each part of a live monitor that has stopped working.
         until: The value of --until, if that ended a replay early.
+        unmeasured: A clause for each --min or --max-ed that the evidence cannot decide.
+        run: The series of whole runs, under `watch --runs`.
     """
 
     notices: tuple[Notice, ...] = ()
@@ -32,6 +37,8 @@ class VerdictContext:
     recent_invalid_share: float = 0.0
     failures: tuple[str, ...] = ()
     until: str = ""
+    unmeasured: tuple[str, ...] = ()
+    run: RunSeries | None = None
 
     @classmethod
     def of(cls, notices: Notices) -> Self:
@@ -46,11 +53,18 @@ class Verdict(NamedTuple):
     reasons: tuple[str, ...]
 
 
+def other_alerts(snapshot: Snapshot) -> list[Alert]:
+    """Return the firing alerts that are not black holes, the gravest kind first."""
+    firing = (alert for alert in snapshot.alerts if alert.firing and alert.kind != BLACK_HOLE)
+    return sorted(firing, key=lambda alert: list(KINDS).index(alert.kind))
+
+
 def _reasons_for_alert(snapshot: Snapshot) -> Iterator[str]:
     if holes := len(snapshot.black_holes):
         yield "1 black hole is open" if holes == 1 else f"{holes:,} black holes are open"
     if snapshot.storm:
         yield "more clusters are suspect than can be listed"
+    yield from (alert.reasons[0] for alert in other_alerts(snapshot) if KINDS[alert.kind].sets_verdict)
 
 
 def reasons_for_unknown(snapshot: Snapshot, context: VerdictContext) -> Iterator[str]:
@@ -66,6 +80,7 @@ def reasons_for_unknown(snapshot: Snapshot, context: VerdictContext) -> Iterator
         yield "no event was read"
     elif snapshot.gold_unmet:
         yield "none of the gold's records is in the log"
+    yield from context.unmeasured
 
 
 def decide_verdict(snapshot: Snapshot, context: VerdictContext) -> Verdict:

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from er_monitor.core.detector.alert_kinds import KINDS
 from er_monitor.core.detector.alerts import BLACK_HOLE, Alert
 from er_monitor.errors import quoted
 from er_monitor.live.notify.pending_changes import PendingChanges
+from er_monitor.outputs import alert_text
 from er_monitor.outputs.formatting import counted, timestamp
 
 ALERTS_NAMED = 5
@@ -23,7 +25,7 @@ class Message(NamedTuple):
 
 @dataclass(frozen=True)
 class Wording:
-    """Composes messages. Record ids, and an alert's reasons, which can quote them, appear only if `with_ids`."""
+    """Composes messages. Record ids, and a black hole's reasons, which can quote them, appear only if `with_ids`."""
 
     page_url: str
     with_ids: bool
@@ -36,7 +38,12 @@ class Wording:
         items = [
             *(self._describe(alert, "opened", noticed) for alert in changes.opened),
             *(self._describe(alert, "has got worse", noticed) for alert in changes.worse),
-            *(self._describe(alert, "opened, and is resolved again", noticed) for alert in changes.passed),
+            *(
+                self._describe(alert, "opened, and is resolved again", noticed)
+                if alert_text.is_recovery(alert)
+                else self._describe(alert, "opened, and has ended", noticed)
+                for alert in changes.passed
+            ),
             *(_ended(name, alert) for name, alert in changes.ended.items()),
         ]
         title = f"er-monitor: {_headline(changes)}"
@@ -50,16 +57,18 @@ class Wording:
         return Message(title, body, _level(changes), not changes.count)
 
     def _describe(self, alert: Alert, what: str, noticed: Mapping[str, float]) -> str:
+        if alert.kind != BLACK_HOLE:
+            return f"{alert_text.name(alert)} {what}: {alert_text.reasons(alert)}."
         since = f"since position {alert.opened_at:,}"
         since += f" ({timestamp(noticed[alert.id])})" if alert.id in noticed else ""
-        if alert.kind != BLACK_HOLE:
-            return f"Score drift {alert.id} {what}: the scores have shifted, {since}."
         named = f" It holds {quoted(alert.member)}: {'; '.join(alert.reasons[:2])}." if self.with_ids else ""
         size, link = counted(alert.size, "record"), f"{self.page_url}/explain?alert={alert.id}"
         return f"Black hole {alert.id} {what}: {size}, {alert.status}, {since}.{named} {link}"
 
 
 def _ended(name: str, alert: Alert | None) -> str:
+    if alert and alert.kind != BLACK_HOLE:
+        return alert_text.ending(alert)
     if alert and alert.merged_into:
         return f"{name} has merged into {alert.merged_into}."
     return f"{name} is {'acknowledged' if alert and alert.is_open else 'resolved'}."
@@ -67,19 +76,26 @@ def _ended(name: str, alert: Alert | None) -> str:
 
 def _headline(changes: PendingChanges) -> str:
     raised = [*changes.opened, *changes.worse]
+    clauses = alert_text.consequences(raised)
     if changes.storm:
         largest = max((alert.size for alert in changes.firing), default=0)
-        return f"a storm of {counted(changes.count, 'alert')}, the largest of {counted(largest, 'record')}"
-    if holes := [alert for alert in raised if alert.kind == BLACK_HOLE]:
-        largest = max(alert.size for alert in holes)
-        return f"{'a black hole of' if len(holes) == 1 else f'{len(holes)} black holes of up to'} {largest:,} records"
-    if raised:
-        return "the scores have drifted"
-    return f"{counted(changes.count, 'alert')} still open" if changes.count else "all alerts have ended"
+        clauses.insert(0, f"a storm of {counted(changes.count, 'alert')}, the largest of {counted(largest, 'record')}")
+    elif holes := [alert for alert in raised if alert.kind == BLACK_HOLE]:
+        subject = "a black hole of" if len(holes) == 1 else f"{len(holes)} black holes of up to"
+        clauses.insert(0, f"{subject} {max(alert.size for alert in holes):,} records")
+    if clauses:
+        return "; ".join(clauses)
+    if changes.count:
+        return f"{counted(changes.count, 'alert')} still open"
+    return "all alerts have ended" if _recovered(changes) else "no alert is firing, but the cause may remain"
+
+
+def _recovered(changes: PendingChanges) -> bool:
+    return all(alert_text.is_recovery(alert) for alert in (*changes.ended.values(), *changes.passed) if alert)
 
 
 def _level(changes: PendingChanges) -> str:
     raised = [*changes.opened, *changes.worse]
-    if changes.storm or any(alert.kind == BLACK_HOLE for alert in raised):
+    if changes.storm or any(KINDS[alert.kind].sets_verdict for alert in raised):
         return "failure"
-    return "warning" if raised else "info" if changes.count else "success"
+    return "warning" if raised else "info" if changes.count or not _recovered(changes) else "success"

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from er_monitor.core.detector.alerts import Alert
+from er_monitor.core.detector.alerts import BLACK_HOLE, Alert
 from er_monitor.core.detector.rules import CONFIRMED
 from er_monitor.core.snapshot import Snapshot
 
@@ -45,7 +45,8 @@ class PendingChanges:
     @classmethod
     def of(cls, now: Snapshot, before: Delivered) -> Self:
         """Compare a snapshot's alerts with what was delivered."""
-        alerts = {alert.id: alert for alert in sorted(now.alerts, key=lambda alert: -alert.size)}
+        # An alert with no size is about the whole run, so it is named before any one black hole.
+        alerts = {alert.id: alert for alert in sorted(now.alerts, key=lambda alert: (alert.size > 0, -alert.size))}
         firing = [alert for alert in alerts.values() if alert.firing]
         unreported = [alert for alert in alerts.values() if alert.id not in before.firing]
         return cls(
@@ -75,6 +76,8 @@ class PendingChanges:
     def can_wait(self) -> bool:
         """Whether the changes only continue a reported storm, and no cluster is twice the largest size reported."""
         largest = max((size for size, _ in self.before.firing.values()), default=0)
+        if any(alert.kind != BLACK_HOLE for alert in self.opened):
+            return False
         return self.storm and self.before.storm and all(alert.size < 2 * largest for alert in self.firing)
 
     def delivered(self) -> Delivered:

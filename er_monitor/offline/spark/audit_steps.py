@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from er_monitor.analysis.measures.decision_accuracy import DecisionAccuracy
+from er_monitor.analysis.overview.accuracy_limits import check_limits
 from er_monitor.analysis.overview.derived_notices import GoldCoverage
 from er_monitor.analysis.overview.status import Overview
 from er_monitor.analysis.overview.summary import Summary, SummaryInputs
@@ -101,6 +102,7 @@ def run_audit(job: SparkJob, sources: Sequence[Any], options: Options) -> SparkA
     if truth and (stats[DECISION] or not standing.links):
         accuracy = DecisionAccuracy.of(correctness.true_links, correctness.false_links, measured.true_pairs)
     summary = replace(summary, observed=measured.observed or summary.observed, decision_accuracy=accuracy)
+    summary = check_limits(summary).summary
     for notice in summary.notices:
         notices.add(notice.code, notice.message)
     return SparkAudit(

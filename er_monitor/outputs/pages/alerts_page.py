@@ -5,8 +5,10 @@ from typing import NamedTuple, Self
 from urllib.parse import urlencode
 
 from er_monitor.analysis.overview.summary import Summary
-from er_monitor.core.detector.alerts import Alert
+from er_monitor.core.detector.alert_kinds import KINDS
+from er_monitor.core.detector.alerts import BLACK_HOLE, LOST_MATCHES, SCORE_DRIFT, Alert
 from er_monitor.errors import UsageError, quoted
+from er_monitor.outputs import alert_text
 from er_monitor.outputs.formatting import NOTHING, count, timestamp
 from er_monitor.outputs.pages import causes_page
 from er_monitor.outputs.tables import AlertId, RecordId, Table
@@ -17,8 +19,8 @@ STATES: dict[str, Callable[[Alert], bool]] = {
     "open": lambda alert: alert.is_open,
     "confirmed": lambda alert: alert.firing and alert.status == "confirmed",
     "suspected": lambda alert: alert.firing and alert.status == "suspected",
-    "acknowledged": lambda alert: alert.is_open and not alert.firing,
-    "resolved": lambda alert: not alert.is_open,
+    "acknowledged": lambda alert: (alert.is_open and not alert.firing) or accepts_new_rate(alert),
+    "resolved": lambda alert: not alert.is_open and not accepts_new_rate(alert),
     "all": lambda _: True,
 }
 ORDERS: dict[str, Callable[[Alert], tuple[int, ...]]] = {
@@ -70,9 +72,23 @@ class AlertListPage(NamedTuple):
 def _state(alert: Alert) -> str:
     if alert.merged_into:
         return f"merged into {alert.merged_into}"
-    if not alert.is_open:
-        return f"resolved at {alert.resolved_at:,}"
-    return (alert.status or "drifting") if alert.firing else "acknowledged"
+    if alert.firing:
+        return alert.status or KINDS[alert.kind].title.lower()
+    if alert.is_open or accepts_new_rate(alert):
+        return alert_text.acknowledgement(alert)
+    return f"{'ended' if alert.kind == SCORE_DRIFT else 'resolved'} at {alert.resolved_at:,}"
+
+
+def accepts_new_rate(alert: Alert) -> bool:
+    """Return whether an alert of lost matches was ended by an acknowledgement, and not by a recovery."""
+    return alert.kind == LOST_MATCHES and alert.is_acknowledged
+
+
+def actionable(summary: Summary) -> list[Alert]:
+    """Return the alerts that get a button to acknowledge them or to undo that. A black hole's is on its own page."""
+    lost = [alert for alert in summary.alerts if alert.kind == LOST_MATCHES][-1:]
+    accepted = [alert for alert in lost if not alert.is_open and alert.is_acknowledged]
+    return [alert for alert in summary.alerts if alert.is_open and alert.kind != BLACK_HOLE] + accepted
 
 
 def opening_time(alert: Alert, opened: Mapping[str, float]) -> str:
@@ -84,6 +100,11 @@ def opening_time(alert: Alert, opened: Mapping[str, float]) -> str:
 def _cause_and_reasons(alert: Alert, summary: Summary) -> str:
     cause = summary.causes.by_alert.get(alert.id) if alert.is_open else None
     return "; ".join([*([f"likely cause: {causes_page.named(cause)}"] if cause else []), *alert.reasons])
+
+
+def _searched_text(alert: Alert, summary: Summary) -> str:
+    words = (alert.id, KINDS[alert.kind].title, alert.record, alert.member, _cause_and_reasons(alert, summary))
+    return "\n".join(words).casefold()
 
 
 def _table(alerts: Sequence[Alert], summary: Summary, opened: Mapping[str, float]) -> Table:
@@ -106,13 +127,18 @@ def top_alerts(summary: Summary, opened: Mapping[str, float], most: int, skip: i
     return _table(sorted(summary.alerts, key=ORDERS["largest"])[skip:most], summary, opened)
 
 
-def listing(summary: Summary, opened: Mapping[str, float], query: AlertQuery) -> AlertListPage:
-    """Return the requested page of alerts. A page past the end gives the last one, as the list may have shrunk."""
+def listing(summary: Summary, opened: Mapping[str, float], query: AlertQuery, holder: str | None) -> AlertListPage:
+    """Return the requested page of alerts. A page past the end gives the last one, as the list may have shrunk.
+
+    Args:
+        summary: Has the alerts.
+        opened: When each opened, by its id.
+        query: The filter, order and page.
+        holder: The id of the alert whose cluster holds the record that the filter's text names, if there is one.
+    """
     found = list(filter(STATES[query.state], summary.alerts))
     if text := query.text.casefold():
-        found = [
-            a for a in found if text in "\n".join((a.id, a.record, a.member, _cause_and_reasons(a, summary))).casefold()
-        ]
+        found = [alert for alert in found if alert.id == holder or text in _searched_text(alert, summary)]
     found.sort(key=ORDERS[query.order])
     pages = max(1, -(-len(found) // PAGE_SIZE))
     page = min(max(1, query.page), pages)

@@ -7,12 +7,17 @@ import numpy as np
 
 from er_monitor.analysis.overview.summary import Summary
 from er_monitor.analysis.overview.timeline import TimelinePoint
+from er_monitor.core.detector.alert_kinds import KINDS
+from er_monitor.core.detector.alerts import BLACK_HOLE, LOST_MATCHES, REGRESSION, SCORE_DRIFT
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.outputs.charts import AMBER, BLUE, GREY, RED, Chart, PlotlyJson, bars, figure, line, vertical_line
 from er_monitor.outputs.formatting import MEASURE_NAMES, counted
 from er_monitor.outputs.pages.summary_page import ec_caveat
 
 MARKED_ALERTS = 40
+
+# The alerts of limits are not marked: they open when the limits are checked, which in a replay is at the end.
+_MARKER_COLOURS = {BLACK_HOLE: RED, LOST_MATCHES: "#7b52ab", REGRESSION: "#33415c", SCORE_DRIFT: AMBER}
 
 # An axis fitted to the data would make a wobble in the fourth decimal look like a collapse.
 _AUC_AXIS = {"autorangeoptions": {"include": [0.95, 1]}}
@@ -31,14 +36,33 @@ def _timeline_figure(
     return figure([trace], "Events", unit, **axes, shapes=markers, showlegend=bool(markers))
 
 
+def _alert_markers(snapshot: Snapshot) -> list[PlotlyJson]:
+    """Return a vertical line where each alert opened. Black holes are left out first if there are too many."""
+    alerts = [alert for alert in snapshot.alerts if alert.kind in _MARKER_COLOURS]
+    alerts.sort(key=lambda alert: (alert.kind == BLACK_HOLE, not alert.is_open, -alert.size))
+    in_legend = {alert.kind: alert.id for alert in alerts[:MARKED_ALERTS]}.values()
+    return [
+        vertical_line(a.opened_at, _MARKER_COLOURS[a.kind], KINDS[a.kind].title if a.id in in_legend else "")
+        for a in alerts[:MARKED_ALERTS]
+    ]
+
+
+def _match_rate_chart(points: list[TimelinePoint], markers: list[PlotlyJson]) -> Chart:
+    drawn = _timeline_figure(points, [point.match_rate for point in points], "Merges per new record", markers)
+    expected = [point.expected_match_rate for point in points]
+    drawn["data"].append(
+        line([point.position for point in points], expected, GREY, dash="dash") | {"showlegend": False}
+    )
+    drawn["layout"]["yaxis"] |= {"dtick": None}
+    caption = (
+        "How often the latest records joined a cluster. Far under the dashed, expected rate, matches are being lost."
+    )
+    return Chart("Match rate", caption, drawn)
+
+
 def timeline(points: list[TimelinePoint], snapshot: Snapshot) -> list[Chart]:
     """Return charts of the main figures along the stream, with a marker where each alert opened."""
-    alerts = sorted(snapshot.alerts, key=lambda alert: (bool(alert.status), not alert.is_open, -alert.size))
-    in_legend = {alert.kind: alert for alert in alerts[:MARKED_ALERTS]}.values()
-    markers = []
-    for alert in alerts[:MARKED_ALERTS]:
-        colour, name = (RED, "Black-hole alert") if alert.status else (AMBER, "Drift alert")
-        markers.append(vertical_line(alert.opened_at, colour, name if alert in in_legend else ""))
+    markers = _alert_markers(snapshot)
     ec_caption = f"The most real entities in any one cluster: 1 is perfect. {ec_caveat(snapshot)}"
     auc_caption = "How well the latest scores rank true pairs above false ones: 1 is perfect, 0.5 is chance."
     series = (
@@ -46,11 +70,14 @@ def timeline(points: list[TimelinePoint], snapshot: Snapshot) -> list[Chart]:
         ("Highest Entity Composition", "Entities in one cluster", ec_caption, [p.max_ec for p in points]),
         ("Rolling AUC", "AUC", auc_caption, [p.rolling_auc for p in points]),
     )
-    return [
+    charts = [
         Chart(title, caption, _timeline_figure(points, values, unit, markers))
         for title, unit, caption, values in series
         if any(value is not None for value in values)
     ]
+    if any(point.match_rate is not None for point in points):
+        charts.insert(1, _match_rate_chart(points, markers))
+    return charts
 
 
 def histograms(snapshot: Snapshot) -> list[Chart]:

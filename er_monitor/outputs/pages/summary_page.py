@@ -1,14 +1,25 @@
 """The sentences and tables of a summary, shared by the audit report, the live page and the terminal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from er_monitor.analysis.causes.results import RunCauses
 from er_monitor.analysis.comparison.diff import ShatteredEntity
 from er_monitor.analysis.measures.gold_overlap import FragmentedEntity
 from er_monitor.analysis.overview.cluster_lists import ListedCluster
 from er_monitor.analysis.overview.summary import Summary
-from er_monitor.analysis.overview.verdict import ALERT, UNKNOWN, VerdictContext, decide_verdict, reasons_for_unknown
+from er_monitor.analysis.overview.verdict import (
+    ALERT,
+    UNKNOWN,
+    VerdictContext,
+    decide_verdict,
+    other_alerts,
+    reasons_for_unknown,
+)
+from er_monitor.core.detector.alert_kinds import KINDS
+from er_monitor.core.detector.alerts import SCORE_DRIFT
 from er_monitor.core.detector.rules import CONFIRMED
 from er_monitor.core.snapshot import Snapshot
+from er_monitor.outputs import alert_text
 from er_monitor.outputs.formatting import (
     NOTHING,
     count,
@@ -22,33 +33,68 @@ from er_monitor.outputs.tables import AlertId, RecordId, Table, first_rows, not_
 def tone(snapshot: Snapshot, context: VerdictContext = VerdictContext()) -> str:
     """Return the verdict's colour: "bad", "warn" or "good". Only `ok` is ever "good"."""
     verdict = decide_verdict(snapshot, context).value
-    return (
-        "bad"
-        if verdict == ALERT
-        else "warn"
-        if verdict == UNKNOWN or snapshot.drifting or snapshot.large_clusters
-        else "good"
-    )
+    if verdict == ALERT:
+        return "bad"
+    return "warn" if verdict == UNKNOWN or other_alerts(snapshot) or snapshot.large_clusters else "good"
 
 
 def headline(snapshot: Snapshot, context: VerdictContext = VerdictContext()) -> str:
-    """Return the verdict as one short sentence."""
+    """Return the verdict as one short sentence. For `ok`, it says what was checked."""
     verdict = decide_verdict(snapshot, context)
-    if snapshot.over_merging:
-        return f"Alert: the run is over-merged, with {snapshot.over_merging.suspects:,} black holes."
-    if holes := snapshot.black_holes:
-        confirmed = sum(hole.status == CONFIRMED for hole in holes)
-        found = counted(len(holes), "black hole" if confirmed else "suspected black hole")
-        mixed = f", {confirmed:,} of them confirmed" if 0 < confirmed < len(holes) else ""
-        return f"Alert: {'at least ' if snapshot.storm else ''}{found}{mixed}."
-    if verdict.reasons:
-        return f"{verdict.value.title()}: {verdict.reasons[0]}."
-    but = " beyond those acknowledged" if any(alert.is_open and not alert.firing for alert in snapshot.alerts) else ""
-    if snapshot.drifting:
-        return f"No black hole{but}, but the scores have drifted."
+    consequences = alert_text.consequences(other_alerts(snapshot))
+    if verdict.value == ALERT:
+        return f"Alert: {'; '.join(filter(None, [_black_hole_count(snapshot), *consequences]))}."
+    if verdict.value == UNKNOWN:
+        return f"Unknown: {verdict.reasons[0]}."
+    acknowledged = any(alert.is_open and not alert.firing for alert in snapshot.alerts)
+    beyond = " beyond those acknowledged" if acknowledged else ""
+    if consequences:
+        return f"No black hole{beyond}, but {consequences[0]}."
     if large := snapshot.large_clusters:
-        return f"No alert{but}, but {counted(large.count, 'large cluster')} cannot be judged from this log."
-    return f"OK: no black hole found{but}."
+        return f"No alert{beyond}, but {counted(large.count, 'large cluster')} cannot be judged from this log."
+    return f"OK: no alert{beyond}." if acknowledged else f"OK: {'; '.join(_checks_passed(snapshot, context))}."
+
+
+def _black_hole_count(snapshot: Snapshot) -> str:
+    """Return the headline's clause on black holes. Like every count of them on a page, it counts firing alerts."""
+    holes = snapshot.black_holes
+    if not holes:
+        return "more clusters are suspect than can be listed" if snapshot.storm else ""
+    at_least = "at least " if snapshot.storm else ""
+    if snapshot.over_merging:
+        return f"the run is over-merged, with {at_least}{counted(len(holes), 'black hole')}"
+    confirmed = sum(hole.status == CONFIRMED for hole in holes)
+    found = counted(len(holes), "black hole" if confirmed else "suspected black hole")
+    mixed = f", {confirmed:,} of them confirmed" if 0 < confirmed < len(holes) else ""
+    return f"{at_least}{found}{mixed}"
+
+
+def _checks_passed(snapshot: Snapshot, context: VerdictContext) -> Iterator[str]:
+    yield "no black hole found" if snapshot.gold else "no cluster stands out"
+    if context.run and context.run.baseline and context.run.latest.passed:
+        yield "the latest run passed"
+    if snapshot.settings.minimums or snapshot.settings.max_ed:
+        yield "your limits on accuracy are met"
+
+
+def _other_alert_sentences(summary: Summary) -> Iterator[str]:
+    """Yield the reasons of each firing alert that is not a black hole, and how the latest score drift ended."""
+    for alert in other_alerts(summary):
+        yield f"{KINDS[alert.kind].title}: {alert_text.reasons(alert)}."
+    drift = next((alert for alert in reversed(summary.alerts) if alert.kind == SCORE_DRIFT), None)
+    if drift and not drift.is_open:
+        yield alert_text.ending(drift)
+
+
+def current_causes(summary: Summary) -> RunCauses:
+    """Return the summary's causes, without those of black holes that have since changed."""
+    return RunCauses(fields=summary.causes.fields) if summary.causes_pending else summary.causes
+
+
+def _cause_sentences(summary: Summary) -> list[str]:
+    if summary.causes_pending:
+        return ["The cause is still being worked out."] if summary.black_holes else []
+    return causes_page.run_sentences(summary.causes)
 
 
 def unlisted(snapshot: Snapshot) -> list[str]:
@@ -70,25 +116,23 @@ def sentences(summary: Summary, opened: Mapping[str, float] | None = None) -> li
         lines.append(f"This is the state at --until {summary.context.until}. Later events were not read.")
     if notices := len(summary.notices):
         lines.append(f"Read the {counted(notices, 'notice')} below before you rely on this.")
+    lines += _other_alert_sentences(summary)
     if holes := summary.black_holes:
         when = alerts_page.opening_time(holes[0], opened or {})
         lines.append(
             "A black hole is a cluster that has swallowed many different entities. "
             f"The largest here holds {holes[0].size:,} records{when and ', and its alert opened at '}{when}."
         )
-    lines += causes_page.run_sentences(summary.causes)
+    lines += _cause_sentences(summary)
     lines += unlisted(summary)
     if resolved := sum(alert.status != "" and not alert.is_open and not alert.merged_into for alert in summary.alerts):
         lines.append(f"{counted(resolved, 'earlier black-hole alert')} resolved.")
-    if drift := next((alert for alert in reversed(summary.alerts) if not alert.status), None):
-        settled = "have not settled" if drift.is_open else f"settled by event {drift.resolved_at:,}"
-        lines.append(
-            f"The scores had shifted by event {drift.opened_at:,}, and {settled}: the model or its data changed."
-        )
     lines.append(
         f"{counted(summary.position, 'event')} put {counted(summary.records, 'record')} into "
         f"{counted(summary.clusters, 'cluster')}; the largest holds {summary.largest_cluster:,}."
     )
+    if summary.uncompared:
+        lines.append(f"The log never names {counted(summary.uncompared, 'row')} of --records, and they are left out.")
     return lines + accuracy_page.sentences(summary)
 
 

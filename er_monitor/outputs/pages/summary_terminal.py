@@ -40,7 +40,7 @@ def summary(result: Summary, worst: list[ListedCluster], entities: list[Fragment
         ),
         table(notices_and_inputs.notices(result.notices)),
         table(page.alerts(result, 8)),
-        *map(table, causes_page.run_tables(result.causes)),
+        *map(table, causes_page.run_tables(page.current_causes(result))),
         _composition(result),
         histogram(
             "Entity Distribution: entities, by the clusters they are spread over",

@@ -2,10 +2,12 @@
 // Keeps a live page up to date, and turns it grey when it is not.
 const REFRESH_MS = 3000;
 const STALE_MS = 10000;
+const READER_STATE = new Set(["open", "disabled"]); // attributes that the reader's actions set, and a refresh must keep
 
 let dataTime; // by this browser's clock, which may differ from the server's
 let freshTitle; // the tab's title while the data is fresh
 let answeredAt;
+let actionMessage = ""; // the outcome of the reader's last click
 let requestPending = false;
 
 function recordResponse(page) {
@@ -21,7 +23,7 @@ function markIfStale() {
   const problem = Date.now() - answeredAt > 2 * REFRESH_MS ? "is not answering" : "answers, but is taking no events";
   document.body.classList.toggle("stale", stale);
   document.title = stale ? "Stale: state unknown \u00b7 er-monitor" : freshTitle;
-  tell(stale ? `Stale: the monitor ${problem}. What you see is ${age} old, and the state now is unknown.` : "");
+  tell(stale ? `Stale: the monitor ${problem}. What you see is ${age} old, and the state now is unknown.` : actionMessage);
 }
 
 // The key by which a node is matched with its new version. A text node is keyed by the element before it, so that
@@ -42,7 +44,7 @@ function patch(old, fresh) {
     if (old.dataset.figure !== fresh.dataset.figure) Object.assign(old.dataset, { figure: fresh.dataset.figure, drawn: "" });
     return;
   }
-  for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name) && !READER_STATE.has(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   const unmatched = new Map();
   for (const child of old.childNodes) unmatched.set(keyOf(child), [...(unmatched.get(keyOf(child)) ?? []), child]);
@@ -76,6 +78,30 @@ async function refresh() {
   requestPending = false;
   markIfStale();
 }
+
+async function acknowledge(button) {
+  const undoing = "undo" in button.dataset;
+  button.disabled = true;
+  try {
+    const response = await fetch(new URL(undoing ? "api/unacknowledge" : "api/acknowledge", location.origin + location.pathname), {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify({ alert: button.dataset.acknowledge }),
+      signal: AbortSignal.timeout(STALE_MS),
+    });
+    const refusal = response.ok ? "" : (await response.json()).error;
+    actionMessage = refusal ? `Nothing was changed: ${refusal}` : "";
+  } catch {
+    actionMessage = "The monitor did not answer, so the change is not confirmed.";
+  }
+  await refresh();
+  button.disabled = false;
+  markIfStale();
+}
+
+document.addEventListener("click", ({ target, detail: clicks }) => {
+  if (target.dataset.acknowledge && clicks <= 1) acknowledge(target); // a second click could land on Undo
+});
 
 recordResponse(document);
 markIfStale();
