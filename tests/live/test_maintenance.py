@@ -349,11 +349,14 @@ def test_a_newer_or_damaged_journal_is_refused_untouched(cli, tmp_path, damage, 
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_journal_of_each_format_opens_whole(version, cli, tmp_path):
     stored = shutil.copytree(ROOT / f"tests/journals/format-{version}", tmp_path / "state")
     found = audit(stored).to_dict()
     assert (found["position"], found["invalid"], found["ec"], found["accepted"]) == (32, 1, {"2": 1}, 29)
     assert [(alert["id"], alert["acknowledged"]) for alert in found["alerts"]] == [("bh-9", True)]
+    assert found["alerts"][0].get("acknowledged_by") == ("night shift" if version == 3 else None)
     assert cli("compact", stored).status == 0
+    with closing(sqlite3.connect(stored / JOURNAL_FILE)) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (3,)
     assert audit(stored).to_dict() == found
