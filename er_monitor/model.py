@@ -177,5 +177,27 @@ class LimitCheck:
     severity: float = 0.0  # an acknowledgement ends when this has grown by half
 
 
+@dataclass(frozen=True)
+class SuspectAnswers:
+    """Answers about far-apart members of suspects. See `core/detector/cluster_checks.py`."""
+
+    members: tuple[tuple[str, ...], ...] = ()  # the members that are asked about, for each cluster
+    sizes: tuple[int, ...] = ()  # the size of each cluster when they were chosen
+    answers: tuple[tuple[str, str, str], ...] = ()  # two ids, and yes, no or unsure; or "" to undo an answer
+    from_sheets: bool = False  # if so, it replaces the previous such entry; otherwise it adds to those of the page
+    by: str = ""
+    at: float | None = None
+
+
+@dataclass(frozen=True)
+class KeptApart:
+    """All the pairs of --keep-apart. It replaces the previous such entry."""
+
+    left: tuple[str, ...] = ()
+    right: tuple[str, ...] = ()
+
+
 # Anything that changes the engine. A journal is a sequence of entries.
-Entry = Batch | Gold | PairGold | LimitCheck | Acknowledgement | FieldDigests | EntityBounds
+Entry = (
+    Batch | Gold | PairGold | LimitCheck | Acknowledgement | FieldDigests | EntityBounds | SuspectAnswers | KeptApart
+)

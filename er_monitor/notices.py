@@ -70,6 +70,8 @@ class NoticeCode(StrEnum):
     RECORDS_UNREADABLE = auto()
     RECORDS_NOT_RELOADED = auto()
     LIMIT_UNCHECKED = auto()
+    KEEP_APART_UNSEEN = auto()
+    KEEP_APART_NOT_RELOADED = auto()
 
     # Answers
     OPEN_QUESTIONS = auto()

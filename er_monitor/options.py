@@ -330,6 +330,14 @@ class Options(Settings):
     group_by: str | None = _option(
         None, "report accuracy for each value of this field", "FIELD", commands=("replay", "questions"), flags=("--by",)
     )
+    keep_apart: Any = _option(
+        None,
+        "pairs of records that a person has ruled to be different",
+        "FILE",
+        commands=LOG_COMMANDS,
+        group=BLACK_HOLES,
+        path=True,
+    )
     acknowledge: tuple[str, ...] = _option(
         (),
         "this record's cluster is one true entity",

@@ -112,8 +112,19 @@ def size_rules(cluster, norms, slack, foreign):
     }
 
 
-def suspects(events, gold, settings):
-    """The rules that apply to each cluster by its members: with no margin, and with that of an open alert."""
+def ranked(events):
+    """The members of each cluster of 10 or more with its score, by falling score."""
+    verdicts, labelled, _ = standing(events)
+    large = [described(members, verdicts, labelled) for members in clusters(events)[0] if len(members) >= 10]
+    scored = ((each.members, sum(Fraction(1, 1 + degree) for degree in each.degrees)) for each in large)
+    return sorted(scored, key=lambda pair: -pair[1])
+
+
+def suspects(events, gold, settings, apart=(), several=(), one=()):
+    """The rules that apply to each cluster by its members: with no margin, and with that of an open alert.
+
+    `apart` has pairs, `several` has sets of records that all differ, and `one` has (set that is the same, size then).
+    """
     verdicts, labelled, values = standing(events)
     matched = [described(members, verdicts, labelled) for members in clusters(events)[0] if len(members) > 1]
     norms = Norms(matched)
@@ -125,12 +136,19 @@ def suspects(events, gold, settings):
         sources = Counter(record.partition(":")[0] for record in cluster.members if ":" in record)
         found = {
             "many-entities": ec >= settings.max_ec,
+            "answers": any(each <= cluster.members for each in several)
+            and cluster.size >= min(10, settings.max_ec)
+            and "many-entities" not in settings.disable_rule,
+            "keep-apart": any(len(set(pair) & cluster.members) == 2 for pair in apart),
             "max-size": cluster.size > (settings.max_size or cluster.size),
             "duplicate-free": any(sources[source] > 1 for source in settings.duplicate_free),
             "one-per-entity": distinct > settings.limits.get("ssn", distinct),
         }
         if not (len(entities) > unlabelled and ec + unlabelled < settings.max_ec):  # or gold clears it
             found |= size_rules(cluster, norms, slack, settings.complete_gold and 0 < len(entities) <= unlabelled)
+        answered = any(each <= cluster.members for each in several) and "many-entities" not in settings.disable_rule
+        if not answered and any(same <= cluster.members and cluster.size < 1.5 * then for same, then in one):
+            found |= dict.fromkeys(["hub", "far-off-tail", "never-compared", "contradicted"], False)
         return {name for name, applies in found.items() if applies and name not in settings.disable_rule}
 
     return [

@@ -25,7 +25,7 @@ from er_monitor.options import Settings
 # The outcomes of the rules. A marginal cluster would keep an open alert, but is too small to open one.
 CLEAR, SUSPECT, MARGINAL, UNJUDGED = "clear", "suspect", "marginal", "unjudged"
 
-TERMS = ("records", "link_ends", "rejected_ends", "assigned", "groups", "link_squares")
+TERMS = ("records", "link_ends", "rejected_ends", "assigned", "groups", "link_groups", "link_squares")
 
 # The columns that describe a cluster: the sums of its members' terms, and three counts of distinct things.
 SUMS = (*TERMS, "labelled", "entities", "repeats")
@@ -50,7 +50,8 @@ def member_terms(links: Array, rejections: Array, assigned: Array) -> dict[str, 
     """
     links, rejections, assigned = map(_int64, (links, rejections, assigned))
     group_shares(links + rejections, groups := np.empty_like(links))
-    columns = np.ones_like(links), links - assigned, rejections, assigned, groups, links * links
+    group_shares(links, link_groups := np.empty_like(links))
+    columns = np.ones_like(links), links - assigned, rejections, assigned, groups, link_groups, links * links
     return dict(zip(TERMS, columns, strict=True))
 
 
@@ -118,9 +119,9 @@ class AggregateRules:
         reasons = describe_reasons(evidence, self.norms[0], self.settings, ReasonDetails(hub, hub_links, source))
         return status_of(int(evidence["margin_rules"])), reasons
 
-    def why_unjudged(self, assigned: int, records: int) -> str:
-        """Return `LargeClusters.kind`, given the totals of `assigned` and `records` over UNJUDGED clusters."""
-        return kind_of_large(assigned, records, self.norms[0])
+    def why_unjudged(self, assigned: int, records: int, records_per_group: float) -> str:
+        """Return `LargeClusters.kind`, from two sums and the highest `records / groups` of UNJUDGED clusters."""
+        return kind_of_large(assigned, records, records_per_group * tables.ONE_GROUP, self.norms[0])
 
     def _apply_rules(self, sums: Mapping[str, Array]) -> Array:
         evidence = np.zeros(len(sums["records"]), _EVIDENCE_ROW)

@@ -22,6 +22,7 @@ import pyarrow as pa
 
 from er_monitor.core.auc import AucSnapshot, JudgedScores, ScoreWeights
 from er_monitor.core.detector.alerts import Alert
+from er_monitor.core.detector.cluster_checks import entry_from_json
 from er_monitor.core.detector.loss_causes import LossCause
 from er_monitor.core.detector.tracked_alert import TrackedAlert
 from er_monitor.core.engine import Engine, EventCounts
@@ -30,7 +31,7 @@ from er_monitor.core.graph_checkpoint import GraphCopy, load_graph
 from er_monitor.core.segment_scores import JUDGED_ROW, SegmentRows, SegmentScores
 from er_monitor.errors import InputError
 from er_monitor.json_conversion import Json
-from er_monitor.model import Array, EntityBound, EntityBounds, Gold, PairGold
+from er_monitor.model import Array, EntityBound, EntityBounds, Gold, KeptApart, PairGold
 from er_monitor.options import Settings
 
 VERSION = 1
@@ -81,6 +82,8 @@ def freeze(engine: Engine) -> Callable[[], Checkpoint]:
         "judged": curves.judged,
         "drift": engine.drift.to_json(),
         "findings": [{name: _plain(value) for name, value in vars(each).items()} for each in engine.findings.all],
+        "suspect_answers": engine.checks.to_json(),
+        "kept_apart": [list(engine.kept_apart.left), list(engine.kept_apart.right)],
         "exhaustive": isinstance(gold, PairGold) and gold.exhaustive,
         "from_answers": isinstance(gold, PairGold) and gold.from_answers,
         "segments": [{"name": each.name, "rows": len(each.rows), "total": each.total} for each in kept],
@@ -129,6 +132,9 @@ def restore(checkpoint: Checkpoint, settings: Settings, segments: SegmentScores 
             engine.apply(gold)
         findings = (EntityBound(tuple(each["records"]), each["entities"], each["reason"]) for each in facts["findings"])
         engine.apply(EntityBounds(tuple(findings)))
+        for saved in facts.get("suspect_answers", ()):
+            engine.apply(entry_from_json(saved))
+        engine.apply(KeptApart(*map(tuple, facts.get("kept_apart", ()))))
     engine.counts = EventCounts(**facts["counts"])
     tally, recent = ScoreWeights(*_columns(tables["scores"])), _columns(tables["recent_scores"])
     engine.judged = JudgedScores.resumed(settings.window, tally, recent[0], recent[1], facts["judged"])

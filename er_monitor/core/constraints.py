@@ -1,4 +1,4 @@
-"""The constraints that users declare with --one-per-entity and --duplicate-free."""
+"""The constraints that users declare with --one-per-entity, --duplicate-free and --keep-apart."""
 
 from copy import copy
 
@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from er_monitor.core.array_growth import MAX_LOAD, with_capacity
-from er_monitor.core.compiled.state import CELL_ROW, Limits
+from er_monitor.core.compiled.state import CELL_ROW, UNSEEN, Limits
 from er_monitor.core.compiled.value_counts import NOT_GIVEN, count_holders, count_values_of
 from er_monitor.core.id_table import IdTable
 from er_monitor.model import Array, Events
@@ -39,6 +39,7 @@ class Constraints:
         fields: The most distinct values that a cluster may have, by field.
         columns: The number of columns. It is 0 if nothing is declared.
         limits: The tables that the kernels update.
+        apart: int32, (2, pairs): the record numbers of the pairs that must be kept apart.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -50,7 +51,9 @@ class Constraints:
         most = np.array([*self.fields.values(), *([0] if self._duplicate_free else [])], np.int32)
         self.columns = len(most)
         empty = np.zeros(0, np.int32)
-        self.limits = Limits(most, empty, empty, empty, np.zeros(0, CELL_ROW))
+        no_cells = np.zeros(0, CELL_ROW)
+        self.limits = Limits(most, empty, empty, empty, no_cells, empty, empty, no_cells)
+        self.apart = np.zeros((2, 0), np.int32)
 
     def admit(self, records: Array, known: int, names: pa.LargeStringArray) -> None:
         """Grow the tables for new records, and store their sources.
@@ -80,9 +83,31 @@ class Constraints:
     def recounted(self, records: Array) -> "Constraints":
         """Return a copy with the same values, counted for the clusters in another record table."""
         other = copy(self)
-        if self.columns:
+        if self.columns or self.apart.size:
             other._recount(records, len(self.limits.holders))
         return other
+
+    def keep_apart(self, records: Array, pairs: Array) -> None:
+        """Replace the pairs that must be kept apart.
+
+        Args:
+            records: The rows of the graph's record table that are in use.
+            pairs: int32, (2, pairs): their record numbers.
+        """
+        self.apart = pairs = np.unique(np.sort(pairs[:, pairs[0] != pairs[1]], axis=0), axis=1)
+        ends = pairs.ravel()
+        starts = np.append(0, np.cumsum(np.bincount(ends))) if len(ends) else ends
+        numbers = np.argsort(ends, kind="stable") % max(1, pairs.shape[1]) + 1
+        self.limits = self.limits._replace(apart_start=starts.astype(np.int32), apart_pairs=numbers.astype(np.int32))
+        self._recount(records, len(self.limits.holders))
+
+    def is_apart_unseen(self, records: Array) -> bool:
+        """Whether there are pairs to keep apart, and no event has named any of their records."""
+        return bool(self.apart.size and (records["status"][self.apart] == UNSEEN).all())
+
+    def joined_pairs(self, records: Array, cluster: int) -> Array:
+        """Return the pairs that must be kept apart and are both in this cluster: int32, (2, pairs)."""
+        return self.apart[:, (records["cluster"][self.apart] == cluster).all(axis=0)]
 
     def in_events(self, events: Events) -> Array:
         """Return the value numbers that events carry: int32, (events, 2, columns) flattened, or empty."""
@@ -163,14 +188,14 @@ class Constraints:
 
     def _recount(self, records: Array, cells: int) -> None:
         counts = np.zeros(len(self.limits.counts), np.int32)
-        self.limits = self.limits._replace(counts=counts, holders=np.zeros(cells, CELL_ROW))
+        apart_cells = np.zeros(3 * self.apart.size, CELL_ROW)  # each pair takes at most two cells
+        self.limits = self.limits._replace(counts=counts, holders=np.zeros(cells, CELL_ROW), apart_cells=apart_cells)
         count_values_of(self.limits, records, np.arange(len(records), dtype=np.int32), 1)
 
     def _source_numbers(self, names: pa.LargeStringArray) -> Array:
         sources = free_sources(names, self._duplicate_free).dictionary_encode()
-        return np.append(self._number_sources(sources.dictionary.to_pylist()), 0)[
-            np.asarray(sources.indices.fill_null(-1))
-        ]
+        numbers = np.append(self._number_sources(sources.dictionary.to_pylist()), 0)
+        return numbers[np.asarray(sources.indices.fill_null(-1))]
 
     def _number_sources(self, sources: list[str]) -> Array:
         numbers = self._keys.add(pa.array([f":{source}" for source in sources], pa.string()))[0] + 1

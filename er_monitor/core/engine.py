@@ -14,9 +14,11 @@ from er_monitor.core.compiled.state import UNSEEN
 from er_monitor.core.detector.adwin import adwin_class
 from er_monitor.core.detector.alerts import BLACK_HOLE, AlertChange, AlertStore
 from er_monitor.core.detector.black_holes import BlackHoleDetector
+from er_monitor.core.detector.cluster_checks import ClusterChecks
 from er_monitor.core.detector.limit_alerts import apply_limit_check
 from er_monitor.core.detector.over_merging import large_clusters, over_merging, unlisted_suspects
 from er_monitor.core.detector.score_drift import Drift
+from er_monitor.core.detector.suspects import rank_suspects
 from er_monitor.core.gold_judge import EntityJudge, PairJudge, pair_keys
 from er_monitor.core.graph import Graph
 from er_monitor.core.id_table import NumberedEvents
@@ -33,8 +35,10 @@ from er_monitor.model import (
     Events,
     FieldDigests,
     Gold,
+    KeptApart,
     LimitCheck,
     PairGold,
+    SuspectAnswers,
 )
 from er_monitor.options import Settings
 
@@ -73,6 +77,8 @@ class Engine:
         self.judged = JudgedScores(settings.window)
         self.counts, self.findings = EventCounts(), EntityBounds()
         self.applied_early = 0  # events of the next batch that `SingleDecisions` has already applied to the clusters
+        self.checks = ClusterChecks()
+        self.kept_apart = KeptApart()
         self._gold_met = False
 
     @property
@@ -113,7 +119,7 @@ class Engine:
             ids = 0 if isinstance(entry.events, NumberedEvents) else 2 * pairs
         elif isinstance(entry, Gold | FieldDigests):
             ids = len(entry.records)
-        elif isinstance(entry, PairGold):
+        elif isinstance(entry, PairGold | KeptApart):
             ids = 2 * len(entry.left)
         check_entries(max(self.graph.ids.count + ids, int(self.graph.totals["pairs"]) + pairs))
 
@@ -149,7 +155,13 @@ class Engine:
             self._evaluate_rules(self.graph.set_values(entry))
         elif isinstance(entry, EntityBounds):
             self.findings = entry
-            self._evaluate_rules(self.graph.set_findings(entry.all))
+            self._set_answers()
+        elif isinstance(entry, SuspectAnswers):
+            self.checks = self.checks.updated(entry)
+            self._set_answers()
+        elif isinstance(entry, KeptApart):
+            self.kept_apart = entry
+            self._evaluate_rules(self.graph.set_kept_apart(entry))
         else:
             self._set_gold(entry)
         changes = self.ledger.take_changes()
@@ -175,6 +187,8 @@ class Engine:
             unlisted_suspects=unlisted_suspects(graph),
             over_merging=over_merging(graph, self.black_holes.acknowledged()),
             large_clusters=large_clusters(graph),
+            kept_apart_unseen=graph.declared.is_apart_unseen(graph.state.records),
+            suspects=rank_suspects(graph, self.checks, self.black_holes.cases),
         )
 
     def _acknowledge(self, given: Acknowledgement) -> None:
@@ -201,6 +215,11 @@ class Engine:
             self.graph.set_gold(None)
             self.judge = PairJudge(gold, *self.graph.number(gold.left, gold.right))
         self._evaluate_rules(self.graph.state.records["cluster"][np.append(earlier, self.graph.gold_records)])
+
+    def _set_answers(self) -> None:
+        bounds = [each for each in self.findings.all if each.records and each.entities >= self.settings.max_ec]
+        bounds = [] if "many-entities" in self.settings.disable_rule else bounds + self.checks.bounds()
+        self._evaluate_rules(self.graph.set_findings(bounds, self.checks.cleared()))
 
     def _evaluate_rules(self, clusters: Array) -> None:
         self.graph.evaluate_rules(clusters)

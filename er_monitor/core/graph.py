@@ -18,7 +18,7 @@ from er_monitor.core.constraints import Constraints
 from er_monitor.core.gold_judge import accepted
 from er_monitor.core.id_table import IdTable, NumberedEvents
 from er_monitor.errors import NotFound, possible_ids, quoted
-from er_monitor.model import NO_MATCH_GIVEN, Array, EntityBound, Events, FieldDigests, Gold
+from er_monitor.model import NO_MATCH_GIVEN, Array, EntityBound, Events, FieldDigests, Gold, KeptApart
 from er_monitor.options import Settings
 
 NO_ROWS = EventRows(np.zeros(0, np.uint8), np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, bool), np.zeros(0))
@@ -155,7 +155,7 @@ class Graph:
         Afterwards, `clusters_to_check` lists those whose alerts may have to change.
         """
         rows = self.state.clusters
-        any_size_matters = self.declared.columns or self.settings.max_size or self.findings
+        any_size_matters = self.declared.columns or self.settings.max_size or self.findings or self.declared.apart.size
         large = rows["records"][clusters] >= (2 if any_size_matters else SMALLEST_SUSPECT)
         chosen = np.unique(clusters[large | (rows["slot"][clusters] > 0) | (rows["entities"][clusters] > 1)])
         self.state.touched[: len(chosen)], self.totals["touched"] = chosen, len(chosen)
@@ -173,15 +173,29 @@ class Graph:
         self.declared.set_values(self.state.records, records, values.digests, lasting=True)
         return self.state.records["cluster"][records]
 
-    def set_findings(self, findings: Sequence[EntityBound]) -> Array:
-        """Replace the sets of records that answers show to be several entities. Return the clusters to evaluate."""
-        wanted = "many-entities" not in self.settings.disable_rule
-        self.findings = [each for each in findings if wanted and each.records and each.entities >= self.settings.max_ec]
-        names = [name for finding in self.findings for name in (*finding.records, "")]  # an empty id is NONE
+    def set_findings(self, findings: Sequence[EntityBound], cleared: Sequence[tuple[Sequence[str], int]]) -> Array:
+        """Replace what answers show, and return the clusters to evaluate.
+
+        Args:
+            findings: The sets of records that are several entities.
+            cleared: The sets that are one entity, each with the cluster size at which that lapses.
+        """
+        self.findings = list(findings)
+        sets = [*(each.records for each in findings), *(members for members, _ in cleared)]
+        names = [name for records in sets for name in (*records, "")]  # an empty id is NONE
         numbers = self.number(pa.array(names, pa.string()))[0]
+        numbers[np.flatnonzero(numbers == NONE)[len(findings) :]] = [-size for _, size in cleared]
         records = np.append(self.state.findings, numbers)
         self.state = self.state._replace(findings=numbers)
-        return self.state.records["cluster"][records[records != NONE]]
+        return self.state.records["cluster"][records[records >= 0]]
+
+    def set_kept_apart(self, pairs: KeptApart) -> Array:
+        """Replace the pairs that must be kept apart, and return the clusters to evaluate."""
+        earlier = self.declared.apart
+        numbers = self.number(pa.array(pairs.left, pa.string()), pa.array(pairs.right, pa.string()))
+        self.declared.keep_apart(self.state.records[: self.rows], numbers)
+        self.state = self.state._replace(limits=self.declared.limits)
+        return self.state.records["cluster"][np.append(earlier[0], numbers[0])]
 
     def set_gold(self, gold: Gold | None) -> None:
         """Replace the gold, and count its overlap with the clusters. The caller must then call `evaluate_rules`."""

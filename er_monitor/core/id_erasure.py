@@ -5,6 +5,7 @@ is the same as after a plain delete.
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +13,9 @@ import pyarrow.compute as pc
 
 from er_monitor.core.checkpoint import Checkpoint
 from er_monitor.core.compiled.state import LIVE
-from er_monitor.core.detector.rules import HUB_NAMED
+from er_monitor.core.detector.cluster_checks import entry_from_json
+from er_monitor.core.detector.rules import without_ids
 from er_monitor.core.engine import Engine
-from er_monitor.errors import quoted
 from er_monitor.json_conversion import Json
 from er_monitor.model import LABEL_PREFIX
 
@@ -49,11 +50,14 @@ def erase(checkpoint: Checkpoint, new_ids: Mapping[str, str]) -> Checkpoint:
     tables["records"] = _without_values(records, [renamed[name] for name in new_ids if name in renamed])
     if "gold_entities" in tables:
         tables["gold_entities"], _ = _renamed(tables["gold_entities"], "name", list(new_ids))
-    hubs = {HUB_NAMED.format(quoted(name)) for name in new_ids}
-    alerts = [_erase_from_alert(alert, new_ids, hubs) for alert in tables["alerts"].to_pylist()]
+    alerts = [_erase_from_alert(alert, new_ids) for alert in tables["alerts"].to_pylist()]
     tables["alerts"] = pa.Table.from_pylist(alerts)
     facts["findings"] = [each for each in facts["findings"] if new_ids.keys().isdisjoint(each["records"])]
-    cases = (_without_hubs(case, hubs) for case in facts["cases"])
+    answers = facts.get("suspect_answers", ())
+    facts["suspect_answers"] = [asdict(entry_from_json(each, new_ids.keys())) for each in answers]
+    apart = (pair for pair in zip(*facts.get("kept_apart", ()), strict=True) if new_ids.keys().isdisjoint(pair))
+    facts["kept_apart"] = list(map(list, zip(*apart, strict=True)))
+    cases = (case | {"reasons": without_ids(case["reasons"], new_ids)} for case in facts["cases"])
     facts["cases"] = [case | {"anchor": renamed.get(case["anchor"], case["anchor"])} for case in cases]
     return Checkpoint(facts, tables)
 
@@ -81,13 +85,7 @@ def _without_values(records: pa.Table, names: list[str]) -> pa.Table:
     return records
 
 
-def _erase_from_alert(alert: Json, new_ids: Mapping[str, str], hubs: set[str]) -> Json:
+def _erase_from_alert(alert: Json, new_ids: Mapping[str, str]) -> Json:
     record, member = (new_ids.get(alert[key], alert[key]) for key in ("record", "member"))
-    return _without_hubs(alert, hubs) | {"record": record or member, "member": member or record}
-
-
-def _without_hubs(alert: Json, hubs: set[str]) -> Json:
-    """Return a stored alert with the name of any erased hub taken out of its reasons."""
-    parts = (reason.rpartition(" is linked to ") for reason in alert["reasons"])
-    reasons = [f"{'an erased hub' if hub in hubs else hub}{verb}{rest}" for hub, verb, rest in parts]
-    return alert | {"reasons": reasons}
+    reasons = without_ids(alert["reasons"], new_ids)
+    return alert | {"record": record or member, "member": member or record, "reasons": reasons}

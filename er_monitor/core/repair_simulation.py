@@ -14,7 +14,7 @@ import pyarrow as pa
 from er_monitor.core.compiled.apply_events import EventRows
 from er_monitor.core.scratch_engine import CensusCounts, ScratchEngine, census_counts, constrained_values
 from er_monitor.core.view import View
-from er_monitor.model import ASSIGNMENT, DECISION, Array, EntityBound, FieldDigests, Gold
+from er_monitor.model import ASSIGNMENT, DECISION, Array, EntityBound, FieldDigests, Gold, KeptApart
 from er_monitor.options import Settings
 
 
@@ -26,7 +26,9 @@ class RepairSimulation:
     names: pa.StringArray
     entity: Array  # int, (members,): the gold entity, numbered from 0, or -1
     values: FieldDigests | None
-    answered: list[EntityBound]
+    answered: list[EntityBound]  # the sets of records that answers show to be several entities
+    cleared: list[tuple[tuple[str, ...], int]]  # as `ClusterChecks.cleared` gives them
+    kept_apart: KeptApart
     pairs: EventRows
     census: CensusCounts  # of the whole run
 
@@ -46,7 +48,9 @@ class RepairSimulation:
         pairs = EventRows(kind, left.astype(np.int32), right.astype(np.int32), linked, np.full(len(linked), np.nan))
         names = view.names(members).cast(pa.string())
         values = constrained_values(view, members)
-        return cls(view.settings, names, entity, values, list(view._graph.findings), pairs, census_counts(view))
+        cluster = int(view.cluster_of(members[0]))
+        by_people = view.entity_bounds(), view.checks.cleared(), view.kept_apart_in(cluster)
+        return cls(view.settings, names, entity, values, *by_people, pairs, census_counts(view))
 
     def still_flagged(self, cut: Array) -> Array:
         """Simulate a repair.
@@ -76,7 +80,8 @@ class RepairSimulation:
             graph.set_gold(Gold(self.names.take(labelled), self.entity[labelled], entities))
         if self.values:
             graph.set_values(self.values)
-        graph.set_findings(self.answered)
+        graph.set_findings(self.answered, self.cleared)
+        graph.set_kept_apart(self.kept_apart)
         graph.reserve_pairs(len(linked), timed=False, matched=False)
         engine.apply_pairs(self.pairs._replace(accepted=linked), 0, len(linked))
         return engine

@@ -8,6 +8,7 @@ from er_monitor.core.auc import AucSnapshot
 from er_monitor.core.compiled.state import PURITY_BINS
 from er_monitor.core.detector.alerts import BLACK_HOLE, Alert
 from er_monitor.core.detector.over_merging import LargeClusters, OverMerging
+from er_monitor.core.detector.suspects import Suspect
 from er_monitor.core.graph import Graph
 from er_monitor.model import Array
 from er_monitor.options import MEASURES, Settings
@@ -94,6 +95,8 @@ class Snapshot:
     unlisted_suspects: int  # clusters to which a rule applies, but which have no alert for want of room
     over_merging: OverMerging | None
     large_clusters: LargeClusters | None
+    kept_apart_unseen: bool  # whether there are pairs to keep apart, and no event has named any of their records
+    suspects: tuple[Suspect, ...]  # the likeliest black holes, in the order that their links give
 
     @property
     def storm(self) -> bool:

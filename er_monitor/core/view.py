@@ -8,12 +8,14 @@ import pyarrow as pa
 from er_monitor.core.compiled.cluster_members import collect_members
 from er_monitor.core.compiled.state import DELETED, LABEL, LIVE, UNSEEN
 from er_monitor.core.detector.alerts import Alert
+from er_monitor.core.detector.cluster_checks import ClusterCheck, ClusterChecks
 from er_monitor.core.detector.over_merging import flagged_clusters
+from er_monitor.core.detector.suspects import Suspect, checks_by_cluster, rank_suspects
 from er_monitor.core.engine import Engine
 from er_monitor.core.gold_judge import EntityJudge, PairJudge
 from er_monitor.core.segment_scores import SegmentScores
 from er_monitor.core.snapshot import Snapshot
-from er_monitor.model import Array, Gold, PairGold
+from er_monitor.model import Array, EntityBound, Gold, KeptApart, PairGold
 
 _IDS_AT_ONCE = 2**20
 
@@ -92,6 +94,10 @@ class View:
         """The id of each record."""
         return self._graph.ids.names().take(records)
 
+    def all_names(self) -> pa.LargeStringArray:
+        """Every id that the engine knows, live or not, and its cluster labels. Later entries do not change it."""
+        return self._graph.ids.names()
+
     def live_records(self) -> Array:
         """The numbers of all records that were seen and are not deleted."""
         return self._graph.live_records()
@@ -132,6 +138,22 @@ class View:
         table = self._graph.state.pairs[: self._graph.totals["pairs"]]
         table = table if rows is None else table[rows]
         return PairColumns(*(_read_only(table[column]) for column in PairColumns._fields))
+
+    def links_in(self, cluster: int) -> int:
+        """The number of accepted decisions that stand inside a cluster."""
+        return int(self._graph.state.clusters["links"][cluster])
+
+    def pair_rows_of(self, records: Array, most_each: int = 2000) -> Array:
+        """The rows of the pairs that these records are in, wherever the other end is: the latest few of each."""
+        table = self._graph.state.pairs
+        rows = self._graph.state.records["first_pair"][records]
+        found = [np.zeros(0, np.int32)]
+        while len(found) <= most_each and (rows >= 0).any():
+            records, rows = records[rows >= 0], rows[rows >= 0]
+            found.append(rows)
+            pairs = table[rows]
+            rows = np.where(pairs["left"] == records, pairs["next_of_left"], pairs["next_of_right"])
+        return np.unique(np.concatenate(found))
 
     def pair_times(self, rows: Array) -> Array:
         """When the pairs in these rows were decided, as float64 seconds since the epoch; NaN where unknown."""
@@ -197,6 +219,28 @@ class View:
         A cluster whose alert stays open only by its margin is left out, so the result does not depend on event order.
         """
         return flagged_clusters(self._graph, self._engine.black_holes.acknowledged())["cluster"]
+
+    def ranked_suspects(self, most: int) -> tuple[Suspect, ...]:
+        """Up to `most` clusters of 10 records or more, the likeliest black hole first, flagged or not."""
+        return rank_suspects(self._graph, self.checks, self._engine.black_holes.cases, most)
+
+    @property
+    def checks(self) -> ClusterChecks:
+        """The answers about suspects."""
+        return self._engine.checks
+
+    def checks_on(self, cluster: int) -> list[ClusterCheck]:
+        """The checks whose members are all in this cluster."""
+        return checks_by_cluster(self._graph, self.checks).get(cluster, [])
+
+    def entity_bounds(self) -> list[EntityBound]:
+        """The sets of records that answers show to be several entities. A cluster that holds one has an alert."""
+        return self._graph.findings
+
+    def kept_apart_in(self, cluster: int) -> KeptApart:
+        """The pairs of --keep-apart that are joined in this cluster."""
+        left, right = self._graph.declared.joined_pairs(self._graph.state.records, cluster)
+        return KeptApart(tuple(self.names(left).to_pylist()), tuple(self.names(right).to_pylist()))
 
     def open_clusters(self) -> dict[str, int]:
         """The cluster of each open black-hole alert, by the alert's id, largest first."""

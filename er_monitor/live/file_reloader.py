@@ -20,7 +20,7 @@ class FileReloader(Generic[Content]):
     """Watches the files of one side input.
 
     Args:
-        what: "gold", "records" or "answers".
+        what: "gold", "records", "answers" or "keep_apart".
         given: The option's value: a path, a list of paths, a table or None.
         read: Reads the input, and adds its notices to those that it is given.
         notices: Receives the notices of the version in force, and one more while a later version is broken.
@@ -30,7 +30,8 @@ class FileReloader(Generic[Content]):
     """
 
     def __init__(self, what: str, given: object, read: Callable[[Notices], Content], notices: Notices) -> None:
-        self._what = what
+        self._what = "pairs to keep apart" if what == "keep_apart" else what
+        self._code = NoticeCode(f"{what}_not_reloaded")
         self._given = given
         self._read = read
         self._paths = [each for each in each_given(given) if isinstance(each, str | Path)]
@@ -54,7 +55,7 @@ class FileReloader(Generic[Content]):
         if not first and (stamp == self._stamp or settling):
             return None
         self._stamp = stamp
-        code = NoticeCode(f"{self._what}_not_reloaded")
+        code = self._code
         try:
             content = self._read(notices := Notices())
         except (InputError, OSError) as error:

@@ -70,7 +70,7 @@ def add_pages(app: Flask, monitor: LiveMonitor) -> None:
         return cached("alerts", not is_read_only(), query, alert_holding(query.text) if query.text else None).get()
 
     @app.get("/find")
-    def find() -> Response:
+    def find() -> Response | tuple[str, int]:
         """Redirect to the record or, failing that, the alert with this id. Otherwise suggest similar ids."""
         text = request.args.get("record", "")
         with state.locked_view() as view, suppress(NotFound):
@@ -83,7 +83,7 @@ def add_pages(app: Flask, monitor: LiveMonitor) -> None:
             mistyped, ids = candidate_ids(view, text.strip())
         message = (
             f"No record or alert is called {quoted(text)}. A record may have been deleted, or not have come yet. "
-            "Where the log has source columns, an id reads source:id."
+            "Where the log has source columns, an id reads source:id.",
         )
         suggestions = list(map(RecordId, similar_ids(text.strip(), mistyped, ids)))
         return Response(

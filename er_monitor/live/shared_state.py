@@ -17,8 +17,12 @@ from er_monitor.analysis.overview.derived_notices import GoldCoverage
 from er_monitor.analysis.overview.status import BackgroundAnalysis, MonitorHealth, Overview
 from er_monitor.analysis.overview.summary import Summary, SummaryInputs
 from er_monitor.analysis.overview.timeline import Timeline, TimelinePoint
+from er_monitor.analysis.suspects.far_members import new_checks
+from er_monitor.analysis.suspects.field_order import ordered_suspects
 from er_monitor.analysis.thresholds.stability import measure_segments
 from er_monitor.core.detector.alerts import RESOLVED_KEPT, AlertChange
+from er_monitor.core.detector.cluster_checks import ClusterCheck
+from er_monitor.core.detector.suspects import Suspect
 from er_monitor.core.engine import Engine
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.core.view import View
@@ -120,6 +124,14 @@ class SharedState:
     def copy_cluster(self, record: str, lookup: FieldLookup) -> ClusterCopy:
         """Copy a record's cluster, with its fields. The lock is released while the fields are read."""
         return copy_clusters(self._view, [record], lookup, self._lock)[0]
+
+    def ordered_suspects(self, lookup: FieldLookup) -> list[Suspect]:
+        """List the suspects, the likeliest first. The lock is released while fields are read."""
+        return ordered_suspects(self._view, lookup, self._lock)
+
+    def new_check(self, record: str, lookup: FieldLookup) -> ClusterCheck:
+        """Choose far-apart members of a record's cluster. The lock is released while fields are read."""
+        return new_checks(self._view, [record], lookup, self._lock)[0]
 
     def causes(self, lookup: FieldLookup) -> RunCauses:
         """Find the causes that the black holes share. The lock is released while fields are read."""

@@ -11,10 +11,12 @@ from er_monitor.analysis.overview.summary import Summary
 from er_monitor.analysis.questions.answers_as_labels import confirmed_black_holes
 from er_monitor.analysis.questions.run_estimates import estimate_from_answers
 from er_monitor.analysis.questions.tickets import Answers
+from er_monitor.analysis.suspects.draw import sheet_checks
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.errors import InputError, StateError, quoted
 from er_monitor.inputs.answers import read_answers
 from er_monitor.inputs.gold import read_gold
+from er_monitor.inputs.kept_apart import read_kept_apart
 from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.records.field_lookup import RecordFields
 from er_monitor.live.commit import Committer, NotesUpdate
@@ -29,8 +31,8 @@ from er_monitor.store.entry_encoding import encode
 PendingEntry = tuple[Entry, NotesUpdate]
 
 
-def _digest(gold: Gold | PairGold) -> str:
-    return hashlib.sha256(encode(gold)[1]).hexdigest()
+def _digest(entry: Entry) -> str:
+    return hashlib.sha256(encode(entry)[1]).hexdigest()
 
 
 class SideInputs:
@@ -64,6 +66,7 @@ class SideInputs:
         self._sheets = FileReloader("answers", options.answers, self._read_answers, new_notices())
         self.gold = FileReloader("gold", options.gold, self._read_gold, new_notices())
         self._table = FileReloader("records", options.records, self._read_table, new_notices())
+        self._apart = FileReloader("keep_apart", options.keep_apart, partial(read_kept_apart, options), new_notices())
         self._lookup_notices = new_notices()
         self._gold: Gold | PairGold | None = None  # as its file has it, with no answers added
         self._answers: Answers | None = None
@@ -78,8 +81,14 @@ class SideInputs:
         self._answers = answers or self._answers
         if gold or answers:
             yield from self._label_entries()
-        if answers:
-            yield Batch(), replace  # publishes a new snapshot, which is then analysed with these answers
+        notes = self._committer.notes
+        if answers:  # this also publishes a new snapshot, which is then analysed with these answers
+            checks = sheet_checks(answers)
+            is_new = _digest(checks) != notes.checks_digest
+            yield checks if is_new else Batch(), partial(replace, checks_digest=_digest(checks))
+        apart = self._apart.read_if_changed(has_older=notes.kept_apart_digest is not None)
+        if apart and _digest(apart) != notes.kept_apart_digest:
+            yield apart, partial(replace, kept_apart_digest=_digest(apart))
         yield from self._table.read_if_changed(has_older=self._committer.notes.records_stamp is not None) or ()
 
     def _read_gold(self, notices: Notices) -> Gold | PairGold:

@@ -12,11 +12,13 @@ from er_monitor.analysis.questions.pair_sampling import (
     ask_about_changes,
     ask_about_clusters,
     check_size,
+    sheet_of_pairs,
     shuffled_sheet,
 )
 from er_monitor.analysis.questions.record_sample import RecordSample, sample
 from er_monitor.analysis.questions.run_estimates import matching_draws
-from er_monitor.analysis.questions.tickets import PRECISION, RECALL
+from er_monitor.analysis.questions.tickets import PRECISION, RECALL, SUSPECTS
+from er_monitor.analysis.suspects.draw import draw_suspects
 from er_monitor.errors import UsageError
 from er_monitor.inputs.records.uncompared import uncompared_ids
 from er_monitor.notices import log
@@ -99,4 +101,8 @@ def uncompared_in(run: Run) -> pa.StringArray:
     return ids
 
 
-_TOPICS = {PRECISION: _about_precision, RECALL: _about_recall}
+def _about_suspects(run: Run, options: Options) -> QuestionSheet:
+    return sheet_of_pairs(run.view, draw_suspects(run.view, run.records, options.size, options.seed), options.seed)
+
+
+_TOPICS = {PRECISION: _about_precision, SUSPECTS: _about_suspects, RECALL: _about_recall}

@@ -41,6 +41,7 @@ def _inputs_table(sources: Sequence[Any], options: Options, runs: Sequence[Run])
         ("initial clusters", options.initial, runs[0].events_per_source[-1] if runs else None),
         *(("gold", each, gold_rows if len(golds) == 1 else None) for each in golds),
         *(("records", each, None) for each in each_given(options.records)),
+        ("kept apart", options.keep_apart, len(runs[0].engine.kept_apart.left) if runs else None),
         *(("answers", sheet, None) for sheet in sheets if isinstance(sheet, str | os.PathLike)),
     ]
     rows: list[Sequence[str]] = [

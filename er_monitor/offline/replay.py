@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,14 @@ from er_monitor.analysis.comparison.compared_run import DecisionAttributes
 from er_monitor.analysis.overview.derived_notices import GoldCoverage, snapshot_notices
 from er_monitor.analysis.overview.timeline import Timeline
 from er_monitor.analysis.questions.answers_as_labels import as_labels
+from er_monitor.analysis.suspects.draw import sheet_checks
 from er_monitor.core.engine import Engine
 from er_monitor.core.segment_scores import SegmentScores
 from er_monitor.errors import InputError, UsageError
 from er_monitor.inputs.answers import read_answers
 from er_monitor.inputs.data_warnings import warn_unscored
 from er_monitor.inputs.gold import read_gold
+from er_monitor.inputs.kept_apart import read_kept_apart
 from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.records.field_lookup import RecordFields
 from er_monitor.inputs.sources.files import Progress
@@ -143,8 +145,9 @@ def feed(
     until = ReplayCutoff(options.until)
     reading = replace(reading, infers_row_order=run.view.settings.row_order is None)
     stored = any(map(is_state_folder, sources))  # then the table that is given now must outrank the stored one
-    for values in () if stored else run.records.table_values():
-        run.apply(values)
+    apart = [] if options.keep_apart is None else [read_kept_apart(options, run.notices)]
+    for limits in () if stored else chain(apart, run.records.table_values()):
+        run.apply(limits)
     with closing(read_ahead(_read_entries(sources, options.initial, reading, run, progress))) as ahead:
         for index, entry in filter(None, ahead):
             if isinstance(entry, Batch):
@@ -159,8 +162,8 @@ def feed(
             if until.reached:
                 run.until = str(options.until)
                 break
-    for values in run.records.table_values() if stored else ():
-        run.apply(values)
+    for limits in chain(apart, run.records.table_values()) if stored else ():
+        run.apply(limits)
     if until.time < float("inf") and not until.reached and run.view.snapshot().time is None:
         raise UsageError("--until names a time, but no event has one; give a position instead")
     if run.invalid:
@@ -216,11 +219,12 @@ def replay(
         feed(run, sources, options, reading, progress, own_gold=gold is not None)
     run.records.check_limits(finished=True)
     run.records.check_ids(run.view)
-    if check_gold:
-        run.add_notices((*snapshot_notices(run.view.snapshot()), *GoldCoverage.of(run.view).notices()))
-    for entry in as_labels(run.view, run.answers) if run.answers else ():
+    coverage = GoldCoverage.of(run.view)
+    for entry in [*as_labels(run.view, run.answers), sheet_checks(run.answers)] if run.answers else ():
         run.apply(entry)
     for acknowledgement in map(Acknowledgement, options.acknowledge):
         run.engine.check(acknowledgement)
         run.apply(acknowledgement)
+    if check_gold:
+        run.add_notices((*snapshot_notices(run.view.snapshot()), *coverage.notices()))
     return run

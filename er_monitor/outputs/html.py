@@ -26,6 +26,7 @@ from er_monitor.outputs.pages import (
     stability_page,
     summary_charts,
     summary_page,
+    suspects_page,
     sweep_page,
     trend_page,
 )
@@ -74,6 +75,7 @@ _templates.globals |= {
     "summary_charts": summary_charts,
     "summary_page": summary_page,
     "causes_page": causes_page,
+    "suspects_page": suspects_page,
     "cluster_page": cluster_page,
     "diff_page": diff_page,
     "groups_page": groups_page,

@@ -16,14 +16,18 @@ from er_monitor.model import (
     Events,
     FieldDigests,
     Gold,
+    KeptApart,
     LimitCheck,
     PairGold,
+    SuspectAnswers,
 )
 
 # The stored name of each kind of entry whose fields are only text, numbers, booleans, None, or tuples of those.
 PLAIN_KINDS: dict[str, type[Entry]] = {
     "acknowledgement": Acknowledgement,
     "limit_check": LimitCheck,
+    "kept_apart": KeptApart,
+    "suspect_answers": SuspectAnswers,
 }
 
 

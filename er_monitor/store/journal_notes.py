@@ -24,6 +24,8 @@ _KEYS = {
     "evidence_digest": "findings",
     "records_columns": "records_columns",
     "key_digest": "key_digest",
+    "checks_digest": "suspect_answers",
+    "kept_apart_digest": "kept_apart",
     "posts_scored": "posts_scored",
     "posts_refused": "posts_refused",
     "opened_times": "opened_times",
@@ -81,6 +83,8 @@ class Notes:
         records_stamp: Identifies the version of --records whose values were journalled last.
         evidence_digest: A digest of the answers on which the journalled evidence of over-merging rests.
         records_columns: The columns of that version of --records in which the declared limits found values.
+        checks_digest: A digest of the sheets' answers about suspects that were journalled last.
+        kept_apart_digest: A digest of the pairs of --keep-apart that were journalled last.
         key_digest: A digest of the file `digest.key` with which field values were hashed.
         posts_scored: Whether a posted decision has had a score.
         posts_refused: How many posts were refused since the last one that was taken.
@@ -99,6 +103,8 @@ class Notes:
     records_stamp: str | None = None
     evidence_digest: str | None = None
     records_columns: Sequence[str] = ()
+    checks_digest: str | None = None
+    kept_apart_digest: str | None = None
     key_digest: str | None = None
     posts_scored: bool = False
     posts_refused: int = 0

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from er_monitor.core.detector.suspects import Suspect
+
 VALUE, WORD, RULE = "value", "word", "rule"
 
 
@@ -67,10 +69,13 @@ class Part:
 
 @dataclass(frozen=True)
 class RunCauses:
-    """The causes of a run's black holes, and the rates of its fields."""
+    """What fields and rules show of a run: the causes of its black holes, its fields' rates, and its suspects."""
 
     causes: list[Cause] = field(default_factory=list)
     fields: list[FieldRates] = field(default_factory=list)
     by_alert: Mapping[str, Cause] = field(default_factory=dict)  # the best of each black hole that has one
     black_holes: int = 0  # how many were analysed
     in_part: int = 0  # how many of them were too large to analyse whole
+    studied: frozenset[str] | None = None  # the ids of their alerts; None if there are neither fields nor rules
+    ids_match_nothing: bool = False  # whether there are fields, but none for any member of a black hole
+    suspects: tuple[Suspect, ...] | None = None  # in the order that fields give, where links say too little

@@ -13,6 +13,8 @@ from er_monitor.analysis.causes.field_lookup import FieldLookup
 from er_monitor.analysis.causes.field_rates import field_rates
 from er_monitor.analysis.causes.results import RULE, Cause, FieldRates, RunCauses
 from er_monitor.analysis.explanation.cluster_copy import MOST_RECORDS, ClusterCopy, with_background
+from er_monitor.analysis.suspects.field_order import needs_fields, ordered_suspects
+from er_monitor.core.detector.suspects import SUSPECTS_LISTED
 from er_monitor.core.view import View
 from er_monitor.model import Array
 
@@ -76,17 +78,22 @@ def run_causes(view: View, lookup: FieldLookup, lock: AbstractContextManager[obj
         return RunCauses()
     with (lock := lock or nullcontext()):
         clusters = view.open_clusters()
-        holes = [clusters[hole.id] for hole in view.snapshot().black_holes]
+        snapshot = view.snapshot()
+        holes = [clusters[hole.id] for hole in snapshot.black_holes]
         most = max(MIN_RECORDS, MOST_RECORDS // max(1, len(holes)))
         copies = [ClusterCopy.of(view, view.name(view.hub_of(hole)), most) for hole in holes]
         sample = RunSample.of(view, holes)
     # Look the fields up even with no black hole, so that a table whose ids do not match the log raises its notice.
     copies = with_background(copies, sample, lookup)
     scored = {copy.alert.id: _scored(copy) for copy in copies if copy.alert}
+    by_fields = needs_fields(snapshot.suspects, lookup)
     return RunCauses(
         causes=_rank_across_clusters(chain.from_iterable(scored.values())),
         by_alert={alert: found[0][1] for alert, found in scored.items() if found},
         fields=_rates(view, lookup, lock) if lookup.has_fields else [],
         black_holes=len(copies),
         in_part=sum(not copy.complete for copy in copies),
+        studied=frozenset(scored),
+        ids_match_nothing=bool(copies) and all(copy.lacks_fields for copy in copies),
+        suspects=tuple(ordered_suspects(view, lookup, lock)[:SUSPECTS_LISTED]) if by_fields else None,
     )

@@ -9,10 +9,13 @@ from typing import Self
 import networkx as nx
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from er_monitor.analysis.causes.background import Background, RunSample
 from er_monitor.analysis.causes.field_lookup import FieldLookup
+from er_monitor.analysis.explanation.neighbours import Neighbour, nearest_clusters
 from er_monitor.core.detector.alerts import Alert
+from er_monitor.core.gold_judge import PairJudge
 from er_monitor.core.repair_simulation import RepairSimulation
 from er_monitor.core.view import View
 from er_monitor.model import Array, Gold
@@ -44,7 +47,11 @@ class ClusterCopy:
     score: Array  # float, (pairs,): NaN where there is none
     since: Array  # int, (pairs,): the position at which the pair was linked, or minus that at which it was rejected
     time: Array  # float, (pairs,): NaN where there is none
+    judged: Array  # int, (pairs,): 1 if labels show the pair to be true, -1 if false, else 0
+    kept_apart: Array  # int, (2, n): the members of each pair of --keep-apart that it joins
+    different: Array  # int, (2, n): those, and the pairs that answers or labelled pairs show to differ
     simulation: RepairSimulation | None  # for a flagged cluster that was copied whole
+    neighbours: Sequence[Neighbour] = ()  # only for a cluster that is explained and not flagged
     # Only where the log has fields or rules:
     background: Background | None = None
     first_row: int = 0  # where its members begin among the fields of the background
@@ -61,6 +68,11 @@ class ClusterCopy:
         return self.linked & ~self.is_label[self.left] & ~self.is_label[self.right]
 
     @cached_property
+    def has_labels(self) -> bool:
+        """Whether gold, answers or --keep-apart say anything of two of its members."""
+        return bool(self.judged.any() or self.different.size or (self.entity >= 0).sum() > 1)
+
+    @cached_property
     def records(self) -> int:
         """How many records were copied."""
         return int((~self.is_label).sum())
@@ -69,6 +81,18 @@ class ClusterCopy:
     def rows(self) -> Array:
         """int, (members,): the row of each member in `background.fields`."""
         return self.first_row + np.arange(len(self.names))
+
+    @cached_property
+    def fields(self) -> pa.Table | None:
+        """A row of fields for each member, or None if the run has no fields."""
+        background = self.background
+        return background.fields.take(self.rows) if background and background.fields.num_columns else None
+
+    @property
+    def lacks_fields(self) -> bool:
+        """Whether the run has fields, but no member has any value. The table's ids then differ from the log's."""
+        fields = self.fields
+        return fields is not None and not any(pc.any(pc.not_equal(each, "")).as_py() for each in fields.columns)
 
     def graph(self, pairs: Array) -> nx.Graph:
         """Return the graph of member numbers that the pairs in this mask form."""
@@ -91,6 +115,11 @@ class ClusterCopy:
         suspected = alert.firing if alert else cluster in view.suspects()
         complete = len(members) - int(is_label.sum()) == size and len(rows) < MAX_PAIRS
         simulated = complete and (alert or suspected)
+        names = view.names(members).to_pylist()
+        apart = view.kept_apart_in(cluster)
+        kept_apart = list(zip(apart.left, apart.right, strict=True))
+        decided = ~is_label[left] & ~is_label[right]
+        judged = np.sign(view.judge(pairs.left, pairs.right)) * decided if view.judge else np.zeros(len(rows))
         return cls(
             size=size,
             complete=complete,
@@ -99,7 +128,7 @@ class ClusterCopy:
             alert=alert,
             suspected=suspected,
             ec=int(view.clusters().ec[cluster]),
-            names=view.names(members).to_pylist(),
+            names=names,
             is_label=is_label,
             entity=entity,
             entity_names=view.gold.names.take(entities[1:]).to_pylist() if isinstance(view.gold, Gold) else [],
@@ -110,8 +139,36 @@ class ClusterCopy:
             score=pairs.score,
             since=pairs.since,
             time=view.pair_times(rows),
+            judged=judged.astype(np.int8),
+            kept_apart=_as_members(kept_apart, names),
+            different=_as_members([*kept_apart, *_labelled_different(view, cluster)], names),
             simulation=RepairSimulation.of(view, members, entity, left, right, pairs.since > 0) if simulated else None,
         )
+
+
+def _labelled_different(view: View, cluster: int) -> list[tuple[str, str]]:
+    """List the pairs inside a cluster that answers about suspects, or labelled pairs, show to differ."""
+    found = [pair for check in view.checks_on(cluster) for pair in check.pairs() if view.checks.is_same(*pair) is False]
+    if isinstance(judge := view.judge, PairJudge):
+        inside = ~judge.match & (view.cluster_of(judge.left) == cluster) & (view.cluster_of(judge.right) == cluster)
+        found += zip(
+            view.names(judge.left[inside]).to_pylist(), view.names(judge.right[inside]).to_pylist(), strict=True
+        )
+    return found
+
+
+def _as_members(pairs: list[tuple[str, str]], names: list[str]) -> Array:
+    """Turn pairs of ids into member numbers: int, (2, n). A pair with an end that was not copied is left out."""
+    number = {name: at for at, name in enumerate(names)} if pairs else {}
+    copied = [(number[left], number[right]) for left, right in sorted(pairs) if left in number and right in number]
+    return np.array(copied, int).reshape(-1, 2).T
+
+
+def _with_neighbours(view: View, copy: ClusterCopy) -> ClusterCopy:
+    if copy.suspected:
+        return copy
+    members = view.find(pa.array(copy.names, pa.string()))
+    return replace(copy, neighbours=nearest_clusters(view, members[members >= 0]))
 
 
 def copy_clusters(
@@ -134,7 +191,7 @@ def copy_clusters(
         NotFound: A record is unknown or deleted.
     """
     with lock or nullcontext():
-        copies = [ClusterCopy.of(view, record, most_records) for record in records]
+        copies = [_with_neighbours(view, ClusterCopy.of(view, record, most_records)) for record in records]
         if not copies or not (lookup.has_fields or lookup.has_rules):
             return copies
         sample = RunSample.of(view, [int(view.cluster_of(view.record(record))) for record in records])

@@ -12,6 +12,7 @@ from er_monitor.analysis.arrays import nan_to_none, top_indices
 from er_monitor.analysis.causes.member_fields import by_part, conflicts
 from er_monitor.analysis.causes.results import Cause, Conflict, FieldRates, Part
 from er_monitor.analysis.explanation.cluster_copy import MAX_PAIRS, MOST_RECORDS, ClusterCopy
+from er_monitor.analysis.explanation.neighbours import Decision, Neighbour
 from er_monitor.analysis.explanation.repair_search import find_repairs
 from er_monitor.analysis.explanation.repairs import Preview, Repair
 from er_monitor.core.detector.alerts import Alert
@@ -39,17 +40,6 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Decision:
-    """The matcher's latest decision on a pair."""
-
-    left: str
-    right: str
-    score: float | None
-    position: int
-    time: float | None
-
-
-@dataclass(frozen=True)
 class Merge(Decision):
     """A link that joined two parts of these sizes."""
 
@@ -61,6 +51,16 @@ class Merge(Decision):
 class Contradiction(Decision):
     """A rejected pair, and a shortest path of links that joins it all the same."""
 
+    path: list[str]
+    path_links: int
+
+
+@dataclass(frozen=True)
+class JoinedPair:
+    """A pair of --keep-apart, and a shortest path of links that joins it."""
+
+    left: str
+    right: str
     path: list[str]
     path_links: int
 
@@ -124,12 +124,16 @@ class Explanation:
     gold: GoldInside | None
     rejected_pairs: int
     contradictions: list[Contradiction]
+    kept_apart: list[JoinedPair]
+    neighbours: list[Neighbour]  # empty for a flagged cluster
     repairs: list[Preview]
     causes: list[Cause]
     conflicts: list[Conflict]
     parts: list[Part]  # with their members' fields; one part, if no repair is recommended
     fields: list[FieldRates]
     notices: tuple[Notice, ...]
+    searched: bool = not_in_json()  # whether there were fields or rules in which to look for a cause
+    lacks_fields: bool = not_in_json()  # whether the run has fields, but none for any member
     outsized: bool = not_in_json()
     ec: int = not_in_json()
     drawing: Drawing | None = not_in_json()
@@ -171,7 +175,7 @@ class ClusterAnalysis:
         growth = [step for step in growth if self._has_moment(step[0])]
         shown = np.unique(np.linspace(0, len(growth) - 1, min(len(growth), GROWTH_POINTS)).round().astype(int))
         background = cluster.background
-        fields = background.fields.take(cluster.rows) if background and background.fields.num_columns else None
+        fields = None if cluster.lacks_fields else cluster.fields
         part = repairs[0].parts if recommended else np.zeros(len(cluster.names), int)
         limit = (
             f"Only the {len(members):,} records nearest to this one were studied (the limit is "
@@ -194,12 +198,16 @@ class ClusterAnalysis:
             gold=self._gold(labelled, len(members)) if labelled else None,
             rejected_pairs=int((~cluster.linked).sum()),
             contradictions=self._contradictions(),
+            kept_apart=self._kept_apart(),
+            neighbours=list(cluster.neighbours),
             repairs=[repair.preview(number, recommended and number == 1) for number, repair in enumerate(repairs, 1)],
             causes=[assessment.cause() for assessment in self._causes],
             conflicts=conflicts(fields) if fields else [],
             parts=by_part(cluster, fields, part) if fields else [],
             fields=background.rates if background else [],
             notices=notices,
+            searched=background is not None,
+            lacks_fields=cluster.lacks_fields,
             outsized=cluster.size >= cluster.usual_limit,
             ec=cluster.ec,
             drawing=self._drawing() if drawn else None,
@@ -270,20 +278,28 @@ class ClusterAnalysis:
         )
 
     def _contradictions(self) -> list[Contradiction]:
-        """The most firmly rejected pairs inside the cluster."""
+        """List the most firmly rejected pairs inside the cluster."""
         cluster = self.cluster
         rejected = np.flatnonzero(~cluster.linked)
-        if not len(rejected):
-            return []
-        graph = cluster.graph(cluster.linked)
-        found = []
-        for pair in rejected[top_indices(-np.nan_to_num(cluster.score[rejected], nan=-np.inf), LISTED)].tolist():
-            try:
-                path = nx.bidirectional_shortest_path(graph, int(cluster.left[pair]), int(cluster.right[pair]))
-            except (nx.NetworkXNoPath, nx.NodeNotFound):  # it runs through links that were not copied
-                continue
-            found.append(Contradiction(*self._decision(pair), list(map(self._name, path[:PATH_LISTED])), len(path) - 1))
-        return found
+        firmest = rejected[top_indices(-np.nan_to_num(cluster.score[rejected], nan=-np.inf), LISTED)].tolist()
+        paths = ((pair, self._path(cluster.left[pair], cluster.right[pair])) for pair in firmest)
+        return [Contradiction(*self._decision(pair), *path) for pair, path in paths if path]
+
+    def _kept_apart(self) -> list[JoinedPair]:
+        paths = ((ends, self._path(*ends)) for ends in self.cluster.kept_apart.T[:LISTED])
+        return [JoinedPair(self._name(left), self._name(right), *path) for (left, right), path in paths if path]
+
+    @cached_property
+    def _graph(self) -> nx.Graph:
+        return self.cluster.graph(self.cluster.linked)
+
+    def _path(self, start: int, end: int) -> tuple[list[str], int] | None:
+        """Return the first ids of a shortest path, and its length. None if it needs links that were not copied."""
+        try:
+            path = nx.bidirectional_shortest_path(self._graph, int(start), int(end))
+        except (nx.NetworkXNoPath, nx.NodeNotFound):
+            return None
+        return list(map(self._name, path[:PATH_LISTED])), len(path) - 1
 
     def _drawing(self) -> Drawing:
         cluster = self.cluster

@@ -1,11 +1,13 @@
 """Generate candidate repairs for a cluster, and choose the one to recommend."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
 
 from er_monitor.analysis.explanation.cluster_copy import ClusterCopy
+from er_monitor.analysis.explanation.label_repair import cut_by_labels
 from er_monitor.analysis.explanation.repairs import Repair
 from er_monitor.model import Array
 
@@ -13,18 +15,18 @@ from er_monitor.model import Array
 LOUVAIN_LINKS = 100_000
 PROPAGATION_LINKS = 1_000_000
 RESOLUTIONS = (1.0, 2.0, 4.0)
-ROUNDS = 8  # of splitting the parts that are still suspect
+ROUNDS = 8  # of splitting the parts that are still flagged
 THRESHOLD_QUANTILES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.7)
 
 # Below this modularity a cut has found no structure: the cluster is one dense mass.
 MIN_MODULARITY = 0.3
 
 
-def _drop_hub(cluster: ClusterCopy) -> Iterator[Repair]:
+def _drop_hub(cluster: ClusterCopy) -> Repair:
     decided = cluster.decided
     hub = int(np.bincount(np.append(cluster.left[decided], cluster.right[decided])).argmax())
     cut = decided & ((cluster.left == hub) | (cluster.right == hub))
-    yield Repair(cluster, "drop_hub", f"Unlink the hub {cluster.names[hub]!r}", cut)
+    return Repair(cluster, "drop_hub", f"Unlink the hub {cluster.names[hub]!r}", cut)
 
 
 def _raise_threshold(cluster: ClusterCopy) -> Iterator[Repair]:
@@ -107,30 +109,68 @@ def _rejoin_flagged_parts(repair: Repair) -> Repair:
     return Repair(cluster, repair.kind, f"{repair.description}, but leave the suspect parts joined", cut)
 
 
-def find_repairs(cluster: ClusterCopy, for_cause: Repair | None = None) -> tuple[list[Repair], bool]:
-    """The repairs that would split the cluster, and whether the first is recommended.
+def _following_labels(start: Repair) -> Repair:
+    cut = cut_by_labels(start.cluster, start.cut)
+    return Repair(start.cluster, start.kind, f"{start.description}, corrected by the labels", cut)
 
-    Of those that follow real structure, the first is one that ends the alert and leaves the least in outsized parts.
-    `for_cause` cuts the links that rest on the best cause, if there is one.
+
+def _is_dominated(repair: Repair, others: Iterable[Repair]) -> bool:
+    """Whether labels show another repair to be better in some way, and worse in none."""
+
+    def faults(each: Repair) -> Array:
+        return np.array([not each.resolves, each.true_links_cut, each.top_ec, each.left_joined])
+
+    own = faults(repair)
+    return any((theirs <= own).all() and (theirs < own).any() for theirs in map(faults, others))
+
+
+def _ranked(repairs: Iterable[Repair], doubtful: Array) -> list[Repair]:
+    """Drop the repairs that split nothing or repeat an earlier one, and sort the rest by outcome, the best first."""
+    distinct: dict[bytes, Repair] = {}
+    for repair in repairs:
+        if len(repair.sizes) > 1:
+            distinct.setdefault(np.packbits(repair.cut).tobytes(), repair)
+
+    def rank(repair: Repair) -> tuple[bool, bool, bool, int]:
+        dominated = repair.cluster.has_labels and _is_dominated(repair, distinct.values())
+        opens_alerts = (repair.suspect_parts or 0) > 1
+        return dominated, not repair.resolves, opens_alerts, repair.disagreements(doubtful)
+
+    return sorted(distinct.values(), key=rank)
+
+
+def find_repairs(cluster: ClusterCopy, for_cause: Repair | None = None) -> tuple[list[Repair], bool]:
+    """List the repairs that would split a cluster, by their previewed outcome.
+
+    The first is one that no other beats on the labels, that ends the alert if any does, and that has the fewest
+    disagreements with the evidence.
+
+    Args:
+        cluster: The cluster.
+        for_cause: The repair that cuts the links that rest on its best cause, if it has one.
+
+    Returns:
+        The repairs, and whether the first is recommended. None is, if the cluster falls into no clear groups and labels
+        show no fault in it.
     """
     if not cluster.decided.any():
         return [], False
-    repairs = [*filter(None, [for_cause]), *_drop_hub(cluster), *_raise_threshold(cluster), *_cut_communities(cluster)]
-    repairs = [repair for repair in repairs if len(repair.sizes) > 1]
-
-    def merit(repair: Repair) -> float:
-        # A placeholder holds everything together alone, and leaves no structure to measure.
-        placeholder = repair.kind == "drop_hub" and 10 * repair.sizes[0] <= len(cluster.names)
-        return 1.0 if placeholder or repair is for_cause else repair.modularity
-
-    def rank(repair: Repair) -> tuple[bool, bool, int, float]:
-        outsized = repair.sizes[repair.sizes >= cluster.usual_limit].astype(int)
-        return merit(repair) < MIN_MODULARITY, not repair.resolves, int((outsized**2).sum()), -merit(repair)
-
-    repairs.sort(key=rank)
-    if not repairs or merit(repairs[0]) < MIN_MODULARITY:
+    hub = _drop_hub(cluster)
+    nothing = Repair(cluster, "follow_labels", "Cut the links between records known to differ", np.zeros_like(hub.cut))
+    # A placeholder record holds everything together alone, and leaves no structure to measure.
+    culprit = for_cause or (hub if 10 * hub.sizes[0] <= len(cluster.names) else nothing)
+    simple = [culprit, hub, *_raise_threshold(cluster), *_cut_communities(cluster)]
+    repairs = _ranked(simple, culprit.cut)
+    has_groups = any(repair is culprit or repair.modularity >= MIN_MODULARITY for repair in repairs)
+    extended = [_split_further(repairs[0])] if has_groups else []
+    by_labels = replace(nothing, cut=cut_by_labels(cluster, nothing.cut)) if cluster.has_labels else nothing
+    if cluster.has_labels:
+        extended += [by_labels, *map(_following_labels, extended)]
+    repairs = _ranked([*repairs, *extended], culprit.cut)
+    if not repairs or not (has_groups or by_labels.cut.any()):
         return repairs, False
-    further = _split_further(repairs[0])
-    quiet = _rejoin_flagged_parts(further)
-    offered = list({id(each): each for each in (quiet, further, *repairs)}.values())
-    return (offered, True) if quiet.cut.any() else (offered[1:], False)
+    repairs = _ranked([*repairs, _rejoin_flagged_parts(repairs[0])], culprit.cut)
+    best = repairs[0]
+    only_harms = best.true_links_cut and not by_labels.cut.any() and not cluster.suspected
+    opens_alerts = (best.suspect_parts or 0) > 1 and not by_labels.cut.any()
+    return repairs, not (only_harms or opens_alerts)

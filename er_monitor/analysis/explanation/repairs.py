@@ -32,6 +32,7 @@ class Preview:
     kind: str
     description: str
     links_cut: int
+    true_links_cut: int | None  # those that labels show to be true; None if they judge no link
     parts: int
     sizes: list[int]  # the largest
     resolves: bool | None  # None if the cluster is not flagged, or was analysed only in part
@@ -83,6 +84,46 @@ class Repair:
         """How many parts the rules would flag. One of them keeps the alert, and each other gets its own."""
         return None if self.still_flagged is None else len(np.unique(self.parts[self.still_flagged]))
 
+    @cached_property
+    def cells(self) -> tuple[Array, Array, Array]:
+        """The contingency of parts and gold entities: the part, the entity and the records of each cell."""
+        labelled = self.cluster.entity >= 0
+        (part, entity), records = np.unique(
+            [self.parts[labelled], self.cluster.entity[labelled]], axis=1, return_counts=True
+        )
+        return part, entity, records
+
+    @property
+    def top_ec(self) -> int:
+        """The most gold entities that it leaves in one part."""
+        return int(np.bincount(self.cells[0]).max(initial=0))
+
+    @property
+    def true_links_cut(self) -> int:
+        """How many of the links that it cuts are known to be true."""
+        return int((self.cut & (self.cluster.judged > 0)).sum())
+
+    @property
+    def left_joined(self) -> int:
+        """How many of the pairs in `cluster.different` it leaves in one part."""
+        one, other = self.parts[self.cluster.different]
+        return int((one == other).sum())
+
+    def disagreements(self, doubtful: Array) -> int:
+        """Count the pairs of members that the result treats against the evidence, as correlation clustering does.
+
+        For two records that both have a gold entity, the evidence is the gold. Any other two belong together if they
+        are linked, unless labels show that link to be false or it is in the mask `doubtful`.
+        """
+        cluster = self.cluster
+        part, entity, records = self.cells
+        labelled_together = _pairs_in(np.bincount(part, records))
+        by_gold = labelled_together + _pairs_in(np.bincount(entity, records)) - 2 * _pairs_in(records)
+        unlabelled = (cluster.entity[cluster.left] < 0) | (cluster.entity[cluster.right] < 0)
+        trusted = cluster.decided & unlabelled & (cluster.judged >= 0) & (~doubtful | (cluster.judged > 0))
+        kept = int((trusted & (self.parts[cluster.left] == self.parts[cluster.right])).sum())
+        return by_gold + _pairs_in(self.sizes) - labelled_together + int(trusted.sum()) - 2 * kept
+
     def graph_of_parts(self) -> nx.Graph:
         """Return a graph of the parts, with an edge wherever a link between two of them is cut."""
         ends = self.parts[self.cluster.left[self.cut]], self.parts[self.cluster.right[self.cut]]
@@ -126,8 +167,8 @@ class Repair:
         """Predict the sizes of the parts, what becomes of the alert, and with gold the EC and ED."""
         cluster = self.cluster
         ec = ed = None
-        if (labelled := cluster.entity >= 0).any():
-            part, entity = np.unique([self.parts[labelled], cluster.entity[labelled]], axis=1)
+        part, entity, _ = self.cells
+        if len(part):
             ec, ed = _histogram(np.bincount(part)), _histogram(cluster.entity_ed - 1 + np.bincount(entity))
         return Preview(
             number=number,
@@ -136,6 +177,7 @@ class Repair:
             kind=self.kind,
             description=self.description,
             links_cut=int(self.cut.sum()),
+            true_links_cut=self.true_links_cut if cluster.judged[cluster.decided].any() else None,
             parts=len(self.sizes),
             sizes=self.sizes[:20].tolist(),
             resolves=self.resolves,
@@ -143,6 +185,10 @@ class Repair:
             ec=ec,
             ed=ed,
         )
+
+
+def _pairs_in(sizes: Array) -> int:
+    return int(sizes.astype(np.int64) @ (sizes.astype(np.int64) - 1)) // 2
 
 
 def _histogram(values: Array) -> Histogram:

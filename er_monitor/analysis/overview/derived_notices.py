@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from er_monitor.analysis.measures.gold_overlap import LabelledRecords, OverlapCells
-from er_monitor.core.detector.over_merging import BEST_MATCH_ONLY, CLUSTER_TABLE, FEW_CANDIDATES
+from er_monitor.core.detector.over_merging import BEST_MATCH_ONLY, CLUSTER_TABLE, FEW_CANDIDATES, LARGE_GROUPS
 from er_monitor.core.gold_judge import PairJudge
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.core.view import View
@@ -22,6 +22,7 @@ _WHY_NOT_JUDGED = {
     CLUSTER_TABLE: "a table of clusters has no links",
     BEST_MATCH_ONLY: "this log holds only each record's best match",
     FEW_CANDIDATES: "this log compares each record with few others",
+    LARGE_GROUPS: "this run has many large clusters, made of large groups that were all compared with each other",
 }
 
 
@@ -38,13 +39,18 @@ def snapshot_notices(snapshot: Snapshot) -> Iterator[Notice]:
             f"suspect clusters hold {over_merging.share:.0%} of the matched records. That points to one fault, in the "
             "threshold or the model, so do not repair them one by one: `sweep` shows the threshold at which it begins",
         )
+    if snapshot.position and snapshot.kept_apart_unseen:
+        yield Notice(
+            NoticeCode.KEEP_APART_UNSEEN,
+            "--keep-apart has checked nothing yet, as the log names none of its records. Are the ids spelled alike?",
+        )
     if large := snapshot.large_clusters:
         clusters = "1 cluster is" if large.count == 1 else f"{large.count:,} clusters are"
         yield Notice(
             NoticeCode.LARGE_CLUSTERS,
             f"{clusters} outsized, with up to {large.largest[0].size:,} records. There is no alert, as "
             f"{_WHY_NOT_JUDGED[large.kind]}, so a large true entity would look the same. To judge them, use "
-            "`questions`, --gold, --one-per-entity or --max-size",
+            "`questions --about suspects`, --gold, --one-per-entity or --max-size",
         )
 
 

@@ -17,6 +17,7 @@ from er_monitor.analysis.measures.observed_accuracy import PairGoldClusters, obs
 from er_monitor.analysis.overview.derived_notices import GoldCoverage, snapshot_notices, unseen_gold_notices
 from er_monitor.analysis.overview.verdict import VerdictContext, decide_verdict
 from er_monitor.analysis.questions.run_estimates import AnswerEstimates
+from er_monitor.core.detector.suspects import Suspect
 from er_monitor.core.snapshot import Accuracy, Snapshot
 from er_monitor.core.view import View
 from er_monitor.json_conversion import to_json
@@ -83,6 +84,12 @@ class Summary(Snapshot):
         gold = self.gold
         return {"records": gold.records, "entities": gold.entities, "unseen": gold.unseen} if gold else None
 
+    @property
+    def ranked_suspects(self) -> tuple[Suspect, ...]:
+        """The likeliest black holes: in the order that fields give where links say too little, else as `suspects`."""
+        current = {suspect.record: suspect for suspect in self.suspects}
+        return tuple(current.get(each.record, each) for each in self.causes.suspects or self.suspects)
+
     def to_dict(self) -> dict[str, Any]:
         """Return the object that `replay --json` prints."""
         return to_json(self)
@@ -116,6 +123,7 @@ class Summary(Snapshot):
             "unlisted_suspects": self.unlisted_suspects,
             "over_merging": self.over_merging,
             "large_clusters": self.large_clusters,
+            "suspects": self.ranked_suspects,
             "causes": self.causes.causes,
             "fields": self.causes.fields,
         }

@@ -13,7 +13,7 @@ from er_monitor.core.compiled.rule_evaluation import review
 from er_monitor.core.compiled.size_norms import resize
 from er_monitor.core.compiled.state import DELETED, LABEL, LIVE, NONE, UNLISTED, UNSEEN, State
 from er_monitor.core.compiled.union_find import merge, split_if_disconnected
-from er_monitor.core.compiled.value_counts import count_values, forget_values, set_values
+from er_monitor.core.compiled.value_counts import count_values, forget_values, has_limits, set_values
 from er_monitor.model import ASSIGNMENT, DECISION, DELETE, Array
 
 AHEAD = 8  # how many events ahead memory is prefetched
@@ -62,7 +62,7 @@ def _set_status(state: State, record: int, status: int) -> None:
             count_gold_record(state, record, as_int64(1))
         elif row.entity >= 0:  # it was counted as a cluster of one already
             state.totals[0].gold_unseen -= 1
-        if change and len(state.limits.most):
+        if change and has_limits(state.limits):
             count_values(state.limits, record, as_int64(row.cluster), as_int64(change))
 
 

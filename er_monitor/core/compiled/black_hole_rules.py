@@ -7,16 +7,17 @@ limit by a quarter, so that an alert does not flap.
 import numpy as np
 
 from er_monitor.core.compiled.jit import helper, outlined_helper
-from er_monitor.core.compiled.size_norms import HYSTERESIS, SMALLEST_SUSPECT
+from er_monitor.core.compiled.size_norms import HYSTERESIS, SMALLEST_OUTSIZED, SMALLEST_SUSPECT
 from er_monitor.core.compiled.state import ONE_GROUP
 
 # One bit for each rule that raises an alert.
 MANY_ENTITIES, ANSWERED, OVER_MAX_SIZE, REPEATED_SOURCE, OVER_LIMIT = 1, 2, 4, 8, 16
 HUB, NEVER_COMPARED, FOREIGN, OFF_TAIL, CONTRADICTED = 32, 64, 128, 256, 512
-ALERTING = 1023
+KEPT_APART = 1024
+ALERTING = 2047
 
 # This bit raises no alert: the cluster is outsized, but could be one true entity.
-LARGE = 1024
+LARGE = 2048
 
 UNCOMPARED_GROUPS = 2
 
@@ -113,7 +114,8 @@ def _declared_rules(cluster: np.record, rules: np.record) -> int:
     """Return the bits of the rules that follow from gold, answers or a limit that the user declared."""
     return (
         MANY_ENTITIES * (cluster.entities >= rules.max_ec)
-        | ANSWERED * (cluster.answer_set > 0 and cluster.records >= rules.max_ec)
+        | ANSWERED * (cluster.answer_set > 0 and cluster.records >= min(rules.max_ec, SMALLEST_OUTSIZED))
+        | KEPT_APART * (cluster.joined_apart > 0)
         | OVER_MAX_SIZE * (cluster.records > rules.max_size)
         | REPEATED_SOURCE * (cluster.repeats > 0)
         | OVER_LIMIT * (cluster.excess > 0)
@@ -128,8 +130,10 @@ def _size_rules(cluster: np.record, norms: np.record, rules: np.record, margin: 
     if _cleared_by_gold(cluster, rules):
         return 0
     outsized, uncompared = cluster.records >= norms.limit * margin, _never_compared(cluster, margin)
-    bits = HUB * (outsized and uncompared and _has_hub(cluster, margin))
-    bits |= FOREIGN * (outsized and _mostly_foreign(cluster, rules))
+    bits = FOREIGN * (outsized and _mostly_foreign(cluster, rules))
+    if cluster.answer_set < 0:  # answers show one entity, and the other rules go by shape alone
+        return bits
+    bits |= HUB * (outsized and uncompared and _has_hub(cluster, margin))
     if not uncompared and not _assigned(cluster):
         return bits
     if _explained_by_matcher(cluster, norms, margin):

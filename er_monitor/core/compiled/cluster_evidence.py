@@ -14,7 +14,7 @@ from er_monitor.core.compiled.jit import as_int64, by_reference, helper, kernel,
 from er_monitor.core.compiled.pair_table import other_end, unlist_removed
 from er_monitor.core.compiled.size_norms import SMALLEST_SUSPECT
 from er_monitor.core.compiled.state import LABEL, LIVE, NONE, ONE_GROUP, State
-from er_monitor.core.compiled.value_counts import breaches
+from er_monitor.core.compiled.value_counts import breaches, has_limits, joined_apart
 from er_monitor.model import Array
 
 
@@ -26,18 +26,26 @@ def worth_tracking(state: State, cluster: int) -> bool:
         return True
     if len(state.findings) and row.records >= rules.max_ec:
         return True
-    return len(state.limits.most) > 0 and breaches(state.limits, cluster) != (0, 0)
+    if not has_limits(state.limits):
+        return False
+    return breaches(state.limits, cluster) != (0, 0) or joined_apart(state.limits, cluster) > 0
 
 
 @helper
 def answer_set_in(state: State, cluster: int) -> int:
-    """Return the first set of `state.findings` that lies wholly in a cluster, counted from 1; or 0."""
+    """Find the first set of `state.findings` that lies wholly in a cluster, and has not lapsed.
+
+    Returns:
+        Its number, counted from 1, if it is several entities; -1 if it is one entity; or 0 if there is none.
+    """
     finding, whole = 1, True
     for record in state.findings:
-        if record != NONE:
+        if record >= 0:
             whole = whole and state.records[record].cluster == cluster
-        elif whole:
+        elif whole and record == NONE:
             return as_int64(finding)
+        elif whole and state.clusters[cluster].records < -record:
+            return as_int64(-1)
         else:
             finding, whole = finding + 1, True
     return as_int64(0)
@@ -83,6 +91,7 @@ def _add_member_terms(state: State, evidence: np.record, record: int, sign: int)
     """Add a member's terms to the sums (+1), or take them out (-1)."""
     row = state.records[record]
     evidence.groups += sign * group_share(as_int64(row.links) + state.rejections[record])
+    evidence.link_groups += sign * group_share(as_int64(row.links))
     evidence.link_squares += sign * as_int64(row.links) * row.links
     evidence.assigned += sign * (row.assignment != NONE)
     if sign < 0 and evidence.hub == record:
@@ -132,6 +141,7 @@ def decision_changed(state: State, pair: int, links: int, rejections: int) -> No
         state.rejections[record] += rejections
         comparisons = degree + state.rejections[record]
         evidence.groups += group_share(comparisons) - group_share(comparisons - links - rejections)
+        evidence.link_groups += group_share(degree) - group_share(degree - links)
         evidence.link_squares += degree * degree - (degree - links) * (degree - links)
         if links > 0 and evidence.hub != NONE:
             evidence.hub = _better_hub(state, record, as_int64(evidence.hub))

@@ -10,7 +10,7 @@ from er_monitor.core.compiled.cluster_evidence import answer_set_in, track, untr
 from er_monitor.core.compiled.jit import as_int64, helper, outlined_helper
 from er_monitor.core.compiled.size_norms import HYSTERESIS, octave_of, update_norms
 from er_monitor.core.compiled.state import NONE, State
-from er_monitor.core.compiled.value_counts import breaches
+from er_monitor.core.compiled.value_counts import breaches, joined_apart
 
 
 @outlined_helper
@@ -27,7 +27,7 @@ def _evaluate(cluster: np.record, norms: np.record, rules: np.record) -> bool:
         cluster.margin_rules & ALERTING != cluster.alert_rules
         or cluster.records >= cluster.pause_at_records
         or cluster.entities >= cluster.pause_at_entities
-        or cluster.repeats + cluster.excess >= cluster.pause_at_breaches
+        or cluster.repeats + cluster.excess + cluster.joined_apart >= cluster.pause_at_breaches
     )
 
 
@@ -46,6 +46,7 @@ def _evaluate_changed(state: State, cluster: int) -> bool:
     evidence.records, evidence.links = row.records, row.links
     evidence.labelled, evidence.entities = row.labelled, row.entities
     evidence.repeats, evidence.excess = breaches(state.limits, cluster)
+    evidence.joined_apart = joined_apart(state.limits, cluster)
     evidence.answer_set = answer_set_in(state, cluster)
     due = _evaluate(evidence, state.census.norms[0], state.rules[0])
     may_inherit = origin != NONE and origin != cluster and evidence.margin_rules & ALERTING != 0

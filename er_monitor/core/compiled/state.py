@@ -80,17 +80,19 @@ TRACKED_ROW = _row(
     assigned="i4",  # members that a label holds
     hub="i4",  # the member with the most links, and of those the smallest id; NONE until it is sought again
     groups="i8",  # the sum of ONE_GROUP / (1 + comparisons inside the cluster)
+    link_groups="i8",  # the sum of ONE_GROUP / (1 + links), by which suspects are ranked
     link_squares="i8",  # the sum of links^2
     repeats="i4",  # records beyond the first of each duplicate-free source
     excess="i4",  # values beyond the declared limits
-    answer_set="i4",  # the first set of `State.findings` that it holds whole, counted from 1; or 0
+    joined_apart="i4",  # pairs inside it that must be kept apart
+    answer_set="i4",  # the result of `answer_set_in`
     matched_rules="u2",  # a bit for each rule that applies
     margin_rules="u2",  # the same with the looser limits that keep an open alert open
     # Set by the Python detector:
     alert_rules="u2",  # the rules that its alert cites, or 0 if it has no alert
     pause_at_records="u4",  # the kernel pauses when the cluster has this many records,
     pause_at_entities="u4",  # or this EC,
-    pause_at_breaches="u4",  # or this many repeats and excess values
+    pause_at_breaches="u4",  # or this many repeats, excess values and joined pairs
 )
 
 ONE_GROUP = 2**31
@@ -140,6 +142,7 @@ TOTALS_ROW = _row(
     due="i8",  # how many clusters to check, listed in `touched`
     pieces="i8",  # how many of those come first because the event itself changed them
     split_from="i8",  # a cluster with an alert that it split, or NONE
+    size_before_split="i8",  # the size that that cluster had before the event
     merged_from="i8",  # a cluster with an alert that it merged into another, or NONE
     merged_into="i8",
     gold_records="i8",
@@ -187,6 +190,10 @@ class Limits(NamedTuple):
     table_values: Array  # int32 per record: the value from a table of records, which outlasts a delete
     counts: Array  # int32 per cluster: distinct values, or for sources the records that repeat one
     holders: Array  # CELL_ROW, hashed: (cluster, value) -> the members that hold it
+    # The pairs that must be kept apart are numbered from 1.
+    apart_start: Array  # int32: where each record's pairs begin in `apart_pairs`. Records past its end have none
+    apart_pairs: Array  # int32
+    apart_cells: Array  # CELL_ROW, hashed: (cluster, pair) -> its ends in the cluster; (cluster, 0) -> pairs with both
 
 
 class State(NamedTuple):
@@ -209,4 +216,6 @@ class State(NamedTuple):
     queue: Array = np.zeros(0, np.int32)  # scratch space for searches, one per record
     touched: Array = np.zeros(0, np.int32)  # two per record: the clusters queued for rule evaluation
     rejections: Array = np.zeros(0, np.int32)  # per record of a tracked cluster: its rejected pairs inside it
-    findings: Array = np.zeros(0, np.int32)  # sets of records that answers show to be several entities; NONE ends each
+    # Sets of records. First those that answers show to be several entities, each ended by NONE. Then those that they
+    # show to be one, each ended by minus the cluster size at which that lapses.
+    findings: Array = np.zeros(0, np.int32)

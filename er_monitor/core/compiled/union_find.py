@@ -11,7 +11,7 @@ from er_monitor.core.compiled.jit import as_int64, helper, outlined_helper
 from er_monitor.core.compiled.pair_table import other_end, unlist_removed
 from er_monitor.core.compiled.size_norms import resize
 from er_monitor.core.compiled.state import LIVE, NONE, State
-from er_monitor.core.compiled.value_counts import count_values
+from er_monitor.core.compiled.value_counts import count_values, has_limits
 from er_monitor.model import Array
 
 # While a search runs, the records it has reached carry its mark in place of their cluster.
@@ -23,7 +23,7 @@ def _move(state: State, record: int, origin: int, target: int) -> None:
     """Move one record between clusters, with its field values and its gold label."""
     row = state.records[record]
     row.cluster = target
-    if len(state.limits.most) and row.status == LIVE:
+    if has_limits(state.limits) and row.status == LIVE:
         count_values(state.limits, record, origin, as_int64(-1))
         count_values(state.limits, record, target, as_int64(1))
     if is_labelled(state, record):
@@ -123,6 +123,7 @@ def _split_off(state: State, cluster: int, members: Array, staying: int) -> None
     rest, piece = state.clusters[cluster], state.clusters[new]
     if rest.slot and state.tracked[rest.slot].alert_rules:
         totals.split_from = cluster
+        totals.size_before_split = state.tracked[rest.slot].records
     totals.unused_cluster = piece.member
     piece.member, rest.member = members[0], staying
     moved = link_ends = 0

@@ -12,9 +12,28 @@ from er_monitor.model import Array
 NOT_GIVEN = -1  # in place of a value's number: keep the one that stands. 0 is an empty value
 
 
+@helper
+def has_limits(limits: Limits) -> bool:
+    """Whether anything is declared that `count_values` must follow."""
+    return len(limits.most) + len(limits.apart_pairs) > 0
+
+
+@helper
+def joined_apart(limits: Limits, cluster: int) -> int:
+    """Return how many pairs that must be kept apart are inside a cluster."""
+    return as_int64(
+        add_to_cell(limits.apart_cells, cluster, as_int64(0), as_int64(0)) if len(limits.apart_pairs) else 0
+    )
+
+
 @outlined_helper
 def count_values(limits: Limits, record: int, cluster: int, sign: int) -> None:
-    """Add a live record's values to a cluster's counts (+1), or remove them (-1)."""
+    """Add a live record's values, and its ends of kept-apart pairs, to a cluster's counts (+1), or remove them (-1)."""
+    if record + 1 < len(limits.apart_start):
+        for at in range(limits.apart_start[record], limits.apart_start[record + 1]):
+            ends = add_to_cell(limits.apart_cells, cluster, as_int64(limits.apart_pairs[at]), sign)
+            if max(ends, ends - sign) == 2:
+                add_to_cell(limits.apart_cells, cluster, as_int64(0), sign)
     columns = len(limits.most)
     for column in range(columns):
         value = as_int64(limits.values[record * columns + column])

@@ -13,7 +13,7 @@ from dataclasses import replace
 from er_monitor.core.compiled.black_hole_rules import ALERTING
 from er_monitor.core.compiled.state import NEVER, NONE
 from er_monitor.core.detector.alerts import BLACK_HOLE, Alert, AlertStore
-from er_monitor.core.detector.rules import SUSPECTED, fill_rules, reasons_for, status_of
+from er_monitor.core.detector.rules import SUSPECTED, fill_rules, reasons_for, status_of, with_size
 from er_monitor.core.detector.storm_limit import StormLimit, size_class
 from er_monitor.core.detector.tracked_alert import ACKNOWLEDGED_GROWTH, AcknowledgedEvidence, TrackedAlert, breaches_of
 from er_monitor.core.graph import Graph
@@ -74,6 +74,7 @@ class BlackHoleDetector:
                 self._attach(self.cases.pop(gone), kept)
             due.append(kept)
         if parted:
+            parted.note_size(int(totals["size_before_split"]))
             pieces.append(kept if gone == split else split)
             self._pass_to_piece(parted, pieces)
             due += pieces
@@ -189,7 +190,9 @@ class BlackHoleDetector:
             self._unacknowledge(case, "unacknowledged")
         elif (seen, covered.size) != (case.seen, case.alert.acknowledged_size):  # else it is a repeat
             case.seen = seen
-            self._write(case, "acknowledged", acknowledged_size=covered.size, size=graph.size_of(cluster))
+            size = graph.size_of(cluster)
+            reasons = with_size(case.alert.reasons, case.alert.size, size)
+            self._write(case, "acknowledged", acknowledged_size=covered.size, size=size, reasons=reasons)
         self.update_alerts([cluster])
 
     def _unacknowledge(self, case: TrackedAlert, what: str = "lost its acknowledgement") -> None:
@@ -201,8 +204,10 @@ class BlackHoleDetector:
 
     def _current_alert(self, cluster: int, case: TrackedAlert, hub: int, with_reasons: bool) -> Alert:
         graph = self._graph
-        reasons = reasons_for(graph, cluster, hub) if with_reasons else case.alert.reasons
-        return replace(case.alert, size=graph.size_of(cluster), member=graph.ids.name(hub), reasons=reasons)
+        size = graph.size_of(cluster)
+        alert = case.alert
+        reasons = reasons_for(graph, cluster, hub) if with_reasons else with_size(alert.reasons, alert.size, size)
+        return replace(alert, size=size, member=graph.ids.name(hub), reasons=reasons)
 
     def _write(self, case: TrackedAlert, what: str | None, **changed: object) -> None:
         case.alert = self._ledger.write(self._graph.position, what, case.alert, **changed)
@@ -222,14 +227,14 @@ class BlackHoleDetector:
         case, evidence = self.cases[cluster], self._graph.evidence(cluster)
         if not evidence["margin_rules"] & ALERTING:
             evidence["alert_rules"] = 0
+            case.note_size(self._graph.size_of(cluster))
             self._resolve(self.cases.pop(cluster))
             return
         if case.is_due(evidence, self._max_ec):
             self._update(cluster, case)
         evidence["alert_rules"] = case.told
-        evidence["pause_at_records"], evidence["pause_at_entities"], evidence["pause_at_breaches"] = case.wake_limits(
-            self._max_ec
-        )
+        limits = case.wake_limits(self._max_ec)
+        evidence["pause_at_records"], evidence["pause_at_entities"], evidence["pause_at_breaches"] = limits
 
     def _open(self, cluster: int) -> None:
         graph = self._graph

@@ -6,6 +6,8 @@ from typing import Self
 import numpy as np
 
 from er_monitor.core.compiled.black_hole_rules import ALERTING, LARGE
+from er_monitor.core.compiled.size_norms import HYSTERESIS
+from er_monitor.core.compiled.state import ONE_GROUP
 from er_monitor.core.detector.storm_limit import unlisted
 from er_monitor.core.graph import Graph
 from er_monitor.model import Array
@@ -17,7 +19,8 @@ WIDESPREAD_SHARE = 0.05
 LARGE_LISTED = 20
 
 # Why the rules cannot judge a run's large clusters.
-CLUSTER_TABLE, BEST_MATCH_ONLY, FEW_CANDIDATES = "cluster_table", "best_match_only", "few_candidates"
+CLUSTER_TABLE, BEST_MATCH_ONLY = "cluster_table", "best_match_only"
+FEW_CANDIDATES, LARGE_GROUPS = "few_candidates", "large_groups"
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class LargeCluster:
 class LargeClusters:
     """Outsized clusters that raise no alert, because in this kind of log a true entity would look the same."""
 
-    kind: str  # CLUSTER_TABLE, BEST_MATCH_ONLY or FEW_CANDIDATES
+    kind: str  # CLUSTER_TABLE, BEST_MATCH_ONLY, FEW_CANDIDATES or LARGE_GROUPS
     count: int
     largest: tuple[LargeCluster, ...]
 
@@ -71,9 +74,21 @@ def over_merging(graph: Graph, acknowledged: list[int]) -> OverMerging | None:
     return OverMerging.of(len(sizes), int(sizes.sum()), int(graph.totals["records"] - graph.state.census.sizes[1]))
 
 
-def kind_of_large(assigned: int, records: int, norms: np.record) -> str:
-    """Say why large clusters cannot be judged, given their `records` and how many have a cluster label."""
-    return CLUSTER_TABLE if 2 * assigned > records else BEST_MATCH_ONLY if norms["mostly_trees"] else FEW_CANDIDATES
+def kind_of_large(assigned: int, records: int, largest_group: float, norms: np.record) -> str:
+    """Say why large clusters cannot be judged.
+
+    Args:
+        assigned: How many of their records have a cluster label.
+        records: How many records they have.
+        largest_group: The highest mean size, in any of them, of the groups that were all compared with each other.
+        norms: The run's size norms.
+    """
+    if 2 * assigned > records:
+        return CLUSTER_TABLE
+    if norms["mostly_trees"]:
+        return BEST_MATCH_ONLY
+    # A cap on candidates bounds the groups as it bounds the densely linked clusters.
+    return FEW_CANDIDATES if largest_group * HYSTERESIS <= norms["densest"] else LARGE_GROUPS
 
 
 def large_clusters(graph: Graph) -> LargeClusters | None:
@@ -82,7 +97,8 @@ def large_clusters(graph: Graph) -> LargeClusters | None:
     rows = tracked[np.flatnonzero((tracked["matched_rules"] == LARGE) & (tracked["alert_rules"] == 0))]
     if not len(rows):
         return None
-    kind = kind_of_large(rows["assigned"].sum(), rows["records"].sum(), graph.norms)
+    largest_group = (rows["records"] / rows["groups"]).max() * ONE_GROUP
+    kind = kind_of_large(rows["assigned"].sum(), rows["records"].sum(), largest_group, graph.norms)
     top = rows[rows["records"] >= np.sort(rows["records"])[-LARGE_LISTED:][0]]
     names = graph.ids.names().take(graph.hubs(top["cluster"])[0]).to_pylist()
     listed = sorted(map(LargeCluster, names, top["records"].tolist()), key=lambda large: (-large.size, large.record))

@@ -1,14 +1,17 @@
 """Names and reasons of the black-hole rules. The rules are in `compiled/black_hole_rules.py`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from er_monitor.core.compiled import black_hole_rules
 from er_monitor.core.compiled.state import NEVER, ONE_GROUP
+from er_monitor.core.detector.joining_path import joining_path
 from er_monitor.core.graph import Graph
 from er_monitor.errors import quoted
+from er_monitor.model import LABEL_PREFIX
 from er_monitor.options import Settings
 
 SUSPECTED, CONFIRMED = "suspected", "confirmed"
@@ -20,6 +23,7 @@ SIGNS = {
     "max-size": black_hole_rules.OVER_MAX_SIZE,
     "duplicate-free": black_hole_rules.REPEATED_SOURCE,
     "one-per-entity": black_hole_rules.OVER_LIMIT,
+    "keep-apart": black_hole_rules.KEPT_APART,
     "hub": black_hole_rules.HUB,
     "never-compared": black_hole_rules.NEVER_COMPARED,
     "known-foreign": black_hole_rules.FOREIGN,
@@ -32,7 +36,12 @@ SIGNS = {
 TIMES_USUAL = 3.5
 TIMES_DENSE = 4.0
 
-HUB_NAMED = "the hub {}"  # the only words of a reason that hold an id
+# Only the reasons that begin with these words hold ids, each as `quoted` writes it.
+_HUB = "the hub "
+_KEPT_APART = "it joins records that must be kept apart: "
+
+PATH_NAMED = 12  # a reason names at most this many records of a path
+_USUAL_SIZE = re.compile(r"it holds .+ times the usual size \(9 in 10 (.+) clusters hold at most ([\d,]+)\)")
 
 
 class ReasonDetails(NamedTuple):
@@ -43,6 +52,7 @@ class ReasonDetails(NamedTuple):
     repeated_source: str = ""
     broken_fields: Sequence[tuple[str, int]] = ()  # each with its number of distinct values
     answers_reason: str = ""
+    apart_reason: str = ""
 
 
 def names_of(signs: int) -> list[str]:
@@ -77,15 +87,54 @@ def reasons_for(graph: Graph, cluster: int, hub: int) -> tuple[str, ...]:
         hub_links=int(graph.state.records[hub]["links"]),
         repeated_source=declared.repeated_source(cluster) if evidence["repeats"] else "",
         broken_fields=declared.broken_fields(cluster) if evidence["excess"] else (),
-        answers_reason=graph.findings[evidence["answer_set"] - 1].reason if evidence["answer_set"] else "",
+        answers_reason=graph.findings[evidence["answer_set"] - 1].reason if evidence["answer_set"] > 0 else "",
+        apart_reason=_apart_reason(graph, cluster) if evidence["joined_apart"] else "",
     )
     return describe_reasons(evidence, graph.norms, graph.settings, details)
+
+
+def _apart_reason(graph: Graph, cluster: int) -> str:
+    """Name the first pair, by id, that must be kept apart and is in this cluster, and the links that join it."""
+    pairs = graph.declared.joined_pairs(graph.state.records, cluster)
+    left, right = min(map(sorted, zip(*(graph.ids.names().take(end).to_pylist() for end in pairs), strict=True)))
+    path = joining_path(graph, left, right)
+    if not path or len(path) > PATH_NAMED:
+        how = "by a path that `explain` shows"
+    elif path[1].startswith(LABEL_PREFIX) and len(path) == 3:
+        how = "under one cluster label"
+    else:
+        steps = ("a cluster label" if name.startswith(LABEL_PREFIX) else quoted(name) for name in path)
+        how = "by the path " + " - ".join(steps) if len(path) > 2 else "by a direct link"
+    more = f" ({pairs.shape[1]:,} such pairs in all)" if pairs.shape[1] > 1 else ""
+    return f"{_KEPT_APART}{quoted(left)} and {quoted(right)}, {how}{more}"
+
+
+def without_ids(reasons: Iterable[str], erased: Collection[str]) -> list[str]:
+    """Return an alert's reasons with these ids taken out."""
+    cleaned = []
+    for reason in reasons:
+        if reason.startswith((_KEPT_APART, _HUB)):
+            for name in map(quoted, erased):
+                reason = reason.replace(_HUB + name, "an erased hub").replace(name, "an erased record")
+        cleaned.append(reason)
+    return cleaned
+
+
+def with_size(reasons: Sequence[str], old: int, new: int) -> tuple[str, ...]:
+    """Return the reasons of a cluster of `old` records as they read at `new`. This is cheaper than `reasons_for`."""
+
+    def resized(reason: str) -> str:
+        if usual := _USUAL_SIZE.fullmatch(reason):
+            return _size_comparison(new, int(usual[2].replace(",", "")), usual[1])
+        return re.sub(rf"(^it holds|\d of its) {old:,} records", rf"\1 {new:,} records", reason)
+
+    return tuple(reasons if old == new else map(resized, reasons))
 
 
 def describe_reasons(
     evidence: np.record, norms: np.record, settings: Settings, details: ReasonDetails
 ) -> tuple[str, ...]:
-    """Put an evidence row's `held_signs` into words, most certain first. No reason holds a field's value."""
+    """Put an evidence row's `margin_rules` into words, most certain first. No reason holds a field's value."""
     signs = int(evidence["margin_rules"])
     return (*_declared_reasons(evidence, signs, settings, details), *_size_reasons(evidence, signs, norms, details))
 
@@ -99,6 +148,8 @@ def _declared_reasons(evidence: np.record, signs: int, settings: Settings, detai
         )
     if signs & black_hole_rules.ANSWERED:
         yield details.answers_reason
+    if signs & black_hole_rules.KEPT_APART:
+        yield details.apart_reason
     if signs & black_hole_rules.OVER_MAX_SIZE:
         yield f"it holds {size:,} records, over the declared maximum of {settings.max_size:,}"
     if signs & black_hole_rules.REPEATED_SOURCE:
@@ -118,7 +169,7 @@ def _size_reasons(evidence: np.record, signs: int, norms: np.record, details: Re
     elif signs & black_hole_rules.CONTRADICTED:
         yield _size_comparison(size, int(norms["dense_usual"]), "densely linked")
     if signs & black_hole_rules.HUB:
-        yield f"{HUB_NAMED.format(quoted(details.hub))} is linked to {details.hub_links:,} of its records"
+        yield f"{_HUB}{quoted(details.hub)} is linked to {details.hub_links:,} of its records"
     if signs & (black_hole_rules.NEVER_COMPARED | black_hole_rules.CONTRADICTED):
         groups = evidence["groups"] / ONE_GROUP
         yield f"it chains about {groups:,.0f} or more groups of records that were never compared with each other"

@@ -9,7 +9,7 @@ import numpy as np
 from er_monitor.core.compiled import black_hole_rules
 from er_monitor.core.compiled.state import NEVER
 from er_monitor.core.detector.alerts import Alert
-from er_monitor.core.detector.rules import names_of, signs_named
+from er_monitor.core.detector.rules import names_of, signs_named, with_size
 from er_monitor.json_conversion import Json
 
 # An acknowledgement lapses when its cluster has grown by this factor.
@@ -19,7 +19,9 @@ ACKNOWLEDGED_GROWTH = 1.5
 NOTED_GROWTH = 1.1
 
 # The rules that rest on gold, answers or declared limits. When one newly applies, an acknowledgement ends.
-HARD_SIGNS = signs_named(["many-entities", "answers", "max-size", "duplicate-free", "one-per-entity", "known-foreign"])
+HARD_SIGNS = signs_named(
+    ["many-entities", "answers", "max-size", "duplicate-free", "one-per-entity", "keep-apart", "known-foreign"]
+)
 
 
 class AcknowledgedEvidence(NamedTuple):
@@ -71,6 +73,12 @@ class TrackedAlert:
         worst, told = (saved["size"], tuple(saved["reasons"])), signs_named(saved["rules"])
         return cls(alert, saved["size_class"], anchor, worst, told, seen, saved["relapsed"], saved["downgraded"])
 
+    def note_size(self, size: int) -> None:
+        """Raise the peak size, which is otherwise updated only when the cluster has grown by a tenth."""
+        peak, reasons = self.worst
+        if size > peak:
+            self.worst = size, with_size(reasons, peak, size)
+
     def wake_limits(self, max_ec: int) -> WakeLimits:
         """Return the counts at which the cluster has grown by a tenth, doubled, or outgrown its acknowledgement."""
         alert = self.alert
@@ -103,5 +111,5 @@ class TrackedAlert:
 
 
 def breaches_of(evidence: np.record) -> int:
-    """Count the records and values that a cluster has beyond the declared limits."""
-    return int(evidence["repeats"]) + int(evidence["excess"])
+    """Count the records, values and pairs by which a cluster breaks the declared limits."""
+    return int(evidence["repeats"]) + int(evidence["excess"]) + int(evidence["joined_apart"])

@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from threading import Event, Lock, Thread
+from typing import NamedTuple
 
 import pyarrow as pa
 from cachetools import LRUCache, TTLCache
@@ -51,6 +52,14 @@ class AnalysedCluster:
 
     explanation: Explanation
     repairs: dict[str, pa.Table]
+
+
+class PreviewedRepair(NamedTuple):
+    """The pairs that a repair rejects, and its cluster's records and links when it was previewed."""
+
+    pairs: pa.Table
+    size: int
+    links: int
 
 
 def _analyse(cluster: ClusterCopy) -> AnalysedCluster:
@@ -95,7 +104,7 @@ class Job:
 
     record: str
     size: int
-    version: object  # changes whenever a finished analysis may be out of date
+    version: int  # changes whenever a finished analysis may be out of date
     done: Event = field(default_factory=Event)
     outcome: AnalysedCluster | Exception | None = None
     wanted_until: float = 0
@@ -133,7 +142,7 @@ class Explainer:
         self._lock = Lock()  # guards the three tables below
         self._running: dict[str, Job] = {}
         self._finished = TTLCache[str, Job](RESULTS_KEPT, FRESH_SECONDS)
-        self._previewed = LRUCache[str, pa.Table](REPAIRS_KEPT)
+        self._previewed = LRUCache[str, PreviewedRepair](REPAIRS_KEPT)
         self._queue_locks = [Lock() for _ in range(len(QUEUES) + 1)]
 
     def job_for(self, subject: ClusterRef) -> Job:
@@ -159,14 +168,14 @@ class Explainer:
             return job
 
     @staticmethod
-    def _can_reuse(job: Job, size: int, version: object) -> bool:
+    def _can_reuse(job: Job, size: int, version: int) -> bool:
         """A running job is reused even if events have come since, unless they have shrunk the cluster."""
         if job.done.is_set():
             return isinstance(job.outcome, AnalysedCluster) and job.version == version
         return job.is_wanted() and job.size <= size
 
-    def previewed(self, repair: str) -> pa.Table | None:
-        """Return the pairs of the repair with this id, if it is still cached."""
+    def previewed(self, repair: str) -> PreviewedRepair | None:
+        """Return the repair with this id, if it is still cached."""
         with self._lock:
             return self._previewed.get(repair)
 
@@ -180,7 +189,9 @@ class Explainer:
             job.outcome = error
         with self._lock:
             if isinstance(job.outcome, AnalysedCluster):
-                self._previewed.update(job.outcome.repairs)
+                found = job.outcome.explanation
+                for name, pairs in job.outcome.repairs.items():
+                    self._previewed[name] = PreviewedRepair(pairs, found.size, found.links - found.assigned)
             if self._running.get(key) is job:
                 self._finished[key] = self._running.pop(key)
             job.done.set()

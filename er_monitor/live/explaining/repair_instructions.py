@@ -35,11 +35,12 @@ class RepairInstructions:
             return LogFormat.of_json(self._reading, cutoff, seen)
         return LogFormat.of_file(Path(name), self._reading, cutoff, seen) if kind is SourceKind.TEXT_FILE else None
 
-    def offered(self, pairs: pa.Table, home: str, has_password: bool) -> list[RepairInstruction]:
+    def offered(self, repair: str, pairs: pa.Table, home: str, has_password: bool) -> list[RepairInstruction]:
         """List an instruction for each source that can take these rejections, and one to post them if any cannot.
 
         Args:
-            pairs: The `left` and `right` ids of a repair.
+            repair: The id of a repair.
+            pairs: The `left` and `right` ids of its rejections.
             home: The monitor's address, as the browser reached it.
             has_password: Whether a post needs one.
         """
@@ -47,27 +48,25 @@ class RepairInstructions:
         others = self.sources()[:-1]
         for number, name in enumerate(others, 1):
             if (log_format := self.log_format(name)) and log_format.can_reject(pairs[:PAIRS_TRIED]):
-                found.append(_instruction_for(name, f"format=log&source={number}", log_format))
+                found.append(_instruction_for(name, f"format=log&source={number}", log_format.file_name(repair)))
         expected = any(each.name == POSTS for each in self._watch.health().sources)
         if expected or len(found) < max(1, len(others)):
             why = "" if expected or not others else "Rejections cannot be appended to this source as it is written. "
             lost = "" if self._watch.journalled else " Without --state, a restart forgets it."
             address = shlex.quote(home.rstrip("/") + post_events.ROUTE)
             user = "--user any " if has_password else ""
-            command = f"curl --fail-with-body {user}--data-binary @repair.jsonl {address}"
+            command = f"curl --fail-with-body {user}--data-binary @repair-{repair}.jsonl {address}"
             query = f"format=log&source={len(others) + 1}"
             found.append(RepairInstruction("posts", query, f"{why}Post it to this monitor.{lost}", command))
         return found
 
 
-def _instruction_for(name: str, query: str, log_format: LogFormat) -> RepairInstruction:
+def _instruction_for(name: str, query: str, file: str) -> RepairInstruction:
     if kind_of_source(name) is SourceKind.KAFKA:
         address = TopicAddress.parse(name)
-        command = shlex.join(
-            ["kcat", "-P", "-b", address.servers, "-t", address.topic, "-p", "0", "-l", log_format.file]
-        )
+        command = shlex.join(["kcat", "-P", "-b", address.servers, "-t", address.topic, "-p", "0", "-l", file])
         return RepairInstruction(
             name, query, "Send each line as a message, all to one partition so that they stay in order.", command
         )
     advice = "Append it to the log. Its rows have the log's own format, and no header."
-    return RepairInstruction(name, query, advice, f"cat {log_format.file} >> {shlex.quote(str(Path(name).absolute()))}")
+    return RepairInstruction(name, query, advice, f"cat {file} >> {shlex.quote(str(Path(name).absolute()))}")

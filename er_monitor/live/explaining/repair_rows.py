@@ -81,10 +81,10 @@ class LogFormat:
             return replace(form, table=table, line_end=line_end, lead=lead) if parser.format else None
         return None
 
-    @property
-    def file(self) -> str:
-        """The file name of the download."""
-        return "repair.jsonl" if not self.table else "repair.tsv" if self.table.delimiter == "\t" else "repair.csv"
+    def file_name(self, repair: str) -> str:
+        """Name the download of the repair with this id."""
+        suffix = "jsonl" if not self.table else "tsv" if self.table.delimiter == "\t" else "csv"
+        return f"repair-{repair}.{suffix}"
 
     def text(self, pairs: pa.Table) -> str:
         """Write a rejection of each pair, with no header."""

@@ -28,6 +28,7 @@ from er_monitor.offline.spark.job import ROWS_SETTING, SparkJob
 from er_monitor.offline.spark.read_events import read_log
 from er_monitor.offline.spark.read_gold import large_gold, small_gold
 from er_monitor.offline.spark.standing_decisions import StandingDecisions
+from er_monitor.offline.spark.suspects import ranked_suspects
 from er_monitor.options import Options, Settings
 
 
@@ -86,7 +87,7 @@ def run_audit(job: SparkJob, sources: Sequence[Any], options: Options) -> SparkA
     sums = cluster_sums(job, clustering, truth.cells if truth else None, settings.duplicate_free)
     detected = DetectorResults.of(job, sums, settings, clusters_of(clustering, options.acknowledge))
     correctness = truth.judge_decisions(events, standing.pairs) if truth else DecisionTally()
-    now = _snapshot(settings, stats, detected, correctness)
+    now = replace(_snapshot(settings, stats, detected, correctness), suspects=ranked_suspects(sums, detected))
     measured = GoldMetrics(SummaryInputs(now, None, None, None, GoldCoverage(), None), 0)
     if truth:
         measured = truth.measure(now, sums)

@@ -74,7 +74,8 @@ class DetectorResults:
         excused = F.col("cluster").isin([*acknowledged.values()]) & (F.col("finding") != UNJUDGED)
         flagged = job.cache(flagged.withColumn("finding", F.when(excused, _ACKNOWLEDGED).otherwise(F.col("finding"))))
         sum_of = (F.count("*").alias("clusters"), F.sum("records").alias("records"), F.sum("assigned").alias("held"))
-        totals = {row.finding: row for row in flagged.groupBy("finding").agg(*sum_of).collect()}
+        group = F.max(F.col("records") / F.col("groups")).alias("group")
+        totals = {row.finding: row for row in flagged.groupBy("finding").agg(*sum_of, group).collect()}
         listed = _largest(flagged) if totals.keys() - {MARGINAL} else []
 
         alerting = (row for row in listed if row.finding != UNJUDGED)
@@ -88,7 +89,8 @@ class DetectorResults:
             over_merging = OverMerging.of(total.clusters, total.records, int(records @ clusters) - sizes[1])
         if total := totals.get(UNJUDGED):
             named = [LargeCluster(row.hub, row.records) for row in listed if row.finding == UNJUDGED][:LARGE_LISTED]
-            large = LargeClusters(bench.why_unjudged(total.held, total.records), total.clusters, tuple(named))
+            kind = bench.why_unjudged(total.held, total.records, total.group)
+            large = LargeClusters(kind, total.clusters, tuple(named))
         marginal = totals[MARGINAL].clusters if MARGINAL in totals else 0
         return cls(bench, dict(sizes), holes, unlisted, marginal, over_merging, large)
 

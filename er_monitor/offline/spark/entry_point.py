@@ -38,6 +38,7 @@ _REFUSED = {
     "record_columns": _NEEDS_FIELDS,
     "one_per_entity": _NEEDS_FIELDS,
     "group_by": _NEEDS_FIELDS,
+    "keep_apart": "its pairs are checked on one machine",
     "answers": "questions are drawn and audited on one machine",
 }
 

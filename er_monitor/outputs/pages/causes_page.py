@@ -8,6 +8,11 @@ from er_monitor.outputs.tables import RecordId, Table
 
 CHARACTERS_SHOWN = 120
 
+NO_FIELDS_MATCH = (
+    "No cause can be named, because no member has any field: the ids in `--records` match none of theirs. "
+    "Check its id column."
+)
+
 
 def _short(value: str, most: int = CHARACTERS_SHOWN) -> str:
     return value if len(value) <= most else value[: most - 1] + "\N{HORIZONTAL ELLIPSIS}"
@@ -38,6 +43,16 @@ def headline(causes: list[Cause], which: str = "") -> str:
         subject = "it falls" if cause.clusters == 1 else "they fall"
         text += f" Without the {counted(cause.links, 'link')} resting on that, {subject} into {cause.parts:,} parts."
     return text
+
+
+def remedy(cause: Cause) -> str:
+    """Say what to change in the pipeline so that this cause makes no more false links."""
+    value = f'"{_short(cause.value)}"'
+    if cause.kind == RULE:
+        return f"Tighten the rule {value}, or drop it."
+    if cause.kind == WORD:
+        return f"Remove {value} from {cause.field} before records are compared, or give it little weight."
+    return f"Treat {value} in {cause.field} as missing, so that neither blocking nor comparison counts it."
 
 
 def causes(found: list[Cause], across: bool = False) -> Table:
@@ -120,6 +135,8 @@ def run_sentences(found: RunCauses) -> list[str]:
     """Describe the best cause across all black holes, and any limit on the analysis."""
     if not found.black_holes:
         return []
+    if found.ids_match_nothing and not found.causes:
+        return [NO_FIELDS_MATCH]
     if not found.causes:
         return ["No one value or rule holds the black holes together. The threshold may be too loose."]
     which = f", behind {found.causes[0].clusters:,} of the {found.black_holes:,} black holes"

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from rich.console import Group
 
-from er_monitor.analysis.explanation.explain import Drawing, Explanation, Step
+from er_monitor.analysis.explanation.explain import Contradiction, Drawing, Explanation, JoinedPair, Step
 from er_monitor.analysis.explanation.repairs import Preview
 from er_monitor.core.detector.alerts import Alert
 from er_monitor.outputs.charts import PALETTE, RED, Chart, escape_label, figure, line
-from er_monitor.outputs.formatting import NOTHING, count, counted, highest, score, sizes, timestamp
+from er_monitor.outputs.formatting import NOTHING, count, counted, highest, pair_score, sizes, timestamp
 from er_monitor.outputs.pages import causes_page
-from er_monitor.outputs.tables import Table
+from er_monitor.outputs.tables import RecordId, Table
 from er_monitor.outputs.terminal import sentences, sparkline, table
 
 
@@ -62,25 +62,57 @@ def gold(explanation: Explanation) -> str:
 def summary(found: Explanation) -> list[str]:
     """Return the heading and the lines under it. Some lines may be empty."""
     unlisted = found.suspected and not found.alert
-    looked = found.suspected and found.parts and not found.causes
     return [
         f"The cluster of {found.record}",
         story(found),
         "It is a suspected black hole, but so many are that it has no alert." if unlisted else "",
-        "No one value or rule holds it together." if looked else causes_page.headline(found.causes),
+        causes_page.headline(found.causes),
         gold(found),
         found.limit or "",
     ]
+
+
+def pipeline_change(found: Explanation) -> list[str]:
+    """Say what to change in the pipeline so that the fault does not come back. Empty if the cluster shows none."""
+    lines = []
+    if found.kept_apart:
+        lines.append(
+            "Make the pipeline honour the pairs to keep apart when it clusters, and not only when it compares."
+        )
+    if found.causes:
+        return [*lines, causes_page.remedy(found.causes[0])]
+    if not found.suspected or lines:
+        return lines
+    if found.lacks_fields:
+        return [causes_page.NO_FIELDS_MATCH]
+    if found.hubs and 2 * found.hubs[0].degree >= found.size > 10 and found.links < 2 * found.size:
+        hub = found.hubs[0]
+        lines.append(f"The record {hub.record} is linked to {hub.degree:,} others. If it is a placeholder, exclude it.")
+    if not found.parts:
+        looked = "No one rule holds it together. " if found.searched else ""
+        return [*lines, f"{looked}With `--records`, the value that holds it together would be named here, if one does."]
+    loose = "No one value or rule holds it together, so the threshold may be too loose: `sweep` compares others."
+    return lines or [loose]
 
 
 def tone(found: Explanation) -> str:
     """Return the CSS class of the summary. It is "good" only if links or labels were examined, and show no fault."""
     if found.suspected:
         return "bad"
-    if found.causes or found.ec > 1 or (found.gold and found.gold.known_foreign) or found.notices:
+    if (
+        found.causes
+        or found.ec > 1
+        or _is_fragment(found)
+        or (found.gold and found.gold.known_foreign)
+        or found.notices
+    ):
         return "warn"
     looked = found.links > found.assigned or (found.gold and not found.gold.ec_is_lower_bound)
     return "good" if looked and not (found.alert or found.outsized or found.contradictions) else "plain"
+
+
+def _is_fragment(found: Explanation) -> bool:
+    return any(neighbour.same_entity for neighbour in found.neighbours)
 
 
 def status(alert: Alert) -> str:
@@ -98,31 +130,35 @@ def advice(found: Explanation) -> str:
     """Say what the recommended repair would do to the alert."""
     repair = next((each for each in found.repairs if each.recommended), None)
     if not repair:
-        return "None is recommended: the cluster does not fall into clear groups."
+        return "None is recommended: the cluster does not fall into clear groups, and no label shows a fault."
     if repair.resolves is None:
         effect = "Whether repair 1 resolves the alert is unknown, as only a part was studied. " if found.alert else ""
     elif repair.resolves:
         effect = "Repair 1 leaves no suspect part, so it resolves the alert. "
     else:
         effect = "Repair 1 will not resolve the alert: one part stays suspect. Look at that part again afterwards. "
+    if repair.true_links_cut is not None and found.gold and not found.gold.ec_is_lower_bound:
+        return effect.strip()
     return effect + "Black holes seldom have one culprit. Any repair may cut some true links too."
 
 
 def repairs(found: Explanation) -> Table:
     """Tabulate the repairs with their previews."""
     with_gold = found.gold is not None
+    labelled = any(repair.true_links_cut is not None for repair in found.repairs)
     judged = any(repair.resolves is not None for repair in found.repairs)
     rows: list[Sequence[str]] = [
         [
             f"{r.number}. {r.description}{' (recommended)' if r.recommended else ''}",
             count(r.links_cut),
+            *([count(r.true_links_cut)] if labelled else []),
             sizes(r.sizes, r.parts),
             *([count(highest(r.ec)), count(highest(r.ed))] if with_gold else []),
             *([_outcome(r)] if judged else []),
         ]
         for r in found.repairs
     ]
-    header = ["Repair", ">Links cut", "Sizes left"]
+    header = ["Repair", ">Links cut", *([">Known true"] if labelled else []), "Sizes left"]
     header += ([">Top EC", ">Top ED"] if with_gold else []) + (["The alert"] if judged else [])
     return Table("Repairs", header, rows, advice(found))
 
@@ -136,6 +172,45 @@ def earlier(alert: Alert) -> str:
     )
 
 
+def _path(joined: Contradiction | JoinedPair) -> str:
+    return " \N{RIGHTWARDS ARROW} ".join(joined.path) + (" ..." if joined.path_links >= len(joined.path) else "")
+
+
+def kept_apart(found: Explanation) -> Table:
+    """Tabulate the pairs of --keep-apart that the cluster joins, each with its path."""
+    rows: list[Sequence[str]] = [[pair.left, pair.right, _path(pair)] for pair in found.kept_apart]
+    return Table("Records that must be kept apart", ["Record", "Record", "The path that joins them"], rows)
+
+
+def neighbours(found: Explanation) -> list[Table]:
+    """Tabulate the nearest other clusters, and the rejected decisions that keep this one apart from them."""
+    with_gold = any(each.same_entity is not None for each in found.neighbours)
+    clusters: list[Sequence[str]] = [
+        [
+            RecordId(each.record),
+            count(each.size),
+            *([count(each.same_entity)] if with_gold else []),
+            count(each.rejected_pairs),
+            pair_score(each.decisions[0].score) if each.decisions else "never compared",
+        ]
+        for each in found.neighbours
+    ]
+    header = ["Cluster of", ">Records", *([">Of the same entity"] if with_gold else []), ">Rejected", ">Best score"]
+    decisions: list[Sequence[str]] = [
+        [decision.left, RecordId(decision.right), each.record, pair_score(decision.score), count(decision.position)]
+        for each in found.neighbours[:5]
+        for decision in each.decisions[:3]
+    ]
+    return [
+        Table(
+            "The nearest other clusters", header, clusters, "If this cluster is a fragment, the rest is likely here."
+        ),
+        Table(
+            "Rejected decisions between them", ["Member", "Record", "In the cluster of", ">Score", ">Event"], decisions
+        ),
+    ]
+
+
 def evidence(found: Explanation, most: int = 5) -> list[Table]:
     """Tabulate the largest merges, hubs, gold entities and contradictions, with up to `most` rows each."""
     timed = any(merge.time is not None for merge in found.merges)
@@ -145,17 +220,14 @@ def evidence(found: Explanation, most: int = 5) -> list[Table]:
             *([timestamp(m.time)] if timed else []),
             m.left,
             m.right,
-            score(m.score),
+            pair_score(m.score),
             f"{m.left_size:,} + {m.right_size:,}",
         ]
         for m in found.merges[:most]
     ]
     when = [">Event", "Time"] if timed else [">Event"]
     entities = found.gold.entities if found.gold else []
-    paths: list[Sequence[str]] = [
-        [score(c.score), " \N{RIGHTWARDS ARROW} ".join(c.path) + (" ..." if c.path_links >= len(c.path) else "")]
-        for c in found.contradictions[:most]
-    ]
+    paths: list[Sequence[str]] = [[pair_score(c.score), _path(c)] for c in found.contradictions[:most]]
     return [
         Table("Largest merges", [*when, "Record", "Record", ">Score", ">Sizes"], merges),
         Table("Hubs", ["Record", ">Links"], [[hub.record, count(hub.degree)] for hub in found.hubs[:most]]),
@@ -222,17 +294,21 @@ def _links(drawing: Drawing, size: int) -> Chart:
 def text(found: Explanation) -> Group:
     """Render the explanation for the terminal."""
     alert = found.alert
+    change = " ".join(pipeline_change(found))
     growth = [point.size for point in found.growth]
     return Group(
         sentences(
             [
                 *summary(found),
+                f"In the pipeline: {change}" if change else "",
                 f"Alert {alert.id}, {status(alert)}: {'; '.join(alert.reasons)}." if alert else "",
                 f"Growth, merge by merge: {sparkline(growth[:: -(-len(growth) // 50)])}" if len(growth) > 1 else "",
             ],
             tone(found),
         ),
+        table(kept_apart(found)),
         table(causes_page.causes(found.causes)),
+        *map(table, neighbours(found)),
         table(causes_page.conflicts(found.conflicts)),
         table(causes_page.members(found.parts, found.size, most=12, most_fields=5, width=30)),
         table(causes_page.rates(found.fields)),

@@ -171,14 +171,6 @@ def clusters(title: str, listed: list[ListedCluster], most: int = 10) -> Table:
     return first_rows(title, ["Cluster of", ">Records", ">EC", ">Labelled", "Alert"], rows, most)
 
 
-def large_clusters(snapshot: Snapshot) -> Table:
-    """Return a table of the outsized clusters that cannot be judged from this kind of log."""
-    found = snapshot.large_clusters
-    rows: list[Sequence[str]] = [[RecordId(each.record), count(each.size)] for each in (found.largest if found else ())]
-    note = not_shown(found.count - 10 if found else 0)
-    return Table("Large clusters, with no alert", ["Cluster of", ">Records"], rows[:10], note)
-
-
 def fragmented(entities: Sequence[FragmentedEntity], title: str = "Most fragmented entities") -> Table:
     """Return a table of gold entities, each with its largest fragments."""
     rows: list[Sequence[str]] = [

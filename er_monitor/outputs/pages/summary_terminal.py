@@ -8,7 +8,7 @@ from er_monitor.analysis.overview.cluster_lists import ListedCluster
 from er_monitor.analysis.overview.summary import Summary
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.outputs.formatting import share
-from er_monitor.outputs.pages import accuracy_page, causes_page, groups_page, notices_and_inputs
+from er_monitor.outputs.pages import accuracy_page, causes_page, groups_page, notices_and_inputs, suspects_page
 from er_monitor.outputs.pages import summary_page as page
 from er_monitor.outputs.pages.summary_page import ec_caveat
 from er_monitor.outputs.terminal import histogram, sentences, sparkline, table
@@ -52,7 +52,7 @@ def summary(result: Summary, worst: list[ListedCluster], entities: list[Fragment
         table(groups_page.table(result.groups)),
         table(page.non_matches(result)),
         table(page.clusters("Worst clusters", worst)),
-        table(page.large_clusters(result)),
+        table(suspects_page.table(result.ranked_suspects)),
         table(page.fragmented(entities[:3])),
         table(notices_and_inputs.inputs(result.inputs)),
     )

@@ -1,28 +1,13 @@
 "use strict";
 // The page of one cluster: it awaits the explanation, acknowledges and undoes, and downloads repairs.
-const POST_MS = 15000;
-const here = location.origin + location.pathname + location.search; // with no password, which fetch refuses
 let loading;
-
-// The answer, or an error that says why there is none.
-async function ask(address, options) {
-  const response = await fetch(new URL(address, here), { cache: "no-store", ...options }).catch(() => {
-    throw new Error("The monitor is not answering.");
-  });
-  if (response.ok) return response;
-  const isJson = response.headers.get("Content-Type") === "application/json";
-  const why = isJson ? (await response.json()).error : (await parsed(response)).querySelector(".refused")?.textContent;
-  throw new Error(why ? why[0].toUpperCase() + why.slice(1) : `The answer was ${response.status}.`);
-}
-
-const parsed = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
 
 // Asked for HTML, the server answers at once, if only to say that it is at work. Asked for anything, it waits.
 async function load(accept) {
   loading?.abort();
   const { signal } = (loading = new AbortController());
   try {
-    const fresh = (await parsed(await ask(here, { headers: { Accept: accept }, signal }))).querySelector("main");
+    const fresh = (await parsed(await ask(here(), { headers: { Accept: accept }, signal }))).querySelector("main");
     const wasConfirming = document.querySelector(".acknowledge")?.open;
     document.querySelectorAll(".chart").forEach(Plotly.purge);
     document.querySelector("main").replaceWith(fresh);
@@ -41,9 +26,9 @@ async function post(button) {
   const undoing = route.endsWith("unacknowledge");
   button.disabled = true;
   try {
-    const headers = { "Content-Type": "application/json" };
-    await ask(route, { method: "POST", headers, body, signal: AbortSignal.timeout(POST_MS) });
-    tell(undoing ? "The acknowledgement is undone." : "Acknowledged.");
+    const { journalled } = await postJson(route, body);
+    const lasting = journalled ? "" : " The monitor has no --state, so a restart forgets this.";
+    tell(undoing ? "The acknowledgement is undone." : `Acknowledged.${lasting}`);
     await load("text/html");
     document.querySelector("#alert summary, #alert button")?.focus({ preventScroll: true });
   } catch (error) {
@@ -58,7 +43,11 @@ async function download(link) {
     const response = await ask(link.getAttribute("href"));
     const name = response.headers.get("Content-Disposition").split("filename=")[1];
     Object.assign(document.createElement("a"), { href: URL.createObjectURL(await response.blob()), download: name }).click();
-    tell("");
+    const command = link.closest(".way").querySelector("pre");
+    command.textContent = command.textContent.replace(/repair-\w+\.\w+/, name);
+    const warning = response.headers.get("Repair-Warning");
+    tell(warning ? `${warning} The page is being worked out afresh: download its repair instead.` : "");
+    if (warning) load("text/html");
   } catch (error) {
     tell(`Nothing was downloaded. ${error.message}`);
   }

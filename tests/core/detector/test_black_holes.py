@@ -9,12 +9,15 @@ import pytest
 
 from benchmarks.detection_scores import Run
 from benchmarks.detection_streams import cluster_table, simulated
+from er_monitor.analysis.explanation.cluster_lookup import members_of
 from er_monitor.core.checkpoint import restore, save
 from er_monitor.core.detector import storm_limit
+from er_monitor.core.detector.cluster_checks import ClusterCheck, suspect_answers
 from er_monitor.core.detector.rules import SIGNS, names_of
+from er_monitor.core.detector.suspects import TIERS
 from er_monitor.core.threshold_sweep import ThresholdSweep
 from er_monitor.core.view import View
-from er_monitor.model import Batch, EntityBound, EntityBounds, FieldDigests
+from er_monitor.model import Batch, EntityBound, EntityBounds, FieldDigests, KeptApart
 from er_monitor.options import RULES
 from er_monitor.outputs.pages import summary_page
 from tests import reference_rules
@@ -40,6 +43,22 @@ def alerts_by_members(monitor):
     }
 
 
+def random_rulings(rng, monitor, events):
+    """Apply pairs to keep apart and answers about suspects. Return them as the reference takes them."""
+    linked = [(event["left"], event["right"]) for event in events if "right" in event]
+    apart = rng.sample(linked, 3) + [(rng.choice(linked)[0], rng.choice(linked)[1]) for _ in range(30)]
+    monitor.apply(KeptApart(*zip(*apart, strict=True)))
+    view, checks, answers, several, one = View(monitor), [], [], [], []
+    for suspect in monitor.snapshot().suspects[:4]:
+        check = ClusterCheck(tuple(rng.sample(sorted(members_of(view, suspect.record).to_pylist()), 3)), suspect.size)
+        checks.append(check)
+        answers += [(*pair, word) for word in [rng.choice(["yes", "no"])] for pair in check.pairs()]
+        one += [(set(check.members), check.size)] if answers[-1][2] == "yes" else []
+        several += [set(check.members)] if answers[-1][2] == "no" else []
+    monitor.apply(suspect_answers(checks, answers, from_sheets=True))
+    return apart, several, one
+
+
 def check_stream(seed):
     """Hold a random stream to the reference at many positions, and count what it showed."""
     rng, shown = random.Random(seed), Counter()
@@ -47,14 +66,23 @@ def check_stream(seed):
     declared = rng.choice([{}, {}, {"max_size": 15}, {"one_per_entity": ["ssn"], "duplicate_free": ["A"]}])
     disabled = rng.sample(RULES, rng.choice([0, 0, 1]))
     monitor, done = applied(gold_of(gold), sampling="entities", disable_rule=disabled, **declared), 0
+    by_people = ()
     while done < len(events):
         monitor.apply(batch_of(events[done : (done := done + rng.choice([1, 20, 90]))]))
         if rng.random() < 0.2:
             monitor = restore(save(monitor), monitor.settings)
-        must, may = reference_rules.suspects(events[:done], gold, monitor.settings)
+        if rng.random() < 0.15:
+            by_people = random_rulings(rng, monitor, events)
+        must, may = reference_rules.suspects(events[:done], gold, monitor.settings, *by_people)
         found, now = alerts_by_members(monitor), monitor.snapshot()
         assert found == {members: may.get(members) for members in found}
         assert sorted(alert.size for alert in now.black_holes) == sorted(map(len, found))
+        scores = dict(reference_rules.ranked(events[:done]))
+        listed = [(each, members) for each in now.suspects for members in scores if each.record in members]
+        assert sorted(each.size for each, _ in listed) == sorted(map(len, scores))
+        assert [each.alert is not None for each, _ in listed] == [members in found for _, members in listed]
+        order = [(TIERS[each.state], -scores[members]) for each, members in listed]
+        assert order == sorted(order)
         waiting = must.keys() - found.keys()
         assert now.unlisted_suspects == len(waiting)
         assert len(View(monitor).suspects()) == len(must)
@@ -66,7 +94,7 @@ def check_stream(seed):
 def test_the_open_alerts_at_any_position_are_those_of_the_stateless_rules(monkeypatch):
     monkeypatch.setattr(storm_limit, "PER_SIZE_CLASS", 3)
     shown = sum(map(check_stream, range(40)), Counter())
-    assert shown.keys() == SIGNS.keys() - {"answers"} | {"storm"}
+    assert shown.keys() == SIGNS.keys() | {"storm"}
 
 
 @pytest.mark.uncompiled
