@@ -9,6 +9,7 @@ from er_monitor.inputs.pair_gold import pair_gold
 from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.sources.open_source import source_name
 from er_monitor.inputs.table_reader import read_rows
+from er_monitor.inputs.value_parsing import lengths
 from er_monitor.model import KeptApart
 from er_monitor.notices import Notices
 from er_monitor.options import Options
@@ -32,7 +33,7 @@ def read_kept_apart(options: Options, notices: Notices) -> KeptApart:
     if not parts:
         return KeptApart()
     for rows in parts:
-        rows.refuse(~rows.has("right"), "right is missing or empty")
+        rows.refuse(lengths(rows.text("right")) == 0, "right is missing or empty")
     pairs = pair_gold(name, parts, replace(context, notices=Notices()))  # its notices are about gold
     different = pairs.match if pairs.exhaustive else ~pairs.match
     if len(different) and not different.any():

@@ -290,13 +290,13 @@ class ClusterAnalysis:
         return [JoinedPair(self._name(left), self._name(right), *path) for (left, right), path in paths if path]
 
     @cached_property
-    def _graph(self) -> nx.Graph:
+    def _links(self) -> nx.Graph:
         return self.cluster.graph(self.cluster.linked)
 
     def _path(self, start: int, end: int) -> tuple[list[str], int] | None:
         """Return the first ids of a shortest path, and its length. None if it needs links that were not copied."""
         try:
-            path = nx.bidirectional_shortest_path(self._graph, int(start), int(end))
+            path = nx.bidirectional_shortest_path(self._links, int(start), int(end))
         except (nx.NetworkXNoPath, nx.NodeNotFound):
             return None
         return list(map(self._name, path[:PATH_LISTED])), len(path) - 1

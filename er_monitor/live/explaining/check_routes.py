@@ -20,7 +20,7 @@ _BODY = 'Send {"members": [3 or 4 ids], "size": N, "left": ID, "right": ID, "sam
 _CHANGED = "These records are no longer in one cluster. Load the page again."
 
 
-class _Routes:
+class _CheckRoutes:
     def __init__(self, monitor: LiveMonitor) -> None:
         self._monitor = monitor
         self._state = monitor.state
@@ -102,6 +102,6 @@ def _check_in(body: object) -> ClusterCheck:
 
 def add_check_routes(blueprint: Blueprint, monitor: LiveMonitor) -> None:
     """Add `/check` and `/api/check` to a blueprint."""
-    routes = _Routes(monitor)
+    routes = _CheckRoutes(monitor)
     blueprint.get("/check")(routes.page)
     blueprint.post("/api/check")(routes.answer)

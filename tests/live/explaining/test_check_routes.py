@@ -44,7 +44,7 @@ def test_three_answers_settle_each_suspect_and_can_be_undone():
 
 def test_a_cluster_that_has_outgrown_its_check_is_asked_about_again_with_new_members():
     _, http = monitor_with(EVENTS)
-    members = [answer_truly(http) for _ in range(3)][0][0]["members"]
+    members = [answer_truly(http) for _ in range(3)][-1][0]["members"]
     post(http, chain(90, "p.", score=0.9))
     assert alerted(http) == {"p"}
     assert len(set(offered(http)[0]["members"]) - set(members)) == 3
@@ -77,7 +77,7 @@ def test_a_bad_answer_is_refused(change, status):
 
 def test_a_forgotten_member_leaves_no_trace_and_no_longer_clears_the_alert():
     watch, http = monitor_with(EVENTS)
-    gone = [answer_truly(http) for _ in range(3)][0][0]["left"]
+    gone = [answer_truly(http) for _ in range(3)][-1][0]["members"][0]
     assert http.post("/api/forget", json={"record": gone}).status_code == 200
     assert alerted(http) == {"p"} and f'"{gone}"' not in json.dumps(watch.state.engine.checks.to_json())
 
