@@ -31,7 +31,7 @@ def test_the_last_good_table_of_records_stays_in_force_on_every_page(broken, fil
         wait_for_notice(http, "records_not_reloaded")
         log.write_text(log.read_text() + "b,c,0.9\n")
         assert summary_at(http, 2)["verdict"] == "alert"
-        for route in ("/", "/explain?record=a", "/api/explain?record=a"):
+        for route in ("/", "/alerts", "/members?record=a", "/explain?record=a", "/api/explain?record=a"):
             page = http.get(route)
             assert (route, page.status_code, "records stays in force" in page.text) == (route, 200, True)
         assert "Anne" in page.text

@@ -116,7 +116,7 @@ class _Routes:
         listed = members_page.listing(
             subject.record, names, request.args.get("text", ""), request.args.get("page", 1, int)
         )
-        return html.render("members", listed=listed)
+        return html.render("members", listed=listed, notices=self._watch.health().context.notices)
 
     def _repair_asked_for(self) -> tuple[str, pa.Table, str]:
         """Find the repair that the query names, by `number` or by the `id` of its preview.
