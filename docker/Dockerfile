@@ -2,7 +2,7 @@ FROM python:3.12.11-slim-bookworm
 
 COPY pyproject.toml README.md /source/
 COPY er_monitor /source/er_monitor
-RUN pip install --no-cache-dir '/source[notify]' \
+RUN pip install --no-cache-dir '/source[delta,notify,registry,sql]' \
     && useradd --uid 10001 --create-home monitor \
     && install -d -o monitor /state /gold
 

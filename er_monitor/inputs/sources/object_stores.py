@@ -74,14 +74,15 @@ def _connect(address: str) -> tuple[Any, str]:
     A URL cannot set S3's timeouts, and without them a dead connection blocks for ever. So the file system is rebuilt
     from its pickled options, whose layout is private to pyarrow. This is the only place that relies on it.
     """
-    from pyarrow.fs import FileSystem
+    from pyarrow.fs import AwsStandardS3RetryStrategy, FileSystem
 
     if address.startswith("gs:") and "retry_limit_seconds=" not in address:  # the default is 15 minutes
         address += f"{'&' if '?' in address else '?'}retry_limit_seconds={SILENCE_SECONDS}"
     system, root = FileSystem.from_uri(address)
     if system.type_name == "s3":
         make, (options,) = system.__reduce__()
-        system = make(options | {"connect_timeout": SILENCE_SECONDS, "request_timeout": SILENCE_SECONDS})
+        timeouts = {"connect_timeout": SILENCE_SECONDS, "request_timeout": SILENCE_SECONDS}
+        system = make(options | timeouts | {"retry_strategy": AwsStandardS3RetryStrategy(max_attempts=2)})
     return system, root
 
 
@@ -89,7 +90,8 @@ def _unless_silent(request: Callable[[], Result], probe: Callable[[], object]) -
     """Make a request that has no timeout. While it lasts, check with a small `probe` that the store still answers."""
     answer = in_background(request)
     while not wait([answer], SILENCE_SECONDS).done:
-        if not wait([answer, in_background(probe)], SILENCE_SECONDS, FIRST_COMPLETED).done:
+        either: list[Future[Any]] = [answer, in_background(probe)]
+        if not wait(either, SILENCE_SECONDS, FIRST_COMPLETED).done:
             raise TimeoutError(f"Timeout: the store has not answered for {2 * SILENCE_SECONDS} seconds")
     return answer.result()
 

@@ -63,9 +63,9 @@ class Destination:
             service.overflow_mode = "truncate"
         # Plugins ask these two methods which recipients to skip. Apprise's own forget them at the end of each call.
         self._reached: set[object] = set()
+        self._is_repeat = False
         service.mark_delivered = lambda key, per_message=False: self._reached.add(repr(key))
         service.is_delivered = lambda key, per_message=False: self._is_repeat and repr(key) in self._reached
-        self._is_repeat = False
 
     def send(self, message: Message, incident: str, is_repeat: bool) -> Outcome:
         """Send a message. Apprise escapes the text for a service that wants markup.

@@ -5,7 +5,7 @@ from collections.abc import Collection, Generator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from er_monitor.inputs.sources.follow.rotated_files import (
     HEAD_BYTES,
@@ -52,6 +52,10 @@ class PartFile:
         with suppress(DecompressionError), closing(self._blocks(self.is_compressed, HEAD_BYTES)) as blocks:
             return next(blocks, b"")
         return b""
+
+    def may_be_copy_of(self, other: "PartFile") -> bool:
+        """Return whether this part starts as another does. An object in a store is never partly there."""
+        return (isinstance(self.path, Path) or self.size == other.size) and other.head.startswith(self.head)
 
     def checksums(self, sizes: Collection[int] = (), raw: bool = False) -> list[Checksum]:
         """Return the checksums of the content's first `sizes` bytes, as far as it has them, and last that of all of it.

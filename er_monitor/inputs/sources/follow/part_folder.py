@@ -173,7 +173,7 @@ class PartFolder(PolledSource):
             if key == part.key or key not in parts:
                 if not self._is_settled(part):
                     return True
-            elif folder_columns(parts[key].path, self._path) == columns and parts[key].head.startswith(part.head):
+            elif folder_columns(parts[key].path, self._path) == columns and part.may_be_copy_of(parts[key]):
                 return True
         return False
 
@@ -266,6 +266,7 @@ class PartFolder(PolledSource):
         return tail
 
     def _read_whole(self, part: PartFile) -> Iterator[Batch]:
+        self._tails.pop(part.key, None)  # it looked like text while it was empty
         stored = self._progress.positions.get(part.key, {})
         content = part.checksums()[-1]
         counts = {name: stored[name] for name in (*COUNTS, "uncounted") if name in stored}

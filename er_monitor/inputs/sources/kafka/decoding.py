@@ -1,6 +1,7 @@
 """Decode Kafka messages into a batch: JSON directly, and messages with a schema frame through the schema registry."""
 
 import json
+import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 _EXTRA = "pip install 'er-monitor[registry]'"
 _FRAME_BYTES = {b"\0": 5, b"\1": 17}  # frame length by magic byte: a schema's id or its GUID follows
+# Signs that a value is a change to a table, or holds an encoded decimal.
+_LIKE_A_CHANGE = re.compile(rb'"before"|"schema"|"scale"|"\$|="|"__deleted"')
 # If this many messages have an unknown schema before any gives an event, the settings are wrong, and not the messages.
 _UNKNOWN_TO_STOP = 2
 
@@ -91,12 +94,23 @@ class MessageDecoder:
             return with_key(key, None) if (key := self._key(message, True)) else None
         value = self._unframed(_with_frame(message, message.value, "__value_schema_id"))
         if message.key and isinstance(value, bytes) and (line := value.strip()) and b"\n" not in line:
-            needs_key = b'"before"' in line or b'"scale"' in line  # decoding every framed key would double the work
-            return with_key(key, line) if (key := self._key(message, needs_key)) else value
+            is_change = bool(_LIKE_A_CHANGE.search(line))
+            if (key := self._key(message, is_change)) and (is_change or not self._is_pair(key)):
+                return with_key(key, line)
         return value
 
+    def _is_pair(self, key: bytes) -> bool:
+        """Return whether a key holds both ids. It then adds nothing to its value, which is faster to parse alone."""
+        pairs = (columns for columns in self.changes.shape.id_columns if "right" in columns)
+        return any(
+            all(b'"%b"' % name.encode(errors="replace") in key for name in columns.values()) for columns in pairs
+        )
+
     def _key(self, message: Any, decode_frame: bool) -> bytes | None:
-        """Return a message's key as a line of JSON if it is an object, as the key of a table's row is."""
+        """Return a message's key as a line of JSON if it is an object, as the key of a table's row is.
+
+        A framed key is looked at only if `decode_frame`, since decoding all of them would double the work.
+        """
         key = _with_frame(message, message.key or b"", "__key_schema_id")
         text = self._unframed(key) if decode_frame else key
         if isinstance(text, bytes) and text.startswith(b"{"):

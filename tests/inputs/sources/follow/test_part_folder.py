@@ -121,6 +121,18 @@ def test_a_retracted_black_hole_stays_retracted_when_its_part_is_compressed_and_
     assert (summary["position"], summary["largest_cluster"], summary["verdict"]) == (61, 2, "ok")
 
 
+def test_a_watch_is_unknown_at_a_half_line_and_sees_a_black_hole_grow_in_a_part(watch, file):
+    part = file("parts/1.csv", "left,right,score\nx,y,0.9\nr0,r1,0.")
+    watcher = watch(part.parent, "--max-size", 10)
+    watcher.wait_for('er_notices{code="source_stalled"}', 1)
+    assert watcher.summary_at(1)["verdict"] == "unknown"
+    append(part, b"95\n")
+    for number in range(1, 12):
+        append(part, f"r{number},r{number + 1},0.9\n".encode())
+        summary = watcher.summary_at(number + 2)
+    assert (summary["verdict"], summary["largest_cluster"]) == ("alert", 13)
+
+
 def test_a_part_that_never_stops_growing_is_followed_and_holds_back_no_other(folder):
     (text := folder / "part-2.csv").write_bytes(HEADER)
     follower = follow(folder)
@@ -178,6 +190,13 @@ def test_a_part_that_is_moved_over_another_is_a_notice(file):
     follower = follow(one.parent).drain()
     other.replace(one)
     assert (follower.wait().numbers, follower.codes) == ([0, 1], ["part_removed"])
+
+
+def test_a_part_without_a_suffix_may_turn_out_to_be_parquet(tmp_path):
+    (part := tmp_path / "000000_0").write_bytes(b"PA")
+    follower = follow(tmp_path).wait()
+    write(part, 0, 3)
+    assert (follower.wait().numbers, follower.codes, follower.source.lag) == ([0, 1, 2], [], 0)
 
 
 def test_a_text_part_with_an_unknown_header_is_refused_at_the_start(file):
