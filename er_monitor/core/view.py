@@ -94,10 +94,6 @@ class View:
         """The id of each record."""
         return self._graph.ids.names().take(records)
 
-    def all_names(self) -> pa.LargeStringArray:
-        """Every id that the engine knows, live or not, and its cluster labels. Later entries do not change it."""
-        return self._graph.ids.names()
-
     def live_records(self) -> Array:
         """The numbers of all records that were seen and are not deleted."""
         return self._graph.live_records()

@@ -9,16 +9,15 @@ from urllib.parse import urlencode
 from flask import Flask, abort, redirect, request
 from werkzeug import Response
 
-from er_monitor.analysis.overview.similar_ids import candidate_ids, similar_ids
 from er_monitor.core.detector.alerts import BLACK_HOLE
 from er_monitor.errors import NotFound, possible_ids, quoted
 from er_monitor.live.access import is_read_only
+from er_monitor.live.explaining.cluster_routes import not_found_page
 from er_monitor.live.response_cache import CachedPage
 from er_monitor.live.route_interface import LiveMonitor
 from er_monitor.outputs import html
 from er_monitor.outputs.pages.alerts_page import AlertQuery
 from er_monitor.outputs.pages.live_status import LiveStatus
-from er_monitor.outputs.tables import RecordId
 
 # These pages are built from published results, so they show a stuck monitor and do not wait for it.
 QUICK_ROUTES = ("/", "/alerts")
@@ -79,13 +78,8 @@ def add_pages(app: Flask, monitor: LiveMonitor) -> None:
             if alert.id in possible_ids(text.lower()):
                 listed = f"alerts?{urlencode({'state': 'all', 'text': alert.id})}"
                 return redirect(f"explain?{urlencode({'alert': alert.id})}" if alert.kind == BLACK_HOLE else listed)
-        with state.locked_view() as view:
-            mistyped, ids = candidate_ids(view, text.strip())
         message = (
             f"No record or alert is called {quoted(text)}. A record may have been deleted, or not have come yet. "
-            "Where the log has source columns, an id reads source:id.",
+            "Where the log has source columns, an id reads source:id."
         )
-        suggestions = list(map(RecordId, similar_ids(text.strip(), mistyped, ids)))
-        return Response(
-            html.render("not_found", message=message, retry=False, suggestions=suggestions), 404, mimetype="text/html"
-        )
+        return not_found_page(state, message)

@@ -254,6 +254,8 @@ def questions(sources: Sources, options: Options, progress: Progress | None = No
         )
     else:
         why = "the two runs join the same pairs" if comparing else "no two records share a cluster"
+        if options.about == "suspects":
+            why = "no cluster of 10 records or more is unchecked"
         log.warning("there is nothing to ask: %s", why)
     ids = [end for row in sheet.rows for end in (row.left, row.right)]
     return _with_sheet(

@@ -3,16 +3,16 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import pyarrow as pa
 from flask import Blueprint, Response, abort, request
 
 from er_monitor.analysis.explanation.cluster_copy import MOST_RECORDS
-from er_monitor.analysis.explanation.cluster_lookup import ClusterRef, members_of, near_ids, still_joined
+from er_monitor.analysis.explanation.cluster_lookup import ClusterRef, members_of, still_joined
 from er_monitor.analysis.explanation.explain import Explanation
 from er_monitor.analysis.explanation.repairs import rejections
+from er_monitor.analysis.overview.similar_ids import candidate_ids, similar_ids
 from er_monitor.core.detector.alerts import Alert
 from er_monitor.errors import NotFound, quoted
 from er_monitor.live import access
@@ -25,13 +25,12 @@ from er_monitor.live.shared_state import SharedState
 from er_monitor.outputs import html
 from er_monitor.outputs.exports import json_lines
 from er_monitor.outputs.pages import members_page
+from er_monitor.outputs.tables import RecordId
 
 BLUEPRINT = "cluster"
 
 # How long a page request waits before it shows "in progress": briefly for a large cluster, longer for a small one.
 WAIT_SECONDS, SMALL_WAIT_SECONDS = 0.05, 2.0
-
-NEAR_IDS_SHOWN = 8
 
 WARNING_HEADER = "Repair-Warning"
 CHANGED = "The cluster has changed since this repair was previewed. Load its page again, and choose from the new ones."
@@ -116,7 +115,7 @@ class _Routes:
         listed = members_page.listing(
             subject.record, names, request.args.get("text", ""), request.args.get("page", 1, int)
         )
-        return html.render("members", listed=listed, notices=self._watch.health().context.notices)
+        return html.render("members", listed=listed, notices=self._monitor.health().context.notices)
 
     def _repair_asked_for(self) -> tuple[str, pa.Table, str]:
         """Find the repair that the query names, by `number` or by the `id` of its preview.
@@ -164,12 +163,11 @@ class _Routes:
 
 def not_found_page(state: SharedState, message: str) -> tuple[str, int]:
     """Render the 404 page for the query's `record`, with links to the ids that are most like it."""
+    text = request.args.get("record", "").strip()
     with state.locked_view() as view:
-        names = view.all_names()
-    near = near_ids(names, request.args.get("record", ""))
-    with state.locked_view() as view:
-        is_live = view.find(pa.array(near, pa.string())) >= 0
-    return html.render("no_record", message=message, near=list(compress(near, is_live))[:NEAR_IDS_SHOWN]), 404
+        mistyped, ids = candidate_ids(view, text)
+    suggestions = list(map(RecordId, similar_ids(text, mistyped, ids)))
+    return html.render("not_found", message=message, retry=False, suggestions=suggestions), 404
 
 
 def _download(name: str, text: str, warning: str) -> Response:
