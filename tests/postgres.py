@@ -25,7 +25,7 @@ class Postgres:
             shutil.chown(self._folder, self._user)
         self.port = free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
-        self._run("initdb", "--no-sync", "--username", "postgres", "--encoding", "UTF8", "--no-locale")
+        self._run("initdb", "--no-sync", "--username", "postgres", "--encoding", "UTF8", "--no-locale", "-A", "trust")
         rules = "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
         (self._folder / "data" / "pg_hba.conf").write_text(rules)
         self.start()

@@ -16,12 +16,13 @@ from er_monitor.notices import NoticeCode, Notices
 CASE_IDS = 1_000_000  # how many ids of an input, repeats included, are compared for their case
 CHAIN_ROWS = 50_000  # how many assignments are searched for chains
 
-_PLACEHOLDER = r"^(-+|\?+|\.|-1|nil|nat|undefined|unknown|missing|[(<\[](null|none|blank|empty)[)>\]]|0{8}(-0+){4})$"
+_PLACEHOLDER = r"^(-+|\?+|\.|-1|nil|nat|undefined|unknown|missing|(grand )?total:?|"
+_PLACEHOLDER += r"[(<\[](null|none|blank|empty)[)>\]]|0{8}(-0+){4})$"
 _LIST = r"""^(\[.*\]|\{.*[,"'].*\}|c?\(.*,.*\))$"""
 # Nearly all ids are passed over by their first two bytes, in lower case.
 _STARTS = np.zeros((256, 256), bool)
 _STARTS[list(b"-?.#\\(<[{"), :] = True
-for _start in (b"na", b"n/", b"nu", b"no", b"ni", b"un", b"mi", b"er", b"00", b"c("):
+for _start in (b"na", b"n/", b"nu", b"no", b"ni", b"un", b"mi", b"er", b"to", b"gr", b"00", b"c("):
     for _spelling in (_start, _start.upper(), _start.title()):
         _STARTS[_spelling[0], _spelling[1]] = True
 

@@ -113,7 +113,7 @@ class RowParser:
         if context.null_ids != ("",) and (missing := [each for each in missing if each not in context.null_ids]):
             context.notices.add(
                 NoticeCode.NULL_IDS,
-                f"{name}: the id {quoted(missing[0])} looks like a missing value, but is read as one record, which "
+                f"{name}: the id {quoted(missing[0])} looks like a placeholder, but is read as one record, which "
                 f"joins all that are linked to it. If it stands for no record, add --null-ids {quoted(missing[0])}; "
                 "--null-ids '' says that every id is a record",
                 about=name,

@@ -187,7 +187,9 @@ def test_no_scores_goes_once_it_is_answered(replay, tmp_path):
 # Ids and labels
 
 
-@pytest.mark.parametrize("word", ["NA", "NULL", "\\N", "None", "nan", "#N/A", "#REF!", "-", "undefined", "(null)"])
+@pytest.mark.parametrize(
+    "word", ["NA", "NULL", "\\N", "None", "nan", "#N/A", "#REF!", "-", "undefined", "(null)", "Total"]
+)
 def test_an_outer_join(replay, file, word):
     log = f"left,right,score / a1,b2,0.9 / a2,{word},1 / a3,{word},1 / {word},b4,1 / {word},{word},1"
     found = replay(log).json

@@ -16,8 +16,9 @@ from er_monitor.errors import InputError, NotFound, SourceUnavailable, UsageErro
 from er_monitor.inputs.chunk import ROWS
 from er_monitor.inputs.sources.sql.address import DUCKDB, POSTGRESQL, SQLITE, TableAddress
 
-# DuckDB sorts within this much memory, and spills the rest to a temporary folder.
-DUCKDB_MEMORY = "512MB"
+# DuckDB gets this much memory for each column of a query, and at least for four. It spills a larger sort to disk.
+DUCKDB_MB_PER_COLUMN = 64
+DUCKDB_THREADS = "2"
 
 
 def identifier(*names: str) -> str:
@@ -175,7 +176,7 @@ class DuckDB(Database):
 
         self.client_errors = (duckdb.Error,)
         self._spill = TemporaryDirectory(prefix="er-monitor-")
-        settings = {"memory_limit": DUCKDB_MEMORY, "temp_directory": self._spill.name}
+        settings = {"threads": DUCKDB_THREADS, "temp_directory": self._spill.name}
         # The file is attached to a new database, as two connections to one file would have to share their settings.
         self.connection = duckdb.connect(config={**settings, "autoinstall_known_extensions": False})
         path = Path(self.address.database).absolute()
@@ -195,8 +196,18 @@ class DuckDB(Database):
             ) from None
 
     def _execute(self, query: str) -> Iterator[pa.RecordBatch]:
-        with self.connection.sql(query).to_arrow_reader(ROWS) as reader:
-            yield from reader
+        relation = self.connection.sql(query)
+        self.connection.execute(f"SET memory_limit='{DUCKDB_MB_PER_COLUMN * max(4, len(relation.columns))}MB'")
+        started = False
+        try:
+            for batch in relation.to_arrow_reader(ROWS):
+                started = True
+                yield batch
+        except (OSError, *self.client_errors) as error:
+            if started or "Out of Memory" not in str(error):
+                raise
+            self.connection.execute("SET memory_limit='80%'")  # DuckDB's default; a view may need it
+            yield from relation.to_arrow_reader(ROWS)
 
     def _schema(self, table: str) -> pa.Schema:
         return self.connection.sql(f"SELECT * FROM {table} LIMIT 0").to_arrow_table().schema

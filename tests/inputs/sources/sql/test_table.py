@@ -154,6 +154,13 @@ def test_a_column_of_mixed_types_in_sqlite_keeps_its_digits(database):
     assert_holds(audit(f"{database.url}#t").to_dict(), {"records": 4, "accepted": 2, "notices": []})
 
 
+@pytest.mark.parametrize("database", ["duckdb"], indirect=True)
+def test_a_query_that_outgrows_duckdbs_memory_is_run_again_with_more(database, monkeypatch):
+    monkeypatch.setattr("er_monitor.inputs.sources.sql.databases.DUCKDB_MB_PER_COLUMN", 1)
+    database.execute("CREATE VIEW t AS SELECT len(list(i::TEXT)) id_left, 1 id_right FROM range(1000000) r(i)")
+    assert audit(f"{database.url}#t").decisions == 1
+
+
 def test_a_duckdb_file_that_is_open_for_writing_names_the_way_out(tmp_path):
     with duckdb.connect(tmp_path / "open.duckdb") as connection:
         connection.execute(f"{PAIRS}; {insert([(1, 'a', 'b', 1)])}")
