@@ -66,8 +66,8 @@ class SheetContents:
         header = cells[self.grid.header]
         if by and answer and (missing := [name for name in SIGNATURE_COLUMNS if name not in header]):
             header = cells[self.grid.header] = _padded(header, max(map(len, cells))) + missing
-            for rows in self.rows.values():
-                for row in rows:
+            for pair_rows in self.rows.values():
+                for row in pair_rows:
                     cells[row.at] = _padded(cells[row.at], len(header))
         signature = escape_for_spreadsheet(by), datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         changes = {self.grid.columns["same"]: self.grid.cell_for(self.rows[pair][0], answer)}
