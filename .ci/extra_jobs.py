@@ -4,6 +4,7 @@ Usage: extra_jobs.py EXTRA | --list
 """
 
 import json
+import os
 import subprocess
 import sys
 import tomllib
@@ -99,6 +100,10 @@ def registry(folder):
 
 
 def spark(folder):
+    os.environ["PYSPARK_SUBMIT_ARGS"] = (  # settings for a job this small
+        "--conf spark.sql.shuffle.partitions=1 --conf spark.sql.codegen.wholeStage=false --conf spark.ui.enabled=false "
+        "--conf spark.ui.showConsoleProgress=false --driver-java-options -XX:TieredStopAtLevel=1 pyspark-shell"
+    )
     replay(write_log(folder), "--spark", "local[1]", "--out", folder / "report")
 
 

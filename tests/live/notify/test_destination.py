@@ -4,7 +4,9 @@ Apprise's own plugins build the requests. Only the services' addresses are repla
 """
 
 import json
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import product
 from threading import Thread
 from uuid import uuid4
 
@@ -12,6 +14,8 @@ import pytest
 from apprise import NotifyBase
 from apprise.plugins import opsgenie, pagerduty, slack
 
+from er_monitor.core.detector.alert_kinds import KINDS
+from er_monitor.core.detector.alerts import BLACK_HOLE, SCORE_DRIFT, Alert
 from er_monitor.live.notify.destination import Destination, Outcome
 from er_monitor.live.notify.message import Message, Wording
 from er_monitor.live.notify.sender import REFUSED_ATTEMPTS, Sender
@@ -145,6 +149,19 @@ def test_a_pager_closes_though_the_last_message_is_no_good_news(services, url):
     for message in (Message("drift", "text", "warning", False), Message("a new level", "text", "info", True)):
         assert destination.send(message, "key", is_repeat=False) is Outcome.SENT
     assert (services.opened, services.open) == (1, set())
+
+
+@pytest.mark.parametrize("kind", sorted(KINDS.keys() - {BLACK_HOLE}))
+def test_every_kind_of_alert_opens_and_closes_a_pager_and_drift_ends_as_no_recovery(services, tmp_path, kind):
+    watchers = [Watched(url, tmp_path) for url in (PAGERDUTY, SLACK)]
+    opened = Alert("alert-5", kind, 5, ("the figure fell from 0.9 to 0.4",))
+    for start, alert in ((0, opened), (10, replace(opened, resolved_at=9))):
+        for watched, second in product(watchers, range(start, start + 10)):
+            watched.sender.step(replace(watched.monitor.snapshot(), alerts=(alert,)), second)
+        assert (services.opened, len(services.open)) == (1, alert.is_open)
+    first, last = services.channels[None]
+    assert "fell from" in first["text"]
+    assert ("all alerts have ended" in last["title"]) == (kind != SCORE_DRIFT)
 
 
 @pytest.mark.parametrize("url", [f"{PAGERDUTY}?dedup=mine", f"{OPSGENIE}?alias=mine"])
