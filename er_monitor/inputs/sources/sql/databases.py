@@ -196,6 +196,8 @@ class DuckDB(Database):
             ) from None
 
     def _execute(self, query: str) -> Iterator[pa.RecordBatch]:
+        import duckdb
+
         relation = self.connection.sql(query)
         self.connection.execute(f"SET memory_limit='{DUCKDB_MB_PER_COLUMN * max(4, len(relation.columns))}MB'")
         started = False
@@ -203,7 +205,7 @@ class DuckDB(Database):
             for batch in relation.to_arrow_reader(ROWS):
                 started = True
                 yield batch
-        except (OSError, *self.client_errors) as error:
+        except (OSError, duckdb.Error) as error:
             if started or "Out of Memory" not in str(error):
                 raise
             self.connection.execute("SET memory_limit='80%'")  # DuckDB's default; a view may need it
