@@ -23,6 +23,7 @@ from er_monitor.inputs.chunk import ROWS
 from er_monitor.inputs.event_validation import to_batch
 from er_monitor.inputs.formats.json_lines import JsonLinesParser
 from er_monitor.inputs.known_layouts import LOGS
+from er_monitor.inputs.records.loss_checks import LossChecks
 from er_monitor.inputs.sources.files import is_frame, read_chunks
 from er_monitor.json_conversion import Json, to_json
 from er_monitor.model import Acknowledgement, Batch, Entry
@@ -449,6 +450,8 @@ class Monitor:
         """Return what `audit` would return for the events so far."""
         self._run.records.check_limits()
         self._run.records.check_ids(self._run.view)
+        for agreement in LossChecks(self._run.records).agreements(self._run.view):
+            self._run.apply(agreement)
         return AuditResult(Audit(self._run, [], self._options))
 
     def explain(self, record: object) -> Result:

@@ -197,7 +197,41 @@ class KeptApart:
     right: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class RecordCoverage:
+    """How many rows of the table of records have reached the log. The rest is given only if that share has fallen."""
+
+    listed: int
+    seen: int
+    first_row: int = 0  # earlier rows were not judged
+    since: int | None = None  # the position at which the fall began
+    since_time: float | None = None
+    share_before: float = 0.0
+    share_after: float = 0.0
+    passed_over: int = 0  # rows since then that are not in the log, though later ones are
+
+
+@dataclass(frozen=True)
+class FieldAgreement:
+    """How the records' fields agree in a sample of pairs from before a loss of matches, and in one from after."""
+
+    alert: str  # its id
+    fields: tuple[str, ...]
+    before: tuple[int, ...]  # for each field in turn: the pairs, those that agree, and those with an empty value
+    after: tuple[int, ...]
+
+
 # Anything that changes the engine. A journal is a sequence of entries.
 Entry = (
-    Batch | Gold | PairGold | LimitCheck | Acknowledgement | FieldDigests | EntityBounds | SuspectAnswers | KeptApart
+    Batch
+    | Gold
+    | PairGold
+    | LimitCheck
+    | Acknowledgement
+    | FieldDigests
+    | EntityBounds
+    | SuspectAnswers
+    | KeptApart
+    | RecordCoverage
+    | FieldAgreement
 )

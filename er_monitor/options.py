@@ -36,7 +36,16 @@ MEASURES = tuple(f"{kind}_{name}" for kind in ("pair", "bcubed") for name in ("p
 MINIMUM_MEASURES = (*MEASURES, "match_rate")
 
 # The rules that --disable-rule can switch off.
-RULES = ("many-entities", "never-compared", "hub", "known-foreign", "far-off-tail", "contradicted", "score-drift")
+RULES = (
+    "many-entities",
+    "never-compared",
+    "hub",
+    "known-foreign",
+    "far-off-tail",
+    "contradicted",
+    "score-drift",
+    "lost-matches",
+)
 
 
 @dataclass(frozen=True)

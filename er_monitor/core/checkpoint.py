@@ -21,9 +21,11 @@ import numpy as np
 import pyarrow as pa
 
 from er_monitor.core.auc import AucSnapshot, JudgedScores, ScoreWeights
+from er_monitor.core.compiled.apply_events import EventRows
 from er_monitor.core.detector.alerts import Alert
 from er_monitor.core.detector.cluster_checks import entry_from_json
 from er_monitor.core.detector.loss_causes import LossCause
+from er_monitor.core.detector.match_rate import history_of
 from er_monitor.core.detector.tracked_alert import TrackedAlert
 from er_monitor.core.engine import Engine, EventCounts
 from er_monitor.core.gold_judge import PairJudge, pair_ends, pair_keys
@@ -74,6 +76,7 @@ def freeze(engine: Engine) -> Callable[[], Checkpoint]:
     ends = engine.judge.listed if isinstance(engine.judge, PairJudge) else np.zeros((2, 0), np.int32)
     kept = engine.segments.kept() if engine.segments else []
     alerts, cases = engine.ledger.in_order(), engine.black_holes.export_alerts()
+    lost = engine.lost_matches.to_json()
     facts = {
         "version": VERSION,
         "position": engine.position,
@@ -103,7 +106,8 @@ def freeze(engine: Engine) -> Callable[[], Checkpoint]:
             case.to_json() | {"anchor": ids.name(case.anchor), "hub": None if hub is None else ids.name(hub)}
             for hub, case in cases
         ]
-        return Checkpoint(facts | {"cases": remembered}, tables)
+        latest = [int(row_of[record]) if record >= 0 else record for record in lost["latest"]]
+        return Checkpoint(facts | {"cases": remembered, "lost_matches": lost | {"latest": latest}}, tables)
 
     return finish
 
@@ -127,7 +131,7 @@ def restore(checkpoint: Checkpoint, settings: Settings, segments: SegmentScores 
         )
     engine = Engine(settings, segments)
     with engine.black_holes.suspended():
-        load_graph(engine.graph, tables, checkpoint.position)
+        history = load_graph(engine.graph, tables, checkpoint.position, keep="lost_matches" not in facts)
         if gold := _gold_in(checkpoint):
             engine.apply(gold)
         findings = (EntityBound(tuple(each["records"]), each["entities"], each["reason"]) for each in facts["findings"])
@@ -144,8 +148,9 @@ def restore(checkpoint: Checkpoint, settings: Settings, segments: SegmentScores 
         causes = tuple(LossCause(**cause) for cause in alert.get("causes", ()))
         engine.ledger.write(checkpoint.position, None, Alert(**alert), reasons=tuple(alert["reasons"]), causes=causes)
     engine.drift.resume(facts["drift"])
-    if "score-drift" in settings.disable_rule:
+    if not engine.seeks("score-drift"):
         engine.drift.resolve(checkpoint.position)
+    _resume_lost_matches(engine, checkpoint, history)
     number, alerts = engine.graph.ids.number, engine.ledger.alerts
     cases = [
         (
@@ -156,6 +161,23 @@ def restore(checkpoint: Checkpoint, settings: Settings, segments: SegmentScores 
     ]
     engine.black_holes.restore_alerts(cases, same_threshold=settings.cutoff == checkpoint.settings.cutoff)
     return engine
+
+
+def _resume_lost_matches(engine: Engine, checkpoint: Checkpoint, history: list[EventRows]) -> None:
+    """Restore the match rate. A checkpoint of version 0.2.0 holds none, so it is learnt from the `history` of pairs."""
+    detector, tracker = engine.lost_matches, engine.lost_matches.tracker
+    if saved := checkpoint.facts.get("lost_matches"):
+        detector.resume(saved)
+        if engine.settings.cutoff != checkpoint.settings.cutoff:  # another threshold rightly gives another rate
+            tracker.forget_norms(fallen_too=False)
+    else:
+        tracker.records = int(engine.graph.totals["records"])
+        tracker.merges = tracker.records - int(engine.graph.totals["clusters"])
+        if history and engine.seeks("lost-matches"):
+            detector.learn(history_of(history), checkpoint.position)
+    if not engine.seeks("lost-matches"):
+        tracker.forget_norms(fallen_too=True)
+        detector.resolve(checkpoint.position)
 
 
 def _plain(value: object) -> object:

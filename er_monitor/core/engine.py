@@ -10,12 +10,13 @@ from er_monitor.core.array_growth import check_entries
 from er_monitor.core.auc import JudgedScores
 from er_monitor.core.compiled.apply_events import EventRows
 from er_monitor.core.compiled.cluster_members import collect_members
-from er_monitor.core.compiled.state import UNSEEN
+from er_monitor.core.compiled.state import NO_NEW_SCORE, UNSEEN
 from er_monitor.core.detector.adwin import adwin_class
-from er_monitor.core.detector.alerts import BLACK_HOLE, AlertChange, AlertStore
+from er_monitor.core.detector.alerts import BLACK_HOLE, LOST_MATCHES, AlertChange, AlertStore
 from er_monitor.core.detector.black_holes import BlackHoleDetector
 from er_monitor.core.detector.cluster_checks import ClusterChecks
 from er_monitor.core.detector.limit_alerts import apply_limit_check
+from er_monitor.core.detector.lost_matches import LostMatchDetector
 from er_monitor.core.detector.over_merging import large_clusters, over_merging, unlisted_suspects
 from er_monitor.core.detector.score_drift import Drift
 from er_monitor.core.detector.suspects import rank_suspects
@@ -33,11 +34,13 @@ from er_monitor.model import (
     EntityBounds,
     Entry,
     Events,
+    FieldAgreement,
     FieldDigests,
     Gold,
     KeptApart,
     LimitCheck,
     PairGold,
+    RecordCoverage,
     SuspectAnswers,
 )
 from er_monitor.options import Settings
@@ -74,9 +77,10 @@ class Engine:
         self.ledger = AlertStore()
         self.black_holes = BlackHoleDetector(self.graph, self.ledger)
         self.drift = Drift(self.ledger)
+        self.lost_matches = LostMatchDetector(self.ledger)
         self.judged = JudgedScores(settings.window)
         self.counts, self.findings = EventCounts(), EntityBounds()
-        self.applied_early = 0  # events of the next batch that `SingleDecisions` has already applied to the clusters
+        self.applied_early: list[int] = []  # outcomes of the next batch's events that `SingleDecisions` has applied
         self.checks = ClusterChecks()
         self.kept_apart = KeptApart()
         self._gold_met = False
@@ -85,6 +89,10 @@ class Engine:
     def position(self) -> int:
         """How many valid events have been applied."""
         return self.graph.position
+
+    def seeks(self, rule: str) -> bool:
+        """Whether "score-drift" or "lost-matches" is switched on. Both need rows in order of arrival."""
+        return self.settings.row_order != "none" and rule not in self.settings.disable_rule
 
     def numbered(self, batch: Batch) -> Batch:
         """Return the batch with its ids interned. Another thread may do this while the previous batch is applied."""
@@ -105,7 +113,7 @@ class Engine:
         alert = self.ledger.alerts.get(acknowledgement.alert)
         if acknowledgement.withdrawn and alert and not alert.is_acknowledged:
             raise NotFound(f"the alert {quoted(alert.id)} has no acknowledgement to undo")
-        if not alert or not alert.is_open:
+        if not alert or not (alert.is_open or self.lost_matches.can_reopen(alert)):
             raise NotFound(f"there is no open alert {quoted(acknowledgement.alert)}")
         if alert.kind != BLACK_HOLE:
             return acknowledgement
@@ -139,7 +147,7 @@ class Engine:
             InputError: The entry does not fit in the engine. Nothing was changed.
         """
         self.check_capacity(entry)
-        start = self.position - self.applied_early
+        start = self.position - len(self.applied_early)
         if isinstance(entry, Batch):
             self.counts.invalid += entry.invalid_count
             self.counts.skipped += entry.skipped
@@ -153,6 +161,11 @@ class Engine:
             apply_limit_check(self.ledger, self.position, entry)
         elif isinstance(entry, FieldDigests):
             self._evaluate_rules(self.graph.set_values(entry))
+        elif isinstance(entry, RecordCoverage):
+            if self.seeks("lost-matches"):
+                self.lost_matches.check_coverage(self.position, self.counts.time, entry)
+        elif isinstance(entry, FieldAgreement):
+            self.lost_matches.add_field_causes(self.position, entry)
         elif isinstance(entry, EntityBounds):
             self.findings = entry
             self._set_answers()
@@ -183,6 +196,7 @@ class Engine:
             gold=GoldHistograms.of(graph) if isinstance(self.gold, Gold) else None,
             gold_unmet=self._gold_unmet(),
             curves=self.judged.curves(),
+            match_rate=self.lost_matches.rate(),
             alerts=tuple(sorted(alerts.values(), key=lambda alert: (alert.opened_at, alert.id))),
             unlisted_suspects=unlisted_suspects(graph),
             over_merging=over_merging(graph, self.black_holes.acknowledged()),
@@ -195,6 +209,9 @@ class Engine:
         if not given.alert:
             self.black_holes.acknowledge(given)
         elif (alert := self.ledger.alerts[given.alert]).acknowledged == given.withdrawn:  # or it is a second click
+            if alert.kind == LOST_MATCHES:
+                (self.lost_matches.reopen if given.withdrawn else self.lost_matches.accept)(self.position, alert)
+                return
             what = "unacknowledged" if given.withdrawn else "acknowledged"
             self.ledger.write(self.position, what, alert, acknowledged=not given.withdrawn)
 
@@ -228,13 +245,26 @@ class Engine:
     def _apply_events(self, events: Events) -> None:
         graph, holes = self.graph, self.black_holes
         rows = graph.prepare(events)
-        done = self.applied_early
+        done = len(self.applied_early)
         start = self.position - done
-        self.applied_early = 0
+        rows.outcome[:done], self.applied_early = self.applied_early, []
         while done < len(events):
             done = graph.apply(rows, done, min(len(events), (holes.deadline or start + len(events)) - start))
             holes.handle_pause()
+        self._follow_rates(events, rows, start)
         self._count_and_judge(events, rows, start)
+
+    def _follow_rates(self, events: Events, rows: EventRows, start: int) -> None:
+        """Pass events that the graph has applied to the detectors of lost matches and of drift."""
+        tracker = self.lost_matches.tracker
+        tracker.count(rows.outcome)
+        observations = tracker.observations(self.graph, events, rows)
+        if self.seeks("lost-matches"):
+            self.lost_matches.add(observations, start)
+        if self.seeks("score-drift"):
+            fresh = (events.kind == DECISION) & ~np.isnan(events.score) & (rows.outcome < NO_NEW_SCORE)
+            fresh = fresh if events.unordered is None else fresh & ~events.unordered
+            self.drift.add(observations, np.flatnonzero(fresh), start, tracker.names.names)
 
     def _count_and_judge(self, events: Events, rows: EventRows, start: int) -> None:
         decided = events.kind == DECISION
@@ -244,8 +274,6 @@ class Engine:
             self.counts.time = float(latest if self.counts.time is None else max(latest, self.counts.time))
         scored = decided & ~np.isnan(events.score)
         self.counts.unscored += int(np.count_nonzero(decided & ~scored & ~rows.matched))
-        if "score-drift" not in self.settings.disable_rule:
-            self.drift.add(events.score[scored], np.flatnonzero(scored) + (start + 1))
         if not self.judge:
             return
         signed_weights = self.judge(rows.left, rows.right)

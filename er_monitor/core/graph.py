@@ -143,7 +143,8 @@ class Graph:
         time = np.zeros(0) if events.time is None else np.nan_to_num(events.time)
         values = self.declared.in_events(events)
         linked = accepted(events, self.settings)
-        return EventRows(events.kind.copy(), left, right, linked, events.score.copy(), time, matched, values)
+        outcome = np.empty(len(events), np.uint8)
+        return EventRows(events.kind.copy(), left, right, linked, events.score.copy(), time, matched, values, outcome)
 
     def apply(self, rows: EventRows, start: int, stop: int) -> int:
         """Apply `rows[start:stop]`, pausing after an event that may change an alert. Return the next row's index."""

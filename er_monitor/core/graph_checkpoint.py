@@ -60,16 +60,21 @@ class GraphCopy:
         return {"records": pa.table(records), "pairs": pa.table(pairs)}, row_of
 
 
-def load_graph(graph: Graph, tables: dict[str, pa.Table], position: int) -> None:
-    """Fill an empty graph by applying one event for each record and pair. Alerts must be suspended meanwhile."""
+def load_graph(graph: Graph, tables: dict[str, pa.Table], position: int, keep: bool = False) -> list[EventRows]:
+    """Fill an empty graph by applying one event for each record and pair. Alerts must be suspended meanwhile.
+
+    Returns:
+        If `keep` is set, the events that stood for the pairs, with their outcomes.
+    """
     status = [_load_records(graph, batch) for batch in tables["records"].to_batches(ROWS_AT_ONCE) if len(batch)]
     is_label = np.concatenate([np.zeros(0), *status]) == LABEL
     pairs = tables["pairs"]
     graph.reserve_pairs(len(pairs), "time" in pairs.column_names, "by_match" in pairs.column_names)
-    for batch in pairs.to_batches(ROWS_AT_ONCE):
-        _load_pairs(graph, batch, is_label)
+    loaded = (_load_pairs(graph, batch, is_label) for batch in pairs.to_batches(ROWS_AT_ONCE))
+    kept = [rows for rows in loaded if keep]
     graph.totals["position"] = position
     graph.totals["deleted"] = 0  # those that a checkpoint keeps cannot be freed
+    return kept
 
 
 def _load_records(graph: Graph, batch: pa.RecordBatch) -> Array:
@@ -86,7 +91,7 @@ def _load_records(graph: Graph, batch: pa.RecordBatch) -> Array:
     return status
 
 
-def _load_pairs(graph: Graph, batch: pa.RecordBatch, is_label: Array) -> None:
+def _load_pairs(graph: Graph, batch: pa.RecordBatch, is_label: Array) -> EventRows:
     columns = {name: batch[name].to_numpy(zero_copy_only=False, writable=True) for name in batch.column_names}
     left, right, score = columns["left"], columns["right"], columns["score"]
     matched, assigned = columns.get("by_match", np.zeros(len(batch), bool)), is_label[right]
@@ -94,5 +99,7 @@ def _load_pairs(graph: Graph, batch: pa.RecordBatch, is_label: Array) -> None:
     kind = np.where(assigned, ASSIGNMENT, DECISION).astype(np.uint8)
     first = int(graph.totals["pairs"])
     time = np.nan_to_num(columns.get("time", np.zeros(0)))
-    graph.apply(EventRows(kind, left, right, accepted, score, time, matched), 0, len(batch))
+    rows = EventRows(kind, left, right, accepted, score, time, matched, outcome=np.empty(len(batch), np.uint8))
+    graph.apply(rows, 0, len(batch))
     graph.state.pairs["since"][first : first + len(batch)] = np.where(accepted, 1, -1) * columns["position"]
+    return rows

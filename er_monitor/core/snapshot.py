@@ -6,12 +6,15 @@ import numpy as np
 
 from er_monitor.core.auc import AucSnapshot
 from er_monitor.core.compiled.state import PURITY_BINS
-from er_monitor.core.detector.alerts import BLACK_HOLE, Alert
+from er_monitor.core.detector.alerts import BLACK_HOLE, LOST_MATCHES, SCORE_DRIFT, Alert
+from er_monitor.core.detector.match_rate import MatchRate
 from er_monitor.core.detector.over_merging import LargeClusters, OverMerging
 from er_monitor.core.detector.suspects import Suspect
 from er_monitor.core.graph import Graph
 from er_monitor.model import Array
 from er_monitor.options import MEASURES, Settings
+
+NO_MATCHES_FROM = 100  # records
 
 Histogram = dict[int, int]
 Accuracy = dict[str, float | None]
@@ -91,12 +94,23 @@ class Snapshot:
     gold: GoldHistograms | None
     gold_unmet: bool  # whether there is gold, of entities or of pairs, and no event has named any of its records
     curves: AucSnapshot
+    match_rate: MatchRate
     alerts: tuple[Alert, ...]
     unlisted_suspects: int  # clusters to which a rule applies, but which have no alert for want of room
     over_merging: OverMerging | None
     large_clusters: LargeClusters | None
     kept_apart_unseen: bool  # whether there are pairs to keep apart, and no event has named any of their records
     suspects: tuple[Suspect, ...]  # the likeliest black holes, in the order that their links give
+
+    @property
+    def lost_matches(self) -> list[Alert]:
+        """The open alert on lost matches, if there is one."""
+        return [alert for alert in self.alerts if alert.kind == LOST_MATCHES and alert.firing]
+
+    @property
+    def no_matches(self) -> bool:
+        """Whether the log has enough records to expect a merge, and has never had one."""
+        return self.clusters == self.records >= NO_MATCHES_FROM and not self.match_rate.overall
 
     @property
     def storm(self) -> bool:
@@ -121,5 +135,5 @@ class Snapshot:
 
     @property
     def drifting(self) -> bool:
-        """Whether a score-drift alert is open."""
-        return any(alert.is_open for alert in self.alerts if alert.kind != BLACK_HOLE)
+        """Whether a score-drift alert is open and unacknowledged."""
+        return any(alert.firing for alert in self.alerts if alert.kind == SCORE_DRIFT)

@@ -69,9 +69,9 @@ class View:
         """Return the number of a live record. Raises `NotFound` if it was never seen, or is deleted."""
         return self._graph.record(name)
 
-    def find(self, names: pa.Array) -> Array:
-        """The number of each id, or -1 where it was never seen or is deleted."""
-        return self._find(names, (LIVE,))
+    def find(self, names: pa.Array, deleted_too: bool = False) -> Array:
+        """The number of each id, or -1 where it was never seen or, unless `deleted_too`, is deleted."""
+        return self._find(names, (LIVE, DELETED) if deleted_too else (LIVE,))
 
     def was_named(self, names: pa.Array) -> Array:
         """Whether some event has named each id, even if it is deleted now; a bool array."""
@@ -203,6 +203,16 @@ class View:
         return self._graph.state.overlap.entities["clusters"][entities]
 
     # Alerts
+
+    @property
+    def has_agreement_levels(self) -> bool:
+        """Whether the log gives each field's level of agreement, as Splink's gamma_ columns do."""
+        return any(kind == "field" for kind, _ in self._engine.lost_matches.tracker.names.names)
+
+    @property
+    def accepted_table_rows(self) -> int:
+        """How many rows the table of records had when a person last accepted a loss of matches."""
+        return self._engine.lost_matches.backlog.accepted_rows
 
     @property
     def usual_limit(self) -> int:

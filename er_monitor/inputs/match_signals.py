@@ -3,7 +3,6 @@
 import numpy as np
 import pyarrow as pa
 
-from er_monitor.errors import InputError
 from er_monitor.inputs import value_parsing
 from er_monitor.inputs.chunk import Chunk
 from er_monitor.inputs.layout_matching import LEVEL_PREFIX
@@ -18,11 +17,8 @@ def agreement_levels(chunk: Chunk) -> pa.StructArray | None:
     """Parse the gamma_ columns for `Events.levels`. A value that is no level is a null, and spoils no event."""
     levels = {}
     for role, column in chunk.columns.items():
-        if role.startswith(LEVEL_PREFIX):
-            try:
-                numbers = value_parsing.numbers(column)[0]
-            except InputError:  # a type that holds no numbers
-                continue
+        if role.startswith(LEVEL_PREFIX) and not pa.types.is_nested(column.type):
+            numbers = value_parsing.numbers(column)[0]
             is_level = (numbers >= -1) & (numbers <= 127) & (numbers == np.floor(numbers))
             parsed = pa.array(np.where(is_level, numbers, 0).astype(np.int8), mask=~is_level)
             levels[role.removeprefix(LEVEL_PREFIX)] = parsed

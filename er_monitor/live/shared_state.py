@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from threading import Event, Lock
 from typing import NamedTuple
@@ -136,6 +136,10 @@ class SharedState:
     def causes(self, lookup: FieldLookup) -> RunCauses:
         """Find the causes that the black holes share. The lock is released while fields are read."""
         return run_causes(self._view, lookup, self._lock)
+
+    def view_and_lock(self) -> tuple[View, AbstractContextManager[object]]:
+        """Give a view and the lock that guards it, to a reader that must release the lock between its steps."""
+        return self._view, self._lock
 
     def check_record_ids(self, records: RecordFields) -> None:
         """Have `records` give a notice if its table has none of the engine's records."""

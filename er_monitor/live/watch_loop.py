@@ -25,6 +25,7 @@ from er_monitor.live.commit import Committer, NotesUpdate
 from er_monitor.live.followed_sources import FollowedSource, assign_keys, check_paths
 from er_monitor.live.health import HealthTracker
 from er_monitor.live.limit_checker import LimitChecker
+from er_monitor.live.loss_check_loop import run_loss_checks
 from er_monitor.live.maintenance.compaction import Retention
 from er_monitor.live.maintenance.erasure import ForgetResult, forget
 from er_monitor.live.maintenance.scheduler import MaintenanceScheduler
@@ -131,6 +132,7 @@ class Watch(LiveMonitor):
             self._load_inputs()
             side_inputs = self._side_inputs
             self._start("the analysis", partial(self.state.run_analysis, side_inputs.check, self._completed))
+            self._start("the check of the records", partial(run_loss_checks, self.committer, self.records, self.stop))
             for sender in self._senders:
                 work = partial(sender.run, lambda: self.state.snapshot, lambda: self.health().lag)
                 self._start(sender.destination.name, work)

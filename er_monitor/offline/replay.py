@@ -23,6 +23,7 @@ from er_monitor.inputs.gold import read_gold
 from er_monitor.inputs.kept_apart import read_kept_apart
 from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.records.field_lookup import RecordFields
+from er_monitor.inputs.records.loss_checks import LossChecks
 from er_monitor.inputs.sources.files import Progress
 from er_monitor.inputs.sources.open_source import is_state_folder, read_finished, source_name
 from er_monitor.inputs.sources.read_ahead import read_ahead
@@ -219,6 +220,8 @@ def replay(
         feed(run, sources, options, reading, progress, own_gold=gold is not None)
     run.records.check_limits(finished=True)
     run.records.check_ids(run.view)
+    for check in LossChecks(run.records).at_end(run.view, whole=not run.until):
+        run.apply(check)
     coverage = GoldCoverage.of(run.view)
     for entry in [*as_labels(run.view, run.answers), sheet_checks(run.answers)] if run.answers else ():
         run.apply(entry)

@@ -14,11 +14,13 @@ from er_monitor.model import (
     EntityBounds,
     Entry,
     Events,
+    FieldAgreement,
     FieldDigests,
     Gold,
     KeptApart,
     LimitCheck,
     PairGold,
+    RecordCoverage,
     SuspectAnswers,
 )
 
@@ -28,6 +30,8 @@ PLAIN_KINDS: dict[str, type[Entry]] = {
     "limit_check": LimitCheck,
     "kept_apart": KeptApart,
     "suspect_answers": SuspectAnswers,
+    "record_coverage": RecordCoverage,
+    "field_agreement": FieldAgreement,
 }
 
 

@@ -11,7 +11,19 @@ from er_monitor.core.compiled.jit import as_int64, by_reference, helper, kernel,
 from er_monitor.core.compiled.pair_table import add_to_lists, other_end, pair_between, pair_tag, set_next
 from er_monitor.core.compiled.rule_evaluation import review
 from er_monitor.core.compiled.size_norms import resize
-from er_monitor.core.compiled.state import DELETED, LABEL, LIVE, NONE, UNLISTED, UNSEEN, State
+from er_monitor.core.compiled.state import (
+    DELETED,
+    LABEL,
+    LIVE,
+    MERGED,
+    NEW_LEFT,
+    NEW_PAIR,
+    NO_NEW_SCORE,
+    NONE,
+    UNLISTED,
+    UNSEEN,
+    State,
+)
 from er_monitor.core.compiled.union_find import merge, split_if_disconnected
 from er_monitor.core.compiled.value_counts import count_values, forget_values, has_limits, set_values
 from er_monitor.model import ASSIGNMENT, DECISION, DELETE, Array
@@ -33,6 +45,7 @@ class EventRows(NamedTuple):
     time: Array = np.zeros(0)  # float64, or empty
     matched: Array = np.zeros(0, bool)  # whether `match` gave the decision; or empty
     values: Array = np.zeros(0, np.int32)  # by event, side and column, for `set_values`; or empty
+    outcome: Array = np.zeros(0, np.uint8)  # the kernel writes what each event did here, in bits; or empty
 
 
 @kernel
@@ -115,8 +128,8 @@ def _remove_all(state: State, record: int) -> None:
 
 
 @helper
-def _decide(state: State, rows: EventRows, at: int) -> None:
-    """Apply a decision or an assignment. An assignment is a link to a label, which is a record of size 0."""
+def _decide(state: State, rows: EventRows, at: int) -> int:
+    """Apply a decision or an assignment, and return its outcome. An assignment is a link to a label of size 0."""
     records, totals = state.records, state.totals[0]
     left, right, known_pairs = as_int64(rows.left[at]), as_int64(rows.right[at]), totals.pairs
     pair = pair_between(state, left, right)
@@ -130,14 +143,19 @@ def _decide(state: State, rows: EventRows, at: int) -> None:
         state.pair_times[pair] = rows.time[at] if len(rows.time) else 0.0
     if len(state.pair_matched):
         state.pair_matched[pair] = rows.matched[at] if len(rows.matched) else False
+    outcome = as_int64(NEW_PAIR)
+    if row.since:
+        outcome = as_int64(NO_NEW_SCORE if row.score == rows.score[at] or (row.since > 0 and not linked) else 0)
     row.score = rows.score[at]
     if linked and records[left].cluster != records[right].cluster:
+        outcome |= MERGED * (state.clusters[records[right].cluster].records > 0)
         merge(state, left, right)
     if not row.since:  # only now, or the merge could take it out of the lists again
         totals.gone_pairs -= pair < known_pairs
         add_to_lists(state, pair)
     if _write_decision(state, pair, totals.position if linked else -totals.position):
         split_if_disconnected(state, left, right)
+    return outcome
 
 
 @helper
@@ -187,11 +205,13 @@ def apply(state: State, rows: EventRows, start: int, stop: int) -> int:
         totals.position += 1
         kind, left, right = rows.kind[at], as_int64(rows.left[at]), as_int64(rows.right[at])
         paired = kind in (DECISION, ASSIGNMENT)
+        outcome = as_int64(0)
         if kind == DELETE:
             _remove_all(state, left)
         for side in range(1 + paired):
             record = right if side else left
             status = DELETED if kind == DELETE else LABEL if side and kind == ASSIGNMENT else LIVE
+            outcome |= (NEW_LEFT << side) * (status == LIVE and state.records[record].status != LIVE)
             _set_status(state, record, as_int64(status))
             if status == DELETED:
                 forget_values(state.limits, record)
@@ -200,5 +220,7 @@ def apply(state: State, rows: EventRows, start: int, stop: int) -> int:
                 set_values(state.limits, record, cluster, rows.values, (2 * at + side) * columns)
                 touch(state, cluster)
         if paired:
-            _decide(state, rows, at)
+            outcome |= _decide(state, rows, at)
+        if len(rows.outcome):
+            rows.outcome[at] = outcome
     return stop

@@ -19,13 +19,17 @@ UNLISTED = -2
 # A record's status. UNSEEN: named only by a side input. LABEL: not a record, but an assignment's cluster label.
 UNSEEN, LIVE, DELETED, LABEL = range(4)
 
+# The bits of an event's outcome. A record is new if it was unseen or deleted. A merge joins two clusters of records.
+# NO_NEW_SCORE marks a decision that retracts a link, as a repair does, or that gives a pair the score it already has.
+NEW_LEFT, NEW_RIGHT, MERGED, NEW_PAIR, NO_NEW_SCORE = 1, 2, 4, 8, 16
 
-def _row(*, align: bool = True, **columns: str) -> np.dtype:
+
+def row_dtype(*, align: bool = True, **columns: str) -> np.dtype:
     """Make a row dtype. With `np.record`, `row.column` also works when kernels run uncompiled."""
     return np.dtype((np.record, np.dtype(list(columns.items()), align=align)))
 
 
-RECORD_ROW = _row(
+RECORD_ROW = row_dtype(
     cluster="i4",
     next="i4",  # with `previous`, a circular list of the cluster's members
     previous="i4",
@@ -37,7 +41,7 @@ RECORD_ROW = _row(
     status="u1",
 )
 
-CLUSTER_ROW = _row(
+CLUSTER_ROW = row_dtype(
     align=False,  # padding would add 3 bytes to 37
     records="i4",  # its size: labels, and unseen or deleted records, are not counted
     member="i4",  # any member; in an unused cluster, the next unused one
@@ -50,7 +54,7 @@ CLUSTER_ROW = _row(
     squares="i8",  # the sum of n(c,e)^2
 )
 
-PAIR_ROW = _row(
+PAIR_ROW = row_dtype(
     left="i4",
     right="i4",
     next_of_left="i4",
@@ -59,18 +63,18 @@ PAIR_ROW = _row(
     since="i8",  # > 0: linked at this position; < 0: last rejected at minus this position; 0: removed
 )
 
-ENTITY_ROW = _row(
+ENTITY_ROW = row_dtype(
     remaining="i4",  # its gold records that are not deleted
     labelled="i4",  # those of them that count, which depends on the `unseen` setting
     clusters="i4",  # ED
     squares="i8",  # the sum of n(c,e)^2
 )
 
-CELL_ROW = _row(key="u8", count="i4")
+CELL_ROW = row_dtype(key="u8", count="i4")
 
 # The evidence on a cluster that a rule could apply to. Sums run over its live members, and are integers,
 # so that they do not depend on the order in which the members came.
-TRACKED_ROW = _row(
+TRACKED_ROW = row_dtype(
     cluster="i4",
     records="i4",  # this and the next three are copied from the cluster's row at each review
     links="i4",
@@ -97,7 +101,7 @@ TRACKED_ROW = _row(
 
 ONE_GROUP = 2**31
 
-NORMS_ROW = _row(
+NORMS_ROW = row_dtype(
     usual="i8",  # the 90th percentile of the sizes of clusters with two or more records
     limit="i8",  # the size from which a cluster is outsized
     dense_usual="i8",  # that percentile among densely linked clusters
@@ -110,7 +114,7 @@ NORMS_ROW = _row(
 )
 
 # The rules' parameters, from the settings.
-RULES_ROW = _row(
+RULES_ROW = row_dtype(
     enabled="i8",  # the bits of the rules that are switched on
     max_ec="i8",
     max_size="i8",
@@ -120,7 +124,7 @@ RULES_ROW = _row(
     full_size_classes="i8",  # a bit for each power of two of cluster size that has no room for another alert
 )
 
-TOTALS_ROW = _row(
+TOTALS_ROW = row_dtype(
     position="i8",
     rows="i8",  # rows of the record table in use
     pairs="i8",

@@ -22,7 +22,7 @@ class LossCause:
         name: That of the rule, segment, source or field; otherwise None.
         before: The figure before the loss, or None if there was none. For a rule, segment or source it is merges for
             each new record; for a field, the share of compared pairs that agree fully; for "candidates", pairs for
-            each new record; and for "scores", the mean score.
+            each new record; and for "scores", the share of pairs that are accepted.
         after: The same figure since.
         detail: What chooses the wording, if anything: "new", "stopped" or "empty". With "unseen", the figures of
             "candidates" are the shares of the records table that reach the log.
@@ -56,7 +56,7 @@ class LossCause:
         if self.kind == "candidates":
             return f"each {per} has fewer candidates: {after:,.1f}, down from {before:,.1f}"
         if self.kind == "scores":
-            return f"the scores are lower: their mean is {after:.3g}, down from {before:.3g}"
+            return f"the scores are lower: {after:.0%} of the compared pairs are accepted, down from {before:.0%}"
         if self.detail == "new":
             change = "is new" if self.before is None else "has grown"
             return f"{subject} {change}, and few of its records match: {after:.2f} merges for each"
@@ -70,6 +70,7 @@ class GroupTotals(NamedTuple):
     records: float = 0
     merges: float = 0
     pairs: float = 0
+    links: float = 0  # the accepted pairs
 
     @property
     def rate(self) -> float:
@@ -90,7 +91,7 @@ class LossTotals:
     """All that `rank_causes` needs to know of a stretch of a log, or of a whole run."""
 
     overall: GroupTotals
-    mean_score: float | None = None
+    has_scores: bool = False
     groups: Mapping[tuple[str, str], GroupTotals] = field(default_factory=dict)  # by kind and name
     fields: Mapping[str, FieldTotals] = field(default_factory=dict)
 
@@ -113,7 +114,7 @@ def _groups(before: LossTotals, after: LossTotals) -> Sized:
         earlier_rest = before.overall.records - (0 if kind == "rule" else was.records)
         rest_expected = rest_records * (before.overall.merges - was.merges) / earlier_rest if earlier_rest else 0
         rest_held = min(1.0, rest_merges / rest_expected) if rest_expected >= LEAST_EXPECTED else None
-        alone = rest_held is not None and _fell(now.merges, expected * rest_held)
+        alone = rest_held is not None and rest_held > FALL and _fell(now.merges, expected * rest_held)
         if kind == "rule":
             share = was.pairs / before.overall.pairs if was.pairs else 0
             stopped = _fell(now.pairs, share * after.overall.pairs, COLLAPSE)
@@ -130,13 +131,16 @@ def _groups(before: LossTotals, after: LossTotals) -> Sized:
                 yield expected - now.merges, LossCause(kind, name, earlier, now.rate, "new")
 
 
-def field_causes(before: Mapping[str, FieldTotals], after: Mapping[str, FieldTotals]) -> Sized:
-    """Yield the fields that agree less than they did, unless all do, as they would among strangers."""
+def field_causes(before: Mapping[str, FieldTotals], after: Mapping[str, FieldTotals], dilution: float = 1) -> Sized:
+    """Yield the fields that agree less than they did, unless all do, as they would among strangers.
+
+    `dilution` is the factor by which each record's candidates have grown. More of them agree less, and that is no loss.
+    """
     found, telling = [], 0
     for name, now in after.items():
         if not now.compared or not (was := before.get(name)) or not was.compared:
             continue
-        expected = now.compared * was.agreed / was.compared
+        expected = now.compared * was.agreed / was.compared / max(1, dilution)
         telling += expected >= LEAST_EXPECTED
         emptied = now.empty / now.compared - was.empty / was.compared > COLLAPSE
         if _fell(now.agreed, expected):
@@ -148,7 +152,7 @@ def field_causes(before: Mapping[str, FieldTotals], after: Mapping[str, FieldTot
 
 
 def _general(before: LossTotals, after: LossTotals) -> Sized:
-    """Yield fewer candidates and lower scores, each with the share that it took of the merges."""
+    """Yield fewer candidates and lower scores, each with the share that it took of the links."""
     was, now = before.overall, after.overall
     if not was.pairs or not was.merges:
         return
@@ -156,17 +160,17 @@ def _general(before: LossTotals, after: LossTotals) -> Sized:
     kept = candidates[1] / candidates[0]
     if kept < 0.85:
         yield 1 - kept, LossCause("candidates", None, *candidates)
-    if before.mean_score is not None and after.mean_score is not None and after.mean_score < before.mean_score:
-        held = now.rate / was.rate / min(1.0, kept)
-        if held < 0.85:
-            yield 1 - held, LossCause("scores", None, before.mean_score, after.mean_score)
+    if after.has_scores and was.links and (held := now.links / now.pairs * was.pairs / was.links) < 0.85:
+        yield 1 - held, LossCause("scores", None, was.links / was.pairs, now.links / now.pairs)
 
 
 def rank_causes(before: LossTotals, after: LossTotals) -> tuple[LossCause, ...]:
     """Return the likely causes of a loss of matches, best first. `after.groups` must list the groups that vanished."""
     if not before.overall.records or not after.overall.records:
         return ()
-    found = [*_groups(before, after), *field_causes(before.fields, after.fields), *_general(before, after)]
+    was, now = before.overall, after.overall
+    dilution = now.pairs / now.records * was.records / was.pairs if was.pairs else 1
+    found = [*_groups(before, after), *field_causes(before.fields, after.fields, dilution), *_general(before, after)]
     return best_first(cause for _, cause in sorted(found, key=lambda each: (-each[0], each[1].kind, each[1].name)))
 
 

@@ -5,12 +5,15 @@ The decisions on one record are correlated, so ADWIN on raw scores would raise f
 the scores.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from er_monitor.core.compiled.match_rate_cusum import UNGROUPED, Observations
 from er_monitor.core.detector.adwin import adwin_class
 from er_monitor.core.detector.alerts import SCORE_DRIFT, Alert, AlertStore
+from er_monitor.core.detector.drift_wording import ScoreFigures, describe_settling, describe_shift
 from er_monitor.json_conversion import Json
 from er_monitor.model import Array
 
@@ -74,6 +77,13 @@ class _ReferencePeriod:
                 return index, name
         return None
 
+    def blocks_since_shift(self, name: str) -> int:
+        """Estimate how many of the latest blocks lie after the shift: the split at which a signal differs most."""
+        latest_first = np.array(self._signals)[::-1, SIGNALS.index(name)]
+        counts = np.arange(1, len(latest_first))
+        excess = np.cumsum(latest_first - latest_first.mean())[:-1]
+        return int(counts[np.argmax(excess**2 / (counts * counts[::-1]))])
+
     def _start(self, signals: Signals) -> str | None:
         self._detectors: list[Any] = [adwin_class()(delta=FALSE_ALARM_RATE, clock=4) for _ in SIGNALS]
         self._signals: Signals = []
@@ -104,54 +114,96 @@ class Drift:
     def __init__(self, ledger: AlertStore) -> None:
         self._ledger = ledger
         self._reference: _ReferencePeriod | None = None
-        self._alert: Alert | None = None
-        self._waiting = np.zeros(0)
+        self._alert_id: str | None = None
+        self._usual: ScoreFigures | None = None  # of the reference period
+        self._before_shift: ScoreFigures | None = None  # the same, when the alert opened
+        # The latest scores, and the rows of each one's rule and segment. Those from `_used` on are in no block yet.
+        self._scores, self._groups = np.zeros(0), np.zeros((2, 0), np.uint8)
+        self._used = 0
 
     @property
     def scores_wanted(self) -> int:
         """How many more scores complete the current block. Only the last of them can change an alert."""
-        return BLOCK - len(self._waiting) % BLOCK
+        return BLOCK - len(self._scores) % BLOCK
 
-    def add(self, scores: Array, positions: Array) -> None:
-        """Add the scores of some decisions (float64), with the position of each (int64)."""
-        used, earlier = 0, len(self._waiting)
-        scores = np.concatenate([self._waiting, scores])
+    def add(self, events: Observations, chosen: Array, start: int, names: Sequence[tuple[str, str]]) -> None:
+        """Add the scores of some decisions.
+
+        Args:
+            events: Events that follow position `start`.
+            chosen: The indexes of those whose scores to add.
+            start: The engine's position before the events.
+            names: The kind and the name of each row that `events.rule` and `events.segment` refer to.
+        """
+        used, earlier = self._used, len(self._scores)
+        scores = np.concatenate([self._scores, events.score[chosen]])
+        groups = np.full((2, len(scores)), UNGROUPED, np.uint8)
+        groups[:, :earlier] = self._groups
+        for row, codes in zip(groups, (events.rule, events.segment), strict=True):
+            if len(codes):
+                row[earlier:] = codes[chosen]
+
+        def latest(blocks: int) -> ScoreFigures:
+            rows = slice(used - min(blocks, REFERENCE_BLOCKS) * BLOCK, used)
+            return ScoreFigures.of(scores[rows], groups[:, rows], names)
+
         while (whole := (len(scores) - used) // BLOCK) >= (1 if self._reference else REFERENCE_BLOCKS):
             blocks = scores[used : used + whole * BLOCK].reshape(whole, BLOCK)
             if not self._reference:
                 self._reference = _ReferencePeriod.of(blocks[:REFERENCE_BLOCKS])
                 used += REFERENCE_BLOCKS * BLOCK
+                self._usual = latest(REFERENCE_BLOCKS)
                 continue
-            if self._alert:
+            if self._alert_id:
                 blocks = blocks[: SETTLED_BLOCKS - self._reference.blocks_watched]
             shift = self._reference.first_shift(blocks)
             used += BLOCK * (shift[0] + 1 if shift else len(blocks))
-            position = int(positions[used - earlier - 1])
+            position = start + int(chosen[used - earlier - 1]) + 1
             if shift:
+                self._open(position, latest(min(self._reference.blocks_since_shift(shift[1]), used // BLOCK)))
                 self._reference = None
-                self._open(position, shift[1])
-            elif self._alert and self._reference.blocks_watched == SETTLED_BLOCKS:
-                self.resolve(position)
-        self._waiting = scores[used:].copy()
+            elif self._alert_id and self._reference.blocks_watched == SETTLED_BLOCKS:
+                self.resolve(
+                    position, describe_settling(self._before_shift, latest(min(REFERENCE_BLOCKS, used // BLOCK)))
+                )
+        self._used = min(used, REFERENCE_BLOCKS * BLOCK)
+        self._scores, self._groups = scores[used - self._used :].copy(), groups[:, used - self._used :].copy()
 
-    def resolve(self, position: int) -> None:
-        """End the alert, if one is open."""
-        if self._alert:
-            self._ledger.write(position, "resolved", self._ledger.alerts[self._alert.id], resolved_at=position)
-            self._alert = None
+    def resolve(self, position: int, reason: str = "drift is no longer checked") -> None:
+        """End the alert, if one is open, with this as its first reason."""
+        if self._alert_id:
+            alert = self._ledger.alerts[self._alert_id]
+            self._ledger.write(position, "resolved", alert, resolved_at=position, reasons=(reason, *alert.reasons))
+            self._alert_id = None
 
     def to_json(self) -> Json:
         """Return the detector's state, for a checkpoint."""
-        reference = self._reference and self._reference.to_json()
-        return {"reference": reference, "alert": self._alert and self._alert.id, "waiting": self._waiting.tolist()}
+        return {
+            "reference": self._reference and self._reference.to_json(),
+            "alert": self._alert_id,
+            "waiting": self._scores[self._used :].tolist(),
+            "used": self._scores[: self._used].tolist(),
+            "groups": self._groups.tolist(),
+            "usual": self._usual,
+            "before_shift": self._before_shift,
+        }
 
     def resume(self, saved: Json) -> None:
-        """Restore the state from `to_json`. The ledger must hold the alerts already."""
+        """Restore the state from `to_json`. Version 0.2.0 stored only the first three keys."""
         self._reference = saved["reference"] and _ReferencePeriod.from_json(saved["reference"])
-        self._alert, self._waiting = self._ledger.alerts.get(saved["alert"]), np.array(saved["waiting"], float)
+        self._alert_id = saved["alert"]
+        self._used = len(saved.get("used", ()))
+        self._scores = np.array([*saved.get("used", ()), *saved["waiting"]], float)
+        self._groups = np.array(saved.get("groups", np.full((2, len(self._scores)), UNGROUPED)), np.uint8)
+        self._usual, self._before_shift = (
+            ScoreFigures(*saved[key]) if saved.get(key) else None for key in ("usual", "before_shift")
+        )
+        if self._reference and not self._usual:  # its quantiles stand in for the reference's scores
+            edges = np.array(saved["reference"]["edges"])
+            self._usual = ScoreFigures.of(edges, np.zeros((0, len(edges)), np.uint8), ())
 
-    def _open(self, position: int, signal: str) -> None:
-        if not self._alert:
-            reason = f"the {signal} of the scores has shifted, in means of {BLOCK} decisions"
-            alert = Alert(self._ledger.new_id("drift", position), SCORE_DRIFT, position, (reason,))
-            self._alert = self._ledger.write(position, "opened", alert)
+    def _open(self, position: int, now: ScoreFigures) -> None:
+        if not self._alert_id and self._usual:
+            self._alert_id, self._before_shift = self._ledger.new_id("drift", position), self._usual
+            alert = Alert(self._alert_id, SCORE_DRIFT, position, describe_shift(self._usual, now))
+            self._ledger.write(position, "opened", alert)

@@ -239,6 +239,15 @@ class RecordFields:
         yield from self._scan_table(find, ReservoirSample(0))
         yield self._scan_carried(find)
 
+    @property
+    def has_table(self) -> bool:
+        """Whether --records was given."""
+        return bool(self._table)
+
+    def table_numbers(self, find: IdFinder) -> Iterator[Array]:
+        """Yield what `find` gives for each row of the table, in pieces and in order."""
+        return (piece.numbers(find) for piece in (self._table.pieces() if self._table else ()))
+
     def _scan_table(self, find: IdFinder, others: ReservoirSample) -> Iterator[tuple[Array, pa.Table]]:
         for piece in self._table.pieces() if self._table else ():
             numbers = piece.numbers(find)

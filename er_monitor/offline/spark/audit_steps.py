@@ -14,10 +14,11 @@ from er_monitor.analysis.overview.derived_notices import GoldCoverage
 from er_monitor.analysis.overview.status import Overview
 from er_monitor.analysis.overview.summary import Summary, SummaryInputs
 from er_monitor.analysis.overview.verdict import VerdictContext
+from er_monitor.core.detector.match_rate import MatchRate
 from er_monitor.core.engine import Engine
-from er_monitor.core.snapshot import Snapshot
+from er_monitor.core.snapshot import Snapshot, ratio
 from er_monitor.inputs.read_context import ReadContext
-from er_monitor.model import DECISION, Gold, PairGold
+from er_monitor.model import ASSIGNMENT, DECISION, DELETE, Gold, PairGold
 from er_monitor.notices import NoticeCode, Notices
 from er_monitor.offline.spark.black_holes import DetectorResults, clusters_of
 from er_monitor.offline.spark.clustering import Clustering, cluster_sums
@@ -88,6 +89,10 @@ def run_audit(job: SparkJob, sources: Sequence[Any], options: Options) -> SparkA
     detected = DetectorResults.of(job, sums, settings, clusters_of(clustering, options.acknowledge))
     correctness = truth.judge_decisions(events, standing.pairs) if truth else DecisionTally()
     now = replace(_snapshot(settings, stats, detected, correctness), suspects=ranked_suspects(sums, detected))
+    # The clusters show how many merges there were only if none was undone. An unordered log cannot undo any.
+    keeps_links = not stats["ordered"] or standing.links == stats["accepted"] + stats[ASSIGNMENT]
+    if keeps_links and not stats[DELETE]:
+        now = replace(now, match_rate=MatchRate(ratio(now.records - now.clusters, now.records)))
     measured = GoldMetrics(SummaryInputs(now, None, None, None, GoldCoverage(), None), 0)
     if truth:
         measured = truth.measure(now, sums)
@@ -143,7 +148,8 @@ def _notice_limits(notices: Notices, detected: DetectorResults) -> None:
     notices.add(
         NoticeCode.NO_HISTORY,
         "Spark judges the clusters as they stand at the end. When an alert opened and the rolling AUC are null, "
-        "and resolved alerts, score drift and the causes among the records' fields were not looked for",
+        "as is the recent match rate. Resolved alerts, lost matches, score drift and the causes among the "
+        "records' fields were not looked for",
     )
     if marginal := detected.marginal:
         notices.add(
