@@ -1,6 +1,7 @@
 """The dashboards, the rules and the compose file; and all of them at work with real servers."""
 
 import json
+import re
 import subprocess
 from contextlib import ExitStack
 
@@ -24,6 +25,14 @@ SERVICES = load("docker/compose.yml")["services"]
 def test_the_committed_dashboard_is_current_and_every_panel_is_explained():
     assert generate.PATH.read_text() == generate.generate()
     assert all(panel["description"] and panel["fieldConfig"]["defaults"]["unit"] for panel in PANELS)
+
+
+def test_panels_and_rules_name_only_metrics_that_are_exported():
+    source = (ROOT / "er_monitor/outputs/prometheus_metrics.py").read_text()
+    expressions = [*(rule["expr"] for rule in RULES), *(each["expr"] for panel in PANELS for each in panel["targets"])]
+    named = {name.removesuffix("_bucket") for name in re.findall(r"\ber_\w+", " ".join(expressions))}
+    assert "er_run_passed" in named
+    assert named <= set(re.findall(r'"(er_\w+)"', source))
 
 
 def test_the_heatmaps_exponent_is_in_a_mode_that_uses_it():
@@ -118,7 +127,8 @@ def test_a_black_hole_pages_and_resolves_through_the_whole_stack(apache_kafka, w
         now = ask("query", query="time()")["result"][0]
         for target in (target for panel in PANELS for target in panel["targets"]):
             expression = target["expr"].replace("$job", "er-monitor").replace("$__rate_interval", "20s")
-            assert ask("query_range", query=expression, start=now - 120, end=now, step=1)["result"], expression
+            found = ask("query_range", query=expression, start=now - 120, end=now, step=1)["result"]
+            assert bool(found) != ("er_run_" in expression or "er_below_minimum" in expression), expression
 
 
 def test_a_backfilled_replay_can_be_queried(cli, tmp_path):
