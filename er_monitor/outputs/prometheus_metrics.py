@@ -80,6 +80,8 @@ def snapshot_metrics(snapshot: Snapshot, rolling_auc: float | None, extra: Accur
     yield _metric("er_alert_storm", "1 while so many clusters are suspect that some get no alert.", snapshot.storm)
     yield _metric("er_unlisted_suspects", "The suspect clusters that get no alert.", snapshot.unlisted_suspects)
     yield from _alert_metrics(snapshot)
+    rates = {window: getattr(snapshot.match_rate, window) for window in ("overall", "recent", "expected")}
+    yield _metric("er_match_rate", "Merges per new record.", rates, "window")
     if snapshot.gold:
         yield from _gold_metrics(snapshot.gold, snapshot.records)
     found = (extra or {}) | (snapshot.gold.observed if snapshot.gold else {})

@@ -1,8 +1,10 @@
 """Every kind of alert in every view: the verdict, the terminal, the pages, notifications and the metrics."""
 
+import random
 from dataclasses import replace
 
 import pytest
+from playwright.sync_api import expect
 
 from er_monitor.analysis.overview.summary import summarise
 from er_monitor.analysis.overview.verdict import VerdictContext
@@ -12,7 +14,7 @@ from er_monitor.live.notify.message import Wording
 from er_monitor.live.notify.pending_changes import Delivered, PendingChanges
 from er_monitor.outputs.pages import summary_page
 from er_monitor.outputs.prometheus_metrics import snapshot_metrics, verdict_metrics
-from tests.helpers import chain, links, monitor_of
+from tests.helpers import chain, clique, fetch, links, monitor_of, write_lines
 
 OTHER_KINDS = sorted(KINDS.keys() - {BLACK_HOLE})
 
@@ -30,6 +32,16 @@ def samples(summary):
 def message(summary, before=None):
     changes = PendingChanges.of(summary, before or Delivered(0, {}, False))
     return Wording("http://monitor", with_ids=False).message(changes, {}, 2000), changes.delivered()
+
+
+def arrivals(first, count, matching=True):
+    """New records, each compared with an earlier one of its entity. Two in three match while the matcher works."""
+    rng = random.Random(first)
+    return [
+        {"left": f"n{n}", "right": f"n{n - 1}", "match": matching and n % 3 > 0 and rng.random() < 0.95}
+        | {"time": 1772359200 + 60 * n}
+        for n in range(first + 1, first + count + 1)
+    ]
 
 
 @pytest.mark.parametrize("kind", OTHER_KINDS)
@@ -69,3 +81,39 @@ def test_a_storm_of_black_holes_does_not_hide_or_delay_another_alert():
     assert not PendingChanges.of(summary, delivered).can_wait
     sent, _ = message(summary)
     assert "storm" in sent.title and "matches are being lost" in sent.title and "a rule stopped" in sent.body
+
+
+def test_ok_says_what_was_checked_and_what_was_not():
+    young = summary_with(events=clique(12))
+    assert summary_page.headline(young) == "OK: no cluster stands out."
+    text = " ".join(summary_page.sentences(young))
+    assert "Lost matches were not checked" in text and "questions --about suspects" in text
+
+    mature = summary_with(events=arrivals(0, 3000))
+    assert summary_page.headline(mature) == "OK: no cluster stands out; the match rate is holding."
+    assert "not checked" not in " ".join(summary_page.sentences(mature))
+
+    labelled = summary_with(events=clique(12), gold={f"r{n}": "one" for n in range(12)}, max_ed=2)
+    assert summary_page.headline(labelled) == "OK: no black hole found; your limits on accuracy are met."
+    assert "unchecked" not in " ".join(summary_page.sentences(labelled))
+
+
+def test_lost_matches_are_shown_accepted_and_reopened_on_the_live_page(watch, visit, tmp_path):
+    watcher = watch(write_lines(tmp_path / "log.jsonl", arrivals(0, 3000) + arrivals(3000, 800, matching=False)))
+    watcher.wait_for('er_alerts{kind="lost_matches"}', 1)
+    watcher.wait_for("er_events_total", 3800)
+    rates = {window: watcher.metrics()[f'er_match_rate{{window="{window}"}}'] for window in ("recent", "expected")}
+    assert rates["recent"] < rates["expected"] / 2
+    page = visit(watcher.url, 375)
+    expect(page.locator("h1")).to_have_text("Alert: matches are being lost.")
+    expect(page.get_by_role("img", name="Match rate").locator(".trace")).to_have_count(2)
+    page.locator(".acknowledge summary").click()
+    expect(page.locator(".warning")).to_contain_text("a restart will forget")
+    page.evaluate("refresh()")
+    assert min(each.bounding_box()["height"] for each in page.locator("a, button, summary, input").all()) >= 44
+    page.get_by_role("button", name="Yes, accept the new rate").dblclick()
+    expect(page.locator("h1")).to_contain_text("OK", timeout=30_000)
+    listed = fetch(f"{watcher.url}/alerts?state=acknowledged&text=lost+matches")[1]
+    assert "acknowledged" in listed.partition("<tbody>")[2]
+    page.get_by_role("button", name="Undo").click()
+    expect(page.locator("h1")).to_have_text("Alert: matches are being lost.", timeout=30_000)

@@ -95,7 +95,7 @@ def _check_measure(measure: str, figure: Figure | None, minimum: float) -> Limit
 
 def _check_match_rate(summary: Summary, minimum: float) -> LimitCheck | str:
     """Check the lower of the overall and the recent rate: a long healthy past would hide a fall in the first."""
-    rates = {"over the whole log": 1 - summary.clusters / summary.records if summary.records else None}
+    rates = {"over the whole log": summary.match_rate.overall, "among the latest records": summary.match_rate.recent}
     known = [(rate, stretch) for stretch, rate in rates.items() if rate is not None]
     if not known:
         return f"nothing measures --min match_rate={minimum:g}, as there are no records"

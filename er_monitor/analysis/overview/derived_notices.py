@@ -33,6 +33,12 @@ def snapshot_notices(snapshot: Snapshot) -> Iterator[Notice]:
     if snapshot.invalid:
         events = "1 invalid event was" if snapshot.invalid == 1 else f"{snapshot.invalid:,} invalid events were"
         yield Notice(NoticeCode.INVALID_EVENTS, f"{events} skipped, so the clusters may differ from the pipeline's")
+    if snapshot.no_matches:
+        yield Notice(
+            NoticeCode.NO_MATCHES,
+            f"none of the {snapshot.records:,} records has matched another. Unless the data has no duplicates, check "
+            "that the matcher works, and that --threshold and the columns of scores and matches are right",
+        )
     if over_merging := snapshot.over_merging:
         yield Notice(
             NoticeCode.OVER_MERGED,

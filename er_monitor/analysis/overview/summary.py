@@ -76,7 +76,8 @@ class Summary(Snapshot):
     @property
     def causes_pending(self) -> bool:
         """Whether `causes` is about other black holes than those that fire now, as on a live page it can be."""
-        return self.causes.black_holes not in (0, len(self.black_holes))
+        studied = self.causes.studied
+        return studied is not None and studied != {hole.id for hole in self.black_holes}
 
     @property
     def gold_counts(self) -> dict[str, int] | None:
@@ -87,6 +88,8 @@ class Summary(Snapshot):
     @property
     def ranked_suspects(self) -> tuple[Suspect, ...]:
         """The likeliest black holes: in the order that fields give where links say too little, else as `suspects`."""
+        if self.causes_pending:
+            return self.suspects
         current = {suspect.record: suspect for suspect in self.suspects}
         return tuple(current.get(each.record, each) for each in self.causes.suspects or self.suspects)
 
@@ -100,6 +103,7 @@ class Summary(Snapshot):
         counts = ("position", "decisions", "accepted", "invalid", "skipped", "records", "clusters", "largest_cluster")
         return {name: getattr(self, name) for name in (*outcome, *counts)} | {
             "uncompared": self.uncompared,
+            "match_rate": self.match_rate,
             "run": self.context.run,
             "gold": self.gold_counts,
             "pair_gold": self.pair_gold,

@@ -43,6 +43,8 @@ class TimelinePoint(NamedTuple):
             max(ed, default=None),
             snapshot.curves.rolling_auc,
             len(snapshot.black_holes),
+            snapshot.match_rate.recent,
+            snapshot.match_rate.expected,
         )
 
 

@@ -80,6 +80,8 @@ def reasons_for_unknown(snapshot: Snapshot, context: VerdictContext) -> Iterator
         yield "no event was read"
     elif snapshot.gold_unmet:
         yield "none of the gold's records is in the log"
+    if snapshot.no_matches:
+        yield "no record has matched any other"
     yield from context.unmeasured
 
 

@@ -9,6 +9,7 @@ from er_monitor.analysis.overview.cluster_lists import ListedCluster
 from er_monitor.analysis.overview.summary import Summary
 from er_monitor.analysis.overview.verdict import (
     ALERT,
+    OK,
     UNKNOWN,
     VerdictContext,
     decide_verdict,
@@ -71,10 +72,27 @@ def _black_hole_count(snapshot: Snapshot) -> str:
 
 def _checks_passed(snapshot: Snapshot, context: VerdictContext) -> Iterator[str]:
     yield "no black hole found" if snapshot.gold else "no cluster stands out"
+    if snapshot.match_rate.expected is not None:
+        yield "the match rate is holding"
     if context.run and context.run.baseline and context.run.latest.passed:
         yield "the latest run passed"
     if snapshot.settings.minimums or snapshot.settings.max_ed:
         yield "your limits on accuracy are met"
+
+
+def _checks_not_made(summary: Summary) -> Iterator[str]:
+    """Yield a sentence on each thing that a verdict of `ok` does not cover."""
+    unchecked = sum(not suspect.state and not suspect.alert for suspect in summary.suspects)
+    if unchecked and (not summary.gold or summary.sampled):
+        yield (
+            f"The top suspects are unchecked ({counted(unchecked, 'cluster')}), and a black hole can look like any "
+            "large cluster. `er-monitor questions --about suspects` draws a few yes/no questions that settle each."
+        )
+    if summary.match_rate.expected is None and not summary.context.run:
+        yield (
+            "Lost matches were not checked: that needs rows in the order of their arrival, and enough new records to "
+            "show the usual match rate. For a whole run, use `er-monitor diff` or `--min`."
+        )
 
 
 def _other_alert_sentences(summary: Summary) -> Iterator[str]:
@@ -127,6 +145,8 @@ def sentences(summary: Summary, opened: Mapping[str, float] | None = None) -> li
     lines += unlisted(summary)
     if resolved := sum(alert.status != "" and not alert.is_open and not alert.merged_into for alert in summary.alerts):
         lines.append(f"{counted(resolved, 'earlier black-hole alert')} resolved.")
+    if summary.verdict == OK:
+        lines += _checks_not_made(summary)
     lines.append(
         f"{counted(summary.position, 'event')} put {counted(summary.records, 'record')} into "
         f"{counted(summary.clusters, 'cluster')}; the largest holds {summary.largest_cluster:,}."

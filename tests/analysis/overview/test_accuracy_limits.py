@@ -9,6 +9,7 @@ from er_monitor import InputError, Monitor, audit
 from er_monitor.options import MEASURES
 from tests import reference
 from tests.helpers import (
+    chain,
     fetch,
     gold_table,
     links,
@@ -93,6 +94,13 @@ def test_an_estimate_breaks_a_minimum_only_with_its_whole_interval():
 
 def test_the_match_rate_needs_no_labels():
     assert [summary_of(HALF, min={"match_rate": each})["verdict"] for each in (0.5, 0.51)] == ["ok", "alert"]
+
+
+def test_a_hundred_records_with_no_match_are_no_all_clear():
+    assert summary_of(chain(99, score=0.1))["verdict"] == "ok"
+    summary = summary_of(chain(100, score=0.1))
+    assert (summary["verdict"], [each["code"] for each in summary["notices"]]) == ("unknown", ["no_matches"])
+    assert summary_of(chain(100, score=0.1) + links("r0-r1", score=0.9))["verdict"] == "ok"
 
 
 def test_an_acknowledgement_covers_only_the_fragmentation_that_was_seen():
