@@ -52,7 +52,7 @@ class DelimitedParser:
         names = [name.strip() for name in layout.header if name.strip()]
         spellings = (str, str.lower, str.upper, str.title, "\ufeff".__add__)
         self._headings = as_bytes([spell(name) for name in names for spell in spellings])
-        self._other_header = ""  # where a header with other columns stood, if the rows are now under that one
+        self.other_header = ""  # where a header with other columns stood, if the rows are now under that one
         self._width = len(layout.header) - len(layout.constants)
         named = [at for at in range(self._width) if layout.header[at].strip()]
         self._named_width = max(named + columns_needed(layout), default=-1) + 1
@@ -69,9 +69,9 @@ class DelimitedParser:
 
     def parse(self, text: bytes, origin: Callable[[int], str]) -> Chunk:
         """Parse whole rows. `origin` describes a line of the text, counted from 0."""
-        reparse = partial(self._parse_by_line, text, origin, self._other_header)
+        reparse = partial(self._parse_by_line, text, origin, self.other_header)
         simple = text == self._last_simple or self._quoting.is_simple(text)
-        if self._other_header or not (simple or self._is_regular(text)):
+        if self.other_header or not (simple or self._is_regular(text)):
             return reparse()
         names = [str(at) for at in columns_needed(self.layout, with_watched=True)]
         try:
@@ -178,7 +178,7 @@ class DelimitedParser:
                 continue
             row = raw.decode(errors="surrogateescape")
             if header := self._header_in(row):
-                self._other_header = other_header = "" if header == self._header else origin(number)
+                self.other_header = other_header = "" if header == self._header else origin(number)
                 continue
             if other_header:
                 cause = (

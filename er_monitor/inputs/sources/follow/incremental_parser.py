@@ -5,6 +5,7 @@ from dataclasses import replace
 from er_monitor.inputs.chunk import Chunk
 from er_monitor.inputs.data_warnings import ReadHistory
 from er_monitor.inputs.event_validation import to_batch
+from er_monitor.inputs.formats.delimited import DelimitedParser
 from er_monitor.inputs.formats.json_lines import JsonLinesParser
 from er_monitor.inputs.formats.text_parser import TextParser
 from er_monitor.inputs.known_layouts import LOGS
@@ -57,6 +58,11 @@ class IncrementalParser:
         return self._parser.header
 
     @property
+    def other_header(self) -> str:
+        """Where a header with other columns stood, if the rows are now under that one, and so are invalid."""
+        return self._parser.format.other_header if isinstance(self._parser.format, DelimitedParser) else ""
+
+    @property
     def has_format(self) -> bool:
         """Whether the format and columns have been determined."""
         return self._parser.format is not None
@@ -96,8 +102,10 @@ class IncrementalParser:
         self._parser.skip_to(consumed, line)
         self._fed = consumed
 
-    def start_at(self, offset: int, line: int) -> None:
-        """Empty the buffer, and count the text that follows from this byte offset and line."""
+    def start_at(self, offset: int, line: int, other_header: str = "") -> None:
+        """Empty the buffer, and continue from this byte offset and line, with the `other_header` that held there."""
+        if isinstance(self._parser.format, DelimitedParser):
+            self._parser.format.other_header = other_header
         self._parser.skip_to(offset, line)
         self._buffer = b""
         self._start = self._fed = offset

@@ -39,6 +39,7 @@ class FilePosition:
             the file has no rows.
         has_rows: Whether a row has been read.
         header: The header that the file is read under, if it has none of its own.
+        other_header: Where a header with other columns stood, if the rows at `offset` are under that one.
         done: Whether the file was rotated and has been read to its end.
         cut: Whether an incomplete line at `offset` has been reported.
         passed: Whether the file is ignored.
@@ -53,6 +54,7 @@ class FilePosition:
     opening: tuple[int, int] | None = None
     has_rows: bool = False
     header: str = ""
+    other_header: str = ""
     done: bool = False
     cut: bool = False
     passed: bool = False

@@ -147,7 +147,7 @@ class Tail:
         position, parser = self.position, self._log.new_parser()
         start = file.read(0, min(position.offset, rotated_files.READ_BYTES + HEAD_BYTES)).lstrip(b"\0")
         parser.learn_format(position.header.encode(errors="surrogateescape") + start)
-        parser.start_at(position.offset, position.line)
+        parser.start_at(position.offset, position.line, position.other_header)
         self._first, self._last = ends_of(file, position.offset)
         self.file = file
         self._parser = parser
@@ -271,6 +271,7 @@ class Tail:
             line=self._parser.line,
             checksum=zlib.crc32(taken, position.checksum),
             ends=zlib.crc32(self._first + self._last),
+            other_header=self._parser.other_header,
             cut=False,
         )
 

@@ -423,3 +423,12 @@ def test_standard_input_gets_past_an_unclosed_quote_and_is_down_at_its_end(watch
         assert watcher.summary_at(9)["invalid"] == audit(log, on_invalid="skip").invalid == 1
     wait_for(lambda: "standard input has ended" in watcher.log)
     watcher.wait_for("er_source_up", 0)
+
+
+def test_rows_under_a_second_header_stay_invalid_after_a_restart(log, monkeypatch):
+    monkeypatch.setattr(rotated_files, "READ_BYTES", 4096)  # a restart reads again only the file's first block
+    append(log, rows(5, 1000) + b"left,score,right\n")
+    follower = Follower(log).drain().restart()
+    append(log, b"x,0.9,7\n" + HEADER + rows(1000, 1001))
+    assert follower.drain().numbers == list(range(1001))
+    assert len(follower.stop().all.invalid) == 1
