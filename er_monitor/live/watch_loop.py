@@ -132,7 +132,7 @@ class Watch(LiveMonitor):
             self._load_inputs()
             side_inputs = self._side_inputs
             self._start("the analysis", partial(self.state.run_analysis, side_inputs.check, self._completed))
-            self._start("the check of the records", partial(run_loss_checks, self.committer, self.records, self.stop))
+            self._start("the check of the records", partial(run_loss_checks, self.committer, self.records))
             for sender in self._senders:
                 work = partial(sender.run, lambda: self.state.snapshot, lambda: self.health().lag)
                 self._start(sender.destination.name, work)
