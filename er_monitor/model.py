@@ -221,6 +221,21 @@ class FieldAgreement:
     after: tuple[int, ...]
 
 
+@dataclass(frozen=True)
+class RunOutcome:
+    """How the latest run of `watch --runs` compares with its baseline. It names no record and no field value.
+
+    Attributes:
+        run: The run's number.
+        reasons: Why it is a regression, as clauses for a reader. There is none if it passed.
+        causes: The kind, name, and figures before and after of each cause of lost merges.
+    """
+
+    run: int
+    reasons: tuple[str, ...] = ()
+    causes: tuple[tuple[str, str | None, float | None, float], ...] = ()
+
+
 # Anything that changes the engine. A journal is a sequence of entries.
 Entry = (
     Batch
@@ -234,4 +249,5 @@ Entry = (
     | KeptApart
     | RecordCoverage
     | FieldAgreement
+    | RunOutcome
 )

@@ -18,6 +18,7 @@ from er_monitor.core.detector.cluster_checks import ClusterChecks
 from er_monitor.core.detector.limit_alerts import apply_limit_check
 from er_monitor.core.detector.lost_matches import LostMatchDetector
 from er_monitor.core.detector.over_merging import large_clusters, over_merging, unlisted_suspects
+from er_monitor.core.detector.regression import apply_run_outcome
 from er_monitor.core.detector.score_drift import Drift
 from er_monitor.core.detector.suspects import rank_suspects
 from er_monitor.core.gold_judge import EntityJudge, PairJudge, pair_keys
@@ -42,6 +43,7 @@ from er_monitor.model import (
     PairGold,
     RecordCoverage,
     SuspectAnswers,
+    RunOutcome,
 )
 from er_monitor.options import Settings
 
@@ -159,6 +161,8 @@ class Engine:
                 self._acknowledge(self.check(entry) if entry.alert else entry)
         elif isinstance(entry, LimitCheck):
             apply_limit_check(self.ledger, self.position, entry)
+        elif isinstance(entry, RunOutcome):
+            apply_run_outcome(self.ledger, self.position, entry)
         elif isinstance(entry, FieldDigests):
             self._evaluate_rules(self.graph.set_values(entry))
         elif isinstance(entry, RecordCoverage):

@@ -13,7 +13,7 @@ from er_monitor.core.detector.tracked_alert import TrackedAlert
 from er_monitor.core.engine import Engine
 from er_monitor.core.segment_scores import SegmentScores
 from er_monitor.core.view import View
-from er_monitor.model import RECORD, Array
+from er_monitor.model import RECORD, Array, Entry
 
 # An acknowledgement passes to a cluster only if this share of it was in the cluster that the person saw.
 ACKNOWLEDGED_SHARE = 2 / 3
@@ -42,9 +42,15 @@ def start_next_run(previous: Engine, segments: SegmentScores | None) -> Engine:
 
 
 def copy_labels(source: Engine, engine: Engine) -> None:
-    """Give an engine the gold of another, and what people's answers show, unless it has them already."""
-    for wanted, held in ((source.gold, engine.gold), (source.findings, engine.findings)):
-        if wanted and wanted is not held:
+    """Give an engine the gold, the answers and the kept-apart pairs of another, unless it has them already."""
+    if source.gold and source.gold is not engine.gold:
+        engine.apply(source.gold)
+
+    def rulings(of: Engine) -> tuple[Entry, ...]:
+        return of.findings, of.checks.sheets, of.checks.page, of.kept_apart
+
+    for wanted, held in zip(rulings(source), rulings(engine), strict=True):
+        if wanted != held:
             engine.apply(wanted)
 
 

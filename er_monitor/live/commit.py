@@ -7,7 +7,8 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from threading import Event
 
-from er_monitor.core.detector.alerts import AlertChange
+from er_monitor.core.checkpoint import save
+from er_monitor.core.detector.alerts import RESOLVED_KEPT, AlertChange
 from er_monitor.core.engine import Engine
 from er_monitor.errors import InputError, StateError
 from er_monitor.inputs.records.field_lookup import RecordFields
@@ -19,9 +20,11 @@ from er_monitor.live.shared_state import SharedState
 from er_monitor.model import Acknowledgement, Batch, Entry
 from er_monitor.notices import LogThrottle, log
 from er_monitor.options import Settings
+from er_monitor.store.checkpoints import SavedEngine
 from er_monitor.store.database import WriteFailed
 from er_monitor.store.journal_notes import Notes
 from er_monitor.store.post_receipts import RECEIPTS_KEPT, Receipt
+from er_monitor.store.run_store import RunStore
 from er_monitor.store.state_folder import StateFolder
 
 # Makes the notes to store with an entry from the current ones. It must have no side effect.
@@ -40,6 +43,7 @@ class Committer:
     Attributes:
         state: The engine, and what has been published of it.
         notes: The notes as of the last entry.
+        runs: The files of the runs that `watch --runs` keeps.
         receipts: The receipts of the latest posts, by key, oldest first.
     """
 
@@ -48,6 +52,7 @@ class Committer:
     ) -> None:
         self.settings = settings
         self.folder = folder
+        self.runs = RunStore(folder.path if folder else None)
         self.state = SharedState(Engine(settings, live_segments(settings)))
         self.notes = folder.stored.notes if folder else Notes()
         self.state.opened_times = self.notes.opened_times
@@ -122,6 +127,35 @@ class Committer:
             except BaseException as error:
                 self._failure = error
                 raise
+
+    def replace_engine(self, engine: Engine, changes: list[AlertChange], update: NotesUpdate) -> None:
+        """Journal another engine in place of all history, and then put it in force. The next commit publishes it.
+
+        Args:
+            engine: The engine of a whole run, whose position is not before the current one.
+            changes: What the replacement does to the alerts.
+            update: Gives the notes to store in the same transaction.
+
+        Raises:
+            WriteFailed: The disk has no room. Nothing has changed.
+        """
+        with self.exclusive():
+            self.check_folder()
+            opened = {change.alert.id: time.time() for change in changes if change.what == "opened"}
+            times = dict([*self.state.opened_times.items(), *opened.items()][-2 * RESOLVED_KEPT :])
+            notes = replace(update(self.notes), opened_times=times)
+            if self.folder:
+                journal = self.folder.journal
+                info = journal.write_checkpoint(SavedEngine(save(engine), []), journal.seal(), engine.snapshot())
+                self.folder.alerts.catch_up(changes)  # an attempt that crashed may have written them
+                journal.rebase(info, notes=notes)
+            self.notes = notes
+            self.state.opened_times = times
+            self.state.swap(engine)
+            self._alert_lines.log(changes)
+            if self.folder:
+                with suppress(WriteFailed):  # the next replacement deletes these rows
+                    self.folder.journal.delete_unused()
 
     def _checked(self, entry: Entry) -> Entry:
         """Return the entry in the form to journal, or raise if the engine would not take it."""

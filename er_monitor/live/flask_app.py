@@ -16,6 +16,7 @@ from er_monitor.live.maintenance.erasure import checked_ids
 from er_monitor.live.page_routes import QUICK_ROUTES, add_pages
 from er_monitor.live.response_cache import CoalescedResult
 from er_monitor.live.route_interface import LiveMonitor
+from er_monitor.live.runs.diff_route import add_diff_page
 from er_monitor.live.waitress_server import THREADS
 from er_monitor.model import Acknowledgement
 from er_monitor.outputs.prometheus_metrics import live_metrics
@@ -86,6 +87,7 @@ def create_app(monitor: LiveMonitor, access: Access) -> Flask:
         return Response(summaries.get(), mimetype="application/json")
 
     add_pages(app, monitor)
+    add_diff_page(app, monitor)
     app.register_blueprint(cluster_routes(monitor))
 
     @app.post("/api/acknowledge")

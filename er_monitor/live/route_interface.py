@@ -11,6 +11,7 @@ from er_monitor.live.maintenance.erasure import ForgetResult
 from er_monitor.live.shared_state import SharedState
 from er_monitor.model import Batch, Entry
 from er_monitor.options import Settings
+from er_monitor.store.run_store import RunStore
 
 POSTS = "http"  # the name of the source that posts count under. Posts are taken whether or not it is given
 
@@ -31,12 +32,14 @@ class LiveMonitor(Protocol):
     Attributes:
         board: The published snapshot and analysis, and locked reads of the engine.
         records: Looks up the fields of records.
+        runs: The files of the runs that `watch --runs` keeps.
         settings: The settings of the engine.
         journalled: Whether there is a state folder.
     """
 
     state: SharedState
     records: RecordFields
+    runs: RunStore
     settings: Settings
     journalled: bool
 

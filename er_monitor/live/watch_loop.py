@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from threading import Event, Thread
 
 import numpy as np
 
+from er_monitor.analysis.comparison.gates import parse_gates
 from er_monitor.analysis.overview.status import MonitorHealth
 from er_monitor.analysis.overview.summary import Summary
 from er_monitor.core.engine import warm_up
@@ -31,6 +32,8 @@ from er_monitor.live.maintenance.erasure import ForgetResult, forget
 from er_monitor.live.maintenance.scheduler import MaintenanceScheduler
 from er_monitor.live.notify.configuration import create_senders, deliveries
 from er_monitor.live.route_interface import POSTS, LiveMonitor, PostResult
+from er_monitor.live.runs.run_folder import RunFolder, check_runs_options
+from er_monitor.live.runs.switching import RunSwitcher
 from er_monitor.live.side_inputs import SideInputs
 from er_monitor.live.stored_options import read_options, with_stored_options
 from er_monitor.model import DECISION, Batch, Entry
@@ -70,6 +73,7 @@ class Watch(LiveMonitor):
             raise UsageError("--keep and --keep-events bound the history in a state folder, so they need --state")
         named = [source for source in sources if isinstance(source, str) and source != POSTS]
         check_paths(named, [options.gold, options.records, options.initial], options.state)
+        options = options.with_values(row_order="none") if options.runs else options
         self.stop = Event()
         self.journalled = bool(options.state)
         self._posts = FollowedSource(POSTS, None, POSTS)
@@ -84,6 +88,8 @@ class Watch(LiveMonitor):
                 self._options, self.committer, self.records, self._record_notices, self._health.new_notices
             )
             self._senders = create_senders(options, self._health.new_notices)
+            check_runs_options(options, named, self.committer.notes, bool(folder and folder.stored.has_events))
+            self._run_folder = self._open_runs(named[0]) if options.runs else None
             self._sources = [each for source in sources if source != POSTS for each in self._open_source(source)]
             self._addresses = assign_keys(self._sources, self.committer.notes, self._health.new_notices())
             on_error.pop_all()
@@ -105,10 +111,18 @@ class Watch(LiveMonitor):
         self.committer = Committer(self.settings, folder, self.records, self._health)
         self.records.mark_seen(self.committer.notes.fields_met)
         self.state = self.committer.state
+        self.runs = self.committer.runs
+
+    def _open_runs(self, address: str) -> RunFolder:
+        switcher = RunSwitcher(self.committer, self.records, parse_gates(self._options.gate), self._retention)
+        read_context = partial(ReadContext.of_log, self._options, self.settings)
+        return RunFolder(address, self.committer, switcher, read_context, self._health.new_notices)
 
     def _open_source(self, source: str | Source) -> list[FollowedSource]:
         if isinstance(source, Source):
             return [FollowedSource(source.name, source)]
+        if self._run_folder:
+            return [FollowedSource(source, self._run_folder)]
         return [
             FollowedSource(name, open_live(name, self.read_context(), read_state, self._options.accept_data_loss))
             for name in each_source(source)
@@ -128,6 +142,8 @@ class Watch(LiveMonitor):
             if self.journalled:
                 self._scheduler = MaintenanceScheduler(self.committer, self._retention, self._health.new_notices())
                 ending.callback(self._scheduler.close)
+                if self._run_folder:
+                    self._run_folder.pause_maintenance = self._scheduler.paused
                 self._scheduler.serve_requests()  # those that a crash cut short
             self._load_inputs()
             side_inputs = self._side_inputs
@@ -162,6 +178,8 @@ class Watch(LiveMonitor):
         if options.initial is not None:
             source = finished_file("initial", options.initial, self.read_context().for_initial())
             self._follow(FollowedSource(source.name, source, source.name))
+        if self._run_folder:
+            self._retry_until_written(self._run_folder.finish_switch)
         self.records.check_limits()
         self._side_inputs.check()
         self.state.publish(ready=True)
@@ -288,7 +306,9 @@ class Watch(LiveMonitor):
         return ForgetResult.of(ids, forget(self.committer, ids))
 
     def summary(self, fresh: bool = True) -> Summary:
-        return self._completed(self.state.summary(), fresh)
+        # Between the two commits of a switch, the engine holds a run that has not been compared yet.
+        with self.committer.exclusive() if self._run_folder else nullcontext():
+            return self._completed(self.state.summary(), fresh)
 
     def _completed(self, summary: Summary, fresh: bool = True) -> Summary:
         """Add what the side inputs and the health show to a summary, and check it against --min and --max-ed."""
@@ -300,6 +320,8 @@ class Watch(LiveMonitor):
         posts = [self._posts] if self._expects_posts or POSTS in notes.event_counts else []
         sources = tuple(source.health(notes) for source in (*self._sources, *posts))
         health = self._health.report(sources, notes, any(source.stuck for source in self._sources))
+        if self._run_folder:
+            health = self._run_folder.added_to(health)
         return replace(
             health,
             context=replace(health.context, unmeasured=self._limits.unmeasured),

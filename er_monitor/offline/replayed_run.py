@@ -22,6 +22,7 @@ from er_monitor.core.detector.alerts import AlertChange
 from er_monitor.core.engine import Engine
 from er_monitor.core.view import View
 from er_monitor.inputs.records.field_lookup import RecordFields
+from er_monitor.inputs.records.uncompared import uncompared_ids
 from er_monitor.model import DECISION, NO_MATCH_GIVEN, Batch, EntityBounds, Entry, InvalidEvent
 from er_monitor.notices import Notice, NoticeCode, Notices
 from er_monitor.store.replay_history import History
@@ -120,7 +121,9 @@ class Run:
         grouping = Grouping.of(self.view, self.records, self.group_by, self.notices) if self.group_by else None
         groups = measure_groups(self.view, grouping, self.answers, self.context) if grouping else None
         summary = (capture or SummaryInputs.of(self.view)).summary(self.context)
-        checks, summary = check_limits(replace(summary, audited=audited, causes=causes, groups=groups))
+        uncompared = len(uncompared_ids(self.view, table)) if (table := self.records.table) else None
+        summary = replace(summary, audited=audited, causes=causes, groups=groups, uncompared=uncompared)
+        checks, summary = check_limits(summary)
         for check in checks:
             self.apply(check)
         return summary

@@ -30,6 +30,19 @@ class AlertId(str):
     """An alert id in a table cell. A page links it to the alert's explanation."""
 
 
+class Link(str):
+    """The text of a table cell, which a page links to the relative address `href`."""
+
+    href: str
+
+    @classmethod
+    def to(cls, href: str, text: str) -> "Link":
+        """Return a cell with this address and this text."""
+        link = cls(text)
+        link.href = href
+        return link
+
+
 def first_rows(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], most: int) -> Table:
     """Return a table of the first `most` rows, with a note of how many were left out."""
     listed = list(rows)

@@ -22,6 +22,7 @@ from er_monitor.model import (
     PairGold,
     RecordCoverage,
     SuspectAnswers,
+    RunOutcome,
 )
 
 # The stored name of each kind of entry whose fields are only text, numbers, booleans, None, or tuples of those.
@@ -32,6 +33,7 @@ PLAIN_KINDS: dict[str, type[Entry]] = {
     "suspect_answers": SuspectAnswers,
     "record_coverage": RecordCoverage,
     "field_agreement": FieldAgreement,
+    "run_outcome": RunOutcome,
 }
 
 

@@ -29,6 +29,7 @@ _KEYS = {
     "posts_scored": "posts_scored",
     "posts_refused": "posts_refused",
     "opened_times": "opened_times",
+    "runs": "runs",
 }
 # These fields have a stored key for each source: the prefix, and then the source's key.
 _PREFIXES = {"bookmarks": "bookmark ", "event_counts": "events "}
@@ -86,6 +87,7 @@ class Notes:
         checks_digest: A digest of the sheets' answers about suspects that were journalled last.
         kept_apart_digest: A digest of the pairs of --keep-apart that were journalled last.
         key_digest: A digest of the file `digest.key` with which field values were hashed.
+        runs: The runs that `watch --runs` keeps, as `RunNotes` gives them. None for any other monitor.
         posts_scored: Whether a posted decision has had a score.
         posts_refused: How many posts were refused since the last one that was taken.
         opened_times: When each of the latest alerts opened, by its id, in seconds since the epoch.
@@ -106,6 +108,7 @@ class Notes:
     checks_digest: str | None = None
     kept_apart_digest: str | None = None
     key_digest: str | None = None
+    runs: Json | None = None
     posts_scored: bool = False
     posts_refused: int = 0
     opened_times: Mapping[str, float] = field(default_factory=dict)

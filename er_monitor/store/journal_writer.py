@@ -189,13 +189,18 @@ class JournalWriter:
             self._write_notes({"checkpoints": to_json(checkpoints)})
         self.checkpoints = checkpoints
 
-    def rebase(self, info: CheckpointInfo, rest: Batch | None = None) -> None:
-        """Let the journal start from this checkpoint. If it ends inside the next entry, `rest` is what is left."""
+    def rebase(self, info: CheckpointInfo, rest: Batch | None = None, notes: Notes | None = None) -> None:
+        """Let the journal start from this checkpoint, and store any `notes` in the same transaction.
+
+        If the checkpoint ends inside the next entry, `rest` is what is left of that.
+        """
         checkpoints = [replace(info, base=True), *(other for other in self.checkpoints if other.entry > info.entry)]
         with self._lock:
             with self._transaction():
                 if rest:
                     self._write_entry(info.entry + 1, rest)
+                if notes:
+                    self._write_notes(notes.to_stored() | {"position": info.position})
                 self._write_notes({"checkpoints": to_json(checkpoints)})
             self.checkpoints = checkpoints
             self._position = max(self._position, info.position)

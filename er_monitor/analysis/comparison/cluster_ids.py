@@ -1,9 +1,9 @@
 """Compare the cluster ids of two runs, and hand BEFORE's ids on to AFTER's clusters."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
-from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
@@ -77,6 +77,22 @@ def _smallest_ids(view: View) -> pa.LargeStringArray:
     row = np.full(len(view.clusters().size), -1)
     row[smallest["cluster"].to_numpy()] = np.arange(len(smallest))
     return smallest["id_min"].combine_chunks().take(pa.array(row, mask=row < 0))
+
+
+def _random_uuids(count: int) -> pa.LargeStringArray:
+    """Return version 4 UUIDs as text. A loop over `uuid.uuid4` would take longer than reading the runs.
+
+    >>> import uuid
+    >>> uuid.UUID(_random_uuids(1)[0].as_py()).version
+    4
+    """
+    octets = np.frombuffer(os.urandom(16 * count), np.uint8).reshape(count, 16).copy()
+    octets[:, 6] = octets[:, 6] & 0x0F | 0x40
+    octets[:, 8] = octets[:, 8] & 0x3F | 0x80
+    digits = np.frombuffer(octets.tobytes().hex().encode(), np.uint8).reshape(count, 32)
+    text = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)
+    offsets = np.arange(count + 1, dtype=np.int64) * 36
+    return pa.LargeStringArray.from_buffers(count, pa.py_buffer(offsets), pa.py_buffer(text.tobytes()))
 
 
 def _first_come_first_served(label: Array, cluster: Array) -> Array:
@@ -186,7 +202,7 @@ class IdComparison:
         index[heir] = label
         unnamed = np.flatnonzero((index < 0) & (sizes > 0))
         index[unnamed] = len(self._old.names) + np.arange(len(unnamed))
-        names = pa.concat_arrays([self._old.names, pa.array([str(uuid4()) for _ in unnamed], pa.large_string())])
+        names = pa.concat_arrays([self._old.names, _random_uuids(len(unnamed))])
         records = self._after.live_records()
         ids = names.take(index[self._after.cluster_of(records)])
         return pa.table({"record": self._after.names(records), "id": ids}).sort_by("record")

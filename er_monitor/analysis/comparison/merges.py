@@ -46,6 +46,12 @@ class MergeChanges:
         gained = len(after) - _count_distinct(after)
         return cls(ratio(lost, merges), ratio(gained, merges), lost, gained)
 
+    @classmethod
+    def of_records(cls, before: Array, after: Array, in_black_hole: Array) -> Self:
+        """Count from the same arrays, but with an element for each record of both runs."""
+        _, first, size = np.unique(before.astype(np.int64) << 32 | after, return_index=True, return_counts=True)
+        return cls.of(before[first], after[first], size, in_black_hole[first])
+
     @property
     def is_large_loss(self) -> bool:
         """Whether over LARGE_MERGE_LOSS of the merges were lost."""

@@ -79,13 +79,14 @@ def forget(committer: Committer, ids: list[str]) -> Reply:
         with committer.state.locked_view() as view:
             live = list(compress(ids, view.find(pa.array(ids, pa.string())) >= 0))
             now = view.snapshot()
-        found = set(live)
+        found = set(live) | committer.runs.find(pa.array(ids, pa.string()))
         if folder:
             with closing(JournalReader(folder.path)) as stored:
                 found |= ids_in_journal(stored, [record for record in ids if record not in found])
         if folder and not found:  # a mistyped id costs no history
             _erase_from_alerts(folder, ids, now)
         else:
+            committer.runs.erase(_delete_events(ids))
             _replace_history(committer, ids, live)
             log.info("erased %s of %s ids", f"{len(found):,}", f"{len(ids):,}")
         removed, damaged = folder.dead_letters.erase(ids) if folder else (0, 0)

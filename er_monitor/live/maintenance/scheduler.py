@@ -1,7 +1,7 @@
 """Decide when to write a checkpoint and when to fold, and serve `compact` and `forget`."""
 
 import time
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from pathlib import Path
 from threading import Event, RLock
@@ -110,6 +110,10 @@ class MaintenanceScheduler:
             if quiet and self._may_shrink:
                 self._journal.shrink()
                 self._may_shrink = False
+
+    def paused(self) -> AbstractContextManager[object]:
+        """Return a context in which no maintenance is done and no request is served. Enter it before `exclusive`."""
+        return self._lock
 
     def ask(self, request: Request, number: int | None = None) -> Reply:
         """Serve a request now, and return the reply. A request that is in the queue already has a `number`."""

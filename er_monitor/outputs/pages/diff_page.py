@@ -1,11 +1,14 @@
 """The sentences, tables and charts of `diff`, for its report and for the terminal."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import starmap
 from string import ascii_uppercase
+from typing import Self
 
 from rich.console import Group
 
-from er_monitor.analysis.causes.results import RULE, Cause
+from er_monitor.analysis.causes.results import Cause
 from er_monitor.analysis.comparison.cluster_ids import IdChanges
 from er_monitor.analysis.comparison.cluster_overlap import ChangedGroups
 from er_monitor.analysis.comparison.diff import Diff
@@ -13,7 +16,8 @@ from er_monitor.analysis.comparison.split_examples import SplitMember
 from er_monitor.analysis.overview.summary import Summary
 from er_monitor.analysis.overview.verdict import OK, UNKNOWN
 from er_monitor.analysis.questions.change_estimates import ChangeEstimates
-from er_monitor.errors import quoted
+from er_monitor.json_conversion import Json
+from er_monitor.notices import Notice
 from er_monitor.outputs import terminal
 from er_monitor.outputs.charts import Chart, bars
 from er_monitor.outputs.formatting import (
@@ -46,17 +50,6 @@ def tone(diff: Diff) -> str:
         return "bad"
     ids_scrambled = diff.ids and (diff.ids.reused or (diff.ids.moved_records and not diff.changed))
     return "good" if diff.verdict != UNKNOWN and diff.after.verdict == OK and not ids_scrambled else "warn"
-
-
-def cause_clauses(diff: Diff) -> list[str]:
-    """State the likeliest cause of the lost merges, and the field or rule behind the new black holes, with no value."""
-    clauses = [f"merges were lost because {cause.describe()}" for cause in diff.causes[:1]]
-    if cause := _cause_of_new_black_holes(diff):
-        named = (
-            f"the rule {quoted(cause.value)}" if cause.kind == RULE else f"a value of the field {quoted(cause.field)}"
-        )
-        clauses.insert(0, f"{named} holds a new black hole together")
-    return clauses if diff.merges.is_large_loss or not cause else clauses[:1]
 
 
 def _cause_of_new_black_holes(diff: Diff) -> Cause | None:
@@ -211,6 +204,29 @@ def charts(diff: Diff) -> list[Chart]:
         Chart("Entity Composition (EC)", "A move to the right means more false merges.", ec),
         Chart("Entity Distribution (ED)", "A move to the right means more missed matches.", ed),
     ]
+
+
+@dataclass(frozen=True)
+class DiffContent:
+    """All that the page of a diff shows, in a form that JSON can hold."""
+
+    sentences: list[str]
+    tone: str
+    notices: Sequence[Notice]
+    charts: list[Chart]
+    tables: list[Table]
+
+    @classmethod
+    def from_json(cls, stored: Json) -> Self:
+        """Rebuild it from what `to_json` made of it."""
+        notices = [Notice(**notice) for notice in stored["notices"]]
+        charts, tables = list(starmap(Chart, stored["charts"])), list(starmap(Table, stored["tables"]))
+        return cls(stored["sentences"], stored["tone"], notices, charts, tables)
+
+
+def content(diff: Diff) -> DiffContent:
+    """Build the content of a diff's page."""
+    return DiffContent(sentences(diff), tone(diff), diff.notices, charts(diff), tables(diff))
 
 
 def text(diff: Diff) -> Group:

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pytest
 
-from er_monitor import diff, questions, trend
+from er_monitor import audit, diff, questions, trend
 from tests.clusterings import ENTITIES, HALVED, LABELS, codes, gold_of, linked
 from tests.helpers import assert_holds, table_of
 
@@ -28,6 +28,7 @@ def test_a_listed_record_that_a_run_leaves_out_is_alone_in_it(cli, saved):
     assert_holds(done.json["after"], {"records": 480, "clusters": 84 + 144, "position": len(PART)})
     assert (done.status, done.json["causes"][0]["kind"]) == (1, "candidates")
     assert diff(PART, WHOLE, records=TABLE)["merges"] == {"lost": 0, "gained": 108 / 252}
+    assert audit(PART, records=TABLE).to_dict()["uncompared"] == 145
 
 
 def test_trend_and_questions_count_such_records_too():
