@@ -42,8 +42,8 @@ from er_monitor.model import (
     LimitCheck,
     PairGold,
     RecordCoverage,
-    SuspectAnswers,
     RunOutcome,
+    SuspectAnswers,
 )
 from er_monitor.options import Settings
 

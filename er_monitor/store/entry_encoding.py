@@ -21,8 +21,8 @@ from er_monitor.model import (
     LimitCheck,
     PairGold,
     RecordCoverage,
-    SuspectAnswers,
     RunOutcome,
+    SuspectAnswers,
 )
 
 # The stored name of each kind of entry whose fields are only text, numbers, booleans, None, or tuples of those.
