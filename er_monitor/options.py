@@ -371,7 +371,13 @@ class Options(Settings):
     )
     seed: int = _option(0, "the same seed gives the same draw", "N", int, commands=("demo", "sample", "questions"))
 
-    duration: float = _option(60, "how long the simulated pipeline runs", "SECONDS", float, commands=("demo",))
+    duration: float | None = _option(
+        None,
+        "run the simulated pipeline for this long, and then stop (default: 60, and on a terminal keep serving)",
+        "SECONDS",
+        float,
+        commands=("demo",),
+    )
     write_log: str | None = _option(None, "write the log, in place of watching it", "FILE.jsonl", commands=("demo",))
     write_records: str | None = _option(None, "write the records' fields", "FILE.csv", commands=("demo",))
     write_gold: str | None = _option(

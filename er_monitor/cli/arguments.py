@@ -22,7 +22,7 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
-    "demo": Command("watch a simulated pipeline grow a black hole and recover", {}),
+    "demo": Command("watch a simulated pipeline grow a black hole, lose matches, and recover", {}),
     "watch": Command("follow a live source, and serve metrics and a live page", {"SOURCE...": f"{_SOURCE}; or http"}),
     "replay": Command("audit a finished log", {"SOURCE...": _SOURCE}),
     "explain": Command("show how a record's cluster came to be, and what would mend it", {"SOURCE...": _SOURCE}),

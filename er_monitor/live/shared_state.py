@@ -188,6 +188,8 @@ class SharedState:
             segments = view.segments
             assert segments
             named, windows = segments.named(), segments.windows()
+        if capture.snapshot.settings.unseen == "ignore" and capture.coverage.seen:  # the rest may be yet to come
+            capture = replace(capture, coverage=GoldCoverage())
         stability = measure_segments(named or windows) if named or windows else None
         fragmented = capture.labelled.most_fragmented() if capture.labelled else []
         summary = complete(capture.summary())

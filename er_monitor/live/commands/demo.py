@@ -2,6 +2,7 @@
 
 import csv
 import json
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from math import isfinite
@@ -29,6 +30,7 @@ from er_monitor.options import Options
 from er_monitor.outputs import exports, terminal
 from er_monitor.outputs.pages import summary_terminal
 
+DEFAULT_SECONDS = 60
 STEP_SECONDS = 0.2
 SPARK_POINTS = 50
 
@@ -63,8 +65,8 @@ def _produce(simulation: Simulation, url: str, seconds: float) -> None:
     log.info("produced %s events", f"{len(simulation.events):,}")
 
 
-def _show(watch: Watch, simulation: Simulation) -> None:
-    """Keep the terminal up to date, and stop the monitor when the simulation ends."""
+def _show(watch: Watch, simulation: Simulation, keeps_serving: bool) -> None:
+    """Keep the terminal up to date. When the simulation ends, stop the monitor, unless it `keeps_serving`."""
     console, story, largest = Console(), "", list[int]()
     with Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False) as screen:
         while not watch.stop.wait(STEP_SECONDS):
@@ -77,14 +79,18 @@ def _show(watch: Watch, simulation: Simulation) -> None:
                 largest.append(now.largest_cluster)
             screen.update(summary_terminal.live(now, story, largest), refresh=True)
             if now.position == len(simulation.events):
-                watch.stop.set()
+                break
+    if keeps_serving and not watch.stop.is_set():
+        log.info("The simulation has ended. The pages stay up until you press Ctrl-C.")
+    else:
+        watch.stop.set()
 
 
-def _watch(simulation: Simulation, options: Options) -> Summary:
+def _watch(simulation: Simulation, options: Options, seconds: float) -> Summary:
     parser = JsonLinesParser(LOGS, reading := ReadContext())
 
     def batches() -> Iterator[Batch]:
-        for events in _paced(simulation.events, options.duration):
+        for events in _paced(simulation.events, seconds):
             yield to_batch(parser.parse_each(enumerate(events), str), reading)
 
     records, entities = zip(*simulation.gold, strict=True)
@@ -93,8 +99,9 @@ def _watch(simulation: Simulation, options: Options) -> Summary:
     watch = Watch(
         Options.of(**tables, sampling="entities", unseen="ignore", window=1000), [FinishedLog("demo", batches)]
     )
+    keeps_serving = options.duration is None and sys.stdout.isatty()
     with serve_monitor(watch, options.listen):
-        (screen := Thread(target=_show, args=[watch, simulation], daemon=True)).start()
+        (screen := Thread(target=_show, args=[watch, simulation, keeps_serving], daemon=True)).start()
         watch.run()
     screen.join()
     terminal.show(summary_terminal.summary(summary := watch.summary(), [], []))
@@ -108,7 +115,8 @@ def _write_csv(path: str, rows: Iterable[Iterable[str]]) -> None:
 
 def run(_: list[str], options: Options) -> Summary | None:
     """Run the demo. Return the final summary, or None if it only wrote data."""
-    if not isfinite(options.duration) or options.duration <= 0:
+    seconds = DEFAULT_SECONDS if options.duration is None else options.duration
+    if not isfinite(seconds) or seconds <= 0:
         raise UsageError("--duration must be a positive number of seconds")
     simulation = simulate(options.seed)
     if options.write_gold:
@@ -123,7 +131,7 @@ def run(_: list[str], options: Options) -> Summary | None:
         count = f"{len(simulation.events):,}"
         log.info("wrote %s events; the black hole is at its largest at %s", count, simulation.repair_at)
     if options.produce:
-        _produce(simulation, options.produce, options.duration)
+        _produce(simulation, options.produce, seconds)
     elif not (options.write_log or options.write_gold or options.write_records):
-        return _watch(simulation, options)
+        return _watch(simulation, options, seconds)
     return None

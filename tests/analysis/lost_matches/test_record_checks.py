@@ -90,7 +90,6 @@ def test_a_table_that_keeps_growing_while_the_log_stands_still_opens_the_alert()
     assert [check(listed, 8000) for listed in (12_000, 13_000, 14_000)] == [[], [], []]
 
 
-@pytest.mark.servers
 def test_a_live_monitor_finds_them_and_its_journal_replays_the_same(tmp_path, watch, cli):
     pipeline, log, records, state = Arrivals(), tmp_path / "log.jsonl", tmp_path / "records.csv", tmp_path / "state"
     events = only_coverage(pipeline.take(1500) + passing_over(pipeline, 600)).to_pylist()
@@ -101,8 +100,8 @@ def test_a_live_monitor_finds_them_and_its_journal_replays_the_same(tmp_path, wa
     def lost(summary):
         return [alert for alert in summary["alerts"] if alert["kind"] == "lost_matches"]
 
-    wait_for(lambda: lost(watcher.summary()), 60)
-    live = lost(watcher.summary())
+    wait_for(lambda: lost(watcher.summary_at(len(events))), 60)
+    live = lost(watcher.summary_at(len(events)))
     watcher.stop()
     assert (
         live

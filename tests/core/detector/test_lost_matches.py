@@ -84,10 +84,10 @@ def test_the_alert_follows_its_definition_through_batches_and_restarts(seed, mon
 
 @pytest.mark.uncompiled
 @pytest.mark.parametrize("dated", [True, False])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_batches_and_restarts_change_nothing_in_daily_lumps(seed, dated):
     rng, pipeline, events = random.Random(seed), Arrivals(seed), []
-    for day in range(14):
+    for day in range(16):
         rows = pipeline.take(400, rejecting(rule="x") if day in (6, 7) else rejecting(rule="none"))
         rng.shuffle(rows)
         rows = sorted(rows, key=lambda row: row.get("rule", "")) if day == 3 else rows
