@@ -89,7 +89,7 @@ def test_a_refresh_keeps_the_reader_in_place_and_a_selection_does_not_freeze_it(
     expect(page.locator("h1")).to_contain_text("21", timeout=30_000)
     assert page.evaluate("document.activeElement.textContent") == name
     assert page.locator(":focus").bounding_box()["y"] == pytest.approx(top, abs=200)
-    expect(page.locator(".chart:has(.trace)")).to_have_count(2)
+    expect(page.locator(".chart:has(.trace)")).to_have_count(3)
 
 
 def test_a_hung_monitor_goes_grey_and_comes_back(started, visit):

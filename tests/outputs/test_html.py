@@ -40,7 +40,7 @@ def test_the_audit_is_reproducible_and_says_what_it_read(cli, demo, tmp_path):
 def test_the_report_draws_every_chart(cli, demo, visit, tmp_path, width):
     cli("replay", *demo, "--out", tmp_path)
     page = visit((tmp_path / "report.html").as_uri(), width)
-    assert_readable(page, 13)
+    assert_readable(page, 14)
     expect(page.locator("h1")).to_contain_text("black hole")
 
 
