@@ -12,6 +12,7 @@ from benchmarks.recall import records_path
 from er_monitor.analysis.measures.best_evidence import ESTIMATE, EXACT, LABELLED_ONLY, UPPER_BOUND, best_figures
 from er_monitor.analysis.questions.answers_as_labels import as_labels
 from er_monitor.analysis.questions.record_sample import sample
+from er_monitor.analysis.questions.tickets import TOPICS
 from er_monitor.config import from_python
 from er_monitor.core.snapshot import MEASURES
 from er_monitor.inputs.answers import read_answers
@@ -54,7 +55,7 @@ class Evidence:
 
     def sheets(self):
         yield "no sheet", None
-        for about, run in (*((about, self.bare) for about in ("precision", "recall")), ("recall", self.searched)):
+        for about, run in (*((about, self.bare) for about in TOPICS), ("recall", self.searched)):
             if run:
                 options = from_python("questions", {"about": about, "size": 300})
                 rows = draw_questions([], options, lambda *_, run=run: run)[0].rows
