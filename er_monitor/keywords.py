@@ -11,26 +11,34 @@ from typing import Any, TypedDict
 
 class _Reading(TypedDict, total=False):
     unseen: str | None
-    """What to do with gold records that the log lacks."""
+    """How to count a gold record that the log never names: singleton (the matcher missed it), or ignore (the
+    matcher was not given it)."""
     window: int | str | None
     """The number of judged decisions in the rolling AUC."""
     max_ec: int | str | None
-    """Confirm a cluster with N or more gold entities."""
+    """Alert on a cluster that holds N or more gold entities (its Entity Composition, EC)."""
     max_size: int | str | None
-    """Suspect any cluster of more than N records."""
+    """Alert on any cluster of more than N records."""
     duplicate_free: Sequence[str] | str | None
-    """A source that holds no entity twice."""
+    """Alert on a cluster with two records from this source, which holds no entity twice."""
     one_per_entity: Sequence[str] | str | None
-    """An entity has at most N (or 1) values of this field."""
+    """Alert on a cluster with more than N (default 1) different values of this field."""
+    row_order: str | None
+    """Whether rows are in order of time; with none, no drift or lost matches are sought (default: arrival, but
+    none for a finished table from a batch tool that has no times)."""
     disable_rule: Sequence[str] | str | None
     """Switch off a rule: one of many-entities, never-compared, hub, known-foreign, far-off-tail, contradicted,
-    score-drift."""
+    score-drift, lost-matches."""
     columns: Mapping[str, str] | str | None
     """The log's columns, such as left=id1,right=id2,score=p."""
     sides: Sequence[str] | str | None
-    """Left and right number two tables, which get these names."""
+    """Left and right are ids in two different tables, so name them A:id and B:id."""
     header: Sequence[str] | str | None
     """The file has no header, and these are its columns."""
+    match_words: Mapping[str, str] | str | None
+    """What other words in a match column mean, here and in the gold."""
+    null_ids: Sequence[str] | str | None
+    """Ids that stand for no record, such as NA, here and in the gold."""
     encoding: str | None
     """The encoding of text files."""
     initial: Any
@@ -44,9 +52,11 @@ class _Reading(TypedDict, total=False):
     gold_header: Sequence[str] | str | None
     """The gold has no header, and these are its columns."""
     records: Any
-    """A table of each record's fields."""
+    """A table of each record's fields, which lets er-monitor name causes."""
     record_columns: Mapping[str, str] | str | None
     """The id columns, such as record=id,source=system."""
+    keep_apart: Any
+    """Alert on a cluster that joins one of these pairs, which a person has ruled to be different."""
     config: str | PathLike[str] | None
     """A file of options, and of Kafka's security settings."""
     kafka: Mapping[str, Any] | None
@@ -55,11 +65,12 @@ class _Reading(TypedDict, total=False):
 
 class _ReadingWithGold(_Reading, total=False):
     threshold: float | str | None
-    """Accept scores from T up (default 0.5)."""
+    """A pair is a match if its score is T or more (default 0.5)."""
     sampling: str | None
-    """How the gold was made."""
+    """How you chose the gold records: partial (no promise), entities (random entities, each with all its
+    records), or by-record (random records, each with its whole entity). The last two allow estimates."""
     gold: Any
-    """Records with their true entities, or labelled pairs."""
+    """The known truth: records with their true entities, or labelled pairs."""
 
 
 class _ReadingFinishedLogs(_ReadingWithGold, total=False):
@@ -68,26 +79,30 @@ class _ReadingFinishedLogs(_ReadingWithGold, total=False):
     on_invalid: str | None
     """Whether an invalid event stops the run or is skipped."""
     acknowledge: Sequence[str] | str | None
-    """This record's cluster is one true entity."""
+    """Silence the alert on this record's cluster, because it is one true entity."""
     json: bool | str | None
-    """Print one JSON object."""
+    """Print the result as one JSON object."""
 
 
 class AuditKeywords(_Reading, total=False):
+    min: Sequence[str] | str | None
+    """Alert while a measure is under this value, such as pair_recall=0.8 or match_rate=0.3."""
+    max_ed: int | str | None
+    """Alert while a gold entity is split over N or more clusters (its Entity Distribution, ED)."""
     until: int | str | None
     """Stop at this event, or before the first one after this time."""
     on_invalid: str | None
     """Whether an invalid event stops the run or is skipped."""
     answers: Any
-    """A sheet from `questions`, filled in."""
+    """A sheet from the questions command, with its answers."""
     by: str | None
     """Report accuracy for each value of this field."""
     acknowledge: Sequence[str] | str | None
-    """This record's cluster is one true entity."""
+    """Silence the alert on this record's cluster, because it is one true entity."""
     json: bool | str | None
-    """Print one JSON object."""
+    """Print the result as one JSON object."""
     out: str | PathLike[str] | None
-    """Write report.html and the data behind it."""
+    """Write report.html and the data behind it into this folder."""
     openmetrics: bool | str | None
     """With --out, also write metrics that promtool can backfill."""
     spark: str | None
@@ -98,9 +113,9 @@ class AuditKeywords(_Reading, total=False):
 
 class ExplainKeywords(_ReadingFinishedLogs, total=False):
     answers: Any
-    """A sheet from `questions`, filled in."""
+    """A sheet from the questions command, with its answers."""
     out: str | PathLike[str] | None
-    """Write report.html and the data behind it."""
+    """Write report.html and the data behind it into this folder."""
     write_repair: str | PathLike[str] | None
     """Write a repair as events."""
     repair: int | str | None
@@ -108,29 +123,33 @@ class ExplainKeywords(_ReadingFinishedLogs, total=False):
 
 
 class SweepKeywords(_ReadingFinishedLogs, total=False):
+    answers: Any
+    """A sheet from the questions command, with its answers."""
     out: str | PathLike[str] | None
-    """Write report.html and the data behind it."""
+    """Write report.html and the data behind it into this folder."""
 
 
 class StabilityKeywords(_ReadingFinishedLogs, total=False):
     out: str | PathLike[str] | None
-    """Write report.html and the data behind it."""
+    """Write report.html and the data behind it into this folder."""
 
 
 class DiffKeywords(_ReadingFinishedLogs, total=False):
     answers: Any
-    """A sheet from `questions`, filled in."""
+    """A sheet from the questions command, with its answers."""
     out: str | PathLike[str] | None
-    """Write report.html and the data behind it."""
+    """Write report.html and the data behind it into this folder."""
     fail_on_regression: bool | str | None
-    """Exit 1 if AFTER is worse, or lacks most of the records."""
+    """Exit 1 if AFTER is worse, lacks most of the records, or loses over a tenth of the merges."""
     fail_on_alert: bool | str | None
-    """Exit 1 if AFTER is worse, or lacks most of the records."""
+    """Exit 1 if AFTER is worse, lacks most of the records, or loses over a tenth of the merges."""
+    fail_on_unknown: bool | str | None
+    """Exit 1 if the release verdict is unknown."""
 
 
 class TrendKeywords(_ReadingFinishedLogs, total=False):
     out: str | PathLike[str] | None
-    """Write report.html and the data behind it."""
+    """Write report.html and the data behind it into this folder."""
 
 
 class SampleKeywords(_ReadingFinishedLogs, total=False):
@@ -139,8 +158,12 @@ class SampleKeywords(_ReadingFinishedLogs, total=False):
 
 
 class QuestionsKeywords(_ReadingFinishedLogs, total=False):
+    answers: Any
+    """A sheet from the questions command, with its answers."""
     by: str | None
     """Report accuracy for each value of this field."""
+    about: str | None
+    """What to find out: how many joined pairs are true, which suspects are black holes, or what was missed."""
     against_threshold: float | str | None
     """The threshold of BEFORE, where it differs."""
     out: str | PathLike[str] | None
@@ -148,24 +171,33 @@ class QuestionsKeywords(_ReadingFinishedLogs, total=False):
 
 
 class WatchKeywords(_ReadingWithGold, total=False):
+    min: Sequence[str] | str | None
+    """Alert while a measure is under this value, such as pair_recall=0.8 or match_rate=0.3."""
+    max_ed: int | str | None
+    """Alert while a gold entity is split over N or more clusters (its Entity Distribution, ED)."""
     answers: Any
-    """A sheet from `questions`, filled in."""
+    """A sheet from the questions command, with its answers."""
     listen: str | None
     """The address to serve on."""
     state: str | PathLike[str] | None
-    """Keep a journal here, and resume from it."""
+    """Store what was read in this folder, and resume from it after a restart."""
     accept_data_loss: bool | str | None
     """Go on past Kafka offsets that are gone, and clear the notices of lost or doubled events."""
     notify: Sequence[str] | str | None
-    """Send alert changes there, in Apprise's forms."""
+    """Send alerts to this chat room, pager or webhook, given as an Apprise URL."""
     notify_ids: bool | str | None
     """Name a record in each notification."""
     public_url: str | None
-    """Where readers of a notification reach the page."""
+    """The address of the live page, for the links in notifications."""
     keep_events: int | str | None
     """Keep the history of the last N events; compact what is older."""
     keep: float | str | None
     """Keep this much history, such as 30d or 12h; compact what is older."""
+    runs: bool | str | None
+    """SOURCE is a folder of whole runs, each of which replaces the one before."""
+    gate: Mapping[str, float] | Sequence[str] | str | None
+    """Judge a run by this measure alone, with the loss that you allow, such as pair_f1=0.01 or
+    lost_merges=0.05."""
 
 
 class DemoKeywords(TypedDict, total=False):
@@ -174,7 +206,7 @@ class DemoKeywords(TypedDict, total=False):
     seed: int | str | None
     """The same seed gives the same draw."""
     duration: float | str | None
-    """How long the simulated pipeline runs."""
+    """Run the simulated pipeline for this long, and then stop (default: 60, and on a terminal keep serving)."""
     write_log: str | PathLike[str] | None
     """Write the log, in place of watching it."""
     write_records: str | PathLike[str] | None
@@ -189,7 +221,7 @@ class ReviewKeywords(TypedDict, total=False):
     encoding: str | None
     """The encoding of text files."""
     records: Any
-    """A table of each record's fields."""
+    """A table of each record's fields, which lets er-monitor name causes."""
     record_columns: Mapping[str, str] | str | None
     """The id columns, such as record=id,source=system."""
     listen: str | None
@@ -205,9 +237,14 @@ class CompactKeywords(TypedDict, total=False):
 
 class MonitorKeywords(_Reading, total=False):
     threshold: float | str | None
-    """Accept scores from T up (default 0.5)."""
+    """A pair is a match if its score is T or more (default 0.5)."""
     sampling: str | None
-    """How the gold was made."""
+    """How you chose the gold records: partial (no promise), entities (random entities, each with all its
+    records), or by-record (random records, each with its whole entity). The last two allow estimates."""
+    min: Sequence[str] | str | None
+    """Alert while a measure is under this value, such as pair_recall=0.8 or match_rate=0.3."""
+    max_ed: int | str | None
+    """Alert while a gold entity is split over N or more clusters (its Entity Distribution, ED)."""
     on_invalid: str | None
     """Whether an invalid event stops the run or is skipped."""
     by: str | None

@@ -27,7 +27,13 @@ OFFLINE_COMMANDS = (
     "questions",
 )  # they read a finished log
 LOG_COMMANDS = ("watch", *OFFLINE_COMMANDS)
-LOG, GOLD, RECORDS, BLACK_HOLES = "the log", "the gold", "the records", "black holes"  # headings in --help
+# The headings of the advanced options in --help.
+LOG = "reading the log"
+GOLD = "labels and accuracy"
+RECORDS = "the records"
+BLACK_HOLES = "black holes"
+OTHER = "other"
+HELP_TOPICS = (LOG, GOLD, RECORDS, BLACK_HOLES, OTHER)
 
 # The options of `replay` that need the end of a log, and which a Monitor therefore refuses.
 NEED_AN_END = frozenset(("until", "acknowledge", "answers", "out", "openmetrics", "fail_on_alert", "json", "spark"))
@@ -57,7 +63,7 @@ class OptionDeclaration:
     parse: Callable[[str], Any] = str
     choices: tuple[str, ...] | None = None
     commands: tuple[str, ...] = LOG_COMMANDS
-    group: str | None = None  # its heading in --help
+    group: str = OTHER  # its heading in --help
     repeatable: bool = False  # if so, `parse` gives a list; with `str`, the flag takes many values at once
     appends: bool = False  # repeatable on the command line, while Python passes any value as it is
     several: bool = False  # if so, a repeated flag gives a list of paths, which replaces any in the config file
@@ -138,17 +144,27 @@ def _one(text: str) -> list[str]:
 class Settings:
     """The options that decide results. With the events and the gold, they determine every figure."""
 
-    threshold: float | None = _option(None, "accept scores from T up (default 0.5)", "T", float, group=LOG)
+    threshold: float | None = _option(
+        None, "a pair is a match if its score is T or more (default 0.5)", "T", float, group=LOG
+    )
     sampling: str = _option(
-        "partial", "how the gold was made", choices=("partial", "entities", "by-record"), group=GOLD
+        "partial",
+        "how you chose the gold records: partial (no promise), entities (random entities, each with all its "
+        "records), or by-record (random records, each with its whole entity). The last two allow estimates",
+        choices=("partial", "entities", "by-record"),
+        group=GOLD,
     )
     unseen: str = _option(
-        "singleton", "what to do with gold records that the log lacks", choices=("singleton", "ignore"), group=GOLD
+        "singleton",
+        "how to count a gold record that the log never names: singleton (the matcher missed it), "
+        "or ignore (the matcher was not given it)",
+        choices=("singleton", "ignore"),
+        group=GOLD,
     )
     window: int = _option(10_000, "the number of judged decisions in the rolling AUC", "N", int, group=GOLD)
     min: tuple[str, ...] = _option(
         (),
-        "alert while a measure is under this value: pair_recall=0.8, match_rate=0.3",
+        "alert while a measure is under this value, such as pair_recall=0.8 or match_rate=0.3",
         "MEASURE=VALUE",
         _names,
         commands=("watch", "replay"),
@@ -156,16 +172,32 @@ class Settings:
         repeatable=True,
     )
     max_ed: int | None = _option(
-        None, "alert while a gold entity lies in N or more clusters", "N", int, commands=("watch", "replay"), group=GOLD
+        None,
+        "alert while a gold entity is split over N or more clusters (its Entity Distribution, ED)",
+        "N",
+        int,
+        commands=("watch", "replay"),
+        group=GOLD,
     )
-    max_ec: int = _option(5, "confirm a cluster with N or more gold entities", "N", int, group=BLACK_HOLES)
-    max_size: int | None = _option(None, "suspect any cluster of more than N records", "N", int, group=BLACK_HOLES)
+    max_ec: int = _option(
+        5,
+        "alert on a cluster that holds N or more gold entities (its Entity Composition, EC)",
+        "N",
+        int,
+        group=BLACK_HOLES,
+    )
+    max_size: int | None = _option(None, "alert on any cluster of more than N records", "N", int, group=BLACK_HOLES)
     duplicate_free: tuple[str, ...] = _option(
-        (), "a source that holds no entity twice", "SOURCE", _names, group=BLACK_HOLES, repeatable=True
+        (),
+        "alert on a cluster with two records from this source, which holds no entity twice",
+        "SOURCE",
+        _names,
+        group=BLACK_HOLES,
+        repeatable=True,
     )
     one_per_entity: tuple[str, ...] = _option(
         (),
-        "an entity has at most N (or 1) values of this field",
+        "alert on a cluster with more than N (default 1) different values of this field",
         "FIELD[=N]",
         _names,
         group=BLACK_HOLES,
@@ -261,7 +293,7 @@ class Options(Settings):
         None, "the log's columns, such as left=id1,right=id2,score=p", "ROLE=NAME,...", _roles, group=LOG
     )
     sides: Sequence[str] | None = _option(
-        None, "left and right number two tables, which get these names", "A,B", _names, group=LOG
+        None, "left and right are ids in two different tables, so name them A:id and B:id", "A,B", _names, group=LOG
     )
     header: Sequence[str] | None = _option(
         None, "the file has no header, and these are its columns", "NAME,...", _names, group=LOG
@@ -295,7 +327,12 @@ class Options(Settings):
         group=LOG,
     )
     gold: Any = _option(
-        None, "records with their true entities, or labelled pairs", "FILE", group=GOLD, path=True, several=True
+        None,
+        "the known truth: records with their true entities, or labelled pairs",
+        "FILE",
+        group=GOLD,
+        path=True,
+        several=True,
     )
     gold_columns: Mapping[str, str] | None = _option(
         None, "the gold's columns, such as record=id,entity=person", "ROLE=NAME,...", _roles, group=GOLD
@@ -311,7 +348,7 @@ class Options(Settings):
     )
     answers: Any = _option(
         None,
-        "a sheet from `questions`, filled in",
+        "a sheet from the questions command, with its answers",
         "FILE.csv",
         _one,
         commands=("watch", "replay", "explain", "diff", "sweep", "questions"),
@@ -321,7 +358,7 @@ class Options(Settings):
     )
     records: Any = _option(
         None,
-        "a table of each record's fields",
+        "a table of each record's fields, which lets er-monitor name causes",
         "TABLE",
         commands=(*LOG_COMMANDS, "review"),
         group=RECORDS,
@@ -341,7 +378,7 @@ class Options(Settings):
     )
     keep_apart: Any = _option(
         None,
-        "pairs of records that a person has ruled to be different",
+        "alert on a cluster that joins one of these pairs, which a person has ruled to be different",
         "FILE",
         commands=LOG_COMMANDS,
         group=BLACK_HOLES,
@@ -349,7 +386,7 @@ class Options(Settings):
     )
     acknowledge: tuple[str, ...] = _option(
         (),
-        "this record's cluster is one true entity",
+        "silence the alert on this record's cluster, because it is one true entity",
         "ID",
         _one,
         commands=OFFLINE_COMMANDS,
@@ -358,10 +395,10 @@ class Options(Settings):
     )
 
     config: str | None = _option(None, "a file of options, and of Kafka's security settings", "FILE.toml")
-    json: bool = _option(False, "print one JSON object", commands=OFFLINE_COMMANDS)
+    json: bool = _option(False, "print the result as one JSON object", commands=OFFLINE_COMMANDS)
     out: str | None = _option(
         None,
-        "write report.html and the data behind it",
+        "write report.html and the data behind it into this folder",
         "DIR",
         commands=("replay", "explain", "sweep", "stability", "diff", "trend"),
         path=True,
@@ -387,7 +424,13 @@ class Options(Settings):
         None, "send the log to Kafka, in place of watching it", "kafka://HOST:PORT/TOPIC", commands=("demo",)
     )
 
-    state: str | None = _option(None, "keep a journal here, and resume from it", "DIR", commands=("watch",), path=True)
+    state: str | None = _option(
+        None,
+        "store what was read in this folder, and resume from it after a restart",
+        "DIR",
+        commands=("watch",),
+        path=True,
+    )
     accept_data_loss: bool = _option(
         False,
         "go on past Kafka offsets that are gone, and clear the notices of lost or doubled events",
@@ -395,7 +438,7 @@ class Options(Settings):
     )
     notify: tuple[str, ...] = _option(
         (),
-        "send alert changes there, in Apprise's forms",
+        "send alerts to this chat room, pager or webhook, given as an Apprise URL",
         "URL",
         _one,
         commands=("watch",),
@@ -403,7 +446,9 @@ class Options(Settings):
         secret=True,
     )
     notify_ids: bool = _option(False, "name a record in each notification", commands=("watch",))
-    public_url: str | None = _option(None, "where readers of a notification reach the page", "URL", commands=("watch",))
+    public_url: str | None = _option(
+        None, "the address of the live page, for the links in notifications", "URL", commands=("watch",)
+    )
     keep_events: int | None = _option(
         None, "keep the history of the last N events; compact what is older", "N", int, commands=("watch", "compact")
     )
@@ -436,7 +481,7 @@ class Options(Settings):
 
     by: str = _option(
         "file",
-        "what a data set is; with `file`, each SOURCE is a folder",
+        "what counts as one data set: a file of the folder, a segment of the log, or a window of it",
         choices=("file", "segment", "window"),
         commands=("stability",),
     )
@@ -459,7 +504,7 @@ class Options(Settings):
     )
     gate: Mapping[str, float] | Sequence[str] | None = _option(
         None,
-        "let only these decide, with the loss that is allowed: pair_f1=0.01, black_holes=0, lost_merges=0.05",
+        "judge a run by this measure alone, with the loss that you allow, such as pair_f1=0.01 or lost_merges=0.05",
         "MEASURE=TOLERANCE",
         _names,
         commands=("diff", "watch"),
@@ -468,7 +513,7 @@ class Options(Settings):
 
     about: str = _option(
         "precision",
-        "what the answers are to show",
+        "what to find out: how many joined pairs are true, which suspects are black holes, or what was missed",
         choices=("precision", "suspects", "recall"),
         commands=("questions",),
     )
@@ -476,7 +521,9 @@ class Options(Settings):
     against_threshold: float | None = _option(
         None, "the threshold of BEFORE, where it differs", "T", float, commands=("questions",)
     )
-    size: int = _option(200, "how many to draw", "N", int, commands=("sample", "questions"))
+    size: int = _option(
+        200, "how many questions, or records to label, to draw", "N", int, commands=("sample", "questions")
+    )
     sheet: str | None = _option(
         None,
         "the sheet to write (default: standard output)",

@@ -126,7 +126,7 @@ def test_a_copy_of_a_result_keeps_its_methods(duplicate):
 
 
 def test_help_and_type_hints_show_the_options():
-    assert "max_size: suspect any cluster of more than N records" in inspect.getdoc(audit)
+    assert "max_size: alert on any cluster of more than N records" in inspect.getdoc(audit)
     assert "max_size:" in inspect.getdoc(Monitor)
     assert "until:" not in inspect.getdoc(Monitor)
     (keywords,) = typing.get_args(typing.get_type_hints(audit)["options"])

@@ -2,42 +2,14 @@
 
 import argparse
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from er_monitor import __version__
+from er_monitor.cli.command_help import COMMANDS
 from er_monitor.config import from_environment, merge_options
 from er_monitor.errors import UsageError
 from er_monitor.notices import log
-from er_monitor.options import LOG_COMMANDS, OptionDeclaration, Options, declarations, flag
-
-_SOURCE = "a file, a folder of parts, DATABASE#TABLE, -, kafka://HOST:PORT/TOPIC, or the state folder of a watch"
-_STATE = "the state folder of a watch"
-
-
-class Command(NamedTuple):
-    """What a command does, and its operands with their help. One that ends in "..." may be repeated."""
-
-    about: str
-    operands: dict[str, str]
-
-
-COMMANDS = {
-    "demo": Command("watch a simulated pipeline grow a black hole, lose matches, and recover", {}),
-    "watch": Command("follow a live source, and serve metrics and a live page", {"SOURCE...": f"{_SOURCE}; or http"}),
-    "replay": Command("audit a finished log", {"SOURCE...": _SOURCE}),
-    "explain": Command("show how a record's cluster came to be, and what would mend it", {"SOURCE...": _SOURCE}),
-    "sweep": Command("show the outcome at every threshold", {"SOURCE...": _SOURCE}),
-    "stability": Command("measure how stable and credible a matcher is across data sets", {"SOURCE...": _SOURCE}),
-    "diff": Command("show what changed between two runs", {"BEFORE": _SOURCE, "AFTER": "the same"}),
-    "trend": Command("show quality over a series of runs", {"SOURCE...": "one for each run, oldest first"}),
-    "sample": Command("write a sheet to label, which reads back as gold", {"SOURCE...": _SOURCE}),
-    "questions": Command("draw pairs to judge, which measure precision with no gold", {"SOURCE...": _SOURCE}),
-    "review": Command(
-        "serve a page on which to answer those questions", {"FILE.csv": "the sheet, which is saved into"}
-    ),
-    "compact": Command("replace the old history of a state folder with a checkpoint", {"STATE_DIR": _STATE}),
-    "forget": Command("delete records, and erase their ids from a state folder", {"STATE_DIR": _STATE}),
-}
+from er_monitor.options import HELP_TOPICS, LOG_COMMANDS, OptionDeclaration, Options, declarations, flag
 
 
 def _keeping_our_message(parse: Callable[[str], Any]) -> Callable[[str], Any]:
@@ -68,34 +40,46 @@ def _as_argument(name: str, declared: OptionDeclaration) -> dict[str, Any]:
     }
 
 
+def _add_options(parser: argparse.ArgumentParser, command: str) -> None:
+    """Add a command's options: the common ones first, and then the advanced ones by topic."""
+    common = parser.add_argument_group("common options")
+    advanced = {topic: parser.add_argument_group(f"advanced options: {topic}") for topic in HELP_TOPICS}
+    for name, declared in declarations().items():
+        if command in declared.commands:
+            flags = declared.flags or (flag(name),)
+            group = common if flags[0] in COMMANDS[command].common.split() else advanced[declared.group]
+            group.add_argument(*flags, **_as_argument(name, declared))
+    common.add_argument("-h", "--help", action="help", help="show this help")
+
+
 def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     """Build the top-level parser, and return it with each command's parser by name."""
     parser = argparse.ArgumentParser(
         prog="er-monitor",
-        description="Watch an entity-resolution pipeline, and be alerted as a black-hole cluster forms.",
+        description="Check an entity-resolution pipeline: is it merging too much, is it missing matches, "
+        "and is this release safe?",
         epilog="Exit status: 0 done, 1 a --fail-on option was met, 2 bad input. New here? Try: er-monitor demo",
     )
     parser.add_argument("--version", action="version", version=f"er-monitor {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for command, (about, operands) in COMMANDS.items():
+    for command, described in COMMANDS.items():
         added = commands.add_parser(
             command,
-            help=about,
-            description=f"{about[0].upper()}{about[1:]}.",
+            help=described.about,
+            usage=" ".join(["er-monitor", command, *described.operands, "[options]"]),
+            description=f"{described.about[0].upper()}{described.about[1:]}.\n\n"
+            f"example:\n  er-monitor {command} {described.example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            add_help=False,
             allow_abbrev=False,
             argument_default=argparse.SUPPRESS,
         )
-        for operand, meaning in operands.items():
+        for operand, meaning in described.operands.items():
             many = operand.endswith("...")
             added.add_argument(
                 "operands", action="extend", nargs="+" if many else 1, metavar=operand.rstrip("."), help=meaning
             )
-        groups: dict[str | None, Any] = {None: added}
-        for name, declared in declarations().items():
-            if command in declared.commands:
-                if declared.group not in groups:
-                    groups[declared.group] = added.add_argument_group(declared.group)
-                groups[declared.group].add_argument(*declared.flags or [flag(name)], **_as_argument(name, declared))
+        _add_options(added, command)
     return parser, commands.choices
 
 

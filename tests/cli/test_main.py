@@ -1,9 +1,12 @@
+import re
 import subprocess
 import sys
 
 import pytest
 
 from er_monitor import NotFound, UsageError, audit
+from er_monitor.cli.arguments import build_parsers, parse
+from er_monitor.cli.command_help import COMMANDS
 from tests.helpers import assert_holds, chain, links, write_lines
 
 
@@ -19,6 +22,16 @@ def test_help_loads_no_heavy_library():
     code = "import sys; from er_monitor.cli.arguments import build_parsers; build_parsers(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "numba", "pyarrow", "rich"} & set(loaded)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_an_example_that_parses_and_lists_common_options_first(command):
+    described = COMMANDS[command]
+    assert parse([command, *described.example.split()])[0] == command
+    shown = build_parsers()[1][command].format_help()
+    common = shown.partition("common options:")[2].partition("advanced options")[0]
+    assert described.example in shown
+    assert set(re.findall(r"^  (--[a-z-]+)", common, re.MULTILINE)) == set(described.common.split())
 
 
 def test_the_summary_draws_histograms_and_names_the_worst_cluster(cli, log, file):
