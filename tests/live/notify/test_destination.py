@@ -16,10 +16,12 @@ from apprise.plugins import opsgenie, pagerduty, slack
 
 from er_monitor.core.detector.alert_kinds import KINDS
 from er_monitor.core.detector.alerts import BLACK_HOLE, SCORE_DRIFT, Alert
+from er_monitor.core.engine import Engine
 from er_monitor.live.notify.destination import Destination, Outcome
 from er_monitor.live.notify.message import Message, Wording
 from er_monitor.live.notify.sender import REFUSED_ATTEMPTS, Sender
 from er_monitor.notices import Notices
+from er_monitor.options import Settings
 from tests.helpers import ROOT, chain, monitor_of
 
 # As the manual gives them.
@@ -157,7 +159,7 @@ def test_every_kind_of_alert_opens_and_closes_a_pager_and_drift_ends_as_no_recov
     opened = Alert("alert-5", kind, 5, ("the figure fell from 0.9 to 0.4",))
     for start, alert in ((0, opened), (10, replace(opened, resolved_at=9))):
         for watched, second in product(watchers, range(start, start + 10)):
-            watched.sender.step(replace(watched.monitor.snapshot(), alerts=(alert,)), second)
+            watched.sender.step(replace(Engine(Settings()).snapshot(), position=9, alerts=(alert,)), second)
         assert (services.opened, len(services.open)) == (1, alert.is_open)
     first, last = services.channels[None]
     assert "fell from" in first["text"]
