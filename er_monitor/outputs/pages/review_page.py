@@ -22,7 +22,7 @@ _NEXT_STEPS = {  # for sheets that give no figure by themselves
 }
 
 
-class Outcome(NamedTuple):
+class SheetOutcome(NamedTuple):
     """The result for one run, or for one change."""
 
     headline: str
@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
     worse: bool = False
 
 
-def outcomes(answers: Answers, sheet: str) -> list[Outcome]:
+def outcomes(answers: Answers, sheet: str) -> list[SheetOutcome]:
     """Return an outcome for each run or change that the sheet is about: one, unless sheets were pasted together."""
     about = defaultdict(list)
     for draw in answers.draws:
@@ -42,21 +42,23 @@ def outcomes(answers: Answers, sheet: str) -> list[Outcome]:
     return [outcome for outcome in found if outcome]
 
 
-def sample_outcome(sheet: str) -> Outcome:
+def sample_outcome(sheet: str) -> SheetOutcome:
     """Return the outcome for a sheet from `sample`, whose estimates need the log."""
     command = f"er-monitor replay LOG --gold {shlex.quote(sheet)} --sampling by-record"
-    return Outcome("The sheet is ready to be used as gold", [], "Give it with the log and its --threshold.", command)
+    return SheetOutcome(
+        "The sheet is ready to be used as gold", [], "Give it with the log and its --threshold.", command
+    )
 
 
-def _of_run(answers: Answers, draws: list[SheetDraw], option: str) -> Outcome | None:
+def _of_run(answers: Answers, draws: list[SheetDraw], option: str) -> SheetOutcome | None:
     command = f"er-monitor replay LOG{draws[0].options()} {option}"
     if not (audited := estimates_of(answers, draws)):
         notes = [_NEXT_STEPS[draw.about] for draw in draws if draw.about in _NEXT_STEPS and answers.same]
-        return Outcome("The answers are saved", [], notes[0], command) if notes else None
-    return Outcome(f"Accuracy over all {draws[0].records:,} records", *answer_figures(audited), command)
+        return SheetOutcome("The answers are saved", [], notes[0], command) if notes else None
+    return SheetOutcome(f"Accuracy over all {draws[0].records:,} records", *answer_figures(audited), command)
 
 
-def _of_change(answers: Answers, draws: list[SheetDraw], option: str) -> Outcome | None:
+def _of_change(answers: Answers, draws: list[SheetDraw], option: str) -> SheetOutcome | None:
     if not (change := change_of(answers, draws)):
         return None
     shares = {
@@ -67,4 +69,4 @@ def _of_change(answers: Answers, draws: list[SheetDraw], option: str) -> Outcome
     figures = [(name, share) for name, share in shares.items() if share and share.value is not None]
     note = "A lost true pair counts as much as a false merge."
     command = f"er-monitor diff BEFORE AFTER{draws[0].options()} {option}"
-    return Outcome(_VERDICTS[change.verdict], figures, note, command, worse=change.verdict == "worse")
+    return SheetOutcome(_VERDICTS[change.verdict], figures, note, command, worse=change.verdict == "worse")
