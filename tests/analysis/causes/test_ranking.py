@@ -10,6 +10,10 @@ import pytest
 from benchmarks.causes import TABLES, plant
 from er_monitor import Monitor, audit, explain
 from er_monitor.analysis.causes import background
+from er_monitor.analysis.explanation.cluster_copy import copy_clusters
+from er_monitor.analysis.explanation.explain import ClusterAnalysis
+from er_monitor.outputs.pages.causes_page import run_sentences
+from er_monitor.outputs.pages.cluster_page import pipeline_change
 from tests.helpers import chain, clique, links, monitor_of, table_of, write_lines
 
 PLACEHOLDER = "000-000-0000"
@@ -270,6 +274,30 @@ def test_the_terminal_and_the_pages_show_values_as_text(cli, tmp_path, visit):
         )
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert (tmp_path / "explain/explain.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("records", "rules", "words"),
+    [
+        ("placeholder", False, f'Treat "{PLACEHOLDER}" in phone as missing'),
+        (None, True, 'Tighten the rule "phone"'),
+        (None, False, "With `--records`, the value"),
+        ("other ids", False, "match none of theirs"),
+        ("no placeholder", False, "No one value or rule holds it together"),
+    ],
+)
+def test_an_explanation_says_what_to_change_or_why_it_cannot(records, rules, words):
+    events, rows = town()
+    tables = {
+        "placeholder": rows,
+        "other ids": [row | {"record": f"x{row['record']}"} for row in rows],
+        "no placeholder": [row | {"phone": ""} for row in rows],
+    }
+    run = monitor_with(events, tables.get(records), rules)._run
+    (found,) = (ClusterAnalysis(each).explanation() for each in copy_clusters(run.view, ["e0.0"], run.records))
+    (line,) = pipeline_change(found)
+    assert words in line
+    assert ("match none of theirs" in " ".join(run_sentences(run.summary().causes))) == (records == "other ids")
 
 
 def test_the_titles_hold_the_baronets_together(data):

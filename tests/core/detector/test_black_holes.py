@@ -15,6 +15,7 @@ from er_monitor.core.detector import storm_limit
 from er_monitor.core.detector.cluster_checks import ClusterCheck, suspect_answers
 from er_monitor.core.detector.rules import SIGNS, names_of
 from er_monitor.core.detector.suspects import TIERS
+from er_monitor.core.id_erasure import erase, replacement_ids
 from er_monitor.core.threshold_sweep import ThresholdSweep
 from er_monitor.core.view import View
 from er_monitor.model import Batch, EntityBound, EntityBounds, FieldDigests, KeptApart
@@ -240,3 +241,29 @@ def test_answers_confirm_a_cluster_for_as_long_as_it_holds_their_records():
     assert [change.what for change in monitor.apply(batch_of(links("r5-r6", match=False)))] == ["resolved"]
     assert [change.what for change in monitor.apply(batch_of(links("r6-r0")))] == ["reopened"]
     assert applied(chain(7), findings, disable_rule=["many-entities"]).snapshot().alerts == ()
+
+
+def test_a_resolved_alert_keeps_its_true_peak_and_its_reason_agrees():
+    monitor = applied(pairs(300), star(205, "hub", "s"))
+    peak = monitor.snapshot().largest_cluster
+    monitor.apply(batch_of([{"op": "delete", "left": "hub"}]))
+    (alert,) = monitor.snapshot().alerts
+    assert not alert.is_open and alert.size == peak
+    assert alert.reasons[0].startswith(f"it holds {peak} records, {peak / 2:.1f} times")
+
+
+def test_every_open_alert_has_the_size_that_its_reason_gives():
+    monitor = applied(pairs(3000), [event for n in range(30) for event in star(100 + n, f"hub{n}", f"s{n}/")])
+    holes = monitor.snapshot().black_holes
+    assert len(holes) == 30 and all(hole.reasons[0].startswith(f"it holds {hole.size} records") for hole in holes)
+
+
+def test_an_erased_id_leaves_the_path_that_an_alert_names():
+    monitor = applied(KeptApart(("a", "a"), ("c", "gone")), links("a-gone gone-c"))
+    new_ids = replacement_ids(monitor, ["gone"])
+    monitor.apply(batch_of([{"op": "delete", "left": "gone"}]))
+    erased = erase(save(monitor), new_ids)
+    assert "'gone'" not in repr([erased.facts, erased.tables["alerts"].to_pylist()])
+    restored = restore(erased, monitor.settings)
+    restored.apply(batch_of(links("a-c")))
+    assert restored.snapshot().black_holes[0].reasons[0].endswith("by a direct link")

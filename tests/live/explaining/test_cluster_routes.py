@@ -90,12 +90,16 @@ def test_a_download_is_the_repair_that_was_previewed_or_a_refusal():
     _, http = monitor_with(swallowed())
     preview = http.get("/api/explain?record=e0-0").json["repairs"][0]
     address = f"/api/repair?record=e0-0&id={preview['id']}"
-    previewed = http.get(address).text
+    first = http.get(address)
+    previewed = first.text
+    assert first.headers["Content-Disposition"].endswith(f"repair-{preview['id']}.jsonl")
+    assert "Repair-Warning" not in first.headers
     assert len(previewed.splitlines()) == preview["links_cut"] == 12
 
     post(http, [{"left": HUB, "right": "e20-0", "score": 0.7}])
     assert http.get("/api/explain?record=e0-0").json["repairs"][0]["links_cut"] == 13
     assert http.get(address).text == previewed
+    assert "may no longer resolve" in http.get(address).headers["Repair-Warning"]
 
     post(http, [{"op": "delete", "left": "e3-0"}])
     refused = http.get(address)
@@ -187,3 +191,20 @@ def test_a_result_is_not_given_again_once_an_event_has_come():
     assert studied() is studied()
     post(http, links("b-c", score=0.9))
     assert studied().explanation.size == 3
+
+
+def test_an_unknown_id_brings_similar_ones():
+    _, http = monitor_with(swallowed())
+    page = http.get("/explain?record=E10-O")
+    assert page.status_code == 404 and "explain?record=" not in page.text
+    assert 'href="explain?record=e10-0"' in http.get("/explain?record=e1o-0").text
+
+
+@pytest.mark.parametrize("route", ["explain", "members"])
+def test_a_page_says_when_the_monitor_has_stopped(route, watch, browser, tmp_path):
+    (watcher := watch(write_lines(tmp_path / "log.jsonl", links("a-b", score=0.9)))).summary_at(1)
+    (page := browser.new_page()).goto(f"{watcher.url}/{route}?record=a")
+    expect(page.locator("#notice")).to_be_hidden()
+    watcher.stop()
+    expect(page.locator(".stale #notice")).to_contain_text("not answering", timeout=20_000)
+    page.close()
