@@ -40,10 +40,10 @@ class CheckStep(NamedTuple):
         return [(name, left[name], right[name]) for name in left if left[name] or right[name]]
 
 
-def state(suspect: Suspect) -> str:
-    """Say what is known of a suspect."""
-    unjudged = suspect.unjudged and suspect.state == UNCHECKED
-    return "unchecked, and outsized" if unjudged else _STATES[suspect.state]
+def row(suspect: Suspect) -> Sequence[str]:
+    """Return the cells of a suspect: its hub, its size, its alert and what is known of it."""
+    known = "unchecked, and outsized" if suspect.unjudged and suspect.state == UNCHECKED else _STATES[suspect.state]
+    return [RecordId(suspect.record), count(suspect.size), AlertId(suspect.alert) if suspect.alert else "", known]
 
 
 def outcome(step: CheckStep) -> str:
@@ -53,10 +53,7 @@ def outcome(step: CheckStep) -> str:
 
 def table(suspects: Sequence[Suspect], most: int = 5) -> Table:
     """Tabulate the first suspects, for the terminal."""
-    rows: list[Sequence[str]] = [
-        [RecordId(each.record), count(each.size), AlertId(each.alert) if each.alert else "", state(each)]
-        for each in suspects[:most]
-    ]
+    rows = list(map(row, suspects[:most]))
     how = "`questions --about suspects` checks them." if any(each.state == UNCHECKED for each in suspects) else ""
     note = f"{not_shown(len(suspects) - most)} {how}".strip()
     return Table(

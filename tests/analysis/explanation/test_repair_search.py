@@ -50,9 +50,18 @@ def test_a_repair_that_resolves_comes_before_one_with_fewer_disagreements():
 
 def test_parts_that_stay_flagged_are_left_joined_so_that_no_new_alert_opens():
     labelled = [{"record": f"{name}{n}", "cluster": name} for name in "ab" for n in range(12)]  # no repair parts these
-    events = USUAL + labelled + chained(3, 4) + links("a0-b0 b1-e0.2", score=0.9)
+    assert not recommended(USUAL + labelled + links("a0-b0", score=0.9), "a0", max_size=9)
+    events = USUAL + labelled + chained(6, 4) + links("a0-e0.2 b0-e3.3", score=0.9)
     repair = recommended(events, "a0", max_size=9)
-    assert (repair["resolves"], repair["suspect_parts"], repair["sizes"][0]) == (False, 1, 24)
+    assert (repair["resolves"], repair["suspect_parts"], repair["sizes"]) == (False, 1, [40, 4, 4])
+
+
+def test_cutting_the_links_of_a_cause_counts_as_no_disagreement():
+    holders = [{"left": f"e{a}.0", "right": f"e{b}.0", "score": 0.9} for a, b in combinations(range(6), 2)]
+    view = monitor_of([*(event for n in range(6) for event in clique(2, f"e{n}.", score=0.8)), *holders])._run.view
+    cluster = ClusterCopy.of(view, "e0.0")
+    cause = Repair(cluster, "cut_cause", "", cluster.since > 6)
+    assert repair_search.find_repairs(cluster, cause)[0][0] is cause
 
 
 def test_a_cluster_too_large_for_louvain_is_cut_by_label_propagation(monkeypatch):
