@@ -2,11 +2,12 @@
 
 import gzip
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.helpers import fetch, wait_for
+from tests.helpers import fetch, program, wait_for
 from tests.servers import Topic, json_service, prometheus
 
 RULES = Path(__file__).parents[3] / "dashboards/alerts.yml"
@@ -52,7 +53,8 @@ def test_the_recommended_repairs_end_at_ok_with_no_new_alert(way, data, watch, t
                     with log.open("a") as file:
                         file.write(rows)
                 elif way == "post":
-                    assert fetch(f"{watcher.url}/api/events", list(map(json.loads, rows.splitlines())))[0] == 200
+                    command = [program("curl"), "-sf", "--data-binary", "@-", f"{watcher.url}/api/events"]
+                    subprocess.run(command, input=rows, text=True, check=True, capture_output=True)
                 else:
                     topic.send(rows.encode().splitlines())
                 after = watcher.summary_at(position := position + len(rows.splitlines()))
