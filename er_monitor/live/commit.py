@@ -104,6 +104,7 @@ class Committer:
             entry = prepared.entry
             invalid = entry.invalid if isinstance(entry, Batch) else []
             notes = replace(update(self.notes), fields_met=prepared.fields_met, notices=self._health.all_notices())
+            self.state.incoming_position = self.state.position + (len(entry.events) if isinstance(entry, Batch) else 0)
 
             # 2. Journal. Invalid events go first, as the bookmark is about to pass them.
             if self.folder:

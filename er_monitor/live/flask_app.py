@@ -14,9 +14,9 @@ from er_monitor.live.explaining.cluster_routes import BLUEPRINT, cluster_routes
 from er_monitor.live.http_server import guarded_app, json_response
 from er_monitor.live.maintenance.erasure import checked_ids
 from er_monitor.live.page_routes import QUICK_ROUTES, add_pages
-from er_monitor.live.response_cache import CoalescedResult
 from er_monitor.live.route_interface import LiveMonitor
 from er_monitor.live.runs.diff_route import add_diff_page
+from er_monitor.live.summary_route import add_summary_route
 from er_monitor.live.waitress_server import THREADS
 from er_monitor.model import Acknowledgement
 from er_monitor.outputs.prometheus_metrics import live_metrics
@@ -80,12 +80,7 @@ def create_app(monitor: LiveMonitor, access: Access) -> Flask:
         text, status = ("ready\n", 200) if state.snapshot else ("replaying the journal\n", 503)
         return Response(text, status, mimetype="text/plain")
 
-    summaries = CoalescedResult(lambda: json_response(monitor.summary()).get_data(), lambda: state.position)
-
-    @app.get("/api/summary")
-    def summary() -> Response:
-        return Response(summaries.get(), mimetype="application/json")
-
+    add_summary_route(app, monitor)
     add_pages(app, monitor)
     add_diff_page(app, monitor)
     app.register_blueprint(cluster_routes(monitor))

@@ -17,6 +17,7 @@ from er_monitor.analysis.overview.derived_notices import GoldCoverage
 from er_monitor.analysis.overview.status import BackgroundAnalysis, MonitorHealth, Overview
 from er_monitor.analysis.overview.summary import Summary, SummaryInputs
 from er_monitor.analysis.overview.timeline import Timeline, TimelinePoint
+from er_monitor.analysis.overview.verdict import VerdictContext
 from er_monitor.analysis.suspects.far_members import new_checks
 from er_monitor.analysis.suspects.field_order import ordered_suspects
 from er_monitor.analysis.thresholds.stability import measure_segments
@@ -50,6 +51,7 @@ class SharedState:
         engine: The engine. Any thread but the writer must use `locked_view` or `locked_engine`.
         timeline: The points of the charts, guarded like the engine.
         snapshot: The engine after the last commit. None until the monitor is ready.
+        incoming_position: The position that the commit under way will reach, or else the last one did.
         analysis: The latest results of the analysis thread.
         version: Goes up whenever the engine or a side input changes, so a cache can tell that it is stale.
         heartbeat: When the writer last showed that it is not stuck, by `time.monotonic`.
@@ -61,6 +63,7 @@ class SharedState:
         self.engine = engine
         self.timeline = Timeline()
         self.snapshot: Snapshot | None = None
+        self.incoming_position = 0
         self.analysis: BackgroundAnalysis | None = None
         self.heartbeat = time.monotonic()
         self.opened_times: Mapping[str, float] = {}
@@ -151,14 +154,29 @@ class SharedState:
             capture = SummaryInputs.of(self._view)
         return capture.summary()
 
-    def overview(self, health: MonitorHealth) -> Overview:
-        """Combine the published verdict and counts with the latest analysis. This takes no lock."""
+    @property
+    def has_analysis(self) -> bool:
+        """Whether the current engine has been analysed at all. That is not so just after a start or a swap."""
+        return self._details.analysis is not None
+
+    def published_summary(self, context: VerdictContext) -> tuple[Summary, int]:
+        """Combine the published snapshot with the slow figures of the latest analysis. This takes no lock.
+
+        Returns:
+            The summary, and the position at which its slow figures were computed, or 0 if it has none.
+        """
+        analysis = self._details.analysis
         now = self.snapshot
         assert now
-        analysis, worst, fragmented = self._details
         earlier = analysis.summary if analysis else SummaryInputs(now, None, None, None, GoldCoverage(), None).summary()
         observed = (earlier.observed or {}) | now.gold.observed if now.gold else earlier.observed
-        summary = replace(earlier, **vars(now), observed=observed, context=health.context)
+        summary = replace(earlier, **vars(now), observed=observed, context=context)
+        return summary, earlier.position if analysis else 0
+
+    def overview(self, health: MonitorHealth) -> Overview:
+        """Return the published summary, with the charts and lists of the live page. This takes no lock."""
+        summary, _ = self.published_summary(health.context)
+        analysis, worst, fragmented = self._details
         stability = {f"{analysis.stability_by}s": analysis.stability} if analysis and analysis.stability else None
         return Overview(summary, self._points, [*worst], [*fragmented], stability=stability, health=health)
 
