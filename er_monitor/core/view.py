@@ -94,6 +94,10 @@ class View:
         """The id of each record."""
         return self._graph.ids.names().take(records)
 
+    def latest_ids(self, most: int) -> pa.LargeStringArray:
+        """The ids that were met last, whether or not they are live records. This copies nothing, and needs no lock."""
+        return self._graph.ids.names()[-most:]
+
     def live_records(self) -> Array:
         """The numbers of all records that were seen and are not deleted."""
         return self._graph.live_records()

@@ -48,10 +48,9 @@ def largest_clusters(view: View, count: int = 5) -> list[ListedCluster]:
 def worst_clusters(view: View, count: int = 5) -> list[ListedCluster]:
     """Return the `count` clusters with the highest EC, then the largest not shown by gold to be one entity."""
     sizes, labelled, entities = view.clusters()
+    impure = np.flatnonzero(entities > 1)
+    mixed = impure[top_indices(entities[impure].astype(np.int64) << 32 | sizes[impure], count)].tolist()
     sizes = np.where((labelled == sizes) & (entities == 1), 0, sizes)
-    mixed = [
-        cluster for cluster in top_indices(entities.astype(np.int64) << 32 | sizes, count) if entities[cluster] > 1
-    ]
     large = [cluster for cluster in top_indices(sizes, count) if sizes[cluster] > 1]
     return [ListedCluster.of(view, cluster) for cluster in dict.fromkeys(mixed + large)]
 

@@ -1,5 +1,6 @@
 """Find the record ids that are nearest to a text that matches none."""
 
+from contextlib import AbstractContextManager
 from difflib import SequenceMatcher
 from string import ascii_letters, digits
 
@@ -23,24 +24,29 @@ def _one_edit_away(text: str) -> list[str]:
     return sorted((edits | {text.lower(), text.upper()}) - {""})
 
 
-def candidate_ids(view: View, text: str) -> tuple[list[str], pa.Array]:
-    """Return the ids that are one typing error from the text, and a copy of the latest ids. This needs the lock."""
-    edits = pa.array(_one_edit_away(text[:LONGEST_TEXT]), pa.string())
-    return edits.filter(view.find(edits) >= 0).to_pylist(), view.names(view.live_records()[-IDS_SCANNED:])
+def _containing(text: str, ids: pa.Array) -> list[str]:
+    """Return the shortest of the ids that contain the text, in any case.
 
-
-def similar_ids(text: str, mistyped: list[str], ids: pa.Array) -> list[str]:
-    """Rank the `mistyped` ids, and those of `ids` that contain the text in any case, by their likeness to it.
-
-    >>> similar_ids("A17", ["A71"], pa.array(["crm:a17", "a17", "b2"]))
-    ['a17', 'crm:a17', 'A71']
+    >>> _containing("A17", pa.array(["crm:a17", "a17", "b2"]))
+    ['a17', 'crm:a17']
     """
-    text = text[:LONGEST_TEXT].lower()
-    containing = ids.filter(pc.match_substring(pc.utf8_lower(ids), text)) if text else ids[:0]
-    shortest = containing.take(pc.sort_indices(pc.utf8_length(containing))[:200])
+    lowered = pc.ascii_lower(ids) if text.isascii() else pc.utf8_lower(ids)  # the first is 15 times as fast
+    found = ids.filter(pc.match_substring(lowered, text.lower())) if text else ids[:0]
+    return found.take(pc.sort_indices(pc.utf8_length(found))[:200]).to_pylist()
+
+
+def similar_ids(text: str, view: View, lock: AbstractContextManager[object]) -> list[str]:
+    """Return the ids of records that are one typing error from the text, or contain it, the most alike first.
+
+    `lock` guards the view, and is not held while ids are scanned.
+    """
+    text = text[:LONGEST_TEXT]
+    candidates = pa.array({*_one_edit_away(text), *_containing(text, view.latest_ids(IDS_SCANNED))}, pa.string())
+    with lock:
+        is_live = view.find(candidates) >= 0
 
     def rank(name: str) -> tuple[bool, float, str]:
-        lacks_only_its_source = name.lower().rpartition(":")[2] == text
-        return not lacks_only_its_source, -SequenceMatcher(None, text, name.lower()).ratio(), name
+        lacks_only_its_source = name.lower().rpartition(":")[2] == text.lower()
+        return not lacks_only_its_source, -SequenceMatcher(None, text.lower(), name.lower()).ratio(), name
 
-    return sorted({*mistyped, *shortest.to_pylist()}, key=rank)[:SUGGESTIONS]
+    return sorted(candidates.filter(is_live).to_pylist(), key=rank)[:SUGGESTIONS]

@@ -12,7 +12,7 @@ from er_monitor.analysis.explanation.cluster_copy import MOST_RECORDS
 from er_monitor.analysis.explanation.cluster_lookup import ClusterRef, members_of, still_joined
 from er_monitor.analysis.explanation.explain import Explanation
 from er_monitor.analysis.explanation.repairs import rejections
-from er_monitor.analysis.overview.similar_ids import candidate_ids, similar_ids
+from er_monitor.analysis.overview.similar_ids import similar_ids
 from er_monitor.core.detector.alerts import Alert
 from er_monitor.errors import NotFound, quoted
 from er_monitor.live import access
@@ -164,9 +164,7 @@ class _Routes:
 def not_found_page(state: SharedState, message: str) -> tuple[str, int]:
     """Render the 404 page for the query's `record`, with links to the ids that are most like it."""
     text = request.args.get("record", "").strip()
-    with state.locked_view() as view:
-        mistyped, ids = candidate_ids(view, text)
-    suggestions = list(map(RecordId, similar_ids(text, mistyped, ids)))
+    suggestions = list(map(RecordId, similar_ids(text, *state.view_and_lock())))
     return html.render("not_found", message=message, retry=False, suggestions=suggestions), 404
 
 
