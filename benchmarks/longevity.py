@@ -11,6 +11,7 @@ import tempfile
 import time
 from functools import wraps
 from http.client import HTTPConnection
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -95,43 +96,66 @@ def _ingest(watcher: Watcher, parts: list[Path], watched: Path, position: int) -
         time.sleep(0.1)
 
 
-def restart(folder: Path, pairs: int = 10_000_000) -> None:
+def _rescored_parts(folder: Path, pairs: int) -> list[Path]:
+    """Write a file for each round. All of them score the same pairs."""
     table, parts, rng = pq.read_table(workloads.log(folder, "usual", pairs)), [], np.random.default_rng(0)
     for number in range(ROUNDS):
-        scores = (table["score"].to_numpy() + rng.normal(0, 0.01, pairs)).clip(0, 1).round(6)
+        scores = (table["score"].to_numpy() + rng.normal(0, 0.01, len(table))).clip(0, 1).round(6)
         parts.append(folder / f"part-{number}.parquet")
         pq.write_table(table.set_column(2, "score", [scores]), parts[-1], use_dictionary=False)
         os.utime(parts[-1], (0, 0))  # long settled
-    del table
+    return parts
+
+
+def restart(folder: Path, pairs: int = 10_000_000) -> None:
+    """Score the same pairs ten times at full speed, and time restarts after the first round and each of the last three.
+
+    A kill may fall anywhere between two checkpoints, so the late restarts differ. Above 2 million, `pairs` must be a
+    multiple of that.
+    """
+    parts, busy = _rescored_parts(folder, pairs), folder / "busy"
+    warm_up()
     helpers.COMMAND[:] = [sys.executable, "-m", "benchmarks.longevity"]
 
-    def start(name: str, upkeep: str, position: int) -> tuple[Watcher, float]:
+    def start(name: str, position: int) -> tuple[Watcher, float]:
         (folder / name).mkdir(exist_ok=True)
-        arguments = folder / name, "--state", folder / f"{name}-state", *["--keep-events", pairs] * (upkeep != "off")
+        upkeep, keep = (str(busy), ["--keep-events", pairs]) if name == "with" else ("off", [])
+        arguments = folder / name, "--state", folder / f"{name}-state", *keep
         started, watcher = time.time(), Watcher(folder / "out", *arguments, env=os.environ | {UPKEEP_VARIABLE: upkeep})
         watcher.wait_for("er_events_total", position, 900)
         return watcher, time.time() - started
 
-    seconds, restarts, busy = {}, [], folder / "busy"
-    for name, upkeep in (("without", "off"), ("with", str(busy))):
-        (watcher, _), seconds[name], scrapes = start(name, upkeep, 0), 0.0, np.zeros((0, 2))
-        for some, position in ((parts[:1], pairs), (parts[1:], ROUNDS * pairs)):
-            took, more = _ingest(watcher, some, folder / name, position)
-            seconds[name], scrapes = seconds[name] + took, np.vstack([scrapes, more])
-            for end in (Watcher.kill, lambda each: each.process.terminate() or each.process.wait()) * (upkeep != "off"):
-                end(watcher)
-                watcher, took = start(name, upkeep, position)
-                restarts.append(took)
+    watcher, _ = start("without", 0)
+    first_without, _ = _ingest(watcher, parts[:1], folder / "without", pairs)
+    later_without = _ingest(watcher, parts[1:3], folder / "without", 3 * pairs)[0] / 2
+    watcher.kill()
+
+    watcher, _ = start("with", 0)
+    ingest, scrapes, killed, stopped = [], [], [], []
+    for done, rounds in pairwise((0, 1, ROUNDS - 2, ROUNDS - 1, ROUNDS)):
+        seconds, more = _ingest(watcher, parts[done:rounds], folder / "with", rounds * pairs)
         watcher.kill()
-        print(f"{name} checkpoints: {ROUNDS * pairs / seconds[name]:,.0f} events a second", flush=True)
-    print(f"ingest is {1 - seconds['without'] / seconds['with']:.1%} slower with them")
-    spans = np.loadtxt(busy, ndmin=2)
+        ingest.append(seconds / (rounds - done))
+        scrapes.extend(more)
+        watcher, seconds = start("with", rounds * pairs)
+        killed.append(seconds)
+        print(f"restart after kill -9 at {rounds * pairs:,}: {seconds:.1f} s, {seconds / killed[0]:.2f}", flush=True)
+        if rounds in (1, ROUNDS):
+            watcher.process.terminate()
+            watcher.process.wait()
+            watcher, seconds = start("with", rounds * pairs)
+            stopped.append(seconds)
+            print(f"restart after SIGTERM at {rounds * pairs:,}: {seconds:.1f} s, {seconds / stopped[0]:.2f}")
+    watcher.kill()
+
+    for what, without, seconds in (("new", first_without, ingest[0]), ("rescored", later_without, ingest[1])):
+        print(
+            f"{what} pairs: {pairs / without:,.0f} events a second without checkpoints, "
+            f"{pairs / seconds:,.0f} with them: {1 - without / seconds:.1%} slower"
+        )
+    spans, scrapes = np.loadtxt(busy, ndmin=2), np.array(scrapes)
     during = scrapes[((scrapes[:, :1] >= spans[:, 0]) & (scrapes[:, :1] <= spans[:, 1])).any(axis=1), 1]
     print(f"scrapes during one: {np.quantile(during, 0.99) * 1000:.0f} ms at the 99th percentile of {len(during)}")
-    for how, (first, last) in (("kill -9 under full load", restarts[0::2]), ("SIGTERM", restarts[1::2])):
-        print(
-            f"restart after {how}: {first:.1f} s at {pairs:,}, {last:.1f} s at {ROUNDS * pairs:,}: {last / first:.2f}"
-        )
 
 
 def posts(folder: Path, events: int = 2_000_000) -> None:

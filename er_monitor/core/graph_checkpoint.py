@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from er_monitor.core.array_growth import copied
 from er_monitor.core.compiled.apply_events import EventRows
 from er_monitor.core.compiled.state import DELETED, LABEL, LIVE, NONE
 from er_monitor.core.graph import Graph
@@ -23,7 +22,9 @@ class GraphCopy:
     def __init__(self, graph: Graph) -> None:
         state, rows, pairs = graph.state, graph.rows, int(graph.totals["pairs"])
         self._names, self._status = graph.ids.names()[:rows], state.records["status"][:rows].copy()
-        self._pairs = copied(state.pairs[:pairs])
+        table = state.pairs[:pairs]
+        self._pairs = {name: table[name] for name in ("left", "right")}  # a row's ends are never rewritten
+        self._pairs |= {name: table[name].copy() for name in ("since", "score")}
         self._times, self._matched = state.pair_times[:pairs].copy(), state.pair_matched[:pairs].copy()
         self._declared = declared = copy(graph.declared)
         self._values = declared.by_row(declared.limits.values, rows).copy()

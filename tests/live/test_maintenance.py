@@ -360,3 +360,33 @@ def test_a_journal_of_each_format_opens_whole(version, cli, tmp_path):
     with closing(sqlite3.connect(stored / JOURNAL_FILE)) as db:
         assert db.execute("PRAGMA user_version").fetchone() == (3,)
     assert audit(stored).to_dict() == found
+
+
+def test_under_any_load_the_events_to_replay_are_bounded_by_the_live_graph(tmp_path, monkeypatch):
+    for name in ("TAIL_EVENTS", "OVERDUE_EVENTS"):
+        monkeypatch.setattr(maintenance, name, 10)
+    events = events_of([{"left": f"l{n}", "right": f"r{n}", "score": 0.9} for n in range(400)], tmp_path)
+    rows, tails = 3 * len(events), []
+    with opened(tmp_path / "state") as (committer, scheduler):
+        for start in list(range(0, 400, 50)) * 10:
+            committer.commit(Batch(events[start : start + 50]))
+            scheduler.maintain(Event(), quiet=False, rested=False)
+            saved = committer.folder.journal.checkpoints
+            tails.append(committer.state.position - (saved[-1].position if saved else 0))
+    assert tails[:8] == list(range(50, 401, 50))  # while the graph grows, a checkpoint would save nothing
+    assert rows / 8 < max(tails[24:]) <= rows / 4
+
+
+def test_a_monitor_that_never_rests_still_folds(tmp_path, monkeypatch):
+    for name in ("TAIL_EVENTS", "OVERDUE_EVENTS"):
+        monkeypatch.setattr(maintenance, name, 10)
+    batch, kept = Batch(events_of(chain(51), tmp_path)), []
+    with (
+        opened(tmp_path / "state") as (committer, _),
+        closing(maintenance.MaintenanceScheduler(committer, Retention(100), Notices())) as scheduler,
+    ):
+        for _ in range(40):
+            committer.commit(batch)
+            scheduler.maintain(Event(), quiet=False, rested=False)
+            kept.append(committer.state.position - Compactor(committer).folded)
+    assert min(kept[1:]) >= 100 and max(kept) <= 100 + 4 * 101

@@ -22,16 +22,20 @@ from er_monitor.store.state_folder import StateFolder
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 10
 
-# While events pour in, checkpoints may take up this share of a core.
+# While events pour in, checkpoints that are not overdue may take up this share of a core.
 CHECKPOINT_SHARE = 0.05
 # A stream is quiet after a second with fewer events than this. Then there is time to fold exactly, and to shrink.
 QUIET_EVENTS = 1000
 # Fewer events than this are replayed too quickly to be worth a checkpoint, and so is a tenth of the last one's rows.
 TAIL_EVENTS = 100_000
 MIN_TAIL_SHARE = 0.1
-# Where history is to be bounded, a tail this long, and this many times those rows, gets a checkpoint whatever it costs.
+# A checkpoint is overdue, whatever it costs, once a restart would take this many times as long as from a new one.
+# Replaying an event takes about as long as restoring ROWS_PER_EVENT rows. A tail under OVERDUE_EVENTS never counts.
+SLOWEST_RESTART = 1.5
+ROWS_PER_EVENT = 2
 OVERDUE_EVENTS = 250_000
-OVERDUE_ROWS = 20
+# A fold restores the checkpoint to verify it. Under load it waits until it drops this many events for each row.
+FOLD_EVENTS_PER_ROW = 2
 # A monitor that is told to stop finishes a fold only if it has no more than this to replay.
 STOP_EVENTS = 1_000_000
 
@@ -94,22 +98,33 @@ class MaintenanceScheduler:
         compactor = self._compactor
         with self._lock:
             latest = compactor.latest()
-            worthwhile = MIN_TAIL_SHARE * latest.rows if latest else 0
+            rows = latest.rows if latest else 0
+            worthwhile = MIN_TAIL_SHARE * rows
             checkpoints = self._journal.checkpoints
             if self._retention:
                 cut = compactor.fold_limit(self._retention)
                 if quiet and cut - compactor.folded > max(worthwhile, MIN_TAIL_SHARE * (self._position - cut)):
                     compactor.fold_to(cut, lambda left: stop.is_set() and left > STOP_EVENTS)
-                compactor.fold_to_checkpoint(cut)
+                if quiet or rested or cut - compactor.folded >= FOLD_EVENTS_PER_ROW * rows:
+                    compactor.fold_to_checkpoint(cut)
             latest = compactor.latest()
             tail = self._position - (latest.position if latest else 0)
-            overdue = self._retention and tail >= max(OVERDUE_EVENTS, OVERDUE_ROWS * (latest.rows if latest else 0))
-            if (quiet or rested or overdue) and tail >= max(TAIL_EVENTS, worthwhile):
+            if (quiet or rested or self._is_overdue(tail, rows)) and tail >= max(TAIL_EVENTS, worthwhile):
                 compactor.checkpoint(self._retention)
             self._may_shrink |= checkpoints is not self._journal.checkpoints and bool(self._retention)
             if quiet and self._may_shrink:
                 self._journal.shrink()
                 self._may_shrink = False
+
+    def _is_overdue(self, tail: int, saved_rows: int) -> bool:
+        """Whether a restart would spend too long on the `tail` events after a checkpoint of `saved_rows` rows.
+
+        Events that add records and pairs cost a restart about as much from a checkpoint as from the journal. So this
+        holds mostly where events score the same pairs again, or delete records.
+        """
+        with self._committer.state.locked_view() as view:
+            rows = len(view.clusters().size) + len(view.pairs().since)
+        return tail >= OVERDUE_EVENTS and min(saved_rows, rows) + ROWS_PER_EVENT * tail >= SLOWEST_RESTART * rows
 
     def paused(self) -> AbstractContextManager[object]:
         """Return a context in which no maintenance is done and no request is served. Enter it before `exclusive`."""
