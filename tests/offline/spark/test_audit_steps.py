@@ -106,6 +106,8 @@ def assert_equal(found, expected):
     differing = {key: (found[key], expected[key]) for key in EQUAL if found[key] != expected[key]}
     assert not differing, differing
     assert_holds(found["auc"], {"overall": expected["auc"]["overall"], "rolling": None})
+    assert (found["match_rate"]["recent"], found["match_rate"]["expected"]) == (None, None)
+    assert found["match_rate"]["overall"] in (None, expected["match_rate"]["overall"])
     holes, open_alerts = standing(found), standing(expected)
     assert holes.keys() <= open_alerts.keys() and len(open_alerts) - len(holes) <= marginal
     for rank, (member, hole) in enumerate(holes.items()):
