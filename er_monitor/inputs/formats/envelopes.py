@@ -25,7 +25,7 @@ def unwrapped(item: Row | None, chosen: Mapping[str, str], changes: ChangeReader
         changes: Reads the source's changes to a table.
     """
     key = None
-    if item and item.keys() == {"__key", "__value"}:
+    if isinstance(item, Mapping) and item.keys() == {"__key", "__value"}:
         key, item = decoded(_payload(item["__key"])), item["__value"]
         key = key if isinstance(key, Mapping) else None
     if isinstance(item, Mapping) and item.keys() == {"schema", "payload"}:

@@ -208,3 +208,9 @@ def test_a_page_says_when_the_monitor_has_stopped(route, watch, browser, tmp_pat
     watcher.stop()
     expect(page.locator(".stale #notice")).to_contain_text("not answering", timeout=20_000)
     page.close()
+
+
+def test_a_repair_that_is_posted_as_one_json_array_is_no_server_error():
+    _, http = monitor_with(swallowed())
+    rows = list(map(json.loads, http.get("/api/repair?record=e0-0").text.splitlines()))
+    assert http.post("/api/events", json=rows).status_code in (200, 422)
