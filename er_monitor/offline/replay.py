@@ -146,7 +146,7 @@ def feed(
     until = ReplayCutoff(options.until)
     reading = replace(reading, infers_row_order=run.view.settings.row_order is None)
     stored = any(map(is_state_folder, sources))  # then the table that is given now must outrank the stored one
-    apart = [] if options.keep_apart is None else [read_kept_apart(options, run.notices)]
+    apart: list[Entry] = [] if options.keep_apart is None else [read_kept_apart(options, run.notices)]
     for limits in () if stored else chain(apart, run.records.table_values()):
         run.apply(limits)
     with closing(read_ahead(_read_entries(sources, options.initial, reading, run, progress))) as ahead:
