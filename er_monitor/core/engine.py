@@ -24,6 +24,7 @@ from er_monitor.core.detector.suspects import rank_suspects
 from er_monitor.core.gold_judge import EntityJudge, PairJudge, pair_keys
 from er_monitor.core.graph import Graph
 from er_monitor.core.id_table import NumberedEvents
+from er_monitor.core.precompile import compile_kernels
 from er_monitor.core.segment_scores import JUDGED_ROW, SegmentScores
 from er_monitor.core.snapshot import GoldHistograms, Snapshot, histogram
 from er_monitor.errors import NotFound, UsageError, quoted
@@ -98,6 +99,7 @@ class Engine:
 
     def numbered(self, batch: Batch) -> Batch:
         """Return the batch with its ids interned. Another thread may do this while the previous batch is applied."""
+        compile_kernels()
         return replace(batch, events=self.graph.ids.numbered(batch.events))
 
     def check(self, acknowledgement: Acknowledgement) -> Acknowledgement:
@@ -148,6 +150,7 @@ class Engine:
         Raises:
             InputError: The entry does not fit in the engine. Nothing was changed.
         """
+        compile_kernels()
         self.check_capacity(entry)
         start = self.position - len(self.applied_early)
         if isinstance(entry, Batch):

@@ -6,7 +6,7 @@ import numpy as np
 
 from er_monitor.core.compiled.cluster_evidence import decision_changed, touch
 from er_monitor.core.compiled.gold_overlap import count_gold_record
-from er_monitor.core.compiled.hashing import HALF, entry_in, home_slot
+from er_monitor.core.compiled.hashing import HALF, entry_in, home_slot, prefetch_slots
 from er_monitor.core.compiled.jit import as_int64, by_reference, helper, kernel, outlined_helper, prefetch
 from er_monitor.core.compiled.pair_table import add_to_lists, other_end, pair_between, pair_tag, set_next
 from er_monitor.core.compiled.rule_evaluation import review
@@ -165,7 +165,7 @@ def _prefetch_ahead(state: State, rows: EventRows, at: int) -> None:
     left, right = as_int64(rows.left[at + 2 * AHEAD]), as_int64(rows.right[at + 2 * AHEAD])
     prefetch(records, left)
     prefetch(records, right)
-    prefetch(state.pair_slots, home_slot(state.pair_slots, pair_tag(left, right)))
+    prefetch_slots(state.pair_slots, pair_tag(left, right))
     ends = as_int64(rows.left[at + AHEAD]), as_int64(max(rows.right[at + AHEAD], 0))
     tag = pair_tag(ends[0], ends[1])
     slot = state.pair_slots[home_slot(state.pair_slots, tag)]

@@ -6,7 +6,7 @@ The tag alone places an entry, so a table grows without its keys being read agai
 
 import numpy as np
 
-from er_monitor.core.compiled.jit import as_int64, helper, kernel
+from er_monitor.core.compiled.jit import as_int64, helper, kernel, prefetch
 from er_monitor.model import Array
 
 HALF = np.uint64(32)
@@ -31,6 +31,14 @@ def tag_of(value: np.uint64) -> np.uint64:
 def home_slot(slots: Array, tag: np.uint64) -> int:
     """Return the slot at which probing for a tag begins."""
     return as_int64((tag * np.uint64(len(slots))) >> HALF)
+
+
+@helper
+def prefetch_slots(slots: Array, tag: np.uint64) -> None:
+    """Start loading the first slots that probing for a tag will read. They may lie in two cache lines."""
+    at = home_slot(slots, tag)
+    prefetch(slots, at)
+    prefetch(slots, at + 4)
 
 
 @helper

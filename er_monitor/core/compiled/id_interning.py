@@ -4,12 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from er_monitor.core.compiled.hashing import HALF, entry_in, home_slot, mix_bits, next_slot, slot_for, tag_of
-from er_monitor.core.compiled.jit import helper, kernel, prefetch, word_at
+from er_monitor.core.compiled.hashing import (
+    HALF,
+    entry_in,
+    home_slot,
+    mix_bits,
+    next_slot,
+    prefetch_slots,
+    slot_for,
+    tag_of,
+)
+from er_monitor.core.compiled.jit import as_int64, helper, kernel, prefetch, word_at
 from er_monitor.model import Array
 
 # A look-up waits on memory three times: slot, offset, text. Each is requested this many ids ahead.
-AHEAD = 8
+AHEAD = 16
 
 
 class Names(NamedTuple):
@@ -49,6 +58,15 @@ def _id_equals(names: Names, number: int, text: Array, start: int, end: int) -> 
     return word_at(names.text, end - 8 + shift) == word_at(text, end - 8)
 
 
+@helper
+def _first_with_tag(slots: Array, tag: np.uint64) -> int:
+    """Return the number of the first id that has this hash, which is nearly always the id sought; or -1."""
+    at = home_slot(slots, tag)
+    while slots[at] and slots[at] >> HALF != tag:
+        at = next_slot(slots, at)
+    return entry_in(slots[at])
+
+
 @kernel
 def intern(
     names: Names,
@@ -79,13 +97,22 @@ def intern(
     for step in range(total):
         tags[step] = _tag(text, offsets[order[step]], offsets[order[step] + 1])
     for step in range(total):
-        if step + 3 * AHEAD < total:
-            prefetch(slots, home_slot(slots, tags[step + 3 * AHEAD]))
-            prefetch(names.offsets, entry_in(slots[home_slot(slots, tags[step + 2 * AHEAD])]))
-            likely = entry_in(slots[home_slot(slots, tags[step + AHEAD])])
-            prefetch(names.text, names.offsets[max(likely, 0)])
+        if step + AHEAD < total:
+            prefetch_slots(slots, tags[step + AHEAD])
+        numbers[order[step]] = _first_with_tag(slots, tags[step])
+    for step in range(total):
+        if step + 2 * AHEAD < total:
+            prefetch(names.offsets, numbers[order[step + 2 * AHEAD]])
+            likely = numbers[order[step + AHEAD]]
+            if likely < 0:
+                prefetch_slots(slots, tags[step + AHEAD])
+            else:
+                prefetch(names.text, names.offsets[likely])
+                prefetch(names.text, names.offsets[likely + 1] - 1)
         row, tag = order[step], tags[step]
         start, end = offsets[row], offsets[row + 1]
+        if numbers[row] >= 0 and _id_equals(names, as_int64(numbers[row]), text, start, end):
+            continue
         at = home_slot(slots, tag)
         while slots[at] and not (slots[at] >> HALF == tag and _id_equals(names, entry_in(slots[at]), text, start, end)):
             at = next_slot(slots, at)

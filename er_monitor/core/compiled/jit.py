@@ -1,9 +1,10 @@
 """The decorators and intrinsics of the compiled code. This is the only module of the core that imports numba.
 
-It relies on four parts of numba that are not in its public API. `tests/core/compiled/test_jit.py` has a test for each,
+It relies on five parts of numba that are not in its public API. `tests/core/compiled/test_jit.py` has a test for each,
 and pyproject.toml caps numba's version, as a change to the first could run stale code silently.
 
-- `FunctionCache` and a dispatcher's `_cache`, to invalidate the disk cache when any file of this package changes.
+- `FunctionCache` and a dispatcher's `_cache`, to load quickly, and never after a file of this package has changed.
+- `Compiler` and `JITCodeLibrary`, to optimise a helper only as part of the kernels that call it.
 - The `_nrt` option, to switch off reference counting.
 - `Dispatcher.compile`, to call a kernel without type dispatch.
 - `AttributeTemplate` and `cgutils`, to pass the state by pointer.
@@ -20,6 +21,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
 
@@ -54,6 +57,11 @@ class _PackageCache(FunctionCache):
         def get_filename_base(self, fullname: str, abiflags: str) -> str:
             return f"{super().get_filename_base(fullname, abiflags)}.{self._digest}"
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Load a kernel without first importing all of numba's lowering code, which only compiling needs."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. The machine code is cached on disk, if a cache folder is writable."""
@@ -63,19 +71,55 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
+def has_empty_cache(compiled: Any) -> bool:
+    """Whether a kernel has a disk cache, and that holds no machine code for it yet."""
+    cache = getattr(compiled, "_cache", None)
+    return isinstance(cache, _PackageCache) and not cache._cache_file._load_index()
+
+
 def specialised(compiled: Any, *arguments: Any) -> Callable[..., Any]:
     """Return a kernel's machine code for the types of these arguments. Calling it skips numba's type checks."""
     return compiled if numba.config.DISABLE_JIT else compiled.compile(tuple(map(numba.typeof, arguments)))
 
 
+class _LinkOnlyLibrary(JITCodeLibrary):
+    """LLVM code that is linked into its callers as it is, and gets no machine code of its own."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _HelperCompiler(Compiler):
+    """Compiles a function that Python never calls.
+
+    numba would optimise each helper together with all that it calls, make machine code of it, and then do both again
+    in each of its callers. That would be a third of the time of a first run.
+    """
+
+    def compile_extra(self, function: Any) -> Any:
+        context = self.state.targetctx
+        self.state.library = _LinkOnlyLibrary(context.codegen(), function.__qualname__)
+        self.state.flags.no_compile = True
+        result = super().compile_extra(function)
+        entry_point = [].copy  # never called: numba needs a distinct built-in function by which to look this one up
+        context.insert_user_function(entry_point, result.fndesc, [result.library])
+        return result._replace(entry_point=entry_point)
+
+
+_HELPER_OPTIONS = OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _HelperCompiler}
+
+
 def helper(function: Function) -> Function:
     """Compile a function that is inlined into its callers, which saves copying each array's descriptor."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)(function)
+    return numba.njit(forceinline=True, **_HELPER_OPTIONS)(function)
 
 
 def outlined_helper(function: Function) -> Function:
     """Compile a long or rarely used function without inlining it, which keeps compile time down."""
-    return numba.njit(no_cpython_wrapper=True, **OPTIONS)(function)
+    return numba.njit(forceinline=False, **_HELPER_OPTIONS)(function)  # left unset, it is the caller's
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:

@@ -40,3 +40,20 @@ def test_numba_attribute_templates_still_pass_a_tuple_by_pointer():
         return by_reference(outer).inner.values[1]
 
     assert second(Outer(Inner(np.array([4, 7])))) == 7
+
+
+def test_numba_still_links_helpers_that_have_no_machine_code_of_their_own():
+    inner = jit.outlined_helper(lambda number: number + 1)
+    outer = jit.helper(lambda number: 2 * inner(number))
+    assert numba.njit(**jit.OPTIONS)(lambda number: outer(number))(3) == 8
+    (compiled,) = inner.overloads.values()
+    assert compiled.library.get_pointer_to_function(compiled.fndesc.mangled_name) == 0
+    assert "alwaysinline" not in compiled.library.get_llvm_str()
+
+
+def test_numba_still_tells_whether_a_cache_is_empty(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    kernel = jit.kernel(lambda: 1)
+    assert jit.has_empty_cache(kernel)
+    kernel()
+    assert not jit.has_empty_cache(kernel)
