@@ -12,6 +12,7 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from threading import Event
+from typing import get_args
 
 import pytest
 
@@ -25,10 +26,11 @@ from er_monitor.live import engine_rebuild
 from er_monitor.live.maintenance import compaction
 from er_monitor.live.maintenance import scheduler as maintenance
 from er_monitor.live.maintenance.compaction import Compactor, Retention
-from er_monitor.model import JOURNAL_FILE, Acknowledgement, Batch
+from er_monitor.model import JOURNAL_FILE, Acknowledgement, Batch, Entry
 from er_monitor.notices import Notices
 from er_monitor.options import Settings
 from er_monitor.store import journal_writer
+from er_monitor.store.journal_reader import JournalReader
 from er_monitor.store.maintenance_requests import Request
 from er_monitor.store.replay_history import History
 from tests.helpers import ROOT, chain, fetch, gold_table, links, random_events, random_gold, wait_for, write_lines
@@ -360,6 +362,12 @@ def test_a_journal_of_each_format_opens_whole(version, cli, tmp_path):
     with closing(sqlite3.connect(stored / JOURNAL_FILE)) as db:
         assert db.execute("PRAGMA user_version").fetchone() == (3,)
     assert audit(stored).to_dict() == found
+
+
+def test_the_example_of_the_current_format_holds_every_kind_of_entry(tmp_path):
+    stored = shutil.copytree(ROOT / "tests/journals/format-3", tmp_path / "state")
+    with closing(JournalReader(stored)) as journal:
+        assert {type(entry) for entry in journal.entries()} == set(get_args(Entry))
 
 
 def test_under_any_load_the_events_to_replay_are_bounded_by_the_live_graph(tmp_path, monkeypatch):
