@@ -98,13 +98,14 @@ class Committer:
             InputError: The entry is refused, as is an acknowledgement with no open alert. Nothing has changed.
         """
         with self.exclusive():
+            self.state.incoming_position = self.state.position + (len(entry.events) if isinstance(entry, Batch) else 0)
+
             # 1. Check. An entry that the engine cannot take would stop every restart.
             self.check_folder()
             prepared = self._records.prepare(self._checked(entry))
             entry = prepared.entry
             invalid = entry.invalid if isinstance(entry, Batch) else []
             notes = replace(update(self.notes), fields_met=prepared.fields_met, notices=self._health.all_notices())
-            self.state.incoming_position = self.state.position + (len(entry.events) if isinstance(entry, Batch) else 0)
 
             # 2. Journal. Invalid events go first, as the bookmark is about to pass them.
             if self.folder:

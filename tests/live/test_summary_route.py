@@ -57,6 +57,14 @@ def test_during_a_commit_it_needs_no_lock_and_covers_every_answered_post(served,
         assert summary[key] == replayed[key]
 
 
+def test_events_that_wait_for_the_engine_count_as_load(served):
+    watch, http = served
+    post(http, 0)
+    with ThreadPoolExecutor() as pool, watch.state.locked_view():
+        pool.submit(post, http.application.test_client(), 1)
+        assert pool.submit(http.get, "/api/summary").result(30).json["position"] == 1
+
+
 def test_a_request_stops_waiting_for_the_full_summary_when_events_arrive(served, monkeypatch):
     watch, http = served
     post(http, 0)
