@@ -1,4 +1,4 @@
-"""How close the estimates come to the truth, beside the plain ratio. docs/estimates.md reports the results.
+"""How close the estimates come to the truth, beside the plain ratio. docs/accuracy-methods.md has the results.
 
 python -m benchmarks.estimates [DRAWS]
 """

@@ -1,4 +1,4 @@
-"""How often each group's intervals hold the truth. docs/groups.md reports the results.
+"""How often each group's intervals hold the truth. docs/accuracy-methods.md reports the results.
 
 python -m benchmarks.groups [DRAWS]
 """

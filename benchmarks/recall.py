@@ -1,4 +1,4 @@
-"""How well a sheet measures recall, with the real logs' labels as answers. docs/question-method.md has the results.
+"""How well a sheet measures recall, with the real logs' labels as answers. docs/accuracy-methods.md has the results.
 
 python -m benchmarks.recall accuracy [SHEETS]       error, coverage and width
 python -m benchmarks.recall speed FOLDER [RECORDS]  time and memory of the draw, at that size and at a tenth of it

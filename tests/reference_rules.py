@@ -1,4 +1,4 @@
-"""The black-hole rules of docs/detector.md as a slow function of the clusters, with no memory of their past."""
+"""The black-hole rules of docs/over-merging.md as a slow function of the clusters, with no memory of the past."""
 
 from collections import Counter
 from dataclasses import dataclass

@@ -85,7 +85,7 @@ class Committer:
     def commit(self, entry: Entry, update: NotesUpdate = replace, receipt: Receipt | None = None) -> None:
         """Check an entry, journal it, apply it and publish the result, in that order.
 
-        Nothing changes before the journal has the entry. docs/state.md says what a crash at each step does. Any error
+        Nothing changes before the journal has the entry. docs/architecture.md says what each crash leaves. Any error
         after step 2 is a bug or a lack of memory: all later calls then fail, and a restart applies the entry.
 
         Args:

@@ -1,1 +1,1 @@
-"""Read and write the files of a state folder. docs/state.md describes their format."""
+"""Read and write the files of a state folder. docs/architecture.md describes their format."""

@@ -148,9 +148,9 @@ def test_gold_is_read_for_what_it_promises(file, layout, table, expected, seed):
     assert ([info.layout for info in reading.notices.inputs], reading.notices.all) == ([layout], ())
 
 
-@pytest.mark.parametrize(("catalogue", "pages"), [(LOGS, ["pipeline.md"]), (GOLD, ["pipeline.md", "gold.md"])])
-def test_each_layout_has_a_line_in_the_docs_with_the_columns_that_it_needs(catalogue, pages):
-    text = "".join((ROOT / "docs" / page).read_text("utf-8") for page in pages)
+@pytest.mark.parametrize("catalogue", [LOGS, GOLD])
+def test_each_layout_has_a_line_in_the_docs_with_the_columns_that_it_needs(catalogue):
+    text = (ROOT / "docs/formats.md").read_text("utf-8")
     for known in (ALIGNMENT, *catalogue.known):
         rows = re.findall(rf"^\| {known.name} \|(.*)", text, re.MULTILINE | re.IGNORECASE)
         names = {re.sub(r"[^\w*]|_", "", name).lower() for name in re.findall("`(.+?)`", "".join(rows))}

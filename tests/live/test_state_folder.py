@@ -25,7 +25,7 @@ def member(record, ssn):
 
 def test_the_manuals_backup_restores_and_a_reader_does_not_hold_up_ingest(tmp_path):
     program("sqlite3")
-    manual = (ROOT / "docs/state.md").read_text().partition("## Backup and restore")[2]
+    manual = (ROOT / "docs/operating.md").read_text().partition("## Backup and restore")[2]
     commands = re.search(r"```text\n(.*?)```", manual, re.DOTALL)[1]
     log = write_lines(tmp_path / "log.jsonl", member("a", "1"))
     with in_thread(log, state=str(tmp_path / "state"), one_per_entity=["ssn"]) as (_, http):

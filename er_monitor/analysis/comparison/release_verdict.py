@@ -1,6 +1,6 @@
 """The release verdict on two runs (`worse`, `better`, `same` or `unknown`) and its reasons.
 
-Labels and black holes are assessed apart and then combined. docs/releases.md gives the rules.
+Labels and black holes are assessed apart and then combined. docs/detection-methods.md gives the rules.
 """
 
 import math

@@ -6,7 +6,7 @@
 4. Each class also holds one pseudo-entity, a prior that matters where the sample is thin.
 5. Intervals come from a Bayesian bootstrap of the entities, the pseudo-entity included.
 
-`GoldSample` defines *cell* and *remainder*. docs/estimates.md has the limits and the measured errors.
+`GoldSample` defines *cell* and *remainder*. docs/accuracy-methods.md has the limits and the measured errors.
 """
 
 import numpy as np

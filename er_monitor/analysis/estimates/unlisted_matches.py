@@ -12,7 +12,7 @@ from er_monitor.analysis.overview.verdict import VerdictContext
 from er_monitor.core.snapshot import with_f1
 from er_monitor.notices import NoticeCode
 
-# The least share of the missed matches that a sheet with look-alikes is taken to list. docs/gold.md has the figures.
+# The least share of the missed matches that a sheet with look-alikes is taken to list. See docs/accuracy-methods.md.
 LEAST_LISTED = 0.5
 
 

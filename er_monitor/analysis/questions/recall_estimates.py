@@ -19,7 +19,7 @@ THRESHOLD = "threshold"
 BLOCKING = "blocking"
 
 # Missed pairs look less alike than the matched ones on which the reach is measured. The low end of recall assumes that
-# the search reaches only this share of what was measured. docs/question-method.md has the figures behind it.
+# the search reaches only this share of what was measured. docs/accuracy-methods.md has the figures behind it.
 REACH_OF_MISSED = 0.9
 
 

@@ -31,7 +31,7 @@ class DataSetScores:
 
 @dataclass(frozen=True)
 class UnitScores:
-    """The scores of one test unit, which is one matcher across several data sets. docs/measures.md defines them."""
+    """The scores of one test unit, which is one matcher across several data sets. docs/concepts.md defines them."""
 
     max_f: float
     uni_f: float

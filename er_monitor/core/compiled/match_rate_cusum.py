@@ -2,7 +2,8 @@
 
 A *series* is the whole stream, or one rule, segment or source. Its *norm* is a weighted mean of its earlier blocks.
 A *lump* is one run of a batch matcher, such as a day's. Its rows are in no useful order, so it makes one block, and is
-tested only cautiously before it ends. docs/lost-matches.md gives the method, and tests/reference_match_rate.py a plain
+tested only cautiously before it ends. docs/detection-methods.md has the method,
+and tests/reference_match_rate.py a plain
 form of this code.
 """
 

@@ -51,7 +51,7 @@ class Destination:
         if service is None:
             raise UsageError(
                 f"--notify number {number} is not a URL that Apprise can use (it is a secret, so it is not shown). "
-                "Write json://HOST/PATH or jsons://HOST/PATH for a plain webhook; docs/notify.md has other forms"
+                "Write json://HOST/PATH or jsons://HOST/PATH for a plain webhook; docs/streaming.md has other forms"
             )
         self.name = f"--notify number {number} ({service.service_name})"
         self.key = hashlib.pbkdf2_hmac("sha256", url.strip().encode(errors="replace"), b"er-monitor", 100_000, 8).hex()

@@ -116,7 +116,7 @@ class Watched:
 
 
 def test_the_manual_gives_these_urls():
-    manual = (ROOT / "docs/notify.md").read_text()
+    manual = (ROOT / "docs/streaming.md").read_text()
     assert [url for url in (PAGERDUTY, OPSGENIE, SLACK) if f"`{url}`" not in manual] == []
 
 
