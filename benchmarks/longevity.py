@@ -9,6 +9,7 @@ import random
 import sys
 import tempfile
 import time
+from contextlib import closing
 from functools import wraps
 from http.client import HTTPConnection
 from itertools import pairwise
@@ -26,6 +27,7 @@ from er_monitor.core.engine import warm_up
 from er_monitor.live.maintenance import scheduler
 from er_monitor.live.maintenance.compaction import Compactor
 from er_monitor.notices import log
+from er_monitor.store.journal_reader import JournalReader
 from tests import helpers
 from tests.helpers import Watcher
 from tests.live.kill_simulation import Lives
@@ -137,9 +139,12 @@ def restart(folder: Path, pairs: int = 10_000_000) -> None:
         watcher.kill()
         ingest.append(seconds / (rounds - done))
         scrapes.extend(more)
+        with closing(JournalReader(folder / "with-state")) as stored:
+            tail = rounds * pairs - max((info.position for info in stored.checkpoints), default=0)
         watcher, seconds = start("with", rounds * pairs)
         killed.append(seconds)
-        print(f"restart after kill -9 at {rounds * pairs:,}: {seconds:.1f} s, {seconds / killed[0]:.2f}", flush=True)
+        ratio = seconds / killed[0]
+        print(f"restart after kill -9 at {rounds * pairs:,}: {seconds:.1f} s, {ratio:.2f}; {tail:,} events replayed")
         if rounds in (1, ROUNDS):
             watcher.process.terminate()
             watcher.process.wait()
