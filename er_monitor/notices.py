@@ -244,6 +244,6 @@ class LogThrottle:
         """Start a new period if this one is over, or at once if `now`, and log how many lines were left out."""
         if now or time.monotonic() - self._since > self._seconds:
             if self._count > self._lines:
-                log.warning("%s more %s are not shown", f"{self._count - self._lines:,}", self._what)
+                log.warning("further %s are not shown (%s in all)", self._what, f"{self._count - self._lines:,}")
             self._since = time.monotonic()
             self._count = 0

@@ -152,8 +152,8 @@ class Engine:
         """
         compile_kernels()
         self.check_capacity(entry)
-        start = self.position - len(self.applied_early)
         if isinstance(entry, Batch):
+            self.ledger.set_event_times(entry.events.time, self.position - len(self.applied_early))
             self.counts.invalid += entry.invalid_count
             self.counts.skipped += entry.skipped
             if len(entry.events):
@@ -184,10 +184,7 @@ class Engine:
             self._evaluate_rules(self.graph.set_kept_apart(entry))
         else:
             self._set_gold(entry)
-        changes = self.ledger.take_changes()
-        if isinstance(entry, Batch) and entry.events.time is not None:
-            return [_with_time(change, entry.events.time, start) for change in changes]
-        return changes
+        return self.ledger.take_changes()
 
     def snapshot(self) -> Snapshot:
         """Return the current counts, histograms and alerts."""
@@ -291,12 +288,6 @@ class Engine:
             table["pair"] = pair_keys(rows.left[judged], rows.right[judged])
             table["score"], table["verdict"] = events.score[judged], signed_weights[judged]
             self.segments.add(None if events.segment is None else events.segment.take(judged), table)
-
-
-def _with_time(change: AlertChange, times: Array, start: int) -> AlertChange:
-    """Give a change the time of its event. `times` belong to the events after position `start`."""
-    time = float(times[change.position - start - 1]) if change.position > start else np.nan
-    return change if np.isnan(time) else change._replace(time=time)
 
 
 def warm_up() -> None:

@@ -217,7 +217,7 @@ def answers_in(rows: Sequence[AnswerRow], notices: Notices) -> Answers:
     if said and not questions:
         notices.add(
             NoticeCode.ANSWERS_WITHOUT_TICKETS,
-            "the answers lack the column `ticket` that `questions` writes, so they give no estimate. "
+            "the answers give no estimate of accuracy, as they lack the column `ticket` that `questions` writes. "
             "They still count as labelled pairs",
         )
     return Answers(questions, {pair: YES in words for pair, words in said.items() if len(words) == 1})

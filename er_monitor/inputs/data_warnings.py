@@ -25,9 +25,9 @@ def warn_unscored(events: Events, name: str, notices: Notices) -> None:
     if ((events.kind == DECISION) & (events.match == NO_MATCH_GIVEN) & np.isnan(events.score)).any():
         notices.add(
             NoticeCode.NO_SCORES,
-            f"{name}: decisions that have no score and no match are accepted. "
-            "If the log has such a column, name it with --columns score=NAME or match=NAME; "
-            "score= says that it has none. "
+            f"{name}: clusters may be too large, as decisions that have no score and no match are accepted. "
+            "If the log has such a column, name it with --columns score=NAME or match=NAME. "
+            "If it has none, add --columns score= to end this notice. "
             "If it links devices to users, --sides device,user --duplicate-free user flags a shared device",
         )
 
@@ -67,9 +67,9 @@ class TwoTableCheck:
         if self._with_itself or (shared >= least and 10 * self._triangles < shared):
             notices.add(
                 NoticeCode.TWO_TABLES,
-                f"{name}: left and right hold the same numbers, as two tables that are numbered alike would. "
-                f"If so, give {flag} A,B, or else records of both are taken for one. "
-                f"For one table, {flag.replace('sides', 'columns')} left_source= says so",
+                f"{name}: different records may be read as one: left and right hold the same numbers, as two tables "
+                f"that are numbered alike would. If there are two tables, give {flag} A,B. "
+                f"If there is one, add {flag.replace('sides', 'columns')} left_source= to end this notice",
                 about=name,
             )
         else:

@@ -137,6 +137,6 @@ class ChainCheck:
             NoticeCode.LABELS_ARE_RECORDS,
             f"{name}: some cluster labels are the ids of records that are in another cluster, and such clusters are "
             "not joined. If a row says which record another was merged into, read the rows as pairs with --columns "
-            "left=NAME,right=NAME. --columns left= says that they are only labels",
+            "left=NAME,right=NAME. If they are only labels, add --columns left= to end this notice",
             about=name,
         )

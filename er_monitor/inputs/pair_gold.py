@@ -93,5 +93,6 @@ def _warn_low_scores(name: str, events: Events, context: ReadContext) -> None:
         context.notices.add(
             NoticeCode.UNUSED_COLUMN,
             f"{name}: every pair is taken as a match, but the values of 'score' suggest that some are not. "
-            "--gold-columns match=NAME reads labels from a column, and --gold-columns match= says that there is none",
+            "--gold-columns match=NAME reads labels from a column. "
+            "If every pair is a match, add --gold-columns match= to end this notice",
         )

@@ -179,7 +179,8 @@ class ReadContext:
                 self.notices.add(
                     NoticeCode.UNUSED_COLUMN,
                     f"{name}: the column {quoted(suspects[0])} looks like a {noun}, but is not used. "
-                    f"{catalogue.flag} {use} uses it. {catalogue.flag} {role}={used} says that it has no part",
+                    f"{catalogue.flag} {use} uses it. "
+                    f"If it does not matter, add {catalogue.flag} {role}={used} to end this notice",
                     about=f"{role} in {name}",
                     revise=False,
                 )

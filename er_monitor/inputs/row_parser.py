@@ -114,8 +114,8 @@ class RowParser:
             context.notices.add(
                 NoticeCode.NULL_IDS,
                 f"{name}: the id {quoted(missing[0])} looks like a placeholder, but is read as one record, which "
-                f"joins all that are linked to it. If it stands for no record, add --null-ids {quoted(missing[0])}; "
-                "--null-ids '' says that every id is a record",
+                f"joins all that are linked to it. If it stands for no record, add --null-ids {quoted(missing[0])}. "
+                "If it is a real record, add --null-ids '' to end this notice",
                 about=name,
                 revise=False,
             )
@@ -127,7 +127,8 @@ class RowParser:
             context.notices.add(
                 NoticeCode.LIST_IDS,
                 f"{name}: the id {quoted(lists[0])} looks like a list, but is read as one record. If each row lists "
-                f"the records of a cluster, name that column with {flag} members=NAME; members= says that it is an id",
+                f"the records of a cluster, name that column with {flag} members=NAME. "
+                f"If it is one id, add {flag} members= to end this notice",
                 about=name,
                 revise=False,
             )

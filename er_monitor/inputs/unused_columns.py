@@ -177,11 +177,12 @@ class UnusedColumnCheck:
             use = f"So every pair is taken as a match. {use}"
         return (
             f"{self._name}: the column {column} looks like a match decision, but is not used. {use}. "
-            f"{self._flag} match={self._match_column} says that it has no part"
+            f"If it does not matter, add {self._flag} match={self._match_column} to end this notice"
         )
 
     def _on_deleted(self, column: str) -> str:
         return (
             f"{self._name}: the column {column} seems to mark rows as deleted, but they all count. "
-            f"{self._flag} deleted=NAME skips the marked rows. {self._flag} deleted= says that it has no part"
+            f"{self._flag} deleted=NAME skips the marked rows. "
+            f"If they should count, add {self._flag} deleted= to end this notice"
         )

@@ -125,7 +125,7 @@ class Audit:
             links = self.wrong_links
         origin = replace(origin, files=describe_link_lists(links) if links else [])
         overview = replace(overview, sweep=swept.result() if swept else None)
-        write_page(out, html.audit_html(overview, origin, run.changes))
+        write_page(out, html.audit_html(overview, origin))
         if self.options.openmetrics and run.timeline:
             write_openmetrics(out / "metrics.om", run.timeline.snapshots(self.summary))
         else:

@@ -22,6 +22,8 @@ OBSERVED_NAMES = MEASURE_NAMES | {
     "v_measure": "V-measure",
 }
 STABILITY_NAMES = {"max_f": "maxF", "uni_f": "uniF", "com_f": "comF", "std_score": "STD score", "auc": "ROC-AUC"}
+EC_MEANING = "Entity Composition (EC) is the number of real entities in a cluster."
+ED_MEANING = "Entity Distribution (ED) is the number of clusters that a real entity is spread over."
 NOTHING = "\N{EN DASH}"
 
 

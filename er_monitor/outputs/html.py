@@ -1,7 +1,6 @@
 """Render the HTML templates. A report embeds its scripts and styles; a live page loads them from its server."""
 
 import re
-from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from markupsafe import Markup, escape
 from er_monitor import __version__
 from er_monitor.analysis.overview.status import Overview
 from er_monitor.core.detector.alert_kinds import KINDS
-from er_monitor.core.detector.alerts import AlertChange
 from er_monitor.errors import printable
 from er_monitor.outputs import alert_text, formatting, tables
 from er_monitor.outputs.pages import (
@@ -110,8 +108,7 @@ def render(template: str, provenance: Provenance | None = None, **values: object
     return _templates.get_template(f"{template}.html").render(shared | values)
 
 
-def audit_html(overview: Overview, provenance: Provenance, changes: Iterable[AlertChange] = ()) -> str:
-    """Render the audit report. `changes` supplies the time at which each alert opened, if the log has times."""
+def audit_html(overview: Overview, provenance: Provenance) -> str:
+    """Render the audit report."""
     explained = [found.alert.id for found in overview.explanations if found.alert]
-    opened = {each.alert.id: each.time for each in changes if each.what == "opened" and each.time is not None}
-    return render("audit", provenance, overview=overview, summary=overview.summary, explained=explained, opened=opened)
+    return render("audit", provenance, overview=overview, summary=overview.summary, explained=explained, opened={})

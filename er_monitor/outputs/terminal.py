@@ -54,14 +54,18 @@ def table(source: tables.Table) -> Group:
     return Group("", _text(source.title, "bold"), drawn, *([_text(source.note, "dim")] if source.note else []))
 
 
-def histogram(title: str, values: Histogram, style: str, note: str = "") -> Group:
-    """Return a binned histogram. Its bars are on a log scale, so that rare large values stay visible."""
+def histogram(title: str, values: Histogram, style: str, header: tuple[str, str], note: str = "") -> Group:
+    """Return a binned histogram. `header` names its values and its counts.
+
+    Its bars are on a log scale, so that rare large values stay visible.
+    """
     if not values:
         return Group()
     counts = bin_counts(values)
     grid = RichTable.grid(padding=(0, 1))
     for justify in ("right", "right", "left"):
         grid.add_column(justify=justify)
+    grid.add_row(*header, style="dim")
     for band, number in zip(BIN_NAMES, counts, strict=True):
         if number:
             width = max(1, round(BAR_WIDTH * log1p(number) / log1p(max(counts))))

@@ -37,8 +37,7 @@ def test_help_has_an_example_that_parses_and_lists_common_options_first(command)
 def test_the_summary_draws_histograms_and_names_the_worst_cluster(cli, log, file):
     out = cli("replay", log, "--gold", file("gold.csv", "record,entity\nr0,a\nr1,a\n")).out
     assert all(
-        words in out
-        for words in ("1 suspected black hole", "█", "Worst clusters", "lower bound: 2 of 30", "optimistic")
+        words in out for words in ("1 suspected black hole", "█", "Worst clusters", "as only 2 of the 30", "optimistic")
     )
 
 

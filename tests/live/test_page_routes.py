@@ -157,8 +157,8 @@ def test_a_report_with_long_ids_fits_on_paper_and_says_what_it_leaves_out(cli, v
 def test_a_report_gives_one_answer_to_when(cli, tmp_path):
     events = [event | {"time": 1772359200 + n} for n, event in enumerate(chain(30, score=0.9), 1)]
     cli("replay", write_lines(tmp_path / "log.jsonl", events), "--max-size", 3, "--out", tmp_path)
-    moments = re.findall(r"(opened|run away) at (event .*?UTC)", (tmp_path / "report.html").read_text())
-    assert sorted(moments) == [(verb, "event 3 (2026-03-01 10:00:03 UTC") for verb in ("opened", "run away")]
+    moments = re.findall(r"(opened|became suspect) at (.*?\))", (tmp_path / "report.html").read_text())
+    assert sorted(moments) == [(verb, "2026-03-01 10:00:03 UTC (event 3)") for verb in ("became suspect", "opened")]
 
 
 def test_pages_do_not_wait_for_the_writer_and_show_when_it_is_stuck():

@@ -59,7 +59,7 @@ def test_a_firing_alert_reaches_every_view_until_it_is_acknowledged(kind):
 
     summary = summary_with(replace(alert, acknowledged=True, acknowledged_by="ann", acknowledged_time=1772359200))
     assert summary_page.headline(summary) == "OK: no alert beyond those acknowledged."
-    assert summary_page.alerts(summary, 5).rows[0][1] == "acknowledged by ann on 2026-03-01 10:00:00 UTC"
+    assert summary_page.alerts(summary, 5).rows[0][1].endswith("; acknowledged by ann on 2026-03-01 10:00:00 UTC")
     found = samples(summary)
     assert (found["er_alerts", kind], found["er_alerts_acknowledged", kind]) == (0, 1)
     assert found["er_black_holes_acknowledged",] == found["er_score_drift",] == 0
@@ -117,3 +117,11 @@ def test_lost_matches_are_shown_accepted_and_reopened_on_the_live_page(watch, vi
     assert "acknowledged" in listed.partition("<tbody>")[2]
     page.get_by_role("button", name="Undo").click()
     expect(page.locator("h1")).to_have_text("Alert: matches are being lost.", timeout=30_000)
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_the_terminal_dates_an_alert_where_the_log_has_times(cli, tmp_path, timed):
+    events = [*chain(4, score=0.9), {"left": "r1", "right": "r2", "score": 0.1}]
+    events = [event | {"time": 1772359200 + n} for n, event in enumerate(events, 1)] if timed else events
+    done = cli("replay", write_lines(tmp_path / "log.jsonl", events), "--max-size", 3)
+    assert ("2026-03-01 10:00:03" in done.out, "2026-03-01 10:00:04" in done.out) == (timed, timed)

@@ -98,7 +98,7 @@ def test_sentences_keep_double_spaces_and_notices_show_commands_as_code(cli, vis
     text = page.locator(".hole").first.locator("p").all_inner_texts()
     assert any("two  spaces" in line for line in text) and not any("two spaces" in line for line in text)
     assert "`" not in page.inner_text("main")
-    expect(page.locator(".notices code:not(.code)")).to_have_text("sweep")
+    expect(page.locator(".notices code:not(.code)")).to_have_text("er-monitor sweep")
 
     page.emulate_media(media="print")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")

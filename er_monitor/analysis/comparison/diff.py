@@ -177,7 +177,8 @@ def _decide(evidence: Evidence, gates: Gates, records: RecordCounts, absent: str
         loss = describe_lost_merges(evidence.merges)
         if found.verdict == WORSE:
             return found._replace(reasons=(*found.reasons, loss)), True
-        doubt = "no label bears on the change" if evidence.labels is NO_LABELS else "the labels do not excuse that"
+        unlabelled = evidence.labels is NO_LABELS
+        doubt = f"{'no gold or answers show' if unlabelled else 'the labels do not show'} that they were false merges"
         others = (reason for reason in found.reasons if reason not in NO_LABELS.reasons)
         return Assessment(UNKNOWN, (f"{loss}, and {doubt}", *others)), True
     return found, found.verdict == WORSE

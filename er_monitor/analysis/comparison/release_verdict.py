@@ -40,7 +40,7 @@ class Assessment(NamedTuple):
     weight: float = 0.0  # how far F1 moved. Infinite where the evidence covers all records, black holes included
 
 
-NO_LABELS = Assessment(UNKNOWN, ("the clusters changed, and no label bears on the change",))
+NO_LABELS = Assessment(UNKNOWN, ("the clusters changed, and no gold or answers show whether for better or worse",))
 
 
 class Evidence(NamedTuple):
@@ -87,15 +87,15 @@ def assess_accuracy(changes: AccuracyChanges | None) -> Assessment:
         weight = math.inf if changes.for_all_records else abs(net)
         return Assessment(WORSE if net < 0 else BETTER, ahead + behind, weight)
     if (worst := min(each.low or 0 for each in moved.values())) < -LARGE_LOSS:
-        return Assessment(UNKNOWN, (f"too few labels bear on the change: they allow a loss of {-worst:.2f}",))
-    return Assessment(SAME, ("the clusters changed, but accuracy did not move beyond its interval",))
+        return Assessment(UNKNOWN, (f"too few labels cover the change to rule out a loss in accuracy of {-worst:.2f}",))
+    return Assessment(SAME, ("the clusters changed, but accuracy moved by no more than its margin of error",))
 
 
 def assess_answers(audited: ChangeEstimates | None) -> Assessment:
     """Assess the answers to a sheet about the change. It samples all changed pairs, so it holds for all records."""
     if not audited or not (good := audited.good_changes):
         return NO_LABELS
-    found = f"by {audited.answered:,} answers, {good.low:.0%} to {good.high:.0%} of the changed pairs are now right"
+    found = f"{good.low:.0%} to {good.high:.0%} of the changed pairs are now right, from {audited.answered:,} answers"
     return Assessment(audited.verdict, (found,), math.inf if audited.verdict in (WORSE, BETTER) else 0)
 
 

@@ -44,9 +44,10 @@ def disagreement(estimated: Estimate, plain: Estimate) -> Notice | None:
     measure = max(wide, key=gaps.__getitem__)
     return Notice(
         NoticeCode.ESTIMATES_DISAGREE,
-        f"{COMPARED[measure]} is estimated at {estimated.value(measure):.2f}, but the plain ratio gives "
-        f"{plain.value(measure):.2f}: the gold is not spread over small and large clusters as a sample of this log "
-        "would be. Check --sampling. If the log covers only the gold's own blocks, go by the plain ratio.",
+        f"the estimates may be wrong: {COMPARED[measure]} is estimated at {estimated.value(measure):.2f}, but a "
+        f"simpler estimate, the plain ratio, gives {plain.value(measure):.2f}. The gold is not spread over small and "
+        "large clusters as a sample of this log would be. Check --sampling. If the log covers only the gold's own "
+        "blocks, go by the plain ratio.",
     )
 
 

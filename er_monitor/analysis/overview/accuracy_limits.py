@@ -114,7 +114,7 @@ def _check_max_ed(summary: Summary, limit: int) -> LimitCheck | str:
     if not count:
         return LimitCheck(MAX_ED_ALERT, FRAGMENTED)
     subject = "1 gold entity lies" if count == 1 else f"{count:,} gold entities each lie"
-    reasons = [f"{subject} in {limit:,} or more clusters; the highest ED is {max(spread):,}"]
+    reasons = [f"{subject} in {limit:,} or more clusters; the worst is spread over {max(spread):,}"]
     if summary.gold.unseen and summary.settings.unseen == "singleton":
         reasons.append(
             f"each gold record that the log has not named counts as a cluster ({summary.gold.unseen:,} in all), "

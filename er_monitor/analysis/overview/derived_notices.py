@@ -42,8 +42,9 @@ def snapshot_notices(snapshot: Snapshot) -> Iterator[Notice]:
     if over_merging := snapshot.over_merging:
         yield Notice(
             NoticeCode.OVER_MERGED,
-            f"suspect clusters hold {over_merging.share:.0%} of the matched records. That points to one fault, in the "
-            "threshold or the model, so do not repair them one by one: `sweep` shows the threshold at which it begins",
+            f"the whole run is over-merged: suspect clusters hold {over_merging.share:.0%} of the matched records. "
+            "That points to one fault, in the threshold or the model, so do not repair them one by one. "
+            "`er-monitor sweep` shows the threshold at which the over-merging begins",
         )
     if snapshot.position and snapshot.kept_apart_unseen:
         yield Notice(
@@ -54,9 +55,9 @@ def snapshot_notices(snapshot: Snapshot) -> Iterator[Notice]:
         clusters = "1 cluster is" if large.count == 1 else f"{large.count:,} clusters are"
         yield Notice(
             NoticeCode.LARGE_CLUSTERS,
-            f"{clusters} outsized, with up to {large.largest[0].size:,} records. There is no alert, as "
-            f"{_WHY_NOT_JUDGED[large.kind]}, so a large true entity would look the same. To judge them, use "
-            "`questions --about suspects`, --gold, --one-per-entity or --max-size",
+            f"black holes may be going unnoticed: {clusters} unusually large, with up to {large.largest[0].size:,} "
+            f"records. There is no alert, as {_WHY_NOT_JUDGED[large.kind]}, so a large true entity would look the "
+            "same. To judge them, use `er-monitor questions --about suspects`, --gold, --one-per-entity or --max-size",
         )
 
 
@@ -104,7 +105,8 @@ class GoldCoverage:
         in_gold, in_log = (", ".join(map(quoted, ids[:3])) or "none" for ids in (self.unseen_ids, self.log_ids))
         yield Notice(
             NoticeCode.GOLD_UNSEEN,
-            f"only {self.seen:,} of the {self.records:,} gold records appear in the log. "
+            f"accuracy may be wrong, as only {self.seen:,} of the {self.records:,} gold records appear in the log. "
+            "Check that both spell ids alike. "
             f"Unseen ids in the gold: {in_gold}. Ids in the log: {in_log}.{self._suggest_source_options()}",
         )
 
@@ -147,8 +149,8 @@ def unseen_gold_notices(labelled: LabelledRecords) -> Iterator[Notice]:
         if abs(of_seen - of_all) >= MATERIAL_RECALL_GAP:
             yield Notice(
                 NoticeCode.UNSEEN_GOLD_COUNTS,
-                f"{np.count_nonzero(~seen) / len(labelled.index):.0%} of the gold records are not in the log, and "
-                f"count as missed: {name} recall is {of_all:.3f} with them, and {of_seen:.3f} on the records present. "
-                "If the pipeline has not been given them, add --unseen ignore",
+                f"recall may be misleading, as {np.count_nonzero(~seen) / len(labelled.index):.0%} of the gold records "
+                f"are not in the log, and count as missed: {name} recall is {of_all:.3f} with them, and {of_seen:.3f} "
+                "on the records present. If the pipeline has not been given them, add --unseen ignore",
             )
             return

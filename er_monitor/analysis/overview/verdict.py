@@ -63,7 +63,7 @@ def _reasons_for_alert(snapshot: Snapshot) -> Iterator[str]:
     if holes := len(snapshot.black_holes):
         yield "1 black hole is open" if holes == 1 else f"{holes:,} black holes are open"
     if snapshot.storm:
-        yield "more clusters are suspect than can be listed"
+        yield "there are more suspected black holes than can be listed"
     yield from (alert.reasons[0] for alert in other_alerts(snapshot) if KINDS[alert.kind].sets_verdict)
 
 

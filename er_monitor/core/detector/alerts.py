@@ -1,15 +1,29 @@
 """Alerts, the changes that happen to them, and the store that holds both."""
 
+import math
 from collections import OrderedDict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from er_monitor.core.detector.loss_causes import LossCause
+from er_monitor.model import Array
 
 BLACK_HOLE, SCORE_DRIFT, LOST_MATCHES = "black_hole", "score_drift", "lost_matches"
 BELOW_MINIMUM, FRAGMENTED, REGRESSION = "below_minimum", "fragmented", "regression"
 
 RESOLVED_KEPT = 10_000
+
+
+def moment(position: int, time: float | None) -> str:
+    """Name a point in a log: by its date and time where those are known, and always by its position.
+
+    >>> moment(1200, 86400.0), moment(1200, None)
+    ('1970-01-02 00:00:00 UTC (event 1,200)', 'event 1,200')
+    """
+    event = f"event {position:,}"
+    return event if time is None else f"{str(np.datetime64(math.floor(time), 's')).replace('T', ' ')} UTC ({event})"
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,8 @@ class Alert:
         since: The position at which the trouble began, if that is known.
         since_time: The time of the event at that position, if it had one.
         severity: How bad it is, for comparison with alerts of its kind.
+        opened_time: The time of the event that opened it, if that is known. It is only for display.
+        resolved_time: The same for the event that resolved it.
     """
 
     id: str
@@ -59,6 +75,8 @@ class Alert:
     since: int | None = None
     since_time: float | None = None
     severity: float = 0.0
+    opened_time: float | None = field(default=None, compare=False)
+    resolved_time: float | None = field(default=None, compare=False)
 
     @property
     def is_acknowledged(self) -> bool:
@@ -114,9 +132,10 @@ class AlertChange(NamedTuple):
 
     def __str__(self) -> str:
         alert = self.alert
-        start = f"{alert.kind.replace('_', ' ')} {alert.id} {self.what} at position {self.position:,}"
+        what = f"{self.what} into {alert.merged_into}" if alert.merged_into else self.what
+        start = f"{alert.kind.replace('_', ' ')} {alert.id} {what} at {moment(self.position, self.time)}"
         if not alert.is_open:
-            return f"{start} into {alert.merged_into}" if alert.merged_into else start
+            return start
         return f"{start}: {'; '.join(alert.reasons if self.what == 'opened' else alert.reasons[:1])}"
 
 
@@ -128,6 +147,18 @@ class AlertStore:
         self._resolved: OrderedDict[str, None] = OrderedDict()  # their ids, oldest first
         self._changes: list[AlertChange] = []
         self.signature: tuple[str, float | None] = "", None  # who made the acknowledgement being applied, and when
+        self._times: Array | None = None
+        self._times_start = 0
+
+    def set_event_times(self, times: Array | None, start: int) -> None:
+        """Give the times of the events after position `start`, to date the changes until the next `take_changes`."""
+        self._times, self._times_start = times, start
+
+    def _time_at(self, position: int | None) -> float | None:
+        if self._times is None or position is None or not 0 < position - self._times_start <= len(self._times):
+            return None
+        time = float(self._times[position - self._times_start - 1])
+        return None if math.isnan(time) else time
 
     def new_id(self, prefix: str, position: int) -> str:
         """Return an unused alert id that depends only on the prefix and the position, so replays agree on it."""
@@ -153,6 +184,10 @@ class AlertStore:
         if what and "acknowledge" in what:  # it is given, withdrawn, lost or outgrown
             by, time = self.signature if what == "acknowledged" else ("", None)
             changed |= {"acknowledged_by": by, "acknowledged_time": time}
+        if what == "opened":
+            changed["opened_time"] = self._time_at(position)
+        if changed.get("resolved_at", alert.resolved_at) != alert.resolved_at:
+            changed["resolved_time"] = self._time_at(changed["resolved_at"])
         alert = self.alerts[alert.id] = replace(alert, **changed)
         if what:
             self.record_change(position, what, alert)
@@ -166,7 +201,7 @@ class AlertStore:
 
     def record_change(self, position: int, what: str, alert: Alert) -> None:
         """Record a change for `take_changes` to return, without storing the alert."""
-        self._changes.append(AlertChange(position, what, alert))
+        self._changes.append(AlertChange(position, what, alert, self._time_at(position)))
 
     def in_order(self) -> list[Alert]:
         """Return all alerts, in an order such that writing them to an empty store rebuilds this one."""
@@ -175,4 +210,5 @@ class AlertStore:
     def take_changes(self) -> list[AlertChange]:
         """Return the changes since the last call, ordered by position."""
         changes, self._changes = self._changes, []
+        self._times = None
         return sorted(changes, key=lambda change: (change.position, change.alert.kind))

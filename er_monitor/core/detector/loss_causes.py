@@ -54,7 +54,7 @@ class LossCause:
         if self.detail == "unseen":
             return f"fewer records are compared: {after:.0%} of those listed reach the log, down from {before:.0%}"
         if self.kind == "candidates":
-            return f"each {per} has fewer candidates: {after:,.1f}, down from {before:,.1f}"
+            return f"each {per} is compared with fewer candidates: {after:,.1f}, down from {before:,.1f}"
         if self.kind == "scores":
             return f"the scores are lower: {after:.0%} of the compared pairs are accepted, down from {before:.0%}"
         if self.detail == "new":

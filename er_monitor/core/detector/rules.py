@@ -177,9 +177,9 @@ def _size_reasons(evidence: np.record, signs: int, norms: np.record, details: Re
         rejected, links = int(evidence["rejected"]), int(evidence["links"])
         yield f"the matcher itself rejected {rejected:,} of the {rejected + links:,} pairs that it compared inside it"
     if signs & black_hole_rules.FOREIGN:
-        yield f"{size - evidence['labelled']:,} of its records are known to be foreign to the gold entities in it"
+        yield f"{size - evidence['labelled']:,} of its records belong to none of the gold entities in it"
     if signs & black_hole_rules.OFF_TAIL and norms["tail_end"]:
-        yield "it lies far off the tail that this run's other large clusters form"
+        yield "it is far larger than the sizes of this run's other large clusters would predict"
 
 
 def _size_comparison(size: int, usual: int, kind: str) -> str:

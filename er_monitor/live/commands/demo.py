@@ -129,7 +129,7 @@ def run(_: list[str], options: Options) -> Summary | None:
         with Path(options.write_log).open("w") as file:
             file.writelines(exports.json_lines(simulation.events))
         count = f"{len(simulation.events):,}"
-        log.info("wrote %s events; the black hole is at its largest at %s", count, simulation.repair_at)
+        log.info("wrote %s events; the black hole is at its largest at event %s", count, simulation.repair_at)
     if options.produce:
         _produce(simulation, options.produce, seconds)
     elif not (options.write_log or options.write_gold or options.write_records):

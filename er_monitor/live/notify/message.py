@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from er_monitor.core.detector.alert_kinds import KINDS
-from er_monitor.core.detector.alerts import BLACK_HOLE, Alert
+from er_monitor.core.detector.alerts import BLACK_HOLE, Alert, moment
 from er_monitor.errors import quoted
 from er_monitor.live.notify.pending_changes import PendingChanges
 from er_monitor.outputs import alert_text
-from er_monitor.outputs.formatting import counted, timestamp
+from er_monitor.outputs.formatting import counted
 
 ALERTS_NAMED = 5
 
@@ -59,8 +59,7 @@ class Wording:
     def _describe(self, alert: Alert, what: str, noticed: Mapping[str, float]) -> str:
         if alert.kind != BLACK_HOLE:
             return f"{alert_text.name(alert)} {what}: {alert_text.reasons(alert)}."
-        since = f"since position {alert.opened_at:,}"
-        since += f" ({timestamp(noticed[alert.id])})" if alert.id in noticed else ""
+        since = f"since {moment(alert.opened_at, alert.opened_time or noticed.get(alert.id))}"
         named = f" It holds {quoted(alert.member)}: {'; '.join(alert.reasons[:2])}." if self.with_ids else ""
         size, link = counted(alert.size, "record"), f"{self.page_url}/explain?alert={alert.id}"
         return f"Black hole {alert.id} {what}: {size}, {alert.status}, {since}.{named} {link}"

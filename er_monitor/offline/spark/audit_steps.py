@@ -147,9 +147,9 @@ def _notice_limits(notices: Notices, detected: DetectorResults) -> None:
     """Add the notices of what cannot be known without replaying the events in order."""
     notices.add(
         NoticeCode.NO_HISTORY,
-        "Spark judges the clusters as they stand at the end. When an alert opened and the rolling AUC are null, "
-        "as is the recent match rate. Resolved alerts, lost matches, score drift and the causes among the "
-        "records' fields were not looked for",
+        "lost matches, score drift, resolved alerts and the causes among the records' fields were not looked for, as "
+        "Spark judges only the clusters as they stand at the end. The time at which an alert opened, the rolling AUC "
+        "and the recent match rate are null",
     )
     if marginal := detected.marginal:
         notices.add(

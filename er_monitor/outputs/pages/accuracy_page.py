@@ -18,6 +18,10 @@ from er_monitor.outputs.formatting import MEASURE_NAMES, NOTHING, OBSERVED_NAMES
 from er_monitor.outputs.tables import RecordId, Table, first_rows
 
 MISSED_PAIRS_SHOWN = 10
+MEASURES_EXPLAINED = (
+    "Precision falls with false merges, and recall with missed matches; F1 balances the two. Pairwise measures count "
+    "pairs of records, so large clusters weigh most. B-cubed measures give each record the same weight."
+)
 
 _MEANINGS = {
     "pair_precision": ("the pairs of records that share a cluster", "are the same entity"),
@@ -55,8 +59,8 @@ def _losses(audited: AnswerEstimates | None) -> list[str]:
     if (blocking := audited.lost_to_blocking.value) is None:
         return []
     return [
-        f"The threshold lost about {audited.lost_to_threshold.value:.1%} of the true pairs, and blocking about "
-        f"{blocking:.1%}, between clusters that the matcher never compared."
+        f"The threshold lost about {audited.lost_to_threshold.value:.1%} of the true pairs. Blocking lost about "
+        f"{blocking:.1%}: those pairs lie in clusters that the matcher never compared."
     ]
 
 
@@ -72,7 +76,8 @@ def sentences(summary: Summary) -> list[str]:
         matches = counted(pairs.matches, "labelled match", "labelled matches")
         return [
             f"Of {non_matches}, {pairs.non_matches_together:,} share a cluster. Of {matches}, "
-            f"{pairs.matches_together:,} do. Labelled pairs cannot give EC or ED, or the accuracy of the whole run."
+            f"{pairs.matches_together:,} do. Labelled pairs cannot give the accuracy of the whole run, the number of "
+            "entities in a cluster (EC), or the number of clusters that an entity is spread over (ED)."
         ]
     if not summary.observed:
         return [
@@ -123,7 +128,9 @@ def _on_labelled(summary: Summary) -> Table:
         if observed.get(key) is not None
     ]
     header = ["Measure", ">In the sample", *([">Weighted (plain ratio)"] if plain else [])]
-    note = "These describe the labels alone, and are no estimate for all records. Precision in a sample is optimistic."
+    note = "These figures cover only the labelled records, not all records. Precision in a sample is optimistic."
+    if plain:
+        note += " The weighted figures allow for each entity's chance of being sampled."
     return Table("Among the labelled records", header, rows, note)
 
 
@@ -134,7 +141,7 @@ def _decisions(summary: Summary) -> Table:
         rows = [[*map(count, (found.tp, found.fp, found.fn)), *map(share, (found.precision, found.recall, found.f1))]]
     header = [">True links", ">False links", ">True pairs not linked", ">Precision", ">Recall", ">F1"]
     note = "" if _is_exact(summary) else "Only the pairs that the gold can judge are counted."
-    return Table("The decisions themselves, with no closure", header, rows, note)
+    return Table("The matcher's decisions, pair by pair, before clustering", header, rows, note)
 
 
 def _missed_pairs(summary: Summary) -> Table:

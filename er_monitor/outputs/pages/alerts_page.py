@@ -6,10 +6,10 @@ from urllib.parse import urlencode
 
 from er_monitor.analysis.overview.summary import Summary
 from er_monitor.core.detector.alert_kinds import KINDS
-from er_monitor.core.detector.alerts import BLACK_HOLE, LOST_MATCHES, SCORE_DRIFT, Alert
+from er_monitor.core.detector.alerts import BLACK_HOLE, LOST_MATCHES, SCORE_DRIFT, Alert, moment
 from er_monitor.errors import UsageError, quoted
 from er_monitor.outputs import alert_text
-from er_monitor.outputs.formatting import NOTHING, count, timestamp
+from er_monitor.outputs.formatting import NOTHING, count
 from er_monitor.outputs.pages import causes_page
 from er_monitor.outputs.tables import AlertId, RecordId, Table
 
@@ -76,7 +76,8 @@ def _state(alert: Alert) -> str:
         return alert.status or KINDS[alert.kind].title.lower()
     if alert.is_open or accepts_new_rate(alert):
         return alert_text.acknowledgement(alert)
-    return f"{'ended' if alert.kind == SCORE_DRIFT else 'resolved'} at {alert.resolved_at:,}"
+    ended = "ended" if alert.kind == SCORE_DRIFT else "resolved"
+    return f"{ended} at {moment(alert.resolved_at or 0, alert.resolved_time)}"
 
 
 def accepts_new_rate(alert: Alert) -> bool:
@@ -91,10 +92,13 @@ def actionable(summary: Summary) -> list[Alert]:
     return [alert for alert in summary.alerts if alert.is_open and alert.kind != BLACK_HOLE] + accepted
 
 
-def opening_time(alert: Alert, opened: Mapping[str, float]) -> str:
-    """Format the position at which an alert opened, with its time if known. Empty if the audit has no history."""
-    at = f" ({timestamp(opened[alert.id])})" if alert.id in opened else ""
-    return f"event {alert.opened_at:,}{at}" if alert.opened_at else ""
+def opening_time(alert: Alert, summary: Summary, opened: Mapping[str, float]) -> str:
+    """Say when an alert opened. Empty if the audit has no history.
+
+    `opened` has the times that a live monitor noted. An alert on a limit opens at the end of a replay, at no one event.
+    """
+    time = alert.opened_time or opened.get(alert.id) or (summary.time if alert.opened_at == summary.position else None)
+    return moment(alert.opened_at, time) if alert.opened_at else ""
 
 
 def _cause_and_reasons(alert: Alert, summary: Summary) -> str:
@@ -113,7 +117,7 @@ def _table(alerts: Sequence[Alert], summary: Summary, opened: Mapping[str, float
             AlertId(alert.id) if alert.status else alert.id,
             _state(alert),
             count(alert.size or None),
-            opening_time(alert, opened) or NOTHING,
+            opening_time(alert, summary, opened) or NOTHING,
             RecordId(alert.member) if alert.member else NOTHING,
             _cause_and_reasons(alert, summary),
         ]

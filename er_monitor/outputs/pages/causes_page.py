@@ -78,7 +78,10 @@ def causes(found: list[Cause], across: bool = False) -> Table:
         ">Links",
         "Sizes without them",
     ]
-    note = "A link rests on a value if both its ends have it, and little else in common."
+    note = (
+        "Inside and Elsewhere are the shares of records that have the value. "
+        "A link rests on a value if both its records have it, and little else in common."
+    )
     if any(cause.kind == RULE for cause in found):
         note += " For a rule, the shares are of links."
     return Table("What holds the black holes together" if across else "What holds it together", header, rows, note)
@@ -99,8 +102,9 @@ def rates(found: list[FieldRates]) -> Table:
         [each.field, count(each.clusters), _percent(each.variation), _percent(each.homonymy)] for each in found
     ]
     note = (
-        "Of the clusters that have a value: variation is the share that have several, "
-        "and homonymy the share that have one in common with another cluster."
+        "Each row covers the clusters that have a value in that field. Variation is the share whose records disagree "
+        "on it, which can cause missed matches. Homonymy is the share that have a value in common with another "
+        "cluster, which can cause false merges."
     )
     return Table("Fields over the whole run", ["Field", ">Clusters", ">Variation", ">Homonymy"], rows, note)
 

@@ -8,7 +8,7 @@ from rich.console import Group
 
 from er_monitor.analysis.explanation.explain import Contradiction, Drawing, Explanation, JoinedPair, Step
 from er_monitor.analysis.explanation.repairs import Preview
-from er_monitor.core.detector.alerts import Alert
+from er_monitor.core.detector.alerts import Alert, moment
 from er_monitor.outputs.charts import PALETTE, RED, Chart, escape_label, figure, line
 from er_monitor.outputs.formatting import NOTHING, count, counted, highest, pair_score, sizes, timestamp
 from er_monitor.outputs.pages import causes_page
@@ -40,8 +40,8 @@ def story(explanation: Explanation) -> str:
     if runaway and alert and alert.opened_at:  # so that no page gives two answers to "when"
         runaway = Step(alert.opened_at, explanation.opened_time, alert.opened_size)
     if runaway:
-        when = f" ({timestamp(runaway.time)})" if runaway.time is not None else ""
-        text += f" It began to run away at event {runaway.position:,}{when}, on reaching {runaway.size:,} records."
+        when = moment(runaway.position, runaway.time)
+        text += f" It became suspect at {when}, on reaching {runaway.size:,} records."
     return text
 
 
@@ -51,12 +51,10 @@ def gold(explanation: Explanation) -> str:
         return ""
     bound = "at least " if gold.ec_is_lower_bound else ""
     text = (
-        f"EC, the number of real entities in it, is {bound}{gold.ec:,}{' (a lower bound)' if bound else ''}: "
+        f"Its Entity Composition (EC), the number of real entities in it, is {bound}{gold.ec:,}: "
         f"{gold.labelled:,} of {explanation.size:,} records are labelled in the gold."
     )
-    return text + (
-        f" The other {gold.known_foreign:,} are known to be foreign to those entities." if gold.known_foreign else ""
-    )
+    return text + (f" The other {gold.known_foreign:,} belong to none of those entities." if gold.known_foreign else "")
 
 
 def summary(found: Explanation) -> list[str]:
@@ -167,7 +165,8 @@ def earlier(alert: Alert) -> str:
     """Say what became of an alert that is no longer open."""
     end = f"merged into {alert.merged_into}" if alert.merged_into else "resolved"
     return (
-        f"It opened at event {alert.opened_at:,}, and {end} at event {alert.resolved_at:,}. "
+        f"It opened at {moment(alert.opened_at, alert.opened_time)}, "
+        f"and {end} at {moment(alert.resolved_at or 0, alert.resolved_time)}. "
         f"The largest size recorded for it was {counted(alert.size, 'record')}, which is what the list of alerts shows."
     )
 

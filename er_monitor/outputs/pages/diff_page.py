@@ -21,6 +21,8 @@ from er_monitor.notices import Notice
 from er_monitor.outputs import terminal
 from er_monitor.outputs.charts import Chart, bars
 from er_monitor.outputs.formatting import (
+    EC_MEANING,
+    ED_MEANING,
     MEASURE_NAMES,
     NOTHING,
     count,
@@ -90,12 +92,15 @@ def _size_sentences(diff: Diff) -> list[str]:
         f"Merges: {merges.lost_count:,} lost ({percent(merges.lost)} of BEFORE's), and {merges.gained_count:,} gained "
         f"({percent(merges.gained)}).",
         f"{counted(diff.unchanged, 'cluster')} stayed the same. Groups of clusters: {shapes}.",
-        f"Both runs hold {counted(records.shared, 'record')}; {records.added:,} came and {records.removed:,} went.",
+        f"Both runs hold {counted(records.shared, 'record')}; {records.added:,} were added and "
+        f"{records.removed:,} removed.",
     ]
     if records.uncompared:
         lines[-1] += f" AFTER never names {records.uncompared:,} that are in --records, so each is a cluster of one."
     if diff.after.sampled and not diff.after.estimated:
-        lines.append("Partial gold misses false merges with unlabelled records, so it flatters a run that merges more.")
+        lines.append(
+            "More merging may look better than it is, as the gold misses false merges with unlabelled records."
+        )
     if diff.verdict == UNKNOWN and not diff.audited and (merges.lost_count or merges.gained_count):
         lines.append("To judge it, answer the sheet of `questions AFTER --against BEFORE`, and give it as `--answers`.")
     return lines
@@ -179,7 +184,8 @@ def tables(diff: Diff) -> list[Table]:
     """Build the tables of the black holes, accuracy and clusters that changed."""
     before, after = _size_figures(diff.before), _size_figures(diff.after)
     shape: list[Sequence[str]] = [[name, count(before[name]), count(after[name])] for name in before]
-    note = "EC is a lower bound." if diff.after.sampled else ""
+    note = f"{EC_MEANING} {ED_MEANING}" if diff.after.gold else ""
+    note += " EC is a lower bound, as not every record is labelled." if diff.after.sampled else ""
     return [
         clusters("New black holes, in AFTER", diff.new_black_holes),
         _causes_table(diff),
@@ -188,7 +194,7 @@ def tables(diff: Diff) -> list[Table]:
         _answers_table(diff.audited),
         _accuracy_table(diff),
         Table("Shape of the clusters", ["", ">Before", ">After"], shape, note),
-        fragmented(diff.shattered_entities, "Entities that shattered"),
+        fragmented(diff.shattered_entities, "Entities that are now spread over more clusters"),
         *(_groups_table(*each) for each in _groups_by_shape(diff).items()),
     ]
 
@@ -201,8 +207,8 @@ def charts(diff: Diff) -> list[Chart]:
     ec = bars({"Before": before.ec, "After": after.ec}, "Entities in the cluster", "Clusters")
     ed = bars({"Before": before.ed, "After": after.ed}, "Clusters that the entity is in", "Entities")
     return [
-        Chart("Entity Composition (EC)", "A move to the right means more false merges.", ec),
-        Chart("Entity Distribution (ED)", "A move to the right means more missed matches.", ed),
+        Chart("Entity Composition (EC)", f"{EC_MEANING} A move to the right means more false merges.", ec),
+        Chart("Entity Distribution (ED)", f"{ED_MEANING} A move to the right means more missed matches.", ed),
     ]
 
 

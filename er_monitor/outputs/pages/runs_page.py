@@ -69,7 +69,8 @@ def charts(series: RunSeries) -> list[Chart]:
             figure(changes, "", "Share of the baseline's", xaxis=axis, yaxis=shares, shapes=marks),
         ),
         Chart(
-            "Merges for each record",
+            "Merges per record, compared or not",
+            "This also counts the rows of --records that a run never compared. "
             "A slow fall means that small losses are adding up.",
             figure(rates, "", "Merges", xaxis=axis, yaxis={"rangemode": "tozero"}, shapes=marks),
         ),

@@ -21,7 +21,8 @@ def sentences(units: dict[str, UnitScores]) -> list[str]:
         return [f"{', '.join(names[:-1])} and {names[-1]} tie for best, with a comF of {share(best.com_f)}."]
     return [
         f"{names[0]} {'does best, with' if len(units) > 1 else 'has'} a comF of {share(best.com_f)}.",
-        f"With its own best threshold for each data set, its F averages {share(best.max_f)}. "
+        f"That is the mean of two figures. With the best threshold for each data set, its F1 averages "
+        f"{share(best.max_f)}. "
         f"With one threshold for all ({score(best.mean_ct)}), "
         f"it averages {share(best.uni_f)}.",
     ]
@@ -41,7 +42,7 @@ def tables(units: dict[str, UnitScores]) -> list[Table]:
         "STD score: 1 when the best thresholds agree. ROC-AUC: how well scores rank true pairs above false ones."
     )
     shown = [Table("Stability and credibility", header, [*rows], note)]
-    header = ["Data set", ">maxF", ">At threshold", ">ROC-AUC", "TP / FP / FN with no threshold"]
+    header = ["Data set", ">maxF", ">At threshold", ">ROC-AUC", "True / false / missed links, with no threshold"]
     for name, unit in units.items():
         shown.append(first_rows(f"Data sets of {name}", header, starmap(_data_set_row, unit.datasets.items()), 100))
     return shown

@@ -8,10 +8,10 @@ import numpy as np
 from er_monitor.analysis.overview.summary import Summary
 from er_monitor.analysis.overview.timeline import TimelinePoint
 from er_monitor.core.detector.alert_kinds import KINDS
-from er_monitor.core.detector.alerts import BLACK_HOLE, LOST_MATCHES, REGRESSION, SCORE_DRIFT
+from er_monitor.core.detector.alerts import BLACK_HOLE, LOST_MATCHES, REGRESSION, SCORE_DRIFT, moment
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.outputs.charts import AMBER, BLUE, GREY, RED, Chart, PlotlyJson, bars, figure, line, vertical_line
-from er_monitor.outputs.formatting import MEASURE_NAMES, counted
+from er_monitor.outputs.formatting import MEASURE_NAMES, counted, timestamp
 from er_monitor.outputs.pages.summary_page import ec_caveat
 
 MARKED_ALERTS = 40
@@ -22,6 +22,11 @@ _MARKER_COLOURS = {BLACK_HOLE: RED, LOST_MATCHES: "#7b52ab", REGRESSION: "#33415
 # An axis fitted to the data would make a wobble in the fourth decimal look like a collapse.
 _AUC_AXIS = {"autorangeoptions": {"include": [0.95, 1]}}
 _PURITY_AXIS = {"range": [0, 1.15], "dtick": 0.2}
+_HOVER = "%{y} at %{text}<extra></extra>"
+
+
+def _date(point: TimelinePoint) -> str:
+    return timestamp(point.time).rpartition(":")[0]  # to the minute
 
 
 def _timeline_figure(
@@ -29,11 +34,14 @@ def _timeline_figure(
 ) -> PlotlyJson:
     """Return the figure of one series, with a value (or None) for each point."""
     trace = line([point.position for point in points], values, BLUE) | {"showlegend": False}
+    if timed := all(point.time is not None for point in points):
+        trace |= {"text": [moment(point.position, point.time) for point in points], "hovertemplate": _HOVER}
     if sum(value is not None for value in values) < 5:  # the line would be too short to see
         trace |= {"mode": "lines+markers", "cliponaxis": False}
     counts = {"rangemode": "tozero"} | ({"dtick": 1} if max(value or 0 for value in values) < 6 else {})
     axes = {"xaxis": {"range": [0, max(1, points[-1].position)]}, "yaxis": _AUC_AXIS if unit == "AUC" else counts}
-    return figure([trace], "Events", unit, **axes, shapes=markers, showlegend=bool(markers))
+    title = f"Events, {_date(points[0])} to {_date(points[-1])} UTC" if timed else "Events"
+    return figure([trace], title, unit, **axes, shapes=markers, showlegend=bool(markers))
 
 
 def _alert_markers(snapshot: Snapshot) -> list[PlotlyJson]:
@@ -55,7 +63,8 @@ def _match_rate_chart(points: list[TimelinePoint], markers: list[PlotlyJson]) ->
     )
     drawn["layout"]["yaxis"] |= {"dtick": None}
     caption = (
-        "How often the latest records joined a cluster. Far under the dashed, expected rate, matches are being lost."
+        "How often the latest records joined a cluster. The dashed line is the expected rate. "
+        "If the rate falls far below it, matches are being lost."
     )
     return Chart("Match rate", caption, drawn)
 
@@ -67,7 +76,7 @@ def timeline(points: list[TimelinePoint], snapshot: Snapshot) -> list[Chart]:
     auc_caption = "How well the latest scores rank true pairs above false ones: 1 is perfect, 0.5 is chance."
     series = (
         ("Largest cluster", "Records", "A jump means that clusters have merged.", [p.largest_cluster for p in points]),
-        ("Highest Entity Composition", "Entities in one cluster", ec_caption, [p.max_ec for p in points]),
+        ("Highest Entity Composition (EC)", "Entities in one cluster", ec_caption, [p.max_ec for p in points]),
         ("Rolling AUC", "AUC", auc_caption, [p.rolling_auc for p in points]),
     )
     charts = [

@@ -60,7 +60,7 @@ def _black_hole_count(snapshot: Snapshot) -> str:
     """Return the headline's clause on black holes. Like every count of them on a page, it counts firing alerts."""
     holes = snapshot.black_holes
     if not holes:
-        return "more clusters are suspect than can be listed" if snapshot.storm else ""
+        return "there are more suspected black holes than can be listed" if snapshot.storm else ""
     at_least = "at least " if snapshot.storm else ""
     if snapshot.over_merging:
         return f"the run is over-merged, with {at_least}{counted(len(holes), 'black hole')}"
@@ -85,8 +85,9 @@ def _checks_not_made(summary: Summary) -> Iterator[str]:
     unchecked = sum(not suspect.state and not suspect.alert for suspect in summary.suspects)
     if unchecked and (not summary.gold or summary.sampled):
         yield (
-            f"The top suspects are unchecked ({counted(unchecked, 'cluster')}), and a black hole can look like any "
-            "large cluster. `er-monitor questions --about suspects` draws a few yes/no questions that settle each."
+            "A black hole can look like any large cluster, and the top suspects are unchecked "
+            f"({counted(unchecked, 'cluster')}). `er-monitor questions --about suspects` draws a few yes/no questions "
+            "that settle each."
         )
     if summary.match_rate.expected is None and not summary.context.run:
         yield (
@@ -136,7 +137,7 @@ def sentences(summary: Summary, opened: Mapping[str, float] | None = None) -> li
         lines.append(f"Read the {counted(notices, 'notice')} below before you rely on this.")
     lines += _other_alert_sentences(summary)
     if holes := summary.black_holes:
-        when = alerts_page.opening_time(holes[0], opened or {})
+        when = alerts_page.opening_time(holes[0], summary, opened or {})
         lines.append(
             "A black hole is a cluster that has swallowed many different entities. "
             f"The largest here holds {holes[0].size:,} records{when and ', and its alert opened at '}{when}."
@@ -144,15 +145,17 @@ def sentences(summary: Summary, opened: Mapping[str, float] | None = None) -> li
     lines += _cause_sentences(summary)
     lines += unlisted(summary)
     if resolved := sum(alert.status != "" and not alert.is_open and not alert.merged_into for alert in summary.alerts):
-        lines.append(f"{counted(resolved, 'earlier black-hole alert')} resolved.")
+        lines.append(f"{counted(resolved, 'earlier black-hole alert has', 'earlier black-hole alerts have')} resolved.")
     if summary.verdict == OK:
         lines += _checks_not_made(summary)
+    # Under `watch --runs`, the position does not count the events of the latest run alone.
+    subject = "The latest run" if summary.context.run else counted(summary.position, "event")
     lines.append(
-        f"{counted(summary.position, 'event')} put {counted(summary.records, 'record')} into "
+        f"{subject} put {counted(summary.records, 'record')} into "
         f"{counted(summary.clusters, 'cluster')}; the largest holds {summary.largest_cluster:,}."
     )
     if summary.uncompared:
-        lines.append(f"The log never names {counted(summary.uncompared, 'row')} of --records, and they are left out.")
+        lines.append(f"This leaves out {counted(summary.uncompared, 'row')} of --records that the log never names.")
     return lines + accuracy_page.sentences(summary)
 
 
@@ -161,15 +164,18 @@ def ec_caveat(snapshot: Snapshot) -> str:
     if not snapshot.gold or not snapshot.sampled:
         return ""
     labelled = snapshot.gold.records - snapshot.gold.unseen
-    return f"EC is a lower bound: {labelled:,} of {snapshot.records:,} records are labelled."
+    return f"EC is a lower bound, as only {labelled:,} of the {snapshot.records:,} records are labelled."
 
 
 def alerts(summary: Summary, most: int) -> Table:
-    """Return a table of the first `most` alerts, without the column of opening times, to fit a terminal."""
-    title, header, rows, _ = alerts_page.top_alerts(summary, {}, most + 1)
-    kept = [at for at, name in enumerate(header) if name != "Opened"]
-    note = not_shown(len(summary.alerts) - most)
-    return Table(title, [header[at] for at in kept], [[row[at] for at in kept] for row in rows[:most]], note)
+    """Return a table of the first `most` alerts. To fit a terminal, each one's opening shares a cell with its state."""
+    rows: list[Sequence[str]] = [
+        [name, state if opened == NOTHING else f"opened at {opened}; {state}", size, member, why]
+        for name, state, size, opened, member, why in alerts_page.top_alerts(summary, {}, most).rows
+    ]
+    return Table(
+        "Alerts", ["Alert", "State", ">Records", "A member", "Why"], rows, not_shown(len(summary.alerts) - most)
+    )
 
 
 def _ec(ec: int | None, labelled: int, size: int) -> str:
@@ -188,7 +194,7 @@ def clusters(title: str, listed: list[ListedCluster], most: int = 10) -> Table:
         ]
         for c in listed
     )
-    return first_rows(title, ["Cluster of", ">Records", ">EC", ">Labelled", "Alert"], rows, most)
+    return first_rows(title, ["Cluster of", ">Records", ">Entities (EC)", ">Labelled records", "Alert"], rows, most)
 
 
 def fragmented(entities: Sequence[FragmentedEntity], title: str = "Most fragmented entities") -> Table:
@@ -203,7 +209,9 @@ def fragmented(entities: Sequence[FragmentedEntity], title: str = "Most fragment
         ]
         for entity in entities
     ]
-    return Table(title, ["Entity", ">ED", ">Records", "Largest pieces: a record, and how many"], rows)
+    return Table(
+        title, ["Entity", ">Clusters (ED)", ">Records", "Largest pieces (a record of each, and its size)"], rows
+    )
 
 
 def non_matches(summary: Summary) -> Table:

@@ -16,10 +16,11 @@ from er_monitor.outputs.terminal import histogram, sentences, sparkline, table
 
 def _composition(snapshot: Snapshot) -> Group:
     return histogram(
-        "Entity Composition: clusters, by the entities in them",
+        "Entity Composition (EC): how many real entities each cluster holds",
         snapshot.gold.ec if snapshot.gold else {},
         "blue",
-        ec_caveat(snapshot),
+        ("Entities", "Clusters"),
+        f"Anything above 1 is a false merge. {ec_caveat(snapshot)}".strip(),
     )
 
 
@@ -29,11 +30,13 @@ def summary(result: Summary, worst: list[ListedCluster], entities: list[Fragment
     """
     auc = result.curves.overall.auc()
     scores = (
-        f"AUC is {auc:.3f} over {result.curves.judged:,} judged decisions, and "
-        f"{share(result.curves.rolling_auc)} over the latest {min(result.curves.judged, result.curves.window):,}."
+        f"AUC is {auc:.3f} over {result.curves.judged:,} decisions that the gold can judge, and "
+        f"{share(result.curves.rolling_auc)} over the latest {min(result.curves.judged, result.curves.window):,}. "
+        "It says how well the scores rank true pairs above false ones: 1 is perfect, and 0.5 is chance."
         if auc is not None
         else ""
     )
+    accuracy = accuracy_page.tables(result)
     return Group(
         sentences(
             [page.headline(result, result.context), *page.sentences(result), scores], page.tone(result, result.context)
@@ -43,12 +46,15 @@ def summary(result: Summary, worst: list[ListedCluster], entities: list[Fragment
         *map(table, causes_page.run_tables(page.current_causes(result))),
         _composition(result),
         histogram(
-            "Entity Distribution: entities, by the clusters they are spread over",
+            "Entity Distribution (ED): how many clusters each real entity is spread over",
             result.gold.ed if result.gold else {},
             "magenta",
+            ("Clusters", "Entities"),
+            "Anything above 1 is a missed match.",
         ),
-        Group() if result.gold else histogram("Clusters, by their records", result.sizes, "blue"),
-        *map(table, accuracy_page.tables(result)),
+        Group() if result.gold else histogram("Cluster sizes", result.sizes, "blue", ("Records", "Clusters")),
+        *map(table, accuracy),
+        Text(accuracy_page.MEASURES_EXPLAINED, "dim") if accuracy else Group(),
         table(groups_page.table(result.groups)),
         table(page.non_matches(result)),
         table(page.clusters("Worst clusters", worst)),

@@ -9,7 +9,7 @@ from rich.console import Group
 from er_monitor.analysis.thresholds.sweep import Sweep, ThresholdOutcome
 from er_monitor.outputs import terminal
 from er_monitor.outputs.charts import AMBER, BLUE, GREEN, GREY, RED, Chart, PlotlyJson, figure, line, vertical_line
-from er_monitor.outputs.formatting import NOTHING, count, counted, highest, score, share, signed
+from er_monitor.outputs.formatting import EC_MEANING, ED_MEANING, NOTHING, count, counted, highest, score, share, signed
 from er_monitor.outputs.pages import notices_and_inputs
 from er_monitor.outputs.pages.accuracy_page import figure_text
 from er_monitor.outputs.tables import Table
@@ -39,7 +39,7 @@ def _best_without_black_holes(sweep: Sweep) -> ThresholdOutcome | None:
 
 def _advice(sweep: Sweep, best: ThresholdOutcome) -> list[str]:
     f1 = best.accuracy.get("pair_f1")
-    found = f"a pairwise F1 after closure of {_f1(best)}" + (f", from {f1.source}" if f1 else "")
+    found = f"a pairwise F1 of {_f1(best)}" + (f", from {f1.source}" if f1 else "")
     gain = sweep.gain
     at = score(best.threshold)
     now = "the log's own decisions" if sweep.current is None else score(sweep.current)
@@ -47,14 +47,16 @@ def _advice(sweep: Sweep, best: ThresholdOutcome) -> list[str]:
     if gain and gain.low != gain.high:
         change += f" (95% interval: {signed(gain.low)} to {signed(gain.high)})"
     if sweep.move_advised:
-        lines = [f"Recommended threshold: {at}, with {found}.", f"Against {now}, that is {change}."]
+        lines = [f"Recommended threshold: {at}, with {found}.", f"Compared with {now}, F1 changes by {change}."]
     else:
         why = (
-            "it builds black holes that these labels miss" if gain and gain.significant_gain else "that is no sure gain"
+            "it builds black holes that these labels miss"
+            if gain and gain.significant_gain
+            else "that may be no gain at all"
         )
         lines = [
             f"No move from {now} is advised.",
-            f"The best threshold here is {at}, with {found}: {change} against the run as it stands, and {why}.",
+            f"The best threshold here is {at}, with {found}. It would change F1 by {change}, but {why}.",
         ]
     if sweep.recommended_by == "observed" and best.ec_is_lower_bound:
         lines.append("Partial gold hides false matches, so it favours low thresholds. Prefer --sampling entities.")
@@ -106,9 +108,11 @@ def table(result: Sweep, most: int = 20) -> Table:
     ]
     notes = []
     if (best := _best(result)) and (f1 := best.accuracy.get("pair_f1")):
-        notes.append(f"Precision, recall and F1 are pairwise, after closure, from {f1.source}.")
-    if result.thresholds[0].ec_is_lower_bound and ">Top EC" in columns:
-        notes.append("EC is a lower bound.")
+        notes.append(f"Precision, recall and F1 are pairwise measures of the clusters, from {f1.source}.")
+    if ">Top EC" in columns:
+        notes += [EC_MEANING, ED_MEANING]
+        if result.thresholds[0].ec_is_lower_bound:
+            notes.append("EC is a lower bound, as not every record is labelled.")
     return Table("Thresholds", [">Threshold", ">Largest cluster", ">Black holes", *columns], rows, " ".join(notes))
 
 
@@ -154,11 +158,11 @@ def charts(result: Sweep) -> list[Chart]:
     if not result.recommended_by:
         return [size]
     decisions = [outcome.decision_accuracy.f1 if outcome.decision_accuracy else None for outcome in outcomes]
-    traces = [along([outcome.closure_f1 for outcome in outcomes], BLUE, "After closure")]
+    traces = [along([outcome.closure_f1 for outcome in outcomes], BLUE, "The clusters")]
     caption = "Estimated from the answers. Small differences between thresholds are chance."
     if result.recommended_by != "answers":
         traces.append(along(decisions, AMBER, "Decisions alone"))
-        caption = "Decisions can look good where the clusters that they build are poor. Trust the F1 after closure."
+        caption = "Decisions can look good where the clusters that they build are poor. Trust the clusters' F1."
     f1 = Chart(
         "F1 by threshold",
         caption,

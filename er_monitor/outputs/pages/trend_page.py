@@ -21,7 +21,7 @@ from er_monitor.outputs.charts import (
     line,
     vertical_line,
 )
-from er_monitor.outputs.formatting import MEASURE_NAMES, NOTHING, count, counted, highest, sentence, share
+from er_monitor.outputs.formatting import EC_MEANING, MEASURE_NAMES, NOTHING, count, counted, highest, sentence, share
 from er_monitor.outputs.pages import notices_and_inputs
 from er_monitor.outputs.pages.diff_page import percent
 from er_monitor.outputs.tables import Table
@@ -54,14 +54,14 @@ def sentences(trend: Trend) -> list[str]:
     else:
         lines = [f"None of {steps} made things worse." if len(runs) > 1 else "One run shows no trend."]
     for run in (worse or unsure)[:5]:
-        lines.append(sentence(f"to {run.name}: {run.change_reasons[0]}"))
+        lines.append(sentence(f"in the step to {run.name}, {run.change_reasons[0]}"))
         if run.causes and run.merges and run.merges.is_large_loss:
             lines[-1] += f" The likeliest cause is that {run.causes[0].describe()}."
     lines.append(f"The latest run has {counted(last.black_holes, 'black hole')}, and the verdict {last.verdict}.")
     if any(run.ec_is_lower_bound and not run.estimated for run in runs):
         lines.append("Precision on a partial sample is optimistic.")
     if any(run.ec_is_lower_bound for run in runs):
-        lines.append("The gold is a sample, so EC is a lower bound.")
+        lines.append("The gold is a sample, so EC is a lower bound on the number of real entities in a cluster.")
     return lines
 
 
@@ -82,7 +82,7 @@ def table(trend: Trend) -> Table:
     header = ["Run", ">Records", ">Largest", ">Black holes"]
     if not labelled:
         return Table("Runs", header, rows)
-    note = "Accuracy is pairwise, on each run's own records."
+    note = f"Accuracy is pairwise, on each run's own records. {EC_MEANING}"
     return Table("Runs", [*header, ">Precision", ">Recall", ">F1", ">Top EC"], rows, note)
 
 

@@ -28,7 +28,7 @@ def test_a_collapse_of_recall_counts_as_much_as_one_of_precision(labels, broken)
 def test_a_change_on_which_no_label_bears_is_unknown(labels):
     found = diff(table_of(ENTITIES), table_of(ENTITIES[:60] + HALVED[120:]), **labels)
     assert_holds(found, {"verdict": "unknown", "worse": False, "changed": True})
-    assert "no label bears" in found["verdict_reasons"][0]
+    assert "no gold or answers show" in found["verdict_reasons"][0]
 
 
 def test_changes_that_cancel_are_the_same_unless_the_labels_are_too_few():
@@ -41,7 +41,7 @@ def test_changes_that_cancel_are_the_same_unless_the_labels_are_too_few():
     ("before", "after", "verdict", "status", "reason"),
     [
         (chain(60)[::2], chain(60), "worse", 1, "1 black hole is new"),
-        (chain(60), chain(60)[::2], "unknown", 0, "no label bears"),
+        (chain(60), chain(60)[::2], "unknown", 0, "no gold or answers show"),
         (chain(60), chain(60)[::-1], "same", 0, "the same records are together"),
         (links("a-b"), [], "unknown", 1, "only 0 of BEFORE's 2 records"),
         (links("a-b"), links("x-y"), "unknown", 1, "only 0 of BEFORE's 2 records"),

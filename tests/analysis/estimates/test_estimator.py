@@ -151,7 +151,7 @@ def test_a_notice_comes_when_the_log_holds_only_the_gold_s_blocks_and_not_when_i
     blocks = estimate_of(events[:3000] + [link for link in events[3000:] if link["left"] in gold] + merged, gold)
     notice = disagreement(blocks, plain_ratio(blocks.sample))
     assert notice.code == "estimates_disagree"
-    assert "the plain ratio gives" in notice.message
+    assert "the plain ratio, gives" in notice.message
 
 
 def test_the_order_of_the_gold_does_not_matter():

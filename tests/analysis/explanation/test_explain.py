@@ -91,7 +91,7 @@ def test_an_unknown_or_deleted_record_is_named():
 def test_the_terminal_view_tells_the_story(cli, tmp_path):
     log = write_lines(tmp_path / "log.jsonl", chain(30, score=0.9) + links("r0-r9", score=0.1))
     out = cli("explain", log, "--record", "r3").out
-    assert all(words in out for words in ("began to run away", "Largest merges", "Contradictions", "(recommended)"))
+    assert all(words in out for words in ("became suspect", "Largest merges", "Contradictions", "(recommended)"))
 
 
 def test_the_recommended_repair_restores_precision_on_a_real_log(cli, data, tmp_path):

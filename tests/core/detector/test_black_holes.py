@@ -145,7 +145,7 @@ def test_a_hub_that_is_deleted_again_and_again_keeps_no_pair_in_its_list():
     [
         (chain(40), "never-compared", "never compared with each other"),
         (table([40]), "far-off-tail", "20.0 times the usual size"),
-        (clique(40, "g"), "known-foreign", "38 of its records are known to be foreign"),
+        (clique(40, "g"), "known-foreign", "38 of its records belong to none of the gold entities"),
         (clique(5, "e"), "many-entities", "at least 5 entities"),
     ],
 )

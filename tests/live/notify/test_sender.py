@@ -59,7 +59,7 @@ def test_an_alert_is_told_of_when_it_opens_doubles_and_ends():
     scene = Scene()
     (opened,) = scene.after(chain(12, "secret"))
     assert (opened.title, opened.level) == ("er-monitor: a black hole of 12 records", "failure")
-    assert "bh-9 opened: 12 records, suspected, since position 9 (20" in opened.body
+    assert "bh-9 opened: 12 records, suspected, since 20" in opened.body and " UTC (event 9)." in opened.body
     assert "http://page/explain?alert=bh-9" in opened.body
     assert "secret" not in opened.body
     assert scene.after(chain(20, "secret")) == []
