@@ -1,8 +1,9 @@
 """Time and peak memory of whole processes, each beside its peer.
 
-    python -m benchmarks.speed FOLDER [released] [formats] [shapes] [small] [peers] [scale]
+    python -m benchmarks.speed FOLDER [targets] [formats] [shapes] [small] [peers] [scale]
 
-FOLDER keeps the generated logs, about 4 GB with `scale`.
+FOLDER keeps the generated logs, about 4 GB with `scale`. `targets` has the figures that have a target, and takes about
+five minutes on two cores.
 """
 
 import os
@@ -57,11 +58,18 @@ def measure(name: str, *command: object, against: tuple[float, ...] | None = Non
     return _show(name, min(_run(command) for _ in range(runs)), against)
 
 
+def medians(commands: dict[str, list]) -> dict[str, tuple[float, ...]]:
+    """Each command's median seconds and GB. They take turns, so that a busy spell falls on all of them."""
+    turns = [[_run(command) for command in commands.values()] for _ in range(TURNS)]
+    by_command = zip(commands, zip(*turns, strict=True), strict=True)
+    return {name: tuple(map(median, zip(*runs, strict=True))) for name, runs in by_command}
+
+
 def in_turns(commands: dict[str, list]) -> None:
-    """Each one's median, against the first's. They take turns, so that a busy spell falls on all of them."""
-    turns, first = [[_run(command) for command in commands.values()] for _ in range(TURNS)], None
-    for name, runs in zip(commands, zip(*turns, strict=True), strict=True):
-        found = _show(name, tuple(map(median, zip(*runs, strict=True))), first)
+    """Show each command's medians, against the first's."""
+    first = None
+    for name, found in medians(commands).items():
+        _show(name, found, first)
         first = first or found
 
 
@@ -75,13 +83,36 @@ def peer(folder: Path, name: str, suffix: str = "parquet") -> list:
     return [sys.executable, "-m", "benchmarks.peers", name, *inputs]
 
 
-def released(folder: Path) -> None:
+def released_replay(folder: Path) -> list:
+    """Unpack and compile the last release, and return its command for the usual workload."""
     if not (old := folder / RELEASED).exists():
         old.mkdir()
         subprocess.run(["tar", "-xC", old], input=subprocess.check_output(["git", "archive", RELEASED]), check=True)
     python = ["env", f"PYTHONPATH={old}", sys.executable, "-P"]
-    measure("compiling the release", *python, *replay(folder, total=10)[1:], runs=1)
-    in_turns({RELEASED: [*python, *replay(folder)[1:]], "this checkout": replay(folder)})
+    _run([*python, *replay(folder, total=1000)[1:]])
+    return [*python, *replay(folder)[1:]]
+
+
+def first_replay(folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as cache:
+        measure(
+            "the first replay, of 1,000 rows", "env", f"NUMBA_CACHE_DIR={cache}", *replay(folder, total=1000), runs=1
+        )
+
+
+def targets(folder: Path) -> None:
+    _run(replay(folder, total=1000))  # compiles this checkout, and its Python files as an install does
+    first_replay(folder)
+    first_demo(folder)
+    with tempfile.TemporaryDirectory() as out:
+        references = {"pyarrow and scipy": peer(folder, "batch"), RELEASED: released_replay(folder)}
+        variants = {"with --out": [*replay(folder), "--out", out], "full gold": replay(folder, percent=100)}
+        found = medians(references | {"usual": replay(folder)} | variants)
+    for name in references:
+        _show(name, found[name], None)
+        _show("  the usual workload, against that", found["usual"], found[name])
+    for name in variants:
+        _show(f"{name}, against the usual workload", found[name], found["usual"])
 
 
 def formats(folder: Path) -> None:
@@ -91,10 +122,7 @@ def formats(folder: Path) -> None:
 
 
 def shapes(folder: Path) -> None:
-    with tempfile.TemporaryDirectory() as out:
-        usual = {"the usual workload": replay(folder), "with --out": [*replay(folder), "--out", out]}
-        others = {shape: replay(folder, shape) for shape in ("giant", "star", "rescored")}
-        in_turns(usual | {"full gold": replay(folder, percent=100)} | others)
+    in_turns({shape: replay(folder, shape) for shape in ("usual", "giant", "star", "rescored")})
 
 
 def peers(folder: Path) -> None:
@@ -148,7 +176,7 @@ def one_by_one(folder: Path, count: int = 200_000) -> None:
     print(f"Monitor.add: {own / count * 1e6:.0f} microseconds, {own / other:.1f} times a loop over UnionFind")
 
 
-def first_run(folder: Path) -> None:
+def first_demo(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as cache:
         started = time.perf_counter()
         demo = Watcher(folder / "demo.log", command="demo", env=os.environ | {"NUMBA_CACHE_DIR": cache})
@@ -161,7 +189,6 @@ def first_run(folder: Path) -> None:
 def small(folder: Path) -> None:
     measure("--help", *ER_MONITOR, "--help")
     measure("ten rows", *replay(folder, total=10, suffix="csv"))
-    first_run(folder)
     one_by_one(folder)
     hub_churn()
     short, long = (min(retraction(records) for _ in range(3)) for records in (20_000, 200_000))
@@ -173,6 +200,6 @@ def small(folder: Path) -> None:
 
 if __name__ == "__main__":
     (folder := Path(sys.argv[1])).mkdir(exist_ok=True)
-    parts = {part.__name__: part for part in (released, formats, shapes, small, peers, scale)}
+    parts = {part.__name__: part for part in (targets, formats, shapes, small, peers, scale)}
     for chosen in sys.argv[2:] or parts:
         parts[chosen](folder)

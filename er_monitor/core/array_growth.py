@@ -12,6 +12,9 @@ MAX_LOAD = 0.7
 
 # Copying is the main cost of growth, so a table grows by this large factor, if the system grants the address space.
 GROWTH = 32
+# A table that would grow past MANY_ROWS goes to LONG_TABLE rows at least, which spares a copy of millions of rows.
+MANY_ROWS = 2**20
+LONG_TABLE = 2**24
 CACHE_LINE = 64
 
 
@@ -31,8 +34,9 @@ def with_capacity(table: Array, rows: int, used: int | None = None) -> Array:
     """Return the table if it has `rows` rows, or else a longer copy of its first `used` rows, padded with zeros."""
     if rows <= len(table):
         return table
+    length = max(rows, GROWTH * len(table))
     try:
-        longer = _zeros(max(rows, GROWTH * len(table)), table.dtype)
+        longer = _zeros(max(length, LONG_TABLE) if length > MANY_ROWS else length, table.dtype)
     except MemoryError:
         longer = _zeros(max(rows, 2 * len(table)), table.dtype)
     content = table[:used].view(np.uint8)

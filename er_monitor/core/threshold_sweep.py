@@ -29,10 +29,11 @@ class ThresholdSweep:
         pairs = origin.pairs()
         if not pairs.since.all():
             pairs = origin.pairs(np.flatnonzero(pairs.since))
-        assigned = origin.is_label(pairs.right)
+        left, right = np.array(pairs.left), np.array(pairs.right)  # compact copies are quicker to reorder
+        assigned = origin.is_label(right)
         scores = np.where(assigned | np.isnan(pairs.score), np.inf, pairs.score)  # linked at any threshold
         order = np.argsort(-scores)
-        self.left, self.right, self.scores = pairs.left[order], pairs.right[order], scores[order]
+        self.left, self.right, self.scores = left.take(order), right.take(order), scores.take(order)
         self.decided = ~assigned[order]
         kind = np.where(self.decided, DECISION, ASSIGNMENT).astype(np.uint8)
         self._rows = EventRows(kind, self.left, self.right, np.ones(len(order), bool), self.scores)

@@ -13,6 +13,7 @@ from er_monitor.inputs.event_validation import excluded_rows
 from er_monitor.inputs.known_layouts import GOLD
 from er_monitor.inputs.pair_gold import pair_gold
 from er_monitor.inputs.read_context import ReadContext
+from er_monitor.inputs.repeated_records import string_hashes
 from er_monitor.inputs.row_parser import RowParser
 from er_monitor.inputs.sample_sheet import confirmed_rows, merge_entities_sharing_records, unescaped
 from er_monitor.inputs.table_reader import read_rows, table_name
@@ -95,13 +96,22 @@ def _first_rows(codes: Array) -> Array:
     return first
 
 
+def _encoded_records(records: pa.ChunkedArray) -> pa.DictionaryArray:
+    """Dictionary-encode ids. Most gold lists each once, which sorting their hashes shows several times faster."""
+    hashes = np.sort(np.concatenate([string_hashes(chunk) for chunk in records.chunks]))
+    ids = records.combine_chunks()
+    if (hashes[1:] == hashes[:-1]).any():
+        return ids.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(np.arange(len(ids), dtype=np.int32), ids)
+
+
 def _entity_gold(name: str, table: pa.Table) -> Gold:
     if not len(table):
         raise InputError(f"{name}: the gold holds no labels")
-    with ThreadPoolExecutor() as pool:  # Arrow releases the GIL
-        records, entities = pool.map(
-            lambda role: table[role].combine_chunks().dictionary_encode(), ("record", "entity")
-        )
+    with ThreadPoolExecutor() as pool:  # Arrow and numpy release the GIL
+        encoding = pool.submit(_encoded_records, table["record"])
+        entities = table["entity"].combine_chunks().dictionary_encode()
+    records = encoding.result()
     record, entity = records.indices.to_numpy(), entities.indices.to_numpy()
     first = _first_rows(record)
     if (clash := entity != entity[first][record]).any():

@@ -33,9 +33,10 @@ def odd_ids(ids: pa.StringArray) -> tuple[list[str], list[str]]:
     if not len(data):
         return [], []
     starts = np.cumsum(sizes) - sizes
-    rare = ids.filter(_STARTS[data.take(starts, mode="clip"), data.take(starts + 1, mode="clip")] & (sizes > 0))
-    if not len(rare):
+    first_two = data.take(starts, mode="clip").astype(np.uint16) << 8 | data.take(starts + 1, mode="clip")
+    if not (is_rare := _STARTS.take(first_two) & (sizes > 0)).any():
         return [], []
+    rare = ids.filter(is_rare)
     missing = is_missing_word(rare) | mask(pc.match_substring_regex(rare, _PLACEHOLDER, ignore_case=True))
     lists = mask(pc.match_substring_regex(rare, _LIST)) & ~missing
     return rare.filter(missing).unique().to_pylist(), rare.filter(lists)[:1].to_pylist()

@@ -77,13 +77,13 @@ class Contingency:
 
 def _group_totals(group: Array, counts: Array) -> Array:
     """Return, for each row, the sum of the counts in its group."""
-    return np.bincount(group, counts).astype(np.int64)[group]
+    return np.bincount(group, counts)[group].astype(np.int64)
 
 
 def _by_size(counts: Array, size: Array) -> tuple[Array, Array]:
     """Return the distinct sizes and the total count of each. These sums are exact, so row order has no effect."""
-    sizes = np.unique(size)
-    return sizes, np.bincount(np.searchsorted(sizes, size), counts)
+    sizes = np.flatnonzero(np.bincount(size))
+    return sizes, np.bincount(size, counts)[sizes]
 
 
 def _sum_of_shares(counts: Array, size: Array) -> float:

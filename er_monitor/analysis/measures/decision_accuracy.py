@@ -11,7 +11,7 @@ from er_monitor.core.view import View
 from er_monitor.model import Array
 
 # Pairs are checked against the gold in chunks, as that takes several times the memory of the pairs themselves.
-PAIRS_AT_ONCE = 2**20
+PAIRS_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)

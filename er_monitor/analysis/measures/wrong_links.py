@@ -164,10 +164,12 @@ def _relevant_decisions(view: View, labels: _PairLabels, named: Array) -> Array:
     found = [_NO_PAIRS]
     for start in range(0, len(table.left), PAIRS_AT_ONCE):
         pairs = _pairs(*(column[start : start + PAIRS_AT_ONCE] for column in table))
-        pairs = pairs[(pairs["since"] != 0) & ~view.is_label(pairs["right"])]
         truth = labels.judge(pairs)
-        is_named = np.asarray(pc.is_in(_keys(pairs), keys))
-        found.append(pairs[(truth > 0) | (truth < 0) & (pairs["since"] > 0) | is_named])
+        is_relevant = (truth > 0) | (truth < 0) & (pairs["since"] > 0)
+        if len(keys):
+            is_relevant |= np.asarray(pc.is_in(_keys(pairs), keys))
+        pairs = pairs.compress(is_relevant & (pairs["since"] != 0))
+        found.append(pairs.compress(~view.is_label(pairs["right"])))
     return np.concatenate(found)
 
 
