@@ -70,6 +70,10 @@ class MessageDecoder:
             NotFound: Several schemas cannot be found, and the topic has given no event yet. The settings are probably
                 wrong, and going on would skip every message.
         """
+        if messages and all(not (m.key or m.headers) and m.value and m.value[:1] == b"{" for m in messages):
+            batch = self._parse(messages, [message.value for message in messages])  # plain JSON needs no other step
+            self._has_read |= len(batch.events) > 0
+            return batch
         texts = [(message, text) for message in messages if (text := self._text(message)) is not None]
         batches, unknown = [], []
         for is_text, group in groupby(texts, lambda pair: isinstance(pair[1], bytes)):
