@@ -4,6 +4,7 @@ numba compiles one function at a time in a process. So this process compiles `ap
 child process puts the other kernels into the disk cache. If the child fails, each is compiled when it is first called.
 """
 
+import gc
 import os
 import subprocess
 import sys
@@ -36,9 +37,12 @@ def compile_kernels() -> None:
 def _compile_once() -> None:
     if not has_empty_cache(apply):
         return
-    with ExitStack() as waiting:
+    with ExitStack() as ending:
+        if gc.isenabled():  # collections would only walk numba's many objects again and again
+            gc.disable()
+            ending.callback(gc.enable)
         with suppress(OSError):
-            waiting.enter_context(start_child())
+            ending.enter_context(start_child())
         Graph(Settings()).apply(NO_ROWS, 0, 0)
 
 
@@ -64,4 +68,5 @@ def call_other_kernels() -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()
     call_other_kernels()

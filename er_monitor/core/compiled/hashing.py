@@ -6,7 +6,7 @@ The tag alone places an entry, so a table grows without its keys being read agai
 
 import numpy as np
 
-from er_monitor.core.compiled.jit import as_int64, helper, kernel, prefetch
+from er_monitor.core.compiled.jit import as_int64, helper, kernel, outlined_helper, prefetch
 from er_monitor.model import Array
 
 HALF = np.uint64(32)
@@ -70,7 +70,7 @@ def rehash(old: Array, new: Array) -> None:
             new[at] = slot
 
 
-@helper
+@outlined_helper
 def add_to_cell(table: Array, cluster: int, index: int, change: int) -> int:
     """Change the count under (cluster, index) in a table of CELL_ROW, and return it. A count of zero takes no slot."""
     key = (np.uint64(cluster) << HALF) | np.uint64(index)

@@ -50,7 +50,7 @@ def tree_vote(records: int, links: int) -> int:
     return as_int64(0 if records < 3 else 1 if links < records else -1)
 
 
-@helper
+@outlined_helper
 def resize(state: State, cluster: int, records: int, links: int) -> None:
     """Set a cluster's numbers of records and links, and update every count that depends on them."""
     totals, census, row = state.totals[0], state.census, state.clusters[cluster]
@@ -78,7 +78,7 @@ def resize(state: State, cluster: int, records: int, links: int) -> None:
         totals.norms_stale = 1
 
 
-@helper
+@outlined_helper
 def _percentile(sizes: Array, clusters: int, percent: int) -> int:
     """Return a percentile of the sizes of clusters with two or more records, leaving out the few largest."""
     wanted = min((percent * clusters + 99) // 100, clusters - LARGEST_EXCLUDED)
@@ -89,7 +89,7 @@ def _percentile(sizes: Array, clusters: int, percent: int) -> int:
     return max(2, size)
 
 
-@helper
+@outlined_helper
 def _tail_end(octaves: Array, usual: int, steepest: float) -> int:
     """Return the size at which the run's heavy tail of cluster sizes ends, or 0 if it has no such tail.
 

@@ -126,7 +126,7 @@ def _split_off(state: State, cluster: int, members: Array, staying: int) -> None
         totals.size_before_split = state.tracked[rest.slot].records
     totals.unused_cluster = piece.member
     piece.member, rest.member = members[0], staying
-    moved = link_ends = 0
+    moved = link_ends = as_int64(0)
     for member in members:
         row = records[member]
         records[row.previous].next, records[row.next].previous = row.next, row.previous

@@ -62,7 +62,7 @@ def forget_values(limits: Limits, record: int) -> None:
         limits.values[place] = limits.table_values[place]
 
 
-@helper
+@outlined_helper
 def breaches(limits: Limits, cluster: int) -> tuple[int, int]:
     """Return a cluster's records that repeat a duplicate-free source, and its values beyond the declared limits."""
     repeats = excess = 0
