@@ -104,7 +104,7 @@ class _HelperCompiler(Compiler):
         self.state.library = _LinkOnlyLibrary(context.codegen(), function.__qualname__)
         self.state.flags.no_compile = True
         result = super().compile_extra(function)
-        entry_point = [].copy  # never called: numba needs a distinct built-in function by which to look this one up
+        entry_point: Any = [].copy  # never called: numba looks a helper up by a distinct built-in function
         context.insert_user_function(entry_point, result.fndesc, [result.library])
         return result._replace(entry_point=entry_point)
 
