@@ -78,8 +78,8 @@ def possible_ids(copied: str) -> list[str]:
     It may have kept its quotes, its escapes, or the apostrophe that protects it in a CSV file. A browser also copies
     a no-break space as a plain one.
 
-    >>> spellings(r"'a\tb'")[-1]
-    'a\tb'
+    >>> "a\tb" in possible_ids(r"'a\tb'")
+    True
     """
     text = copied.strip()
     found = [text]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import field, fields, is_dataclass
+from enum import Enum
 from typing import Any
 
 # A JSON object, as the API returns it. Inside the package, results are dataclasses.
@@ -24,6 +25,8 @@ def to_json(result: Any) -> Any:
     """
     if isinstance(result, float):
         return None if math.isnan(result) else float(result)
+    if isinstance(result, Enum):
+        return result.value
     if hasattr(result, "json_fields"):
         result = result.json_fields()
     elif is_dataclass(result):

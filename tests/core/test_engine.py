@@ -81,7 +81,7 @@ def test_events_one_by_one_give_what_a_batch_gives(seed, monkeypatch):
     gold = gold_table(random_gold(rng, 100))
     together, singly = Monitor(gold=gold, sampling="entities"), Monitor(gold=gold, sampling="entities")
     changes = together.extend(events)
-    assert {change["kind"] for change in changes} == {"black_hole", "score_drift"}
+    assert {change["kind"] for change in changes} == {"black_hole", "score_drift", "lost_matches"}
     for position, event in enumerate(events, 1):
         assert singly.add(**event) == [change for change in changes if change["position"] == position]
     for bad in ({"score": 1.5}, {"score": float("nan")}, {"right": "x" * 2000}, {"right": "\ud800"}):

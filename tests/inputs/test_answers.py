@@ -31,7 +31,8 @@ def as_csv(rows, **dialect):
 
 
 def codes(summary):
-    return [notice["code"] for notice in summary["notices"]]
+    """The notices, but for the one that the id NA brings on purpose."""
+    return [notice["code"] for notice in summary["notices"] if notice["code"] != "null_ids"]
 
 
 @pytest.fixture

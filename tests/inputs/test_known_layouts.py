@@ -47,6 +47,7 @@ def said(summary):
 
 SPLINK = "match_weight,match_probability"
 LOG_TABLES = [
+    ("stable ids", "record,id / a,1 / b,1 / c,2", {"records": 3, "clusters": 2}),
     ("pairs", "left,right,isMatch / a,b,true / b,c,false", {"accepted": 1}),
     ("pairs", "left,right,similarity / a,b,0.9 / b,c,0.1", {"accepted": 1}),
     ("pairs", "left,right,score,dataset_left,dataset_right / 1,2,1,a,b / 2,3,1,a,b", {"records": 4}),

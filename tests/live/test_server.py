@@ -96,6 +96,7 @@ def test_a_scrape_matches_the_reference_and_holds_no_id(busy):
     }
     documented = set(re.findall(r"^\| `(er_\w+)", (ROOT / "docs/reference.md").read_text(), re.MULTILINE))
     needs_more = {"er_non_matches_clustered", "er_audited_accuracy", "er_notices"}  # pairs, answers, a doubt
+    needs_more |= {"er_below_minimum", *(name for name in documented if name.startswith("er_run_"))}  # --min, --runs
     assert served == documented - needs_more - {"er_notifications_sent_total", "er_notification_failures_total"}
 
 

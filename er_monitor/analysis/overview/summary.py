@@ -21,7 +21,7 @@ from er_monitor.core.detector.suspects import Suspect
 from er_monitor.core.snapshot import Accuracy, Snapshot
 from er_monitor.core.view import View
 from er_monitor.json_conversion import to_json
-from er_monitor.notices import InputInfo, Notice
+from er_monitor.notices import InputInfo, Notice, NoticeCode
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,9 @@ class Summary(Snapshot):
 
 def all_notices(snapshot: Snapshot, context: VerdictContext, gold_notices: tuple[Notice, ...]) -> tuple[Notice, ...]:
     """Return the notices from reading the inputs, from the snapshot and from the gold, without duplicates."""
-    return tuple(dict.fromkeys((*context.notices, *snapshot_notices(snapshot), *gold_notices)))
+    # Which of two notices a reader raises first can depend on where its batches end.
+    from_reading = sorted(context.notices, key=lambda notice: list(NoticeCode).index(notice.code))
+    return tuple(dict.fromkeys((*from_reading, *snapshot_notices(snapshot), *gold_notices)))
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from er_monitor.core.aggregate_rules import SUMS, UNJUDGED
-from er_monitor.core.compiled.size_norms import SMALLEST_OUTSIZED
 from er_monitor.core.detector.cluster_checks import SEVERAL, UNCHECKED
-from er_monitor.core.detector.suspects import ACKNOWLEDGED, FEW, SUSPECTS_LISTED, TIERS, Suspect
+from er_monitor.core.detector.suspects import ACKNOWLEDGED, FEW, SMALLEST_OUTSIZED, SUSPECTS_LISTED, TIERS, Suspect
 from er_monitor.offline.spark.black_holes import DetectorResults
 
 
