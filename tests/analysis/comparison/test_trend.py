@@ -60,7 +60,7 @@ def test_the_step_that_hurt_is_marked_and_leads_to_its_diff(cli, visit, tmp_path
     done = cli(
         "trend", *(tmp_path / name for name in names), "--gold", tmp_path / "gold.csv", "--out", tmp_path / "out"
     )
-    assert done.out.startswith("1 of 3 steps made things worse.\nTo march.csv: pairwise F1 fell")
+    assert done.out.startswith("1 of 3 steps made things worse.\nIn the step to march.csv, pairwise F1 fell")
     rows = json.loads((tmp_path / "out/trend.json").read_text())["runs"]
     assert [row["change"] for row in rows] == [None, "same", "worse", "better"]
     assert_holds(rows[2], {"changed_company": 600, "largest_cluster": 12})
