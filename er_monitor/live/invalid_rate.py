@@ -10,7 +10,7 @@ from er_monitor.model import Batch
 class InvalidRate:
     """Records which of the last `RECENT_EVENTS` events were invalid.
 
-    >>> InvalidRate().after(Batch(set_aside=3)).share
+    >>> InvalidRate().after(Batch(invalid_unlisted=3)).share
     1.0
     """
 

@@ -30,8 +30,12 @@ from er_monitor.core.view import View
 from er_monitor.inputs.records.field_lookup import RecordFields
 from er_monitor.model import Batch, Entry, InvalidEvent
 
-ANALYSIS_SHARE = 0.05  # of the time, at most, goes to the estimates and the stability measures
+ANALYSIS_SHARE = 0.05  # of the time goes to the background analysis; a quarter while alerts open and end
 INVALID_SHOWN = 3
+
+
+def _firing(snapshot: Snapshot | None) -> set[str]:
+    return {alert.id for alert in snapshot.alerts if alert.firing} if snapshot else set()
 
 
 class _Details(NamedTuple):
@@ -191,14 +195,18 @@ class SharedState:
             stop: Ends the loop.
         """
         analysed = None
-        pause = 0.0
-        while not stop.wait(pause):
-            started = time.monotonic()
-            if (latest := self.snapshot) is not analysed or not self._details.analysis:
+        rest_until = earliest = 0.0
+        while not stop.wait(0.5 if analysed else 0.05):
+            latest = self.snapshot
+            # A reader wants the cause and the cost of a new alert at once, so that cuts the rest short.
+            due = earliest if _firing(latest) != _firing(analysed) else rest_until
+            if (latest is not analysed or not self._details.analysis) and (started := time.monotonic()) >= due:
                 before()
                 analysed = latest
                 self._analyse_once(complete)
-            pause = min(60, max(0.5, (time.monotonic() - started) / ANALYSIS_SHARE))
+                took = time.monotonic() - started
+                rest_until = started + took + min(60, took / ANALYSIS_SHARE)
+                earliest = min(rest_until, started + 4 * took)
 
     def _analyse_once(self, complete: Callable[[Summary], Summary]) -> None:
         with self.locked_view() as view:
