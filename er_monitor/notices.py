@@ -25,6 +25,7 @@ class NoticeCode(StrEnum):
     NO_EVENTS = auto()
     INVALID_EVENTS = auto()
     NO_MATCHES = auto()
+    RULES_UNJUDGED = auto()
     NO_SCORES = auto()
     MATCH_IGNORED = auto()
 

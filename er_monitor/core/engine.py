@@ -201,6 +201,7 @@ class Engine:
             gold_unmet=self._gold_unmet(),
             curves=self.judged.curves(),
             match_rate=self.lost_matches.rate(),
+            unjudged_rules=self.lost_matches.tracker.awaited(),
             alerts=tuple(sorted(alerts.values(), key=lambda alert: (alert.opened_at, alert.id))),
             unlisted_suspects=unlisted_suspects(graph),
             over_merging=over_merging(graph, self.black_holes.acknowledged()),
@@ -268,7 +269,7 @@ class Engine:
         if self.seeks("score-drift"):
             fresh = (events.kind == DECISION) & ~np.isnan(events.score) & (rows.outcome < NO_NEW_SCORE)
             fresh = fresh if events.unordered is None else fresh & ~events.unordered
-            self.drift.add(observations, np.flatnonzero(fresh), start, tracker.names.names)
+            self.drift.add(observations, np.flatnonzero(fresh), start, tracker.names.names, tracker.batch_starts)
 
     def _count_and_judge(self, events: Events, rows: EventRows, start: int) -> None:
         decided = events.kind == DECISION

@@ -101,6 +101,7 @@ class Snapshot:
     large_clusters: LargeClusters | None
     kept_apart_unseen: bool  # whether there are pairs to keep apart, and no event has named any of their records
     suspects: tuple[Suspect, ...]  # the likeliest black holes, in the order that their links give
+    unjudged_rules: tuple[str, ...]  # those that the latest batch, which is sorted by rule, has not come to
 
     @property
     def lost_matches(self) -> list[Alert]:

@@ -39,6 +39,13 @@ def snapshot_notices(snapshot: Snapshot) -> Iterator[Notice]:
             f"none of the {snapshot.records:,} records has matched another. Unless the data has no duplicates, check "
             "that the matcher works, and that --threshold and the columns of scores and matches are right",
         )
+    if snapshot.unjudged_rules and not snapshot.lost_matches:
+        yield Notice(
+            NoticeCode.RULES_UNJUDGED,
+            "matches may be lost with no alert yet: the latest batch is sorted by rule, and so far has no rows of "
+            f"these rules: {', '.join(map(quoted, snapshot.unjudged_rules))}. If that batch is complete, they have "
+            "stopped. They are judged when the next batch begins",
+        )
     if over_merging := snapshot.over_merging:
         yield Notice(
             NoticeCode.OVER_MERGED,

@@ -2,9 +2,10 @@
 
 A *series* is the whole stream, or one rule, segment or source. Its *norm* is a weighted mean of its earlier blocks.
 A *lump* is one run of a batch matcher, such as a day's. Its rows are in no useful order, so it makes one block, and is
-tested only cautiously before it ends. docs/detection-methods.md has the method,
-and tests/reference_match_rate.py a plain
-form of this code.
+tested only cautiously before it ends. A rule's *turn* is a run of its rows, and a *pass* is a run of turns in the order
+of the rules, as in a lump that is sorted by rule. docs/detection-methods.md has the method,
+and
+tests/reference_match_rate.py a plain form of this code.
 """
 
 import math
@@ -34,6 +35,7 @@ SERIES_ROW = row_dtype(
     top_level="i8",  # of a field: the highest level seen, which is full agreement
     seen="i8",  # whether any event has been in it
     down="i8",  # whether its rate has fallen, and is not back
+    awaited="i8",  # of a rule: whether it cannot be judged yet, as its turn in the open lump may be still to come
     # The norm, as sums in which older blocks weigh less:
     records="f8",
     merges="f8",
@@ -72,6 +74,8 @@ STREAM_ROW = row_dtype(
     times="i8",  # how often the time has changed in it
     switches="i8",  # how often the rule has
     descents="i8",  # how often that was not to a higher key
+    last_descents="i8",  # the same, in the block before
+    is_jumbled="i8",  # whether rules have ever taken turns out of order in a lump with a time
     checked_at="f8",  # its records and a share of its pairs, when it was last tested as an open lump; or 0
     # To find the lumps that no time marks out, the stream is cut into parts of one block's records:
     part_records="f8",
@@ -79,8 +83,15 @@ STREAM_ROW = row_dtype(
     last_candidates="f8",  # pairs for each record, in the part before
     lump_records="f8",  # the records of the last lump that was found so
     since_lump="f8",  # and the records since
+    pairs_since_lump="f8",
     all_pairs="f8",
     scattered_pairs="f8",  # those that name neither record of the latest event that had a new one
+    # Lumps that have no time, and are sorted by rule, end where a pass does:
+    sorted_records="f8",  # the records of the last such lump, if the open block began at its end; or 0
+    pass_records="f8",
+    pass_turns="i8",
+    lone_turns="i8",  # of the pass: those of one row, as most are when rows are shuffled
+    turn_rows="i8",
     # The latest events:
     time="f8",
     left="i8",  # with `right`, the records of the latest that had a new one; or -1
@@ -102,6 +113,7 @@ RECOVERY = 0.7  # recovery is a test of the norm against this share of it, so it
 ACCEPTING = 0.85  # a series recovers in full if it accepts this share of what it used to, of its pairs
 BURST = 1.5  # a block counts for at most this many times its expected merges, plus noise
 LONG_RUN = 16  # new records, in rows of one rule
+LONGEST_PASS = 4  # a sorted lump is waited for until it has this many times the records of the last
 LUMP_GAP = 60  # seconds: a shorter step in time may fall inside a lump
 
 
@@ -196,6 +208,30 @@ def _is_dated(state: Series) -> bool:
 
 
 @helper
+def _has_ends(state: Series) -> bool:
+    """Whether it is known where the open lump began, and will be known where it ends."""
+    return _is_dated(state) or state.stream[0].sorted_records > 0
+
+
+@helper
+def _comes_before(state: Series, one: int, other: int) -> bool:
+    """Whether a rule's turn is before another's: by their numbers, or else by which was seen first."""
+    key, other_key = state.rows[one].key, state.rows[other].key
+    return key < other_key or (key == other_key and one < other)
+
+
+@helper
+def _turn_is_over(state: Series, at: int) -> bool:
+    """Whether a series is a rule that has had its turn in the open lump."""
+    stream, row = state.stream[0], state.rows[at]
+    if row.kind != RULE or not _has_ends(state) or stream.is_jumbled:
+        return False
+    if stream.sorted_records or (row.key >= 0 and not stream.descents):
+        return _comes_before(state, at, stream.rule)
+    return row.key >= 0 and stream.descents == stream.last_descents == 1  # new with known records, then with new
+
+
+@helper
 def _evidence(stream: np.record, row: np.record, merges: float, expected: float) -> float:
     """Return the log likelihood ratio for a fall or, if the series is down, for a recovery.
 
@@ -233,15 +269,19 @@ def _check_lump(state: Series) -> bool:
         row, records, merges = state.rows[at], _records(state, at), _merges(state, at)
         if not _has_rate(row) or not records:
             continue
+        is_over = _turn_is_over(state, at)
+        is_unheard = _comes_before(state, stream.rule, at) if stream.sorted_records else not state.block[at, PAIRS]
+        row.awaited = in_turns and row.kind == RULE and at != stream.rule and is_unheard and not is_over
+        row.awaited &= _is_tested(state, row)
         if not in_turns and progress:
             row.lump_low = min(row.lump_low, (merges + math.sqrt(merges)) / (records * progress))
         if row.down:  # it must do well enough for a whole lump
             last = state.past[(stream.blocks - 1) % len(state.past), 0 if row.kind == RULE else at, RECORDS]
-            records = max(records, last) * _is_dated(state)
+            records = max(records, last) * _has_ends(state)
         elif not _is_tested(state, row):
             continue
         elif in_turns:  # only a rule whose turn is over can be judged
-            records *= _is_dated(state) and not stream.descents and 0 <= row.key < state.rows[stream.rule].key
+            records *= is_over
         else:
             records *= progress * max(0.0, row.lump_dip)
         if records and row.cusum + _evidence(stream, row, merges, records * row.merges / row.records) >= stream.limit:
@@ -308,12 +348,13 @@ def _close_block(state: Series, is_whole: bool) -> bool:
     # Rules that take turns can be compared only over a lump whose ends are certain. In a stream that takes one record
     # at a time, though, a long run of one rule where there used to be none means that the others have stopped.
     is_usual = _is_scattered(stream) or 4 * stream.healthy_in_runs > stream.healthy_records
-    skips_rules = _rules_take_turns(state) and is_usual and not (is_whole and _is_dated(state))
+    skips_rules = _rules_take_turns(state) and is_usual and not (is_whole and _has_ends(state))
     for at in range(len(state.rows)):
         row = state.rows[at]
         if _has_rate(row):
             if row.kind != RULE or not skips_rules:
                 _test(state, at, is_whole)
+            row.awaited = row.kind == RULE and skips_rules and _is_tested(state, row) and not state.block[at, PAIRS]
             any_down |= row.down > 0
             pause |= row.down > 0 and not row.cusum and stream.blocks >= stream.pause_at_block
             if row.cusum >= stream.limit:
@@ -331,8 +372,9 @@ def _close_block(state: Series, is_whole: bool) -> bool:
             state.past[stream.blocks % len(state.past), at, column] = state.block[at, column]
             state.block[at, column] = 0.0
     stream.blocks += 1
+    stream.last_descents = stream.descents
     stream.times = stream.switches = stream.descents = 0
-    stream.checked_at = 0.0
+    stream.checked_at = stream.sorted_records = 0.0
     return pause
 
 
@@ -340,20 +382,66 @@ def _close_block(state: Series, is_whole: bool) -> bool:
 def _end_part(state: Series, gap: float) -> bool:
     """Close the open block, unless it seems to be inside a lump. `gap` is the time until the next event, or NaN.
 
-    Where no time marks a lump out, its start shows as a sudden drop in the pairs for each new record.
+    Where no time marks a lump out, its start shows as a sudden drop in the pairs for each new record, to under
+    the mean of the lump before it.
     """
     stream = state.stream[0]
     candidates = stream.part_pairs / stream.part_records
-    has_dropped = 2 * candidates < stream.last_candidates and stream.since_lump > 0
+    has_dropped = 2 * candidates < stream.last_candidates and candidates * stream.since_lump < stream.pairs_since_lump
+    has_dropped &= stream.since_lump > 2 * stream.block_records  # or it is the rest of the last drop
+    stream.pairs_since_lump += stream.part_pairs
     stream.since_lump += stream.part_records
     stream.last_candidates, stream.part_records, stream.part_pairs = candidates, 0.0, 0.0
+    if _rules_take_turns(state) and state.block[0, RECORDS] < LONGEST_PASS * stream.sorted_records:
+        return _check_lump(state)
+    stream.sorted_records = 0.0
     is_whole = not _is_scattered(stream) or (gap >= LUMP_GAP and _is_dated(state))
     if has_dropped and not is_whole:
         is_whole = stream.checked_at > 0
-        stream.lump_records, stream.since_lump = stream.since_lump, 0.0
+        stream.lump_records = stream.since_lump
+        stream.since_lump = stream.pairs_since_lump = 0.0
     elif not is_whole and stream.since_lump < 2 * stream.lump_records:
         return _check_lump(state)
     return _close_block(state, is_whole)
+
+
+@helper
+def _end_pass(state: Series) -> bool:
+    """Close the open block, if the pass that has ended was a lump's that is sorted by rule. Return whether to pause."""
+    stream, records = state.stream[0], state.block[0, RECORDS]
+    is_sorted = 3 * stream.lone_turns < stream.pass_turns and 8 * stream.pass_turns < stream.pass_records
+    if not (is_sorted and _is_scattered(stream) and stream.pass_records >= stream.block_records):
+        return False
+    if 2 * records < stream.sorted_records:  # too small for a lump: the pairs among the last one's own records, say
+        stream.sorted_records /= 2
+        return False
+    pause = _close_block(state, stream.sorted_records > 0)
+    for at in range(len(state.rows)):
+        state.rows[at].awaited = 0
+    stream.lump_records = stream.sorted_records = max(records, stream.pass_records)
+    stream.part_records = stream.part_pairs = stream.last_candidates = stream.since_lump = stream.pairs_since_lump = 0.0
+    return pause
+
+
+@outlined_helper
+def _begin_turn(state: Series, rule: int, is_timed: bool) -> bool:
+    """Note that the next row is of another rule, and test a sorted lump. Return whether to pause."""
+    stream, pause = state.stream[0], False
+    stream.lone_turns += stream.turn_rows == 1
+    if _comes_before(state, rule, stream.rule):
+        pause = not is_timed and _end_pass(state)
+        if is_timed and stream.run_records > LONG_RUN and state.block[0, PAIRS] and not state.block[rule, PAIRS]:
+            stream.is_jumbled = 1
+        stream.pass_records, stream.pass_turns, stream.lone_turns = 0.0, 0, 0
+    stream.descents += state.block[0, PAIRS] > 0 and state.rows[rule].key <= state.rows[stream.rule].key
+    stream.switches += 1
+    stream.pass_turns += 1
+    stream.rule, stream.run_records, stream.turn_rows = rule, 0.0, 0
+    if stream.checked_at and _has_ends(state) and _rules_take_turns(state):
+        pause = _check_lump(state)
+        for at in range(len(state.rows)):
+            pause |= state.rows[at].down > 0  # each turn tells more of the causes
+    return pause
 
 
 @outlined_helper
@@ -363,10 +451,8 @@ def _count_groups(state: Series, events: Observations, at: int) -> None:
     new_left, new_right = as_int64(outcome & NEW_LEFT > 0), as_int64(outcome & NEW_RIGHT > 0)
     merged, new_pair = outcome & MERGED > 0, outcome & NEW_PAIR > 0
     rule = as_int64(events.rule[at] if len(events.rule) else UNGROUPED)
-    if rule != UNGROUPED and rule != stream.rule:
-        stream.descents += block[0, PAIRS] > 1 and rows[rule].key <= rows[stream.rule].key
-        stream.switches += 1
-        stream.rule, stream.run_records = rule, 0.0
+    stream.turn_rows += 1
+    stream.pass_records += new_left + new_right
     stream.run_records += (new_left + new_right) * (rule != UNGROUPED)
     block[0, IN_RUNS] += (new_left + new_right) * (stream.run_records > LONG_RUN)
     segment = as_int64(events.segment[at] if len(events.segment) else UNGROUPED)
@@ -394,7 +480,7 @@ def _count_groups(state: Series, events: Observations, at: int) -> None:
 
 
 @kernel
-def observe(state: Series, events: Observations, start: int, position: int, resumes: bool) -> int:
+def observe(state: Series, events: Observations, start: int, position: int, resumes: bool, ends: Array) -> int:
     """Count the events from `start` on, and pause before any at which the alert may have to change.
 
     Args:
@@ -403,6 +489,7 @@ def observe(state: Series, events: Observations, start: int, position: int, resu
         start: The first to count.
         position: The engine's position before `events[0]`.
         resumes: Whether the last call paused at `start`.
+        ends: bool, by event. It is set where a lump is found to have ended just before the event.
 
     Returns:
         The index of the next event to count.
@@ -416,14 +503,21 @@ def observe(state: Series, events: Observations, start: int, position: int, resu
         outcome, time = events.outcome[at], events.time[at] if len(events.time) else np.nan
         new = as_int64(outcome & NEW_LEFT > 0) + as_int64(outcome & NEW_RIGHT > 0)
         is_timed = time == time
+        pause = False
         if stream.part_records >= stream.block_records and not (resumes and at == start):
             if (time != stream.time) if is_timed else new > 0:
-                if _end_part(tables, abs(time - stream.time)):
-                    return at
+                ends[at] = stream.checked_at > 0 and _is_scattered(stream)
+                pause = _end_part(tables, abs(time - stream.time))
+                ends[at] &= not stream.checked_at
             elif is_timed and 25 * stream.times <= counts[RECORDS]:
                 is_due = counts[RECORDS] + counts[PAIRS] / 8 >= stream.checked_at + stream.block_records
-                if is_due and _check_lump(tables):
-                    return at
+                pause = is_due and _check_lump(tables)
+        if len(events.rule) and events.rule[at] != stream.rule and events.rule[at] != UNGROUPED:
+            blocks = stream.blocks
+            pause |= _begin_turn(tables, as_int64(events.rule[at]), is_timed)
+            ends[at] |= stream.blocks > blocks
+        if pause:
+            return at
         if not counts[RECORDS]:
             stream.start_position, stream.start_time = position + at + 1, time
         if is_timed and time != stream.time:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -53,11 +53,16 @@ class Fall(NamedTuple):
 
 
 class MatchRateTracker:
-    """Owns the state of `match_rate_cusum`: it feeds it events, and reads figures from it."""
+    """Owns the state of `match_rate_cusum`: it feeds it events, and reads figures from it.
+
+    Attributes:
+        batch_starts: The indexes, among the events last added, of those before which a matcher's batch ended.
+    """
 
     def __init__(self) -> None:
         self.names = SeriesNames()
         self.records = self.merges = 0
+        self.batch_starts = np.zeros(0, np.int64)
         self._state = Series(
             np.zeros(1, cusum.STREAM_ROW),
             np.zeros(0, cusum.SERIES_ROW),
@@ -96,10 +101,12 @@ class MatchRateTracker:
     def add(self, events: Observations, start: int) -> Iterator[int]:
         """Test the events that follow position `start`. Yield each position at which a series falls or recovers."""
         self._add_rows()
-        done = cusum.observe(self._state, events, 0, start, False)
+        ends = np.zeros(len(events.outcome), bool)
+        done = cusum.observe(self._state, events, 0, start, False, ends)
         while done < len(events.outcome):
             yield start + done + 1
-            done = cusum.observe(self._state, events, done, start, True)
+            done = cusum.observe(self._state, events, done, start, True, ends)
+        self.batch_starts = np.flatnonzero(ends)
 
     @property
     def records_wanted(self) -> int:
@@ -130,6 +137,10 @@ class MatchRateTracker:
         """Return the kind and the name of each series that has fallen."""
         return sorted(self.names.names[row] for row in np.flatnonzero(self._state.rows["down"]))
 
+    def awaited(self) -> tuple[str, ...]:
+        """Return the rules that cannot be judged, as the latest batch is sorted by rule and has not come to them."""
+        return tuple(sorted(self.names.names[row][1] for row in np.flatnonzero(self._state.rows["awaited"])))
+
     def around(self, fall: Fall) -> tuple[LossTotals, LossTotals] | None:
         """Return the totals before a fall and since, or None if the blocks before it are no longer kept.
 
@@ -145,7 +156,10 @@ class MatchRateTracker:
             after = np.concatenate([after, [self._state.block]])
         elif lasted > 1:
             after = after[1:]  # the fall began somewhere inside the first
-        return self._totals(before.sum(axis=0)), self._totals(after.sum(axis=0))
+        totals = self._totals(after.sum(axis=0))
+        unjudged = {("rule", name) for name in self.awaited()}.difference(self.down())
+        groups = {group: counts for group, counts in totals.groups.items() if group not in unjudged}
+        return self._totals(before.sum(axis=0)), replace(totals, groups=groups)
 
     def forget_norms(self, fallen_too: bool) -> Json:
         """Learn the norms afresh from the open block on. Return what `recall_norms` needs to undo that."""

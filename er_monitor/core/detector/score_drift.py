@@ -13,6 +13,7 @@ import numpy as np
 from er_monitor.core.compiled.match_rate_cusum import UNGROUPED, Observations
 from er_monitor.core.detector.adwin import adwin_class
 from er_monitor.core.detector.alerts import SCORE_DRIFT, Alert, AlertStore
+from er_monitor.core.detector.batch_shuffler import BatchShuffler, Scores
 from er_monitor.core.detector.drift_wording import ScoreFigures, describe_settling, describe_shift
 from er_monitor.json_conversion import Json
 from er_monitor.model import Array
@@ -120,13 +121,16 @@ class Drift:
         # The latest scores, and the rows of each one's rule and segment. Those from `_used` on are in no block yet.
         self._scores, self._groups = np.zeros(0), np.zeros((2, 0), np.uint8)
         self._used = 0
+        self._shuffler = BatchShuffler()
 
     @property
     def scores_wanted(self) -> int:
         """How many more scores complete the current block. Only the last of them can change an alert."""
-        return BLOCK - len(self._scores) % BLOCK
+        return min(BLOCK, self._shuffler.room) if self._shuffler.room else BLOCK - len(self._scores) % BLOCK
 
-    def add(self, events: Observations, chosen: Array, start: int, names: Sequence[tuple[str, str]]) -> None:
+    def add(
+        self, events: Observations, chosen: Array, start: int, names: Sequence[tuple[str, str]], batch_starts: Array
+    ) -> None:
         """Add the scores of some decisions.
 
         Args:
@@ -134,14 +138,18 @@ class Drift:
             chosen: The indexes of those whose scores to add.
             start: The engine's position before the events.
             names: The kind and the name of each row that `events.rule` and `events.segment` refer to.
+            batch_starts: The indexes of the events before which a matcher's batch ended.
         """
-        used, earlier = self._used, len(self._scores)
-        scores = np.concatenate([self._scores, events.score[chosen]])
-        groups = np.full((2, len(scores)), UNGROUPED, np.uint8)
-        groups[:, :earlier] = self._groups
+        groups = np.full((2, len(chosen)), UNGROUPED, np.uint8)
         for row, codes in zip(groups, (events.rule, events.segment), strict=True):
             if len(codes):
-                row[earlier:] = codes[chosen]
+                row[:] = codes[chosen]
+        for ready in self._shuffler.add(Scores(events.score[chosen], groups, chosen), events, batch_starts):
+            self._test(ready, start, names)
+
+    def _test(self, new: Scores, start: int, names: Sequence[tuple[str, str]]) -> None:
+        used, earlier = self._used, len(self._scores)
+        scores, groups = np.concatenate([self._scores, new.values]), np.hstack([self._groups, new.groups])
 
         def latest(blocks: int) -> ScoreFigures:
             rows = slice(used - min(blocks, REFERENCE_BLOCKS) * BLOCK, used)
@@ -158,7 +166,7 @@ class Drift:
                 blocks = blocks[: SETTLED_BLOCKS - self._reference.blocks_watched]
             shift = self._reference.first_shift(blocks)
             used += BLOCK * (shift[0] + 1 if shift else len(blocks))
-            position = start + int(chosen[used - earlier - 1]) + 1
+            position = start + int(new.events[used - earlier - 1]) + 1
             if shift:
                 self._open(position, latest(min(self._reference.blocks_since_shift(shift[1]), used // BLOCK)))
                 self._reference = None
@@ -186,12 +194,15 @@ class Drift:
             "groups": self._groups.tolist(),
             "usual": self._usual,
             "before_shift": self._before_shift,
+            "batch": self._shuffler.to_json(),
         }
 
     def resume(self, saved: Json) -> None:
         """Restore the state from `to_json`. Version 0.2.0 stored only the first three keys."""
         self._reference = saved["reference"] and _ReferencePeriod.from_json(saved["reference"])
         self._alert_id = saved["alert"]
+        if "batch" in saved:
+            self._shuffler.resume(saved["batch"])
         self._used = len(saved.get("used", ()))
         self._scores = np.array([*saved.get("used", ()), *saved["waiting"]], float)
         self._groups = np.array(saved.get("groups", np.full((2, len(self._scores)), UNGROUPED)), np.uint8)

@@ -84,13 +84,13 @@ def test_the_alert_follows_its_definition_through_batches_and_restarts(seed, mon
 
 @pytest.mark.uncompiled
 @pytest.mark.parametrize("dated", [True, False])
-@pytest.mark.parametrize("seed", range(2))
-def test_batches_and_restarts_change_nothing_in_daily_lumps(seed, dated):
+@pytest.mark.parametrize(("seed", "sorted_days"), [(0, [3]), (1, [3]), (2, range(16))])
+def test_batches_and_restarts_change_nothing_in_daily_lumps(seed, sorted_days, dated):
     rng, pipeline, events = random.Random(seed), Arrivals(seed), []
     for day in range(16):
         rows = pipeline.take(400, rejecting(rule="x") if day in (6, 7) else rejecting(rule="none"))
         rng.shuffle(rows)
-        rows = sorted(rows, key=lambda row: row.get("rule", "")) if day == 3 else rows
+        rows = sorted(rows, key=lambda row: row.get("rule", "")) if day in sorted_days else rows
         events += on_day(rows, day) if dated else rows
     whole = started(Settings())
     expected = whole.apply(batch(events))
