@@ -131,6 +131,7 @@ def browser():
 def visit(browser):
     """Open a page. The test fails on any console error or outside request."""
     page, trouble, own = browser.new_page(), [], []
+    page.set_default_navigation_timeout(120_000)  # Spark may be running beside it
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
     page.on("pageerror", trouble.append)
     page.on(

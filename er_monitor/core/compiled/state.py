@@ -97,6 +97,7 @@ TRACKED_ROW = row_dtype(
     pause_at_records="u4",  # the kernel pauses when the cluster has this many records,
     pause_at_entities="u4",  # or this EC,
     pause_at_breaches="u4",  # or this many repeats, excess values and joined pairs
+    known_peak="i4",  # the largest size that its alert has on record
 )
 
 ONE_GROUP = 2**31

@@ -124,6 +124,7 @@ def _split_off(state: State, cluster: int, members: Array, staying: int) -> None
     if rest.slot and state.tracked[rest.slot].alert_rules:
         totals.split_from = cluster
         totals.size_before_split = state.tracked[rest.slot].records
+        totals.paused |= totals.size_before_split > state.tracked[rest.slot].known_peak  # so that the peak is noted
     totals.unused_cluster = piece.member
     piece.member, rest.member = members[0], staying
     moved = link_ends = as_int64(0)

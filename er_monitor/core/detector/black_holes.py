@@ -233,6 +233,7 @@ class BlackHoleDetector:
         if case.is_due(evidence, self._max_ec):
             self._update(cluster, case)
         evidence["alert_rules"] = case.told
+        evidence["known_peak"] = case.worst[0]
         limits = case.wake_limits(self._max_ec)
         evidence["pause_at_records"], evidence["pause_at_entities"], evidence["pause_at_breaches"] = limits
 

@@ -252,6 +252,15 @@ def test_a_resolved_alert_keeps_its_true_peak_and_its_reason_agrees():
     assert alert.reasons[0].startswith(f"it holds {peak} records, {peak / 2:.1f} times")
 
 
+def test_the_peak_is_kept_when_a_cluster_shrinks_one_record_at_a_time():
+    links = star(205, "hub", "s")
+    monitor = applied(pairs(300), links)
+    peak = monitor.snapshot().largest_cluster
+    monitor.apply(batch_of([link | {"match": False} for link in links]))
+    (alert,) = monitor.snapshot().alerts
+    assert (alert.is_open, alert.size) == (False, peak)
+
+
 def test_every_open_alert_has_the_size_that_its_reason_gives():
     monitor = applied(pairs(3000), [event for n in range(30) for event in star(100 + n, f"hub{n}", f"s{n}/")])
     holes = monitor.snapshot().black_holes

@@ -245,6 +245,7 @@ def test_summed_evidence_is_judged_as_the_engine_judges_its_own(seed):
         "cluster",
         "hub",
         "alert_rules",
+        "known_peak",
         "pause_at_records",
         "pause_at_entities",
         "pause_at_breaches",
