@@ -31,5 +31,7 @@ def database(request, tmp_path):
     if request.param != "postgres":
         return FileDatabase(tmp_path / f"warehouse.{request.param}")
     server = request.getfixturevalue("postgres")
-    server.execute("DROP SCHEMA public CASCADE", "CREATE SCHEMA public", "GRANT USAGE ON SCHEMA public TO reader")
+    server.execute(
+        "DROP SCHEMA IF EXISTS public, er CASCADE", "CREATE SCHEMA public", "GRANT USAGE ON SCHEMA public TO reader"
+    )
     return server
