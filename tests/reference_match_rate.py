@@ -84,8 +84,8 @@ class Series:
         if self.down or (self.blocks >= 3 and norm["merges"] >= 1 and self.rate >= 0.05 * stream.rate):
             fall = constants["rule_fall"] if self.kind == "rule" else 0.7 if self.down else constants["fall"]
             evidence = (min(merges, 1.5 * expected) if self.down else merges) * math.log(fall) + expected * (1 - fall)
-            evidence /= max(constants["least_dispersion"], norm["squares"] / norm["weight"])
-            evidence /= 1 + expected / norm["merges"]
+            evidence /= max(constants["least_dispersion"], 1 - self.rate, norm["squares"] / norm["weight"])
+            evidence /= 1 + (expected + (0 if self.down else self.held["records"] * self.rate)) / norm["merges"]
             self.cusum = max(0, self.cusum + (-evidence if self.down else evidence))
         else:
             self.cusum = 0

@@ -235,10 +235,13 @@ def _turn_is_over(state: Series, at: int) -> bool:
 def _evidence(stream: np.record, row: np.record, merges: float, expected: float) -> float:
     """Return the log likelihood ratio for a fall or, if the series is down, for a recovery.
 
-    It is divided by the dispersion of the series' counts, with an allowance for the error of the norm itself.
+    It is divided by the dispersion of the series' counts, which is at least a binomial's, with an allowance for the
+    error of the norm itself. That error is the same in every block of a fall, so the allowance grows as the fall lasts.
     """
     fall = stream.rule_fall if row.kind == RULE else RECOVERY if row.down else stream.fall
-    dispersion = max(stream.least_dispersion, row.squares / row.weight) * (1 + expected / row.merges)
+    rate = row.merges / row.records
+    dispersion = max(stream.least_dispersion, 1 - rate, row.squares / row.weight)
+    dispersion *= 1 + (expected + (0.0 if row.down else row.held_records * rate)) / row.merges
     ratio = (min(merges, BURST * expected) if row.down else merges) * math.log(fall) + expected * (1 - fall)
     return (-ratio if row.down else ratio) / dispersion
 

@@ -1,6 +1,7 @@
 import random
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -150,6 +151,17 @@ def test_it_needs_no_scores_and_gives_a_date():
     (alert,) = alerts_of([*without(links, "score"), {"left": "next", "time": START + 9 * DAY}])
     assert alert.since_time == START + 8 * DAY
     assert "since 2026-01-09:" in alert.reasons[0]
+
+
+@pytest.mark.parametrize("share", [0.05, 0.11, 0.2, 0.5])
+def test_chance_seldom_raises_an_alert_however_few_records_match(share):
+    names, alerted = np.arange(30_000).astype(str), 0
+    pairs = pa.table({"left": names, "right": np.char.add(names, "'")})
+    for seed in range(12):
+        accepted = np.random.default_rng(seed).random(len(names)) < share
+        changes = Monitor().extend(pairs.append_column("match", [accepted]))
+        alerted += any(change["kind"] == "lost_matches" for change in changes)
+    assert alerted <= 1
 
 
 def test_a_slow_decline_does_not_become_the_norm():
