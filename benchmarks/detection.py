@@ -19,7 +19,7 @@ from benchmarks.detection_scores import Run, Score, released
 from benchmarks.detection_streams import best_candidates, cluster_table, simulated
 from benchmarks.real import draw_gold, events_of, reordered, take, truth_of
 from er_monitor import audit
-from er_monitor.core.detector.rules import TIMES_DENSE, TIMES_USUAL
+from er_monitor.core.detector.black_hole_reasons import TIMES_DENSE, TIMES_USUAL
 
 THRESHOLDS = {
     "historical_50k": (0.9, 0.5, 0.1),

@@ -16,7 +16,7 @@ from er_monitor.analysis.groups.accuracy_by_group import FEW_LABELS, measure_gro
 from er_monitor.analysis.groups.accuracy_from_answers import estimate_by_group
 from er_monitor.analysis.groups.grouping import Grouping
 from er_monitor.analysis.questions.pair_sampling import ask_about_clusters
-from er_monitor.analysis.questions.tickets import Answers, Question
+from er_monitor.analysis.questions.question_encoding import Answers, Question
 from er_monitor.config import from_python
 from er_monitor.core.snapshot import MEASURES
 from er_monitor.core.view import View

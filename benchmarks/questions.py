@@ -20,8 +20,8 @@ from benchmarks import workloads
 from benchmarks.real import events_of, runs, truth_of
 from er_monitor.analysis.questions.change_estimates import estimate_change
 from er_monitor.analysis.questions.pair_sampling import ask_about_changes, ask_about_clusters
+from er_monitor.analysis.questions.question_encoding import Answers, Question
 from er_monitor.analysis.questions.run_estimates import estimates_of
-from er_monitor.analysis.questions.tickets import Answers, Question
 from er_monitor.core.engine import Engine
 from er_monitor.core.view import View
 from er_monitor.model import Batch, Events

@@ -18,9 +18,9 @@ import pyarrow.parquet as pq
 
 from benchmarks.questions import SIZE, holds, print_header
 from benchmarks.real import DATA, log_path, truth_of
+from er_monitor.analysis.questions.question_encoding import Answers
 from er_monitor.analysis.questions.recall_sampling import RecallPool, ask_about_recall
 from er_monitor.analysis.questions.run_estimates import estimates_of
-from er_monitor.analysis.questions.tickets import Answers
 from er_monitor.config import from_python
 from er_monitor.offline.draw_questions import uncompared_in
 from er_monitor.offline.replay import replay

@@ -18,7 +18,7 @@ from benchmarks.detection_streams import best_candidates, cluster_table
 from benchmarks.real import DATA, events_of, truth_of
 from er_monitor.analysis.questions.pair_sampling import sheet_of_pairs
 from er_monitor.analysis.suspects.draw import draw_suspects, sheet_checks
-from er_monitor.analysis.suspects.field_order import ordered_suspects
+from er_monitor.analysis.suspects.rank_by_fields import ordered_suspects
 from er_monitor.inputs.answers import read_answers
 from er_monitor.notices import Notices
 from er_monitor.offline.replay import replay

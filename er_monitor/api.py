@@ -15,7 +15,7 @@ from itertools import islice
 from os import PathLike
 from typing import Any, TypeVar, Unpack
 
-import er_monitor.keywords as keywords
+import er_monitor.api_keyword_types as keywords
 from er_monitor.analysis.overview.summary import Summary
 from er_monitor.config import from_python, options_by_keyword
 from er_monitor.errors import GateFailed, InputError, UsageError

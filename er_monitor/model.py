@@ -179,7 +179,7 @@ class LimitCheck:
 
 @dataclass(frozen=True)
 class SuspectAnswers:
-    """Answers about far-apart members of suspects. See `core/detector/cluster_checks.py`."""
+    """Answers about far-apart members of suspects. See `core/detector/suspect_answers.py`."""
 
     members: tuple[tuple[str, ...], ...] = ()  # the members that are asked about, for each cluster
     sizes: tuple[int, ...] = ()  # the size of each cluster when they were chosen

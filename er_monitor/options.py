@@ -1,6 +1,6 @@
 """The declaration of every option. Flags, config keys, environment variables and keywords all derive from it.
 
-After a change here, run `python -m tests.generate_keywords`, which rewrites the types in `keywords.py`.
+After a change here, run `python -m tests.generate_keywords`, which rewrites the types in `api_keyword_types.py`.
 """
 
 import math

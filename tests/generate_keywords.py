@@ -1,4 +1,4 @@
-"""Write `er_monitor/keywords.py` from the declarations in `options.py`: python -m tests.generate_keywords"""
+"""Write `er_monitor/api_keyword_types.py` from the declarations in `options.py`: python -m tests.generate_keywords"""
 
 import ast
 import textwrap
@@ -86,4 +86,4 @@ def source():
 
 
 if __name__ == "__main__":
-    (PACKAGE / "keywords.py").write_text(source(), "utf-8")
+    (PACKAGE / "api_keyword_types.py").write_text(source(), "utf-8")

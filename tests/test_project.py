@@ -28,7 +28,7 @@ LAYERS = [
     {"analysis"},
     {"core"},
     {"config"},
-    {"model", "options", "notices", "json_conversion", "keywords"},
+    {"model", "options", "notices", "json_conversion", "api_keyword_types"},
     {"errors"},
 ]
 SOURCES = sorted((ROOT / "er_monitor").rglob("*.py"))
@@ -82,7 +82,7 @@ def test_no_two_classes_share_a_name():
 
 
 def test_the_typed_keywords_match_the_declared_options():
-    written = ast.dump(tree(ROOT / "er_monitor/keywords.py"))
+    written = ast.dump(tree(ROOT / "er_monitor/api_keyword_types.py"))
     assert written == ast.dump(ast.parse(generate_keywords.source())), "run python -m tests.generate_keywords"
 
 

@@ -23,9 +23,9 @@ import pyarrow as pa
 from er_monitor.core.auc import AucSnapshot, JudgedScores, ScoreWeights
 from er_monitor.core.compiled.apply_events import EventRows
 from er_monitor.core.detector.alerts import Alert
-from er_monitor.core.detector.cluster_checks import entry_from_json
 from er_monitor.core.detector.loss_causes import LossCause
 from er_monitor.core.detector.match_rate import history_of
+from er_monitor.core.detector.suspect_answers import entry_from_json
 from er_monitor.core.detector.tracked_alert import TrackedAlert
 from er_monitor.core.engine import Engine, EventCounts
 from er_monitor.core.gold_judge import PairJudge, pair_ends, pair_keys

@@ -14,12 +14,12 @@ from er_monitor.core.compiled.state import NO_NEW_SCORE, UNSEEN
 from er_monitor.core.detector.adwin import adwin_class
 from er_monitor.core.detector.alerts import BLACK_HOLE, LOST_MATCHES, AlertChange, AlertStore
 from er_monitor.core.detector.black_holes import BlackHoleDetector
-from er_monitor.core.detector.cluster_checks import ClusterChecks
 from er_monitor.core.detector.limit_alerts import apply_limit_check
 from er_monitor.core.detector.lost_matches import LostMatchDetector
 from er_monitor.core.detector.over_merging import large_clusters, over_merging, unlisted_suspects
-from er_monitor.core.detector.regression import apply_run_outcome
+from er_monitor.core.detector.run_regression_alert import apply_run_outcome
 from er_monitor.core.detector.score_drift import Drift
+from er_monitor.core.detector.suspect_answers import ClusterChecks
 from er_monitor.core.detector.suspects import rank_suspects
 from er_monitor.core.gold_judge import EntityJudge, PairJudge, pair_keys
 from er_monitor.core.graph import Graph

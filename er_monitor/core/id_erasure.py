@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from er_monitor.core.checkpoint import Checkpoint
 from er_monitor.core.compiled.state import LIVE
-from er_monitor.core.detector.cluster_checks import entry_from_json
-from er_monitor.core.detector.rules import without_ids
+from er_monitor.core.detector.black_hole_reasons import without_ids
+from er_monitor.core.detector.suspect_answers import entry_from_json
 from er_monitor.core.engine import Engine
 from er_monitor.json_conversion import Json
 from er_monitor.model import LABEL_PREFIX

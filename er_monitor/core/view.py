@@ -8,8 +8,8 @@ import pyarrow as pa
 from er_monitor.core.compiled.cluster_members import collect_members
 from er_monitor.core.compiled.state import DELETED, LABEL, LIVE, UNSEEN
 from er_monitor.core.detector.alerts import Alert
-from er_monitor.core.detector.cluster_checks import ClusterCheck, ClusterChecks
 from er_monitor.core.detector.over_merging import flagged_clusters
+from er_monitor.core.detector.suspect_answers import ClusterCheck, ClusterChecks
 from er_monitor.core.detector.suspects import Suspect, checks_by_cluster, rank_suspects
 from er_monitor.core.engine import Engine
 from er_monitor.core.gold_judge import EntityJudge, PairJudge

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
+from er_monitor.analysis.questions.question_encoding import Answers, Pair, Question, unordered
 from er_monitor.analysis.questions.record_sample import GUESSES
-from er_monitor.analysis.questions.tickets import Answers, Pair, Question, unordered
 from er_monitor.errors import InputError, NotFound, UsageError, quoted
 from er_monitor.inputs.chunk import as_bytes
 from er_monitor.inputs.formats.text_parser import JSON_SUFFIXES

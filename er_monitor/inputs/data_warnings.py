@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from er_monitor.errors import quoted
+from er_monitor.inputs.conflicting_labels import RepeatedRecordCheck
 from er_monitor.inputs.id_warnings import CaseCheck, ChainCheck
-from er_monitor.inputs.repeated_records import RepeatedRecordCheck
 from er_monitor.inputs.unused_columns import UnusedColumnCheck
 from er_monitor.model import DECISION, NO_MATCH_GIVEN, RECORD, Array, Events
 from er_monitor.notices import NoticeCode, Notices

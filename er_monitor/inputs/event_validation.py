@@ -10,8 +10,8 @@ from er_monitor.errors import quoted
 from er_monitor.inputs.chunk import Chunk
 from er_monitor.inputs.data_warnings import warn_unscored
 from er_monitor.inputs.event_fields import carried_fields, check_encoding
+from er_monitor.inputs.field_agreement_and_order import agreement_levels, unordered_rows
 from er_monitor.inputs.known_layouts import EQUIVALENCE
-from er_monitor.inputs.match_signals import agreement_levels, unordered_rows
 from er_monitor.inputs.member_lists import expand_members
 from er_monitor.inputs.read_context import ReadContext
 from er_monitor.inputs.row_parser import MAX_ID_BYTES, RowParser

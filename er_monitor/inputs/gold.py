@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from er_monitor.errors import InputError, quoted
+from er_monitor.inputs.conflicting_labels import string_hashes
 from er_monitor.inputs.event_validation import excluded_rows
 from er_monitor.inputs.known_layouts import GOLD
 from er_monitor.inputs.pair_gold import pair_gold
 from er_monitor.inputs.read_context import ReadContext
-from er_monitor.inputs.repeated_records import string_hashes
 from er_monitor.inputs.row_parser import RowParser
 from er_monitor.inputs.sample_sheet import confirmed_rows, merge_entities_sharing_records, unescaped
 from er_monitor.inputs.table_reader import read_rows, table_name

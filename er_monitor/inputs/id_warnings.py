@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from er_monitor.errors import quoted
-from er_monitor.inputs.repeated_records import RepeatedRecordCheck, string_hashes
+from er_monitor.inputs.conflicting_labels import RepeatedRecordCheck, string_hashes
 from er_monitor.inputs.value_parsing import is_missing_word, lengths, mask, string_bytes
 from er_monitor.model import DECISION, Events
 from er_monitor.notices import NoticeCode, Notices

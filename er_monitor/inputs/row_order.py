@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from er_monitor.inputs.conflicting_labels import RepeatedRecordCheck, string_hashes
 from er_monitor.inputs.layout_matching import Layout
 from er_monitor.inputs.read_context import ReadContext
-from er_monitor.inputs.repeated_records import RepeatedRecordCheck, string_hashes
 from er_monitor.model import ASSIGNMENT, DECISION, DELETE, NO_MATCH_GIVEN, Array, Batch, Events
 from er_monitor.notices import NoticeCode
 

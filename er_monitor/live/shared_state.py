@@ -19,10 +19,10 @@ from er_monitor.analysis.overview.summary import Summary, SummaryInputs
 from er_monitor.analysis.overview.timeline import Timeline, TimelinePoint
 from er_monitor.analysis.overview.verdict import VerdictContext
 from er_monitor.analysis.suspects.far_members import new_checks
-from er_monitor.analysis.suspects.field_order import ordered_suspects
+from er_monitor.analysis.suspects.rank_by_fields import ordered_suspects
 from er_monitor.analysis.thresholds.stability import measure_segments
 from er_monitor.core.detector.alerts import RESOLVED_KEPT, AlertChange
-from er_monitor.core.detector.cluster_checks import ClusterCheck
+from er_monitor.core.detector.suspect_answers import ClusterCheck
 from er_monitor.core.detector.suspects import Suspect
 from er_monitor.core.engine import Engine
 from er_monitor.core.snapshot import Snapshot

@@ -9,8 +9,8 @@ from functools import partial
 from er_monitor.analysis.causes.results import RunCauses
 from er_monitor.analysis.overview.summary import Summary
 from er_monitor.analysis.questions.answers_as_labels import confirmed_black_holes
+from er_monitor.analysis.questions.question_encoding import Answers
 from er_monitor.analysis.questions.run_estimates import estimate_from_answers
-from er_monitor.analysis.questions.tickets import Answers
 from er_monitor.analysis.suspects.draw import sheet_checks
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.errors import InputError, StateError, quoted

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from er_monitor.core.detector.alerts import AlertChange
-from er_monitor.core.single_decisions import LONGEST_ID, SingleDecisions
+from er_monitor.core.unbatched_apply import LONGEST_ID, SingleDecisions
 from er_monitor.inputs.read_context import ReadContext
 from er_monitor.model import Batch
 from er_monitor.offline.replayed_run import Run

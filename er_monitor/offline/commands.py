@@ -37,7 +37,7 @@ from er_monitor.outputs.pages.notices_and_inputs import path_shown
 from er_monitor.outputs.question_sheet import fields_by_id, write_questions, write_sample
 
 if TYPE_CHECKING:
-    from er_monitor.offline.spark.audit_steps import SparkAudit
+    from er_monitor.offline.spark.run_audit import SparkAudit
 
 T = TypeVar("T")
 Sources = Sequence[Any]

@@ -11,7 +11,7 @@ from er_monitor.analysis.comparison.trend import Trend, TrendRow
 from er_monitor.analysis.overview.cluster_lists import largest_clusters
 from er_monitor.analysis.overview.summary import SummaryInputs
 from er_monitor.analysis.questions.change_estimates import estimate_change
-from er_monitor.analysis.questions.tickets import Answers
+from er_monitor.analysis.questions.question_encoding import Answers
 from er_monitor.inputs.answers import read_answers
 from er_monitor.inputs.records.uncompared import add_uncompared
 from er_monitor.model import Gold, PairGold

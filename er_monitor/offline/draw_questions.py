@@ -15,9 +15,9 @@ from er_monitor.analysis.questions.pair_sampling import (
     sheet_of_pairs,
     shuffled_sheet,
 )
+from er_monitor.analysis.questions.question_encoding import PRECISION, RECALL, SUSPECTS
 from er_monitor.analysis.questions.record_sample import RecordSample, sample
 from er_monitor.analysis.questions.run_estimates import matching_draws
-from er_monitor.analysis.questions.tickets import PRECISION, RECALL, SUSPECTS
 from er_monitor.analysis.suspects.draw import draw_suspects
 from er_monitor.errors import UsageError
 from er_monitor.inputs.records.uncompared import uncompared_ids

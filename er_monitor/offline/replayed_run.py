@@ -15,8 +15,8 @@ from er_monitor.analysis.overview.accuracy_limits import check_limits
 from er_monitor.analysis.overview.summary import Summary, SummaryInputs
 from er_monitor.analysis.overview.timeline import Timeline
 from er_monitor.analysis.overview.verdict import VerdictContext
+from er_monitor.analysis.questions.question_encoding import Answers
 from er_monitor.analysis.questions.run_estimates import estimate_from_answers
-from er_monitor.analysis.questions.tickets import Answers
 from er_monitor.analysis.thresholds.sweep import Sweep, sweep
 from er_monitor.core.detector.alerts import AlertChange
 from er_monitor.core.engine import Engine

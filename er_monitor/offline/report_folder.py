@@ -117,7 +117,7 @@ class Audit:
         overview = replace(self.overview, explanations=self._explanations())
         with ThreadPoolExecutor(1) as pool:  # the sweep takes as long as all the rest, and only reads the engine
             swept = pool.submit(run.sweep, brief=True) if run.has_scores else None
-            from er_monitor.outputs import html  # slow to import, so it is done while the sweep runs
+            from er_monitor.outputs import html
             from er_monitor.outputs.prometheus_backfill import write_openmetrics
 
             self._write_tables(out)

@@ -12,14 +12,14 @@ from prometheus_client.utils import floatToGoString
 
 from er_monitor.analysis.comparison.run_series import RunSeries
 from er_monitor.analysis.intervals import Interval
-from er_monitor.analysis.measures.best_evidence import Figure, best_figures
+from er_monitor.analysis.measures.headline_accuracy import Figure, best_figures
 from er_monitor.analysis.overview.accuracy_limits import minimum_alert_id
 from er_monitor.analysis.overview.status import BackgroundAnalysis, MonitorHealth
 from er_monitor.analysis.overview.summary import all_notices
 from er_monitor.analysis.overview.verdict import VERDICTS, VerdictContext, decide_verdict
 from er_monitor.core.detector.alert_kinds import KINDS
 from er_monitor.core.detector.alerts import BLACK_HOLE, SCORE_DRIFT
-from er_monitor.core.detector.rules import CONFIRMED, SUSPECTED
+from er_monitor.core.detector.black_hole_reasons import CONFIRMED, SUSPECTED
 from er_monitor.core.snapshot import Accuracy, GoldHistograms, Histogram, Snapshot, ratio
 from er_monitor.notices import Notice
 from er_monitor.outputs.formatting import STABILITY_NAMES, highest

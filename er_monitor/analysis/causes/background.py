@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from er_monitor.analysis.causes.field_lookup import FieldLookup
-from er_monitor.analysis.causes.field_rates import field_rates
 from er_monitor.analysis.causes.results import FieldRates
+from er_monitor.analysis.causes.variation_and_homonymy import field_rates
 from er_monitor.core.view import View
 from er_monitor.model import Array
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from er_monitor.analysis.causes.background import RunSample
 from er_monitor.analysis.causes.field_lookup import FieldLookup
-from er_monitor.analysis.causes.field_rates import field_rates
 from er_monitor.analysis.causes.results import RULE, Cause, FieldRates, RunCauses
+from er_monitor.analysis.causes.variation_and_homonymy import field_rates
 from er_monitor.analysis.explanation.cluster_copy import MOST_RECORDS, ClusterCopy, with_background
-from er_monitor.analysis.suspects.field_order import needs_fields, ordered_suspects
+from er_monitor.analysis.suspects.rank_by_fields import needs_fields, ordered_suspects
 from er_monitor.core.detector.suspects import SUSPECTS_LISTED
 from er_monitor.core.view import View
 from er_monitor.model import Array

@@ -17,12 +17,12 @@ from er_monitor.analysis.estimates.unlisted_matches import allowing_for_unlisted
 from er_monitor.analysis.groups.accuracy_from_answers import estimate_by_group
 from er_monitor.analysis.groups.grouping import Grouping
 from er_monitor.analysis.intervals import Interval
-from er_monitor.analysis.measures.best_evidence import Figure, choose_figures
 from er_monitor.analysis.measures.gold_overlap import LabelledRecords
+from er_monitor.analysis.measures.headline_accuracy import Figure, choose_figures
 from er_monitor.analysis.measures.observed_accuracy import PairGoldClusters
 from er_monitor.analysis.overview.verdict import VerdictContext
+from er_monitor.analysis.questions.question_encoding import Answers
 from er_monitor.analysis.questions.run_estimates import AnswerEstimates
-from er_monitor.analysis.questions.tickets import Answers
 from er_monitor.core.snapshot import MEASURES, Accuracy, ratio, with_f1
 from er_monitor.core.view import View
 from er_monitor.model import Array

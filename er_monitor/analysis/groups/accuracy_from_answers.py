@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from er_monitor.analysis.groups.grouping import Grouping
 from er_monitor.analysis.questions.proportions import Bounds, Weight, WeightedAnswers, share_of_yes
+from er_monitor.analysis.questions.question_encoding import PRECISION, Answers, Question, SheetDraw
 from er_monitor.analysis.questions.run_estimates import AnswerEstimates, combined, matching_draws
-from er_monitor.analysis.questions.tickets import PRECISION, Answers, Question, SheetDraw
 from er_monitor.core.view import View
 
 

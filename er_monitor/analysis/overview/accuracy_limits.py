@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from er_monitor.analysis.measures.best_evidence import ESTIMATE, EXACT, UPPER_BOUND, Figure, best_figures
+from er_monitor.analysis.measures.headline_accuracy import ESTIMATE, EXACT, UPPER_BOUND, Figure, best_figures
 from er_monitor.analysis.overview.summary import Summary
 from er_monitor.core.detector.alerts import BELOW_MINIMUM, FRAGMENTED, AlertStore
 from er_monitor.core.detector.limit_alerts import apply_limit_check, changes_alert

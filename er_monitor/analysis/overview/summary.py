@@ -10,9 +10,9 @@ from er_monitor.analysis.estimates.estimator import Estimate, disagreement, esti
 from er_monitor.analysis.estimates.unlisted_matches import allowing_for_unlisted
 from er_monitor.analysis.groups.accuracy_by_group import AccuracyByGroup
 from er_monitor.analysis.intervals import Interval
-from er_monitor.analysis.measures.best_evidence import best_figures
 from er_monitor.analysis.measures.decision_accuracy import DecisionAccuracy, StandingLinks
 from er_monitor.analysis.measures.gold_overlap import LabelledPairs, LabelledRecords
+from er_monitor.analysis.measures.headline_accuracy import best_figures
 from er_monitor.analysis.measures.observed_accuracy import PairGoldClusters, observed_accuracy
 from er_monitor.analysis.overview.derived_notices import GoldCoverage, snapshot_notices, unseen_gold_notices
 from er_monitor.analysis.overview.verdict import VerdictContext, decide_verdict

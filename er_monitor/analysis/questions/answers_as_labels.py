@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from er_monitor.analysis.arrays import connected_components
 from er_monitor.analysis.questions.proportions import WeightedAnswers, share_of_yes
+from er_monitor.analysis.questions.question_encoding import PRECISION, Answers, Question
 from er_monitor.analysis.questions.run_estimates import matching_draws
-from er_monitor.analysis.questions.tickets import PRECISION, Answers, Question
 from er_monitor.core.view import View
 from er_monitor.model import EntityBound, EntityBounds, PairGold
 

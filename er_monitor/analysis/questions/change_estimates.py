@@ -6,6 +6,7 @@ from math import inf
 from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.questions.partition_hash import fingerprint
 from er_monitor.analysis.questions.proportions import Bounds, WeightedAnswers, share_of_yes
+from er_monitor.analysis.questions.question_encoding import PRECISION, SUSPECTS, Answers, Question, SheetDraw
 from er_monitor.analysis.questions.run_estimates import (
     OTHER_CLUSTERS,
     USED_AS_LABELS,
@@ -13,7 +14,6 @@ from er_monitor.analysis.questions.run_estimates import (
     note_open_questions,
     threshold_hint,
 )
-from er_monitor.analysis.questions.tickets import PRECISION, SUSPECTS, Answers, Question, SheetDraw
 from er_monitor.core.view import View
 from er_monitor.notices import Notices
 

@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from er_monitor.analysis.questions.joined_pairs import JoinedPairs
 from er_monitor.analysis.questions.partition_hash import fingerprint
+from er_monitor.analysis.questions.question_encoding import PRECISION, RECALL, SUSPECTS, Pair, Question, SheetDraw
 from er_monitor.analysis.questions.stratification import stratified_order
-from er_monitor.analysis.questions.tickets import PRECISION, RECALL, SUSPECTS, Pair, Question, SheetDraw
 from er_monitor.core.view import View
 from er_monitor.errors import UsageError
 from er_monitor.model import Array

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from er_monitor.analysis.intervals import Interval
-from er_monitor.analysis.questions.tickets import Answers, Question, SheetDraw
+from er_monitor.analysis.questions.question_encoding import Answers, Question, SheetDraw
 from er_monitor.model import Array
 
 Weight = Callable[[Question], float]

@@ -13,7 +13,7 @@ import numpy as np
 
 from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.questions.proportions import Bounds, Weight
-from er_monitor.analysis.questions.tickets import RECALL, Answers, SheetDraw
+from er_monitor.analysis.questions.question_encoding import RECALL, Answers, SheetDraw
 
 THRESHOLD = "threshold"
 BLOCKING = "blocking"

@@ -17,8 +17,14 @@ from scipy import sparse
 
 from er_monitor.analysis.causes.field_lookup import FieldLookup
 from er_monitor.analysis.questions.pair_sampling import clusters_draw, draw_joined, one_per_block, sealed
-from er_monitor.analysis.questions.record_search import NEIGHBOURS, Neighbours, Population, RecordSearch, ranges
-from er_monitor.analysis.questions.tickets import RECALL, Question, SheetDraw
+from er_monitor.analysis.questions.question_encoding import RECALL, Question, SheetDraw
+from er_monitor.analysis.questions.similar_cluster_search import (
+    NEIGHBOURS,
+    Neighbours,
+    Population,
+    RecordSearch,
+    ranges,
+)
 from er_monitor.core.view import View
 from er_monitor.errors import UsageError
 from er_monitor.model import Array

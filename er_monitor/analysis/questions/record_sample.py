@@ -82,7 +82,10 @@ def sample(
     near = _near_misses(view, view.cluster_of(numbers[numbers >= 0]))
     similar: list[list[str]] = [[]] * len(drawn)
     if lookup and lookup.has_fields and len(drawn):
-        from er_monitor.analysis.questions.record_search import Population, RecordSearch  # scipy is slow to load
+        from er_monitor.analysis.questions.similar_cluster_search import (  # scipy is slow to load
+            Population,
+            RecordSearch,
+        )
 
         similar = RecordSearch(Population.of(view, uncompared), lookup).look_alikes(drawn)
     rows: list[SampleRow] = []

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.questions.partition_hash import fingerprint
 from er_monitor.analysis.questions.proportions import Bounds, Weight, WeightedAnswers, share_of_yes
+from er_monitor.analysis.questions.question_encoding import PRECISION, SUSPECTS, Answers, SheetDraw
 from er_monitor.analysis.questions.recall_estimates import MissedPair, recall_of, usable
-from er_monitor.analysis.questions.tickets import PRECISION, SUSPECTS, Answers, SheetDraw
 from er_monitor.core.snapshot import MEASURES
 from er_monitor.core.view import View
 from er_monitor.notices import NoticeCode, Notices

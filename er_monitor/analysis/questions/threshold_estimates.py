@@ -11,10 +11,10 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from er_monitor.analysis.measures.best_evidence import ANSWERS, ESTIMATE, Figure
+from er_monitor.analysis.measures.headline_accuracy import ANSWERS, ESTIMATE, Figure
+from er_monitor.analysis.questions.question_encoding import PRECISION, Answers
 from er_monitor.analysis.questions.recall_estimates import largest_share, least_reach, usable
 from er_monitor.analysis.questions.run_estimates import count_answered, estimates_of, matching_draws
-from er_monitor.analysis.questions.tickets import PRECISION, Answers
 from er_monitor.core.snapshot import MEASURES
 from er_monitor.core.view import View
 from er_monitor.model import Array

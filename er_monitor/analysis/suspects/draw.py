@@ -6,10 +6,10 @@ from itertools import combinations
 import networkx as nx
 
 from er_monitor.analysis.causes.field_lookup import FieldLookup
-from er_monitor.analysis.questions.tickets import SUSPECTS, Answers, Pair, SheetDraw
+from er_monitor.analysis.questions.question_encoding import SUSPECTS, Answers, Pair, SheetDraw
 from er_monitor.analysis.suspects.far_members import new_checks
-from er_monitor.analysis.suspects.field_order import ordered_suspects
-from er_monitor.core.detector.cluster_checks import NO, UNCHECKED, YES, ClusterCheck, suspect_answers
+from er_monitor.analysis.suspects.rank_by_fields import ordered_suspects
+from er_monitor.core.detector.suspect_answers import NO, UNCHECKED, YES, ClusterCheck, suspect_answers
 from er_monitor.core.detector.suspects import SUSPECTS_LISTED
 from er_monitor.core.view import View
 from er_monitor.errors import UsageError

@@ -7,8 +7,8 @@ import numpy as np
 
 from er_monitor.analysis.causes.field_lookup import FieldLookup
 from er_monitor.analysis.explanation.cluster_copy import ClusterCopy
-from er_monitor.analysis.suspects.field_order import MEMBERS_READ, sample_members, similarities
-from er_monitor.core.detector.cluster_checks import UNCHECKED, ClusterCheck
+from er_monitor.analysis.suspects.rank_by_fields import MEMBERS_READ, sample_members, similarities
+from er_monitor.core.detector.suspect_answers import UNCHECKED, ClusterCheck
 from er_monitor.core.view import View
 from er_monitor.model import Array
 

@@ -9,13 +9,13 @@ import numpy as np
 from er_monitor.analysis.arrays import nan_to_none
 from er_monitor.analysis.comparison.metric_changes import MIN_CHANGE, LabelledRun, MetricChange, changes_by_gold
 from er_monitor.analysis.intervals import Interval
-from er_monitor.analysis.measures.best_evidence import ESTIMATE, EXACT, Figure, best_figures
 from er_monitor.analysis.measures.decision_accuracy import DecisionAccuracy, count_true_pairs
 from er_monitor.analysis.measures.gold_overlap import LabelledPairs
+from er_monitor.analysis.measures.headline_accuracy import ESTIMATE, EXACT, Figure, best_figures
 from er_monitor.analysis.overview.summary import Summary, SummaryInputs
 from er_monitor.analysis.overview.verdict import VerdictContext
+from er_monitor.analysis.questions.question_encoding import Answers
 from er_monitor.analysis.questions.threshold_estimates import AnsweredPairs, figures_of
-from er_monitor.analysis.questions.tickets import Answers
 from er_monitor.core.gold_judge import PairJudge
 from er_monitor.core.snapshot import Accuracy, Histogram
 from er_monitor.core.threshold_sweep import ThresholdSweep

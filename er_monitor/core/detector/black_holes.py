@@ -13,7 +13,7 @@ from dataclasses import replace
 from er_monitor.core.compiled.black_hole_rules import ALERTING
 from er_monitor.core.compiled.state import NEVER, NONE
 from er_monitor.core.detector.alerts import BLACK_HOLE, Alert, AlertStore
-from er_monitor.core.detector.rules import SUSPECTED, fill_rules, reasons_for, status_of, with_size
+from er_monitor.core.detector.black_hole_reasons import SUSPECTED, fill_rules, reasons_for, status_of, with_size
 from er_monitor.core.detector.storm_limit import StormLimit, size_class
 from er_monitor.core.detector.tracked_alert import ACKNOWLEDGED_GROWTH, AcknowledgedEvidence, TrackedAlert, breaches_of
 from er_monitor.core.graph import Graph

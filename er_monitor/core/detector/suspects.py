@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from er_monitor.core.compiled.black_hole_rules import LARGE
 from er_monitor.core.compiled.size_norms import SMALLEST_OUTSIZED
 from er_monitor.core.compiled.state import LIVE
-from er_monitor.core.detector.cluster_checks import ONE, SEVERAL, UNCHECKED, UNCLEAR, ClusterCheck, ClusterChecks
+from er_monitor.core.detector.suspect_answers import ONE, SEVERAL, UNCHECKED, UNCLEAR, ClusterCheck, ClusterChecks
 from er_monitor.core.detector.tracked_alert import TrackedAlert
 from er_monitor.core.graph import Graph
 from er_monitor.json_conversion import not_in_json

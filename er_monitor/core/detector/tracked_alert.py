@@ -9,7 +9,7 @@ import numpy as np
 from er_monitor.core.compiled import black_hole_rules
 from er_monitor.core.compiled.state import NEVER
 from er_monitor.core.detector.alerts import Alert
-from er_monitor.core.detector.rules import names_of, signs_named, with_size
+from er_monitor.core.detector.black_hole_reasons import names_of, signs_named, with_size
 from er_monitor.json_conversion import Json
 
 # An acknowledgement lapses when its cluster has grown by this factor.

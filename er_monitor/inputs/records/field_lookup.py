@@ -14,12 +14,12 @@ import pyarrow.compute as pc
 from er_monitor.analysis.causes.field_lookup import IdFinder
 from er_monitor.core.view import View
 from er_monitor.errors import UsageError, quoted
+from er_monitor.inputs.records.decision_rule_lookup import RuleHistory
 from er_monitor.inputs.records.digests import key_of
 from er_monitor.inputs.records.event_field_store import DELETED, RECORD, EventFieldStore, latest_values, stacked
 from er_monitor.inputs.records.limit_digests import LimitDigests
 from er_monitor.inputs.records.record_table import RecordTable
 from er_monitor.inputs.records.reservoir_sample import ReservoirSample
-from er_monitor.inputs.records.rule_history import RuleHistory
 from er_monitor.model import DELETE, Array, Batch, Entry, Events, FieldDigests
 from er_monitor.notices import NoticeCode, Notices
 from er_monitor.options import Options, Settings

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from er_monitor.analysis.comparison.compared_run import Uncompared
 from er_monitor.core.engine import Engine
+from er_monitor.core.run_replacement import add_singletons
 from er_monitor.core.view import View
-from er_monitor.core.whole_runs import add_singletons
 from er_monitor.inputs.records.record_table import RecordTable
 from er_monitor.model import Array
 

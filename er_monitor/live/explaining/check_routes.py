@@ -6,7 +6,7 @@ from dataclasses import replace
 from flask import Blueprint, Response, abort, request
 
 from er_monitor.analysis.explanation.cluster_lookup import ClusterRef
-from er_monitor.core.detector.cluster_checks import NO, UNCHECKED, UNSURE, YES, ClusterCheck, suspect_answers
+from er_monitor.core.detector.suspect_answers import NO, UNCHECKED, UNSURE, YES, ClusterCheck, suspect_answers
 from er_monitor.errors import NotFound, quoted
 from er_monitor.live import access
 from er_monitor.live.http_server import json_response

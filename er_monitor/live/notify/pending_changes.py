@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from er_monitor.core.detector.alerts import BLACK_HOLE, Alert
-from er_monitor.core.detector.rules import CONFIRMED
+from er_monitor.core.detector.black_hole_reasons import CONFIRMED
 from er_monitor.core.snapshot import Snapshot
 
 # From this many firing alerts on, they are reported together as a storm.

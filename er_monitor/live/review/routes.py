@@ -5,11 +5,11 @@ from typing import get_type_hints
 
 from flask import Flask, Response, abort, request
 
-from er_monitor.analysis.questions.tickets import Pair
+from er_monitor.analysis.questions.question_encoding import Pair
 from er_monitor.inputs.answers import EMPTY, NO, UNSURE, YES, answers_in
 from er_monitor.live.access import Access, signature
 from er_monitor.live.http_server import guarded_app, json_response
-from er_monitor.live.review.labellers import Action, Labellers
+from er_monitor.live.review.answer_recording import Action, Labellers
 from er_monitor.live.review.sheet_file import EditConflict, SheetContents, SheetFile
 from er_monitor.notices import Notices
 from er_monitor.outputs import html

@@ -16,7 +16,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Self
 
-from er_monitor.analysis.questions.tickets import Pair, unordered
+from er_monitor.analysis.questions.question_encoding import Pair, unordered
 from er_monitor.errors import InputError, UsageError
 from er_monitor.inputs.answers import EMPTY, UNSURE, AnswerRow, SheetGrid, is_csv
 from er_monitor.outputs.exports import escape_for_spreadsheet

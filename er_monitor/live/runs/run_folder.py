@@ -9,7 +9,7 @@ from itertools import takewhile
 from er_monitor.analysis.comparison.merges import LARGE_MERGE_LOSS
 from er_monitor.analysis.comparison.run_series import RunSeries
 from er_monitor.analysis.overview.status import MonitorHealth
-from er_monitor.core.detector.regression import open_regression
+from er_monitor.core.detector.run_regression_alert import open_regression
 from er_monitor.errors import InputError, NotFound, SourceUnavailable, StateError, UsageError, quoted
 from er_monitor.inputs.event_validation import to_batch
 from er_monitor.inputs.known_layouts import LOGS

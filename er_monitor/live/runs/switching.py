@@ -22,10 +22,10 @@ from er_monitor.analysis.comparison.gates import Gates
 from er_monitor.analysis.comparison.merges import MergeChanges
 from er_monitor.analysis.comparison.run_series import KeptRun, OverallChange, RunSeries
 from er_monitor.analysis.overview.verdict import VerdictContext
-from er_monitor.core.detector.regression import open_regression
+from er_monitor.core.detector.run_regression_alert import open_regression
 from er_monitor.core.engine import Engine
+from er_monitor.core.run_replacement import copy_labels, inherit_alerts, start_next_run
 from er_monitor.core.view import View
-from er_monitor.core.whole_runs import copy_labels, inherit_alerts, start_next_run
 from er_monitor.errors import InputError, quoted
 from er_monitor.inputs.records.field_lookup import RecordFields
 from er_monitor.inputs.records.uncompared import add_uncompared, is_listed

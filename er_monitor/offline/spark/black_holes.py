@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, Row, Window
 from pyspark.sql import functions as F
 
 from er_monitor.analysis.overview.cluster_lists import ListedCluster
-from er_monitor.core.aggregate_rules import CLEAR, MARGINAL, SUMS, SUSPECT, UNJUDGED, AggregateRules
+from er_monitor.core.black_holes_from_counts import CLEAR, MARGINAL, SUMS, SUSPECT, UNJUDGED, AggregateRules
 from er_monitor.core.detector.alerts import BLACK_HOLE, Alert
 from er_monitor.core.detector.over_merging import LARGE_LISTED, LargeCluster, LargeClusters, OverMerging
 from er_monitor.core.detector.storm_limit import PER_SIZE_CLASS

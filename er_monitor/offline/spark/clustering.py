@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from er_monitor.core.aggregate_rules import SUMS, TERMS, member_terms
+from er_monitor.core.black_holes_from_counts import SUMS, TERMS, member_terms
 from er_monitor.core.constraints import free_sources
 from er_monitor.offline.spark.connected_components import distributed_components
 from er_monitor.offline.spark.job import Batches, SparkJob

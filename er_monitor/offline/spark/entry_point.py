@@ -25,7 +25,7 @@ from er_monitor.options import Options, declarations, flag
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-    from er_monitor.offline.spark.audit_steps import SparkAudit
+    from er_monitor.offline.spark.run_audit import SparkAudit
 
 _SUPPORTED_MAJOR_VERSION = "4"  # 3.5 has no `DataFrame.toArrow`; `job` uses private attributes that 5 may change
 _NEEDS_HISTORY = "it needs the events in order"
@@ -93,9 +93,9 @@ def audit_on_spark(sources: Sequence[Any], options: Options) -> "SparkAudit":
         raise UsageError(
             "Spark's Arrow functions need pandas, here and on the executors: pip install 'er-monitor[spark]'"
         )
-    from er_monitor.offline.spark.audit_steps import run_audit
     from er_monitor.offline.spark.job import SparkJob
     from er_monitor.offline.spark.report import reporting
+    from er_monitor.offline.spark.run_audit import run_audit
 
     frames = _spark_frames(sources, options)
     if any(frame.isStreaming for frame in frames):

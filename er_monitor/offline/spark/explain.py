@@ -14,10 +14,10 @@ from er_monitor.core.engine import Engine
 from er_monitor.core.view import View
 from er_monitor.model import ASSIGNMENT, DECISION, NO_MATCH_GIVEN, Batch, Events, Gold
 from er_monitor.offline.report_folder import MAX_EXPLAINED_CLUSTERS, MAX_EXPLAINED_RECORDS
-from er_monitor.offline.spark.audit_steps import SparkAudit
 from er_monitor.offline.spark.clustering import pairs_within_clusters
 from er_monitor.offline.spark.gold_metrics import GoldComparison
 from er_monitor.offline.spark.job import SparkJob
+from er_monitor.offline.spark.run_audit import SparkAudit
 from er_monitor.offline.spark.standing_decisions import SIDES
 
 # If a cluster is too large for the driver, only records within this many links of its hub are studied.

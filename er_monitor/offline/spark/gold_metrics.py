@@ -18,7 +18,7 @@ from er_monitor.analysis.measures.contingency import Contingency
 from er_monitor.analysis.measures.decision_accuracy import count_true_pairs
 from er_monitor.analysis.overview.derived_notices import GoldCoverage
 from er_monitor.analysis.overview.summary import SummaryInputs
-from er_monitor.core.aggregate_rules import purity_histogram
+from er_monitor.core.black_holes_from_counts import purity_histogram
 from er_monitor.core.gold_judge import PairJudge
 from er_monitor.core.scratch_engine import ScratchEngine
 from er_monitor.core.snapshot import Accuracy, GoldHistograms, Snapshot

@@ -17,10 +17,10 @@ from er_monitor.offline.api_results import AuditResult, ClusterCount
 from er_monitor.offline.provenance import settings_table
 from er_monitor.offline.replay import INITIAL
 from er_monitor.offline.report_folder import create_out_folder, write_page
-from er_monitor.offline.spark.audit_steps import SparkAudit
 from er_monitor.offline.spark.cluster_export import write_parts
 from er_monitor.offline.spark.executor_readers import absolute_location
 from er_monitor.offline.spark.explain import explanations
+from er_monitor.offline.spark.run_audit import SparkAudit
 from er_monitor.outputs import exports, formatting, html
 from er_monitor.outputs.pages import notices_and_inputs
 from er_monitor.outputs.tables import Provenance, Table

@@ -4,8 +4,8 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from er_monitor.core.aggregate_rules import SUMS, UNJUDGED
-from er_monitor.core.detector.cluster_checks import SEVERAL, UNCHECKED
+from er_monitor.core.black_holes_from_counts import SUMS, UNJUDGED
+from er_monitor.core.detector.suspect_answers import SEVERAL, UNCHECKED
 from er_monitor.core.detector.suspects import ACKNOWLEDGED, FEW, SMALLEST_OUTSIZED, SUSPECTS_LISTED, TIERS, Suspect
 from er_monitor.offline.spark.black_holes import DetectorResults
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from er_monitor.analysis.intervals import Interval
-from er_monitor.analysis.measures.best_evidence import (
+from er_monitor.analysis.measures.headline_accuracy import (
     ANSWERS,
     ESTIMATE,
     EXACT,

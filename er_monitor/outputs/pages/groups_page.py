@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from er_monitor.analysis.groups.accuracy_by_group import FEW_LABELS, AccuracyByGroup, GroupAccuracy
 from er_monitor.analysis.groups.grouping import NO_VALUE
-from er_monitor.analysis.measures.best_evidence import ESTIMATE, EXACT, LABELLED_ONLY, UPPER_BOUND, Figure
+from er_monitor.analysis.measures.headline_accuracy import ESTIMATE, EXACT, LABELLED_ONLY, UPPER_BOUND, Figure
 from er_monitor.outputs.charts import BLUE, GREY, RED, Chart, PlotlyJson, escape_label, figure
 from er_monitor.outputs.formatting import MEASURE_NAMES, NOTHING, count
 from er_monitor.outputs.pages.accuracy_page import figure_text

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from er_monitor.analysis.intervals import Interval
 from er_monitor.analysis.questions.change_estimates import change_of
+from er_monitor.analysis.questions.question_encoding import RECALL, SUSPECTS, Answers, SheetDraw
 from er_monitor.analysis.questions.run_estimates import estimates_of
-from er_monitor.analysis.questions.tickets import RECALL, SUSPECTS, Answers, SheetDraw
 from er_monitor.outputs.pages.accuracy_page import answer_figures
 
 _VERDICTS = {

@@ -18,7 +18,7 @@ from er_monitor.analysis.overview.verdict import (
 )
 from er_monitor.core.detector.alert_kinds import KINDS
 from er_monitor.core.detector.alerts import SCORE_DRIFT
-from er_monitor.core.detector.rules import CONFIRMED
+from er_monitor.core.detector.black_hole_reasons import CONFIRMED
 from er_monitor.core.snapshot import Snapshot
 from er_monitor.outputs import alert_text
 from er_monitor.outputs.formatting import (

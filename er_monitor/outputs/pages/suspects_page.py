@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from er_monitor.core.detector.cluster_checks import ONE, SEVERAL, UNCHECKED, UNCLEAR, ClusterCheck
+from er_monitor.core.detector.suspect_answers import ONE, SEVERAL, UNCHECKED, UNCLEAR, ClusterCheck
 from er_monitor.core.detector.suspects import ACKNOWLEDGED, FEW, Suspect
 from er_monitor.outputs.formatting import count
 from er_monitor.outputs.tables import AlertId, RecordId, Table, not_shown

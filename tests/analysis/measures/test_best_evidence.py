@@ -9,10 +9,10 @@ import pytest
 import er_monitor
 from benchmarks.real import draw_gold, log_path, truth_of
 from benchmarks.recall import records_path
-from er_monitor.analysis.measures.best_evidence import ESTIMATE, EXACT, LABELLED_ONLY, UPPER_BOUND, best_figures
+from er_monitor.analysis.measures.headline_accuracy import ESTIMATE, EXACT, LABELLED_ONLY, UPPER_BOUND, best_figures
 from er_monitor.analysis.questions.answers_as_labels import as_labels
+from er_monitor.analysis.questions.question_encoding import TOPICS
 from er_monitor.analysis.questions.record_sample import sample
-from er_monitor.analysis.questions.tickets import TOPICS
 from er_monitor.config import from_python
 from er_monitor.core.snapshot import MEASURES
 from er_monitor.inputs.answers import read_answers

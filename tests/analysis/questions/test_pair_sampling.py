@@ -14,8 +14,8 @@ from er_monitor.analysis.questions.change_estimates import estimate_change
 from er_monitor.analysis.questions.pair_sampling import ask_about_changes, ask_about_clusters, one_per_block
 from er_monitor.analysis.questions.partition_hash import fingerprint
 from er_monitor.analysis.questions.proportions import WeightedAnswers, share_of_yes
+from er_monitor.analysis.questions.question_encoding import Answers, Question, unordered
 from er_monitor.analysis.questions.run_estimates import estimate_from_answers
-from er_monitor.analysis.questions.tickets import Answers, Question, unordered
 from er_monitor.notices import Notices
 from er_monitor.offline.replay import replay
 from er_monitor.options import Options

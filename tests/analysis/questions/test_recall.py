@@ -10,8 +10,8 @@ import pytest
 
 import er_monitor
 from er_monitor import InputError, UsageError
-from er_monitor.analysis.questions import recall_sampling, record_search
-from er_monitor.analysis.questions.tickets import Question
+from er_monitor.analysis.questions import recall_sampling, similar_cluster_search
+from er_monitor.analysis.questions.question_encoding import Question
 from er_monitor.config import from_python
 from er_monitor.offline.draw_questions import uncompared_in
 from er_monitor.offline.replay import replay
@@ -110,15 +110,17 @@ def test_estimates_are_centred_on_the_truth_and_their_intervals_hold(world, monk
 
 
 def test_the_search_equals_a_comparison_of_all_clusters_whatever_the_slices(world, monkeypatch):
-    monkeypatch.setattr(record_search, "_BYTES_PER_SLICE", 5000)
+    monkeypatch.setattr(similar_cluster_search, "_BYTES_PER_SLICE", 5000)
     run = replay([world.log], from_python("replay", {"records": world.table}))
-    search = record_search.RecordSearch(record_search.Population.of(run.view, uncompared_in(run)), run.records)
+    search = similar_cluster_search.RecordSearch(
+        similar_cluster_search.Population.of(run.view, uncompared_in(run)), run.records
+    )
     clusters = np.arange(len(search.population.size))
     centroids = search.centroids(clusters)
     cosines = (centroids @ centroids.T).toarray()
     np.fill_diagonal(cosines, 0)
     found = search.nearest(centroids, clusters)
-    assert found.similarity == pytest.approx(-np.sort(-cosines)[:, : record_search.NEIGHBOURS], abs=1e-5)
+    assert found.similarity == pytest.approx(-np.sort(-cosines)[:, : similar_cluster_search.NEIGHBOURS], abs=1e-5)
     assert found.similarity[:, 0] == pytest.approx(cosines[clusters, found.cluster[:, 0]], abs=1e-5)
 
 

@@ -12,8 +12,8 @@ from benchmarks.detection_streams import cluster_table, simulated
 from er_monitor.analysis.explanation.cluster_lookup import members_of
 from er_monitor.core.checkpoint import restore, save
 from er_monitor.core.detector import storm_limit
-from er_monitor.core.detector.cluster_checks import ClusterCheck, suspect_answers
-from er_monitor.core.detector.rules import SIGNS, names_of
+from er_monitor.core.detector.black_hole_reasons import SIGNS, names_of
+from er_monitor.core.detector.suspect_answers import ClusterCheck, suspect_answers
 from er_monitor.core.detector.suspects import TIERS
 from er_monitor.core.id_erasure import erase, replacement_ids
 from er_monitor.core.threshold_sweep import ThresholdSweep

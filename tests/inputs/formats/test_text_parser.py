@@ -10,12 +10,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from er_monitor import InputError, Monitor, audit
+from er_monitor.inputs.conflicting_labels import RepeatedRecordCheck
 from er_monitor.inputs.event_validation import to_batch
 from er_monitor.inputs.formats.csv_quoting import Quoting
 from er_monitor.inputs.formats.text_parser import TextParser
 from er_monitor.inputs.known_layouts import LOGS
 from er_monitor.inputs.read_context import ReadContext
-from er_monitor.inputs.repeated_records import RepeatedRecordCheck
 from er_monitor.inputs.sources.files import read_chunks
 from er_monitor.notices import Notices
 from tests.helpers import assert_holds

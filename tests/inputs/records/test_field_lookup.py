@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from er_monitor import InputError, Monitor, audit, explain
-from er_monitor.inputs.records import event_field_store, rule_history
+from er_monitor.inputs.records import decision_rule_lookup, event_field_store
 from er_monitor.inputs.records.digests import SECRET_VARIABLE, digests, key_of
 from er_monitor.inputs.records.reservoir_sample import ReservoirSample
 from er_monitor.store.journal_reader import read_state
@@ -203,9 +203,9 @@ def test_the_draw_of_other_rows_is_even_over_the_pieces():
 
 
 def test_rules_are_kept_by_position_and_the_oldest_are_let_go(monkeypatch):
-    monkeypatch.setattr(rule_history, "PAGE", 4)
-    monkeypatch.setattr(rule_history, "EVENTS_KEPT", 8)
-    history = rule_history.RuleHistory()
+    monkeypatch.setattr(decision_rule_lookup, "PAGE", 4)
+    monkeypatch.setattr(decision_rule_lookup, "EVENTS_KEPT", 8)
+    history = decision_rule_lookup.RuleHistory()
     history.add(1, pa.array(["a", "b", "c", "d", None, "a"]))
     assert history.at(np.array([6, 2, 5, 99, 4])).to_pylist() == ["a", "b", "", "", "d"]
     history.add(9, pa.array(["e"]))

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from er_monitor import InputError, audit
-from er_monitor.core.aggregate_rules import SUMS, AggregateRules, member_terms
+from er_monitor.core.black_holes_from_counts import SUMS, AggregateRules, member_terms
 from er_monitor.offline.spark import entry_point
 from tests.helpers import (
     assert_holds,

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from er_monitor.core.aggregate_rules import SUMS, AggregateRules
+from er_monitor.core.black_holes_from_counts import SUMS, AggregateRules
 from er_monitor.offline.spark.black_holes import DetectorResults
 from er_monitor.offline.spark.suspects import ranked_suspects
 from tests.analysis.suspects.test_draw import MISSED, PROLIFIC, log_of

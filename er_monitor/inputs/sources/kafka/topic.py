@@ -16,7 +16,7 @@ from er_monitor.inputs.sources.bookmark_state import BookmarkState
 from er_monitor.inputs.sources.interface import Bookmark, Source
 from er_monitor.inputs.sources.kafka.connection import AuthenticationFailed, Connection
 from er_monitor.inputs.sources.kafka.decoding import MessageDecoder
-from er_monitor.inputs.sources.kafka.housekeeping import Housekeeping, open_transaction
+from er_monitor.inputs.sources.kafka.offset_commits_and_stalls import Housekeeping, open_transaction
 from er_monitor.inputs.sources.kafka.settings import (
     DEFAULT_GROUP,
     TIMEOUT_MS,

@@ -17,8 +17,8 @@ from er_monitor.core.compiled import state as tables
 from er_monitor.core.compiled.aggregate_kernels import count_sizes, evaluate_rows, group_shares, purity_bins
 from er_monitor.core.compiled.black_hole_rules import ALERTING, LARGE
 from er_monitor.core.compiled.size_norms import LARGEST_COUNTED, refresh_norms
+from er_monitor.core.detector.black_hole_reasons import ReasonDetails, describe_reasons, fill_rules, status_of
 from er_monitor.core.detector.over_merging import kind_of_large
-from er_monitor.core.detector.rules import ReasonDetails, describe_reasons, fill_rules, status_of
 from er_monitor.model import Array
 from er_monitor.options import Settings
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from threading import Lock
 
-from er_monitor.analysis.questions.tickets import Pair, unordered
+from er_monitor.analysis.questions.question_encoding import Pair, unordered
 from er_monitor.live.review.sheet_file import SheetFile
 
 _UNKNOWN = ""  # stands for whoever gave an answer that was in the file already
