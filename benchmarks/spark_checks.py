@@ -21,7 +21,7 @@ from benchmarks import workloads
 from benchmarks.spark_speed import parts
 from er_monitor import audit
 from tests.helpers import DATA, assert_holds, gold_table, random_gold
-from tests.offline.spark.test_audit_steps import ROWS, as_table, assert_equal, standing, start, story, write_parts
+from tests.offline.spark.test_run_audit import ROWS, as_table, assert_equal, standing, start, story, write_parts
 
 EXECUTOR_MB = 512  # Spark takes no less than 450
 STRAINED_DECISIONS = 12_000_000

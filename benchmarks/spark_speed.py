@@ -22,7 +22,7 @@ from pyspark.sql import SparkSession
 
 from benchmarks import workloads
 from er_monitor import audit
-from tests.offline.spark.test_audit_steps import start
+from tests.offline.spark.test_run_audit import start
 
 GRAPHFRAMES = "io.graphframes:graphframes-spark4_2.13:0.12.3"
 PART = 250_000

@@ -6,7 +6,7 @@
 4. `black_holes`: the detector's rules on those sums.
 5. `gold_metrics` and `decision_accuracy`: the measures.
 
-`audit_steps` runs them in order. `explain`, `cluster_export` and `report` write the report.
+`run_audit` runs them in order. `explain`, `cluster_export` and `report` write the report.
 """
 
 import atexit

@@ -6,7 +6,7 @@ from er_monitor.core.black_holes_from_counts import SUMS, AggregateRules
 from er_monitor.offline.spark.black_holes import DetectorResults
 from er_monitor.offline.spark.suspects import ranked_suspects
 from tests.analysis.suspects.test_draw import MISSED, PROLIFIC, log_of
-from tests.offline.spark.test_audit_steps import session, spark  # noqa: F401
+from tests.offline.spark.test_run_audit import session, spark  # noqa: F401
 from tests.streams import applied
 
 
