@@ -70,8 +70,7 @@ def test_the_overall_rate_is_merges_over_new_records(seed):
     assert in_pieces(events, rng)[0].snapshot().match_rate.overall == pytest.approx(reference.overall(events))
 
 
-@pytest.mark.uncompiled
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.uncompiled), *range(1, 8)])
 def test_the_alert_follows_its_definition_through_batches_and_restarts(seed, monkeypatch):
     monkeypatch.setitem(match_rate.CONSTANTS, "block_records", 25)
     rng = random.Random(seed)
@@ -83,7 +82,6 @@ def test_the_alert_follows_its_definition_through_batches_and_restarts(seed, mon
     assert engine.snapshot().match_rate.expected == pytest.approx(norm)
 
 
-@pytest.mark.uncompiled
 @pytest.mark.parametrize("dated", [True, False])
 @pytest.mark.parametrize(("seed", "sorted_days"), [(0, [3]), (1, [3]), (2, range(16))])
 def test_batches_and_restarts_change_nothing_in_daily_lumps(seed, sorted_days, dated):
