@@ -74,11 +74,11 @@ def test_the_step_that_hurt_is_marked_and_leads_to_its_diff(cli, visit, tmp_path
 def test_two_runs_are_held_at_most_and_the_gold_is_read_once(monkeypatch):
     def monitors():
         gc.collect()
-        return sum(isinstance(each, Engine) for each in gc.get_objects())
+        return {each for each in gc.get_objects() if isinstance(each, Engine)}
 
     held, reads, others = [], [], monitors()
     start, read_gold = replays.start_run, replays.read_gold
-    monkeypatch.setattr(replays, "start_run", lambda *given: held.append(monitors() - others) or start(*given))
+    monkeypatch.setattr(replays, "start_run", lambda *given: held.append(len(monitors() - others)) or start(*given))
     monkeypatch.setattr(replays, "read_gold", lambda *given: reads.append(1) or read_gold(*given))
     trend([table_of("a,b c")] * 4, gold=gold_table("a,b c"))
     assert (held, reads) == ([0, 1, 1, 1], [1])

@@ -95,4 +95,4 @@ def test_a_move_is_advised_only_for_a_sure_gain(cli, saved):
 
 def test_a_sweep_recommends_nothing_from_gold_that_matches_nothing(saved):
     found = sweep(saved("log", links("a-b", score=0.9, match=True)), gold=gold_table("x,y"))
-    assert (found["recommended"], codes(found)) == (None, ["gold_unseen", "match_ignored"])
+    assert (found["recommended"], codes(found)) == (None, ["match_ignored", "gold_unseen"])

@@ -174,12 +174,14 @@ def test_keep_bounds_the_runs_but_never_drops_the_baseline(nights):
 def test_no_more_than_two_runs_are_in_memory(nights, monkeypatch):
     def engines():
         gc.collect()
-        return sum(isinstance(each, Engine) for each in gc.get_objects())
+        return {each for each in gc.get_objects() if isinstance(each, Engine)}
 
     others, held = engines(), []
     for name in ("diff", "inherit_alerts"):
         real = getattr(switching, name)
-        monkeypatch.setattr(switching, name, lambda *given, real=real: held.append(engines() - others) or real(*given))
+        monkeypatch.setattr(
+            switching, name, lambda *given, real=real: held.append(len(engines() - others)) or real(*given)
+        )
     with nights.watched():
         for run in (GOOD, BAD, GOOD):
             nights.add(run)
