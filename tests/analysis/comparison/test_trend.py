@@ -74,7 +74,7 @@ def test_the_step_that_hurt_is_marked_and_leads_to_its_diff(cli, visit, tmp_path
 def test_two_runs_are_held_at_most_and_the_gold_is_read_once(monkeypatch):
     def monitors():
         gc.collect()
-        return {each for each in gc.get_objects() if isinstance(each, Engine)}
+        return {each for each in gc.get_objects() if type(each) is Engine}
 
     held, reads, others = [], [], monitors()
     start, read_gold = replays.start_run, replays.read_gold

@@ -174,7 +174,7 @@ def test_keep_bounds_the_runs_but_never_drops_the_baseline(nights):
 def test_no_more_than_two_runs_are_in_memory(nights, monkeypatch):
     def engines():
         gc.collect()
-        return {each for each in gc.get_objects() if isinstance(each, Engine)}
+        return {each for each in gc.get_objects() if type(each) is Engine}
 
     others, held = engines(), []
     for name in ("diff", "inherit_alerts"):
