@@ -3,7 +3,7 @@
     python -m benchmarks.speed FOLDER [targets] [formats] [shapes] [small] [peers] [scale]
 
 FOLDER keeps the generated logs, about 4 GB with `scale`. `targets` has the figures that have a target, and takes about
-five minutes on two cores.
+six minutes on two cores.
 """
 
 import os
